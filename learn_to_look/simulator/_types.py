@@ -1,0 +1,10 @@
+"""Type aliases of the simulator."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Pair = tuple[float, float]
+Triple = tuple[float, float, float]
+Limits = tuple[Pair, Pair]

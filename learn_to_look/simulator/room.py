@@ -1,0 +1,75 @@
+"""A room with depth, painted by projecting a 360-degree photograph from the head's pivot."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from learn_to_look.simulator._types import Array, Triple
+
+HOTEL_ROOM = Path(__file__).parent / "scenes" / "hotel_room.jpg"
+MID_GREY = 115.0
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A near thing: an upright rectangle that faces the pivot, centred at its height."""
+
+    azimuth_deg: float = 0.0
+    distance_m: float = 0.5
+    width_m: float = 0.25
+    height_m: float = 0.6
+
+    def reach(self, origin: Array, rays: Array) -> Array:
+        """Metres along each ray to the panel; infinite for those that pass it."""
+        sine, cosine = np.sin(np.radians(self.azimuth_deg)), np.cos(np.radians(self.azimuth_deg))
+        R_room_panel = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]], rays.dtype)
+        origin, rays = origin @ R_room_panel, rays @ R_room_panel
+        reach = (self.distance_m - origin[0]) / np.maximum(rays[..., 0], 1e-9)
+        across = np.abs(origin[1] + reach * rays[..., 1]) < self.width_m / 2
+        along = np.abs(origin[2] + reach * rays[..., 2]) < self.height_m / 2
+        return np.where(across & along, reach, np.inf)
+
+
+@dataclass(frozen=True)
+class Room:
+    """A box around the pivot: x forward, y left, z up. Depth shows only to an offset lens."""
+
+    photograph: Path = HOTEL_ROOM  # equirectangular
+    heading_deg: float = 50.0  # how far left of the photograph's middle x points
+    half_extents_m: Triple = (3.0, 2.5, 1.3)
+    panels: tuple[Panel, ...] = ()
+
+    def hit(self, origin: Array, rays: Array) -> Array:
+        """The points (..., 3) at which unit rays from `origin` first meet something."""
+        gaps = np.array(self.half_extents_m, rays.dtype) - np.sign(rays) * origin
+        walls = gaps / np.maximum(np.abs(rays), 1e-9)
+        reach = np.minimum(np.minimum(walls[..., 0], walls[..., 1]), walls[..., 2])
+        for panel in self.panels:
+            reach = np.minimum(reach, panel.reach(origin, rays))
+        return np.asarray(origin + rays * reach[..., None])
+
+
+def bearings(points: Array) -> tuple[Array, Array]:
+    """The azimuth (left positive) and elevation of points, in radians."""
+    x, y, z = points[..., 0], points[..., 1], points[..., 2]
+    return np.arctan2(y, x), np.arctan2(z, np.sqrt(x * x + y * y))
+
+
+@lru_cache(maxsize=2)
+def load_texture(photograph: Path, width: int, contrast: float = 1.0) -> Array:
+    """The photograph, resampled so that plain bilinear look-ups neither alias nor show facets."""
+    picture = cv2.imread(str(photograph)) if Path(photograph).is_file() else None
+    if picture is None:
+        raise ValueError(f"{photograph} is missing or is not a picture")
+    rows, columns = picture.shape[:2]
+    if abs(columns / rows - 2) > 0.02:
+        raise ValueError(
+            f"{photograph} is {columns}x{rows}, but an equirectangular photograph is twice as "
+            "wide as it is high"
+        )
+    method = cv2.INTER_AREA if width < columns else cv2.INTER_LANCZOS4
+    picture = cv2.resize(picture, (width, width // 2), interpolation=method)
+    return cv2.addWeighted(picture, contrast, picture, 0, MID_GREY * (1 - contrast))

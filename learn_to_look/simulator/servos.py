@@ -1,0 +1,68 @@
+"""Two servos and their gears: from set-points to the angles that the joints really take."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.simulator._types import Array
+from learn_to_look.simulator.spec import HeadSpec
+
+
+class Servos:
+    """Everything is in servo order and radians. An encoder sees `shafts` and nothing more."""
+
+    def __init__(self, spec: HeadSpec, rng: np.random.Generator, posture: ArrayLike) -> None:
+        self._spec, self._rng = spec, rng
+        self._gain, self._curvature = np.array(spec.gain), np.array(spec.curvature)
+        self._play = np.radians(spec.backlash_deg) / 2
+        self.shafts = self.to_tick(posture)
+        self.slip = np.zeros(2)
+        self._gears = self._respond(self.shafts)
+        self._jitter = np.zeros(2)
+        # Drawn ahead, so that a move can be rehearsed with the luck that it will really have.
+        self._next_jitter = self._draw_jitter()
+
+    @property
+    def angles(self) -> Array:
+        """The joints' true angles."""
+        return np.asarray(self._gears + self._jitter + self.slip)
+
+    def to_tick(self, posture: ArrayLike) -> Array:
+        """The nearest shaft positions that the servos can hold."""
+        posture = np.array(posture, float)
+        if posture.shape != (2,) or not np.isfinite(posture).all():
+            raise ValueError(f"a posture is two finite set-points, not {posture}")
+        tick = np.radians(self._spec.tick_deg)
+        return np.rint(posture / tick) * tick if tick else posture
+
+    def turn(self, shafts: Array) -> None:
+        """Turn straight to these shaft positions."""
+        self._gears, self._jitter = self._outcome(shafts)
+        self.shafts, self._next_jitter = shafts, self._draw_jitter()
+
+    def rehearse(self, posture: ArrayLike) -> Array:
+        """The angles at which a move to `posture` would end."""
+        gears, jitter = self._outcome(self.to_tick(posture))
+        return np.asarray(gears + jitter + self.slip)
+
+    def nominal_angles(self, posture: ArrayLike) -> Array:
+        """The angles of a posture without ticks, backlash or jitter."""
+        return np.asarray(self._respond(np.asarray(posture, float)) + self.slip)
+
+    def posture_for(self, angles: Array) -> Array:
+        """The set-points that bring the joints from here to `angles`, taking up the play."""
+        gears = angles - self.slip
+        linear = (gears + np.sign(gears - self._gears) * self._play) / self._gain
+        # The root of s + curvature * s^2 = linear, in the form that allows no curvature.
+        root = np.sqrt(np.maximum(1 + 4 * self._curvature * linear, 0))
+        return np.asarray(2 * linear / (1 + root))
+
+    def _outcome(self, shafts: Array) -> tuple[Array, Array]:
+        motor = self._respond(shafts)
+        gears = np.clip(self._gears, motor - self._play, motor + self._play)
+        return gears, np.where(shafts == self.shafts, self._jitter, self._next_jitter)
+
+    def _respond(self, shafts: Array) -> Array:
+        return np.asarray(self._gain * (shafts + self._curvature * shafts**2))
+
+    def _draw_jitter(self) -> Array:
+        return self._rng.normal(0, np.radians(self._spec.jitter_deg), 2)

@@ -1,0 +1,141 @@
+"""A head whose moves take time and whose frames arrive late. The caller supplies the clock."""
+
+import bisect
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.simulator._types import Array, Limits
+from learn_to_look.simulator.head import Head
+
+_STEP_S = 0.004
+_PACE_S = 0.2  # between the movers' paces
+_HISTORY = 2048  # steps: eight seconds of unbroken motion
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How the servos and the camera behave in time."""
+
+    speed_deg_s: float = 120.0  # nominal; the most that either servo does
+    settling_s: float = 0.08  # five time constants of the final approach
+    delay_s: float = 0.06  # from the shutter's closing to the frame's delivery
+    exposure_s: float = 0.01
+    bracket: Limits = ((-math.inf, math.inf), (-math.inf, math.inf))  # where the shafts stall
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A frame, and the truth about the moment at which it was taken."""
+
+    picture: Array
+    exposed_s: float  # the middle of the exposure
+    in_motion: bool
+    shafts: Array
+    angles: Array  # for the `angles` of Head's truth queries
+
+
+class _Sample(NamedTuple):
+    time_s: float
+    shafts: Array
+    angles: Array
+    moving: bool
+
+
+class TimedHead:
+    """Drives a Head through time. Not thread-safe; a clock that runs backwards stands still."""
+
+    def __init__(self, head: Head, timing: Timing | None = None, now_s: float = 0.0) -> None:
+        self.head, self.timing = head, timing or Timing()
+        self._position = self._goal = head.servos.shafts
+        self._speed = np.full(2, np.radians(self.timing.speed_deg_s))
+        self._now_s = self._paced_s = now_s
+        self._history: deque[_Sample] = deque(maxlen=_HISTORY)
+        self._record()
+
+    def command(self, posture: ArrayLike, now_s: float, speed_rad_s: ArrayLike = math.inf) -> None:
+        """Set off towards two set-points, no faster than one speed, or one for each servo."""
+        self._advance(now_s)
+        self._goal = self.head.servos.to_tick(posture)
+        self._speed = np.minimum(speed_rad_s, np.full(2, np.radians(self.timing.speed_deg_s)))
+        self._record()
+
+    def drive(self, shafts: ArrayLike, now_s: float) -> None:
+        """Put the shafts where somebody else, such as an emulated servo bus, says they are."""
+        self._advance(now_s)
+        self._position = self._goal = np.array(shafts, float)
+        self._turn(self._position)
+
+    def shafts(self, now_s: float) -> Array:
+        """What the encoders read."""
+        self._advance(now_s)
+        return self.head.servos.shafts.copy()
+
+    def moving(self, now_s: float) -> bool:
+        """Whether a shaft is still on its way."""
+        self._advance(now_s)
+        return self._under_way()
+
+    def stalled(self, now_s: float) -> bool:
+        """Whether the head has come to rest against the bracket, short of its goal."""
+        return not self.moving(now_s) and bool((self._end() != self._goal).any())
+
+    def capture(self, now_s: float) -> Exposure:
+        """The frame that the camera delivers at this moment."""
+        self._advance(now_s)
+        if now_s - self._paced_s >= _PACE_S:
+            self._paced_s = now_s
+            self.head.movers.step()
+        closed_s = now_s - self.timing.delay_s
+        opening, closing = self._at(closed_s - self.timing.exposure_s), self._at(closed_s)
+        turned = bool((opening.angles != closing.angles).any())
+        return Exposure(
+            picture=self.head.photograph(opening.angles, closing.angles),
+            exposed_s=closed_s - self.timing.exposure_s / 2,
+            in_motion=turned or opening.moving or closing.moving,
+            shafts=closing.shafts,
+            angles=(opening.angles + closing.angles) / 2,
+        )
+
+    def _advance(self, now_s: float) -> None:
+        if (self._history[-1].angles != self.head.servos.angles).any():
+            self._record()  # a slipped horn
+        while self._now_s < now_s and self._under_way():
+            step_s = min(_STEP_S, now_s - self._now_s)
+            self._now_s = min(self._now_s + _STEP_S, now_s)
+            share = -math.expm1(-5 * step_s / max(self.timing.settling_s, 1e-9))
+            most = self._speed * step_s
+            step = np.clip((self._goal - self._position) * share, -most, most)
+            self._position = self._within_bracket(self._position + step)
+            arrived = np.abs(self._position - self._end()) < 1e-5
+            self._position = np.where(arrived, self._end(), self._position)
+            self._turn(self.head.servos.to_tick(self._position))
+        self._now_s = max(self._now_s, now_s)
+
+    def _turn(self, shafts: Array) -> None:
+        if (shafts != self.head.servos.shafts).any():
+            self.head.servos.turn(shafts)
+            self._record()
+
+    def _under_way(self) -> bool:
+        to_tick = self.head.servos.to_tick
+        return bool((to_tick(self._position) != to_tick(self._end())).any())
+
+    def _end(self) -> Array:
+        return self._within_bracket(self._goal)
+
+    def _within_bracket(self, shafts: Array) -> Array:
+        lowest, highest = np.transpose(self.timing.bracket)
+        return np.asarray(np.clip(shafts, lowest, highest))
+
+    def _record(self) -> None:
+        servos = self.head.servos
+        self._history.append(_Sample(self._now_s, servos.shafts, servos.angles, self._under_way()))
+
+    def _at(self, time_s: float) -> _Sample:
+        later = bisect.bisect_right(self._history, time_s, key=lambda sample: sample.time_s)
+        return self._history[max(later - 1, 0)]
