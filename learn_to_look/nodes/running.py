@@ -1,0 +1,62 @@
+"""Runs nodes until the process is asked to end, and lets them tidy up however often it is asked."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POLL_S = 0.1
+
+
+class StartError(Exception):
+    """A node cannot start. The message names the cause, and is shown without a traceback."""
+
+
+def run(*factories: Callable[[], Node]) -> None:
+    """The body of every executable. A node tidies up in `destroy_node`, while ROS still works.
+
+    Under `ros2 launch` one Ctrl-C arrives twice, and Python's own handler would break into the
+    tidying with the second. So signals only ever set a flag.
+    """
+    ending = threading.Event()
+    for number in _SIGNALS:
+        signal.signal(number, lambda *_: ending.set())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        with ExitStack() as tidying:
+            nodes = []
+            for factory in factories:
+                nodes.append(factory())
+                tidying.callback(nodes[-1].destroy_node)
+            # A thread for each node: learning must not hold up `stop` in a shared process.
+            with ThreadPoolExecutor(len(nodes)) as threads:
+                for spinning in [threads.submit(spin, node, ending) for node in nodes]:
+                    spinning.result()
+    except StartError as error:
+        get_logger("learn_to_look").fatal(str(error))
+        sys.exit(2)
+    finally:
+        for number in _SIGNALS:  # Python drops its handlers on the way out, but keeps SIG_IGN
+            signal.signal(number, signal.SIG_IGN)
+        rclpy.shutdown()
+
+
+def spin(node: Node, ending: threading.Event) -> None:
+    """Serves the node's callbacks, one at a time, until `ending` is set. Sets it on an error."""
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    try:
+        while not ending.is_set():
+            executor.spin_once(_POLL_S)
+    finally:
+        ending.set()
+        executor.remove_node(node)

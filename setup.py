@@ -1,0 +1,52 @@
+"""Installs the library and its command with pip, and the nodes as well in a ROS 2 workspace."""
+
+import os
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = "learn_to_look"
+NODES = [
+    "all_in_one",
+    "demo",
+    "dynamixel_driver",
+    "estimator",
+    "image_subscriber",
+    "point_head",
+    "saccade_planner",
+    "servo_emulator",
+    "simulator",
+    "tf_adapter",
+]
+
+scripts = [f"learn-to-look = {PACKAGE}.cli:main"]
+if "AMENT_PREFIX_PATH" in os.environ:  # without ROS they could not run, and would clutter PATH
+    scripts += [f"{node} = {PACKAGE}.nodes.{node}:main" for node in NODES]
+
+setup(
+    name=PACKAGE,
+    version="0.1.0",
+    description="A pan-tilt camera that learns to aim itself from its own pictures.",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
+    package_data={"": ["py.typed", "*.jpg", "*.md", "*.txt", "*.html", "*.css", "scenes/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        (f"share/{PACKAGE}/launch", glob("launch/*.py")),
+        (f"share/{PACKAGE}/config", glob("config/*.*")),
+        (f"share/{PACKAGE}/config/examples", glob("config/examples/*.*")),
+    ],
+    install_requires=[
+        "dynamixel-sdk>=3.8",
+        "matplotlib>=3.5",
+        "numpy>=1.21",
+        "opencv-python-headless>=4.5",
+        "pyyaml>=5.4",
+        "scipy>=1.8",
+        "tqdm>=4.57",
+    ],
+    extras_require={"test": ["pytest"]},
+    entry_points={"console_scripts": scripts},
+)

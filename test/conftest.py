@@ -1,0 +1,25 @@
+"""Fixtures for every test folder. Tests that take `ros` are skipped where there is no ROS."""
+
+import os
+
+import pytest
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; threads only spin
+
+
+@pytest.fixture(scope="session")
+def sandbox_type():
+    reason = "needs ROS 2 and the built interfaces: run `make test`"
+    pytest.importorskip("learn_to_look_interfaces.msg", reason=reason)
+    from learn_to_look.nodes.sandbox import Sandbox
+
+    return Sandbox
+
+
+@pytest.fixture
+def ros(sandbox_type, tmp_path):
+    """A ROS graph of this test's own; a traceback in any of its nodes fails the test."""
+    with sandbox_type(tmp_path / "ros") as sandbox:
+        yield sandbox
+    print(sandbox.logs())  # shown if the test fails
+    assert "Traceback" not in sandbox.logs()
