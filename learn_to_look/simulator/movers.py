@@ -35,7 +35,7 @@ class Movers:
         """Paint them over a picture whose pixels have these bearings."""
         feet, head = _ELEVATION_RAD
         for middle, coat in zip(self.azimuths.tolist(), self._coats, strict=True):
-            near = cv2.inRange(azimuth, middle - _WIDTH_RAD / 2, middle + _WIDTH_RAD / 2)  # type: ignore[call-overload]
+            near = cv2.inRange(azimuth, middle - _WIDTH_RAD / 2, middle + _WIDTH_RAD / 2)
             left, top, width, height = cv2.boundingRect(near)
             if width == 0:
                 continue

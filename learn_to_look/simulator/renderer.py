@@ -56,6 +56,8 @@ class Renderer:
         # Keep the seam of the azimuths behind the camera, where nothing is interpolated.
         ahead = math.atan2(R_room_optical[1, 2], R_room_optical[0, 2])
         azimuth -= math.tau * np.rint((azimuth - ahead) / math.tau)
+        last_row = (math.pi - math.pi / len(self._texture)) / 2
+        elevation = np.clip(elevation, -last_row, last_row)
         return self._refine(azimuth, step), self._refine(elevation, step)
 
     def _grid(self, step: int) -> Array:
@@ -74,6 +76,6 @@ class Renderer:
         rows, columns = self._texture.shape[:2]
         per_rad = columns / math.tau
         ahead = (0.5 - self._room.heading_deg / 360) % 1 * columns - 0.5
-        column = ahead - azimuth * per_rad
-        row = np.clip(rows / 2 - 0.5 - elevation * per_rad, 0, rows - 1)
+        column = cv2.addWeighted(azimuth, -per_rad, azimuth, 0, ahead)
+        row = cv2.addWeighted(elevation, -per_rad, elevation, 0, rows / 2 - 0.5)
         return cv2.remap(self._texture, column, row, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)

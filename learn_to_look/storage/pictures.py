@@ -1,0 +1,72 @@
+"""The pictures that a table names."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from learn_to_look.storage.table import Row, TableError
+
+MOST_PIXELS = 64_000_000
+LEAST_SIDE_PX = 64
+
+_EXIF_ORIENTATION = 0x0112
+
+
+class _Header(NamedTuple):
+    size: tuple[int, int]
+    orientation: int
+
+
+def read_pictures(rows: list[Row]) -> Iterator[NDArray[Any]]:
+    """Each row's BGR picture. All headers are checked first, so that a refusal is quick."""
+    if missing := [row.name for row in rows if not row.path.is_file()]:
+        raise TableError(f"missing beside the table: {', '.join(missing)}")
+    headers = [_header(row) for row in rows]
+    usual = Counter(header.size for header in headers).most_common(1)[0][0]
+    for row, (size, _) in zip(rows, headers, strict=True):
+        if size != usual:
+            raise TableError(
+                f"{row.name} is {size[0]}x{size[1]} but others are {usual[0]}x{usual[1]}; "
+                "all must come from one camera in one mode"
+            )
+    # A camera that looks straight down tags its pictures at random, though it was not remounted.
+    tags_agree = len({header.orientation for header in headers}) == 1
+    flags = cv2.IMREAD_COLOR | (0 if tags_agree else cv2.IMREAD_IGNORE_ORIENTATION)
+    return (_decode(row, flags) for row in rows)
+
+
+def _header(row: Row) -> _Header:
+    too_large = f"{row.name} is larger than the limit of {MOST_PIXELS // 10**6} megapixels"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(row.path)
+        with image:
+            if image.width * image.height > MOST_PIXELS:
+                raise TableError(too_large)
+            if min(image.size) < LEAST_SIDE_PX:
+                raise TableError(f"{row.name} is under {LEAST_SIDE_PX} pixels on a side")
+            return _Header(image.size, image.getexif().get(_EXIF_ORIENTATION, 1))
+    except Image.DecompressionBombError as error:
+        raise TableError(too_large) from error
+    except (OSError, SyntaxError) as error:
+        raise TableError(f"{row.name} cannot be read as a picture: {error}") from error
+
+
+def _decode(row: Row, flags: int) -> NDArray[Any]:
+    try:
+        with Image.open(row.path) as image:  # OpenCV would fill a cut-off JPEG with grey
+            image.draft("L", (1, 1))
+            image.load()
+    except (OSError, SyntaxError) as error:
+        raise TableError(f"{row.name} cannot be read as a picture: {error}") from error
+    picture = cv2.imdecode(np.fromfile(row.path, np.uint8), flags)
+    if picture is None:
+        raise TableError(f"{row.name} is in a format that OpenCV cannot read")
+    return np.asarray(picture)

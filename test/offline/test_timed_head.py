@@ -1,0 +1,64 @@
+"""Motion that takes time, and frames that come late."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from learn_to_look.simulator import HEADS, Head, TimedHead, Timing
+
+TICK = np.radians(HEADS["small"].tick_deg)
+
+
+def timed(**timing):
+    return TimedHead(Head(replace(HEADS["small"], noise=0)), Timing(**timing))
+
+
+def test_it_travels_at_its_speed_or_the_one_asked_for_and_settles():
+    head = timed(speed_deg_s=90)
+    head.command((1, -1), 0, speed_rad_s=(10, 1))
+    assert head.shafts(0.5) == pytest.approx((np.pi / 4, -0.5), abs=TICK)
+    assert head.moving(0.9)
+    assert not head.moving(1.1)
+    assert head.shafts(1.1) == pytest.approx((1, -1), abs=TICK / 2)
+    assert not head.stalled(1.1)
+
+
+def test_frames_show_the_past():
+    head = timed(delay_s=0.4)
+    before = head.capture(1)
+    head.command((0.3, 0), 1)
+    stale, moving, settled = head.capture(1.39), head.capture(1.5), head.capture(1.7)
+    assert not head.moving(1.39)
+    assert [e.in_motion for e in (stale, moving, settled)] == [False, True, False]
+    assert (stale.picture == before.picture).all()
+    assert settled.shafts == pytest.approx((0.3, 0), abs=TICK)
+
+
+def test_motion_blurs():
+    head = timed(delay_s=0, exposure_s=0.03)
+    head.command((0.8, 0), 0)
+    moving = head.capture(0.1)
+    still = head.head.photograph(moving.angles, moving.angles)
+    assert (
+        cv2.Sobel(moving.picture, cv2.CV_32F, 1, 0).std()
+        < 0.7 * cv2.Sobel(still, cv2.CV_32F, 1, 0).std()
+    )
+
+
+def test_a_bracket_stalls_it_until_it_backs_off():
+    head = timed(bracket=((-1, 0.2), (-1, 1)))
+    head.command((0.6, 0.1), 0)
+    assert head.stalled(1)
+    assert head.shafts(1) == pytest.approx((0.2, 0.1), abs=TICK)
+    head.command((0.1, 0.1), 1)
+    assert not head.stalled(2)
+
+
+def test_external_shafts_move_it():
+    head = timed(delay_s=0.1)
+    head.drive((0.25, 0), 1)
+    frames = [head.capture(now_s) for now_s in (1.05, 1.105, 1.2)]
+    assert [frame.shafts[0] for frame in frames] == [0, 0.25, 0.25]
+    assert [frame.in_motion for frame in frames] == [False, True, False]
