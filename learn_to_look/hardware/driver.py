@@ -1,0 +1,146 @@
+"""The thread that owns a port: it connects, commands, polls and reconnects."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import pairwise
+
+from learn_to_look.hardware.bus import MAX_ID, Bus
+from learn_to_look.hardware.joint import Joint, Waypoint
+from learn_to_look.hardware.scan import find_line
+from learn_to_look.hardware.servo import Servo
+from learn_to_look.hardware.trouble import BusError, Kind, PortError, Trouble
+
+_POLL_S = 0.02
+_RETRY_S = 0.5
+
+
+class Driver:
+    """Keeps any number of joints on one port engaged, from its creation until `close`.
+
+    `on_angles` gets the angles that were just read, by name; a joint that is in doubt is left out.
+    `on_trouble` hears why. Both are called from the driver's thread.
+    """
+
+    def __init__(
+        self,
+        port: str,
+        joints: Sequence[Joint],
+        on_angles: Callable[[dict[str, float]], None],
+        on_trouble: Callable[[Trouble], None],
+        *,
+        baud_rate: int = 0,
+        protocol: int = 0,
+        hold_at_shutdown: bool = True,
+    ) -> None:
+        self.joints = {joint.name: joint for joint in joints}
+        self._ids = [joint.id for joint in joints]
+        if not joints or len(self.joints) < len(joints):
+            raise ValueError("joints: give at least one name, and each only once")
+        if len(set(self._ids)) < len(joints) or not all(0 <= i <= MAX_ID for i in self._ids):
+            raise ValueError(f"ids: give each joint an ID of its own, from 0 to {MAX_ID}")
+        self.bus: Bus | None = None  # the last on which servos answered
+        self._port, self._line = port, (baud_rate, protocol)
+        self._on_angles, self._on_trouble = on_angles, on_trouble
+        self._hold_at_shutdown = hold_at_shutdown
+        self._retry_at = dict.fromkeys(self.joints, -math.inf)
+        self._plans: dict[str, Sequence[Waypoint]] = {}
+        self._plans_lock = threading.Lock()
+        self._wake, self._closing = threading.Event(), threading.Event()
+        self._thread = ThreadPoolExecutor(1, "dynamixel")
+        self._running = self._thread.submit(self._run)
+
+    def command(self, plans: Mapping[str, Sequence[Waypoint]]) -> None:
+        """Give joints new plans; an empty plan stops its joint. After a ValueError none moves.
+
+        A joint that is not engaged refuses at once, so that it cannot start off when it recovers.
+        """
+        for name, plan in plans.items():
+            if name not in self.joints:
+                raise ValueError(f"there is no joint {name!r}, only {', '.join(self.joints)}")
+            if not all(math.isfinite(point.position_rad) for point in plan):
+                raise ValueError(f"a position of {name} is not finite")
+            if any(a.time_s >= b.time_s for a, b in pairwise(plan)):
+                raise ValueError("the times of its points do not increase")
+        with self._plans_lock:
+            for name, plan in plans.items():
+                if self.joints[name].servo:
+                    self._plans[name] = plan
+                else:
+                    self._on_trouble(Trouble(name, Kind.REFUSED, self.joints[name].fault))
+        self._wake.set()
+
+    def check(self) -> None:
+        """Raise whatever has ended the thread, so that a dead driver cannot look alive."""
+        if self._running.done():
+            self._running.result()
+
+    def close(self) -> None:
+        """Stop the joints where they are, and free the port."""
+        self._closing.set()
+        self._thread.shutdown()
+        self.check()
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            try:
+                with closing(Bus(self._port)) as bus:
+                    find_line(bus, self._ids, *self._line)
+                    bus.bad_replies, self.bus = 0, bus
+                    self._serve(bus)
+            except BusError as error:
+                for joint in self.joints.values():
+                    joint.release(error)
+                self._dispatch()
+                self._closing.wait(_RETRY_S)
+
+    def _serve(self, bus: Bus) -> None:
+        try:
+            while not self._closing.is_set():
+                next_round = time.monotonic() + _POLL_S
+                angles_rad = {}
+                for name, joint in self.joints.items():
+                    if (angle_rad := self._tend(bus, joint)) is not None:
+                        angles_rad[name] = angle_rad
+                    self._dispatch()  # after each servo, so that a stop never waits for a round
+                if angles_rad:
+                    self._on_angles(angles_rad)
+                while (left_s := next_round - time.monotonic()) > 0 and self._wake.wait(left_s):
+                    self._dispatch()
+        finally:
+            with suppress(PortError):
+                self._park()
+
+    def _tend(self, bus: Bus, joint: Joint) -> float | None:
+        """Poll a joint, or try to get it back. One servo's trouble does not stop the others."""
+        try:
+            if joint.servo is None and time.monotonic() >= self._retry_at[joint.name]:
+                self._retry_at[joint.name] = time.monotonic() + _RETRY_S
+                joint.engage(Servo(bus, joint.id))
+            return joint.poll()
+        except PortError:
+            raise
+        except BusError as error:
+            joint.release(error)
+            return None
+
+    def _dispatch(self) -> None:
+        self._wake.clear()
+        with self._plans_lock:
+            plans, self._plans = self._plans, {}
+        for name, joint in self.joints.items():
+            if name in plans:
+                joint.follow(plans[name])
+            joint.advance()
+            while joint.news:
+                self._on_trouble(joint.news.popleft())
+
+    def _park(self) -> None:
+        for joint in self.joints.values():
+            if joint.servo:
+                joint.follow([])
+                if self._closing.is_set() and not self._hold_at_shutdown:
+                    joint.servo.set_torque(False)

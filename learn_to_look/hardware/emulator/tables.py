@@ -1,0 +1,73 @@
+"""The control tables as they leave the factory."""
+
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    registers: dict[str, tuple[int, int, int]]  # address, size, value at power-on
+    size: int
+    ram_start: int
+    protocol: int
+    fault_bits: dict[str, int]
+
+
+def _older(top_tick: int) -> dict[str, tuple[int, int, int]]:
+    return {
+        "model_number": (0, 2, 0),
+        "min_limit": (6, 2, 0),
+        "max_limit": (8, 2, top_tick),
+        "torque_enable": (24, 1, 0),
+        "goal": (30, 2, 0),
+        "speed": (32, 2, 0),
+    }
+
+
+def _ax_or_mx(top_tick: int) -> Family:
+    registers = {
+        **_older(top_tick),
+        "max_torque": (14, 2, 1023),
+        "status_return_level": (16, 1, 2),
+        "torque_limit": (34, 2, 1023),
+        "position": (36, 2, 0),
+        "moving": (46, 1, 0),
+    }
+    return Family(registers, 50, 24, 1, {"voltage": 0, "heat": 2, "overload": 5})
+
+
+_XL320_REGISTERS = {
+    **_older(1023),
+    "mode": (11, 1, 2),
+    "max_torque": (15, 2, 1023),
+    "status_return_level": (17, 1, 2),
+    "torque_limit": (35, 2, 1023),
+    "position": (37, 2, 0),
+    "moving": (49, 1, 0),
+    "hardware_error": (50, 1, 0),
+}
+_X_REGISTERS = {
+    "model_number": (0, 2, 0),
+    "drive_mode": (10, 1, 0),
+    "mode": (11, 1, 3),
+    "homing_offset": (20, 4, 0),
+    "max_limit": (48, 4, 4095),
+    "min_limit": (52, 4, 0),
+    "torque_enable": (64, 1, 0),
+    "status_return_level": (68, 1, 2),
+    "hardware_error": (70, 1, 0),
+    "speed": (112, 4, 0),
+    "goal": (116, 4, 0),
+    "moving": (122, 1, 0),
+    "velocity": (128, 4, 0),
+    "position": (132, 4, 0),
+}
+X = Family(_X_REGISTERS, 147, 64, 2, {"voltage": 0, "heat": 2, "overload": 5})
+
+
+def family_of(model_name: str) -> Family:
+    if model_name.startswith("AX"):
+        return _ax_or_mx(1023)
+    if model_name.startswith("MX") and not model_name.endswith("(2.0)"):
+        return _ax_or_mx(4095)
+    if model_name == "XL-320":
+        return Family(_XL320_REGISTERS, 53, 24, 2, {"overload": 0, "heat": 1, "voltage": 2})
+    return X

@@ -1,0 +1,228 @@
+"""The safety rules of one joint: its limits, speed cap, start, stalls and overloads."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallWatch
+from learn_to_look.hardware.servo import Condition, Motion, Order, Servo
+from learn_to_look.hardware.trouble import AlertError, BusError, Kind, ReplyError, Trouble
+
+_BACK_OFF_RAD = 0.7 * STALL_RAD  # less than a stall, so that a jammed joint retreats only once
+_RESTING_RAD = 0.02  # how far from its goal, or beyond its limit, a healthy joint may rest
+_FASTEST = 1023  # the largest speed that every model takes
+_MISSES_TO_LOSE = 8
+_AUDIT_S = 1.0
+
+
+class Waypoint(NamedTuple):
+    """Where to be, and when, in seconds from the start of its trajectory."""
+
+    position_rad: float
+    time_s: float
+
+
+class Joint:
+    """A named servo, moved only within its limits and under its speed cap.
+
+    It is engaged while it has a servo. After a BusError from any method, `release` it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        servo_id: int,
+        limits_rad: tuple[float, float] = (-math.inf, math.inf),
+        max_speed_rad_s: float = 2.0,
+    ) -> None:
+        if not limits_rad[0] < limits_rad[1]:
+            raise ValueError(f"limits: the lower limit of {name} must be below its upper one")
+        self.name = name
+        self.id = servo_id
+        self.servo: Servo | None = None
+        self.fault = "not connected yet"  # why it is not engaged
+        self.alerts: tuple[str, ...] = ()  # faults that the servo reports but works with
+        self.news: deque[Trouble] = deque()  # for the driver to pass on
+        self._limits_rad = limits_rad
+        self._max_speed_rad_s = max_speed_rad_s
+        self._clear = [-math.inf, math.inf]  # the ticks between the obstacles that it has met
+        self._plan: deque[tuple[float, float, float]] = deque()  # start, duration, angle
+        self._revivals = Revivals()
+
+    @property
+    def reach_rad(self) -> tuple[float, float]:
+        """The limits in force once engaged: the user's, the servo's own and the obstacles'."""
+        return self._model.to_rad(self._bound(-math.inf)), self._model.to_rad(self._bound(math.inf))
+
+    def engage(self, servo: Servo) -> None:
+        """Take hold of the servo where it stands. Its old goal could be anywhere."""
+        self._model = model = servo.model
+        self._top_speed = min(int(self._max_speed_rad_s / model.speed_unit_rad_s), _FASTEST)
+        if self._top_speed < 1:  # to a servo, speed 0 means unlimited
+            raise BusError(f"max_speed is below the slowest that an {model.name} can go: raise it")
+        condition, motion = servo.condition(), servo.motion()
+        self._allowed = self._allowed_ticks(condition)
+        hold = Order(self._starting_goal(condition, motion), self._top_speed)
+        if condition.shut_down:
+            raise self._recover(servo, condition, hold)
+        servo.confirm(hold)
+        servo.set_torque(True)
+        if not servo.condition().torque_on:
+            raise AlertError(f"ID {self.id} does not turn its torque on: check its power supply")
+        self._order, self._motion, self._watch = hold, motion, StallWatch(model)
+        self._read_at, self._audited_at, self._misses = time.monotonic(), -math.inf, 0
+        self._revivals.reset()
+        self.servo, self.fault = servo, ""
+
+    def release(self, error: BusError) -> None:
+        """Forget the servo and the plan: a move must not resume by surprise."""
+        if str(error) != self.fault:
+            self._tell(error.kind, str(error))
+        self.servo, self.fault = None, str(error)
+        self._plan.clear()
+
+    def follow(self, waypoints: Iterable[Waypoint]) -> None:
+        """Replace the plan; with no waypoints, stop. A joint that is not engaged refuses."""
+        if self.servo is None:
+            self._tell(Kind.REFUSED, self.fault)
+            return
+        self._plan.clear()
+        now, last_s = time.monotonic(), 0.0
+        for position_rad, time_s in waypoints:
+            self._plan.append((now + last_s, time_s - last_s, position_rad))
+            last_s = time_s
+        short_rad = abs(self._order.goal - self._motion.position) * self._model.tick_rad
+        if not self._plan and short_rad > _RESTING_RAD:
+            # Back to the last reading: that needs no reply, so it works on a failing bus too.
+            self._send(self.servo, self._motion.position, self._top_speed)
+
+    def advance(self) -> None:
+        """Send the servo on its way to the waypoint that is due, if one is."""
+        now, due = time.monotonic(), None
+        while self._plan and self._plan[0][0] <= now:
+            due = self._plan.popleft()
+        if due is None or self.servo is None:
+            return
+        _, duration_s, position_rad = due
+        wanted = self._model.to_tick(position_rad)
+        goal = self._bound(wanted)
+        self._send(self.servo, goal, self._speed(goal, duration_s, now))
+        if abs(goal - wanted) > 1:
+            self._tell(Kind.REFUSED, f"a goal was cut short at the limits, {self._reach_text()}")
+
+    def poll(self) -> float | None:
+        """The present angle, or None if the servo did not just confirm that all is well."""
+        if self.servo is None:
+            return None
+        try:
+            self._check(self.servo)
+        except ReplyError:
+            self._misses += 1
+            if self._misses >= _MISSES_TO_LOSE:
+                raise
+            return None
+        self._misses = 0
+        return self._model.to_rad(self._motion.position)
+
+    def _check(self, servo: Servo) -> None:
+        motion, now = servo.motion(attempts=1), time.monotonic()
+        obeys = motion.order == self._order
+        stalled = obeys and self._watch.stalled(motion, now)
+        alerted = motion.error != self._motion.error
+        if stalled or alerted or not obeys or now - self._audited_at > _AUDIT_S:
+            self._audit(servo.condition(attempts=1))
+        self._motion, self._read_at = motion, now
+        if not obeys:
+            servo.send(self._order)
+            raise ReplyError(f"ID {self.id} does not take goals: check its cable")
+        if stalled:
+            self._back_off(servo, motion.position)
+
+    def _audit(self, condition: Condition) -> None:
+        if condition.shut_down:
+            raise AlertError(self._shutdown_text(condition))
+        if not condition.torque_on:
+            raise AlertError(f"ID {self.id} has restarted: check that its power supply is enough")
+        if set(condition.faults) - set(self.alerts):
+            self._tell(Kind.ALERT, f"ID {self.id} reports a fault: {', '.join(condition.faults)}")
+        self.alerts, self._audited_at = condition.faults, time.monotonic()
+
+    def _allowed_ticks(self, condition: Condition) -> tuple[int, int]:
+        low = max(self._model.to_tick(self._limits_rad[0]), condition.lowest)
+        high = min(self._model.to_tick(self._limits_rad[1]), condition.highest)
+        if low + 1 > high:
+            raise BusError(f"the limits lie outside those that ID {self.id} has: change them")
+        return math.ceil(low), math.floor(high)
+
+    def _starting_goal(self, condition: Condition, motion: Motion) -> int:
+        model, (low, high) = self._model, self._allowed
+        place = f"ID {self.id} is at {model.to_rad(motion.position):.1f} rad"
+        # Torque folds the position into one turn, which would leave the goal a whole turn away.
+        if motion.position not in condition.turn:
+            raise BusError(
+                f"{place}, across its encoder's wrap: turn it back by hand, or refit the horn so "
+                "that the head's middle is near the servo's centre"
+            )
+        slack = _RESTING_RAD / model.tick_rad
+        if not low - slack <= motion.position <= high + slack:
+            raise BusError(
+                f"{place}, outside its limits of {model.to_rad(low):.3f} to "
+                f"{model.to_rad(high):.3f}: turn it inside them by hand while its torque is off, "
+                "or widen them"
+            )
+        # A loaded servo rests short of its goal. To make that the goal would sag at each start.
+        holding = condition.torque_on and abs(motion.order.goal - motion.position) <= slack
+        return min(max(motion.order.goal if holding else motion.position, low), high)
+
+    def _recover(self, servo: Servo, condition: Condition, hold: Order) -> AlertError:
+        """Revive it after an overload, if that is due. Either way it is of no use just now."""
+        now, text = time.monotonic(), self._shutdown_text(condition)
+        if set(condition.faults) - {"overload"} or self._revivals.used_up(now):
+            return AlertError(f"{text}: remove the cause, then switch its power off and on")
+        if self._revivals.take(now):
+            servo.revive(hold)
+        return AlertError(text)
+
+    def _back_off(self, servo: Servo, position: int) -> None:
+        way = self._watch.way
+        edge = self._bound(position - way * _BACK_OFF_RAD / self._model.tick_rad)
+        self._clear[way > 0] = edge
+        self._plan.clear()
+        self._send(servo, edge, self._order.speed)
+        self._tell(
+            Kind.STALL,
+            f"stalled at {self._model.to_rad(position):.3f} rad and backed off; until the driver "
+            f"restarts it stays within {self._reach_text()}",
+        )
+
+    def _speed(self, goal: int, duration_s: float, now: float) -> int:
+        if duration_s <= 0:
+            return self._top_speed
+        model, position = self._model, self._motion.position
+        # It has gone on since it was read. Without counting that, a stop would creep back.
+        unseen_rad = min(
+            abs(self._order.goal - position) * model.tick_rad,
+            self._order.speed * model.speed_unit_rad_s * (now - self._read_at),
+        )
+        distance_rad = abs(goal - position) * model.tick_rad + unseen_rad
+        wanted = min(distance_rad / duration_s / model.speed_unit_rad_s, self._top_speed)
+        return max(math.ceil(wanted), 1)
+
+    def _send(self, servo: Servo, goal: int, speed: int) -> None:
+        self._order, self._watch.arrived = Order(self._bound(goal), speed), False
+        servo.send(self._order)
+
+    def _bound(self, tick: float) -> int:
+        tick = min(max(tick, self._clear[0]), self._clear[1])
+        return round(min(max(tick, self._allowed[0]), self._allowed[1]))
+
+    def _reach_text(self) -> str:
+        return "{:.3f} to {:.3f} rad".format(*self.reach_rad)
+
+    def _shutdown_text(self, condition: Condition) -> str:
+        return f"ID {self.id} has shut down ({', '.join(condition.faults) or 'torque limit 0'})"
+
+    def _tell(self, kind: Kind, message: str) -> None:
+        self.news.append(Trouble(self.name, kind, message))

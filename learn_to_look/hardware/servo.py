@@ -1,0 +1,139 @@
+"""One servo's registers, in ticks. Nothing here can write to EEPROM, which wears out."""
+
+from dataclasses import dataclass
+
+from learn_to_look.hardware.bus import Bus
+from learn_to_look.hardware.models import MODELS, Register
+from learn_to_look.hardware.trouble import BusError, ReplyError
+
+_WIZARD = "with ROBOTIS's Dynamixel Wizard"
+_TIME_BASED_PROFILE = 0b100
+
+
+@dataclass(frozen=True)
+class Order:
+    """A goal in ticks, and the speed to go there in the servo's own units."""
+
+    goal: int
+    speed: int
+
+
+@dataclass(frozen=True)
+class Motion:
+    order: Order
+    position: int
+    error: int  # the reply's error byte: a change says that the condition is worth reading
+
+
+@dataclass(frozen=True)
+class Condition:
+    lowest: int  # the ticks that it can be sent to
+    highest: int
+    turn: range  # the ticks on this side of the encoder's wrap, which a homing offset shifts
+    torque_on: bool
+    shut_down: bool  # it has cut its own power to protect itself
+    faults: tuple[str, ...]
+
+
+def read_model_number(bus: Bus, servo_id: int) -> int:
+    """Tries little while there is no sign of the servo: it must not hold up the others."""
+    present = bus.answers(servo_id, attempts=1)
+    try:
+        return Register(0, 2).decode(bus.read(servo_id, 0, 2, 3 if present else 1).data)
+    except ReplyError as error:
+        if not present:
+            raise
+        raise ReplyError(
+            f"ID {servo_id} answers pings but not reads: set its status return level to 2 {_WIZARD}"
+        ) from error
+
+
+class Servo:
+    """A servo of a known model, which has answered."""
+
+    def __init__(self, bus: Bus, servo_id: int) -> None:
+        number = read_model_number(bus, servo_id)
+        if number not in MODELS:
+            raise BusError(
+                f"ID {servo_id} has the unknown model number {number}: this driver is for AX, MX, "
+                "XL-320 and X servos; connect others through ros2_control"
+            )
+        self.model = MODELS[number]
+        self._table = self.model.table
+        self._bus = bus
+        self._id = servo_id
+
+    def motion(self, attempts: int = 3) -> Motion:
+        table = self._table
+        start = min(table.goal, table.speed).address
+        block, error = self._bus.read(self._id, start, table.position.end - start, attempts)
+        order = Order(table.goal.decode(block, start), table.speed.decode(block, start))
+        return Motion(order, table.position.decode(block, start), error)
+
+    def condition(self, attempts: int = 3) -> Condition:
+        """Raises BusError if the servo is set up so that a goal is no safe position."""
+        table = self._table
+        block, error = self._bus.read(self._id, 0, table.settings_size, attempts)
+        self._check_mode(block)
+        bits = table.faults.decode(block) if table.faults else error
+        faults = tuple(name for bit, name in table.fault_bits.items() if bits >> bit & 1)
+        torque_on = bool(table.torque.decode(block))
+        limp = table.torque_limit is not None and table.torque_limit.decode(block) == 0
+        offset = table.homing_offset.decode(block) if table.homing_offset else 0
+        turn = range(offset, offset + self.model.ticks)
+        return Condition(
+            lowest=max(table.lowest.decode(block), turn[0]),
+            highest=min(table.highest.decode(block), turn[-1]),
+            turn=turn,
+            torque_on=torque_on and not limp,
+            shut_down=limp or (bool(faults) and not torque_on and table.faults is not None),
+            faults=faults,
+        )
+
+    def send(self, order: Order) -> None:
+        """Write goal and speed in one packet, so that a goal never meets another's speed."""
+        parts = sorted([(self._table.goal, order.goal), (self._table.speed, order.speed)])
+        data = b"".join(register.encode(value) for register, value in parts)
+        self._bus.write(self._id, parts[0][0].address, data)
+
+    def set_torque(self, on: bool) -> None:
+        self._write(self._table.torque, int(on))
+
+    def revive(self, hold: Order) -> None:
+        """Undo a shutdown. Newer servos need a reboot, older ones their torque limit back."""
+        table = self._table
+        if table.faults or not (table.torque_limit and table.max_torque):
+            self._bus.reboot(self._id)
+            return
+        self.confirm(hold)  # or it would strain for its old goal again
+        block = self._bus.read(self._id, 0, table.settings_size).data
+        self._write(table.torque_limit, table.max_torque.decode(block))
+
+    def confirm(self, order: Order) -> None:
+        """Send an order, and make sure that the servo has it."""
+        for _ in range(3):
+            self.send(order)
+            if self.motion().order == order:
+                return
+        raise BusError(f"ID {self._id} does not take goals: check its cable and its angle limits")
+
+    def _write(self, register: Register, value: int) -> None:
+        self._bus.write(self._id, register.address, register.encode(value))
+
+    def _check_mode(self, block: bytes) -> None:
+        table = self._table
+        if table.mode and (mode := table.mode.decode(block)) != table.position_mode:
+            raise BusError(
+                f"ID {self._id} is in operating mode {mode} (wheel, multi-turn or the like): set "
+                f"position mode, {table.position_mode}, {_WIZARD}"
+            )
+        if table.lowest.decode(block) >= table.highest.decode(block):
+            raise BusError(
+                f"ID {self._id} is in wheel or multi-turn mode: set its angle limits to 0 and "
+                f"{self.model.ticks - 1} {_WIZARD}"
+            )
+        if table.drive_mode and table.drive_mode.decode(block) & _TIME_BASED_PROFILE:
+            raise BusError(
+                f"ID {self._id} has a time-based profile, which defeats the speed cap: set its "
+                f"drive mode to velocity-based {_WIZARD}"
+            )

@@ -1,0 +1,43 @@
+"""What can go wrong with a joint. Every message names the cause and, where it can, the mend."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Kind(Enum):
+    COMMUNICATION = auto()
+    ALERT = auto()
+    STALL = auto()
+    REFUSED = auto()
+
+
+class Trouble(NamedTuple):
+    """Word that a joint did not, or may not, do as it was told."""
+
+    joint: str
+    kind: Kind
+    message: str
+
+
+class BusError(Exception):
+    """The port or a servo cannot be used as it is."""
+
+    kind = Kind.REFUSED
+
+
+class PortError(BusError):
+    """The serial port cannot be opened, or has gone."""
+
+    kind = Kind.COMMUNICATION
+
+
+class ReplyError(BusError):
+    """A servo's reply was missing, garbled, or the answer to an earlier request."""
+
+    kind = Kind.COMMUNICATION
+
+
+class AlertError(BusError):
+    """A servo has dropped its torque."""
+
+    kind = Kind.ALERT

@@ -1,0 +1,145 @@
+"""Drives the Dynamixel servos on one serial port by JointTrajectory."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from learn_to_look_interfaces.msg import JointFault
+from rclpy.duration import Duration
+from rclpy.node import Node
+from sensor_msgs.msg import JointState
+from trajectory_msgs.msg import JointTrajectory
+
+from learn_to_look.hardware.bus import MAX_ID
+from learn_to_look.hardware.driver import Driver
+from learn_to_look.hardware.joint import Joint, Waypoint
+from learn_to_look.hardware.trouble import Kind, Trouble
+from learn_to_look.nodes import qos
+from learn_to_look.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.parameters import declare, parameter
+from learn_to_look.nodes.running import StartError, run
+
+_WARNING_S = 5.0
+_NOISY_REPLIES = 2  # bad ones between two reports
+
+
+@dataclass(frozen=True)
+class Parameters:
+    port: str = parameter("/dev/ttyUSB0", "The serial port; /dev/serial/by-id has lasting names.")
+    joints: tuple[str, ...] = parameter(("pan", "tilt"), "The name of every joint on the port.")
+    ids: tuple[int, ...] = parameter((1, 2), "Each joint's servo ID.", between=(0, MAX_ID))
+    baud_rate: int = parameter(0, "Of the servos; 0 finds it.", between=(0, 10_500_000))
+    protocol: int = parameter(0, "Of the servos; 0 finds it.", choices=(0, 1, 2))
+    lower_limits: tuple[float, ...] = parameter(
+        (), "One for each joint, in radians from the servo's centre; empty: the servo's own."
+    )
+    upper_limits: tuple[float, ...] = parameter((), "As lower_limits.")
+    max_speed: float = parameter(2.0, "The speed cap of every joint, rad/s.", between=(0.025, 20))
+    hold_at_shutdown: bool = parameter(True, "Keep torque on at the end, so that nothing drops.")
+
+
+class DynamixelDriver(Node):
+    def __init__(self) -> None:
+        super().__init__("dynamixel_driver")
+        parameters = declare(self, Parameters)
+        self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
+        self._faults = self.create_publisher(JointFault, "joint_faults", qos.EVENTS)
+        self._warning, self._warned_at, self._bad_replies = "", -math.inf, 0
+        try:
+            self._driver = Driver(
+                parameters.port,
+                _joints(parameters),
+                self._publish_angles,
+                self._publish_trouble,
+                baud_rate=parameters.baud_rate,
+                protocol=parameters.protocol,
+                hold_at_shutdown=parameters.hold_at_shutdown,
+            )
+        except ValueError as error:
+            raise StartError(f"parameter {error}") from error
+        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
+        Diagnostics(self, self._health)
+
+    def destroy_node(self) -> None:
+        self._driver.close()
+        super().destroy_node()
+
+    def _follow(self, trajectory: JointTrajectory) -> None:
+        """A trajectory starts on arrival, whatever its stamp. One with no points is a stop."""
+        names = trajectory.joint_names or list(self._driver.joints)
+        try:
+            self._driver.command(_plans(trajectory) or dict.fromkeys(names, ()))
+        except ValueError as error:
+            for name in names:
+                self._publish_trouble(Trouble(name, Kind.REFUSED, f"trajectory refused: {error}"))
+
+    def _publish_angles(self, angles_rad: dict[str, float]) -> None:
+        state = JointState(name=list(angles_rad), position=list(angles_rad.values()))
+        state.header.stamp = self.get_clock().now().to_msg()
+        self._states.publish(state)
+
+    def _publish_trouble(self, trouble: Trouble) -> None:
+        self._warning, self._warned_at = f"{trouble.joint}: {trouble.message}", time.monotonic()
+        kind = getattr(JointFault, trouble.kind.name)
+        fault = JointFault(joint_name=trouble.joint, kind=kind, message=trouble.message)
+        fault.header.stamp = self.get_clock().now().to_msg()
+        self._faults.publish(fault)
+
+    def _health(self) -> Health:
+        self._driver.check()
+        bus, joints = self._driver.bus, self._driver.joints.values()
+        values: dict[str, object] = {joint.name: _describe(joint) for joint in joints}
+        before, self._bad_replies = self._bad_replies, bus.bad_replies if bus else 0
+        values["bad replies"] = self._bad_replies
+        if faults := dict.fromkeys(joint.fault for joint in joints if joint.fault):
+            return Health(ERROR, "; ".join(faults), values)
+        if time.monotonic() - self._warned_at < _WARNING_S:
+            return Health(WARN, self._warning, values)
+        if alerts := [f"{joint.name}: {alert}" for joint in joints for alert in joint.alerts]:
+            return Health(WARN, "a servo reports a fault; " + ", ".join(alerts), values)
+        if self._bad_replies - before >= _NOISY_REPLIES:
+            return Health(WARN, "replies are garbled or late, and retried: check the cable", values)
+        return Health(OK, f"connected at {bus.line if bus else ''}", values)
+
+
+def _joints(parameters: Parameters) -> list[Joint]:
+    count = len(parameters.joints)
+    lower = parameters.lower_limits or (-math.inf,) * count
+    upper = parameters.upper_limits or (math.inf,) * count
+    for name, values in {
+        "ids": parameters.ids,
+        "lower_limits": lower,
+        "upper_limits": upper,
+    }.items():
+        if len(values) != count:
+            raise ValueError(f"{name}: give one value for each of the {count} joints")
+    rows = zip(parameters.joints, parameters.ids, lower, upper, strict=True)
+    return [Joint(name, i, (low, high), parameters.max_speed) for name, i, low, high in rows]
+
+
+def _plans(trajectory: JointTrajectory) -> dict[str, list[Waypoint]]:
+    names = trajectory.joint_names
+    plans: dict[str, list[Waypoint]] = {name: [] for name in names}
+    if len(plans) < len(names):
+        raise ValueError("it names a joint twice")
+    for point in trajectory.points:
+        if not names or len(point.positions) != len(names):
+            raise ValueError("each point needs one position for each joint name")
+        time_s = Duration.from_msg(point.time_from_start).nanoseconds / 1e9
+        for name, position_rad in zip(names, point.positions, strict=True):
+            plans[name].append(Waypoint(position_rad, time_s))
+    return plans
+
+
+def _describe(joint: Joint) -> str:
+    if not (servo := joint.servo):
+        return joint.fault
+    return "{}, ID {}, {:.3f} to {:.3f} rad".format(servo.model.name, joint.id, *joint.reach_rad)
+
+
+def main() -> None:
+    run(DynamixelDriver)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,344 @@
+"""The safety rules, through the real SDK, judged by what the emulated servos were sent and did."""
+
+import math
+import os
+
+import pytest
+
+from learn_to_look.hardware.emulator import EmulatedServo, Faults
+from learn_to_look.hardware.joint import Joint, Waypoint
+from learn_to_look.hardware.trouble import Kind
+
+FAMILIES = ["XM430-W350", "MX-28", "AX-12A", "XL-320"]
+
+
+def speeds_rad_s(servo):
+    writes = list(servo.writes)
+    return [w.value * servo.model.speed_unit_rad_s for w in writes if w.register == "speed"]
+
+
+def record_courses(servo):
+    ends_rad = []
+    servo.on_course = lambda end_rad, _: ends_rad.append(end_rad)
+    return ends_rad
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"model": model} for model in FAMILIES),
+        {"model": "XL330-M288", "protocol": 1},
+        {"model": "AX-18A", "baud_rate": 1_000_000},
+    ],
+    ids=str,
+)
+def test_it_takes_hold_without_a_jump_and_then_moves(emulate, drive, options):
+    servo = EmulatedServo(1, position_rad=0.4, **options)
+    ends_rad = record_courses(servo)
+    bench = drive(emulate(servo).port)
+    assert bench.fresh(count=3) == pytest.approx(0.4, abs=0.003)
+    assert servo["torque_enable"] == 1
+    assert ends_rad == pytest.approx([0.4] * len(ends_rad), abs=0.003)
+    bench.reach(pan=0.2)
+    assert servo.position_rad == pytest.approx(0.2, abs=0.003)
+
+
+def test_a_lost_first_goal_does_not_let_torque_on(emulate, drive):
+    servo = EmulatedServo(1, position_rad=0.4)
+    servo.deaf_to_writes, ends_rad = 4, record_courses(servo)
+    drive(emulate(servo).port).fresh()
+    assert ends_rad == pytest.approx([0.4] * len(ends_rad), abs=0.001)
+
+
+@pytest.mark.parametrize("model", FAMILIES)
+def test_limits_and_speed_cap_bind_whatever_is_asked(emulate, drive, model):
+    servo = EmulatedServo(1, model)
+    servo["min_limit"] = round(servo.model.to_tick(-0.1))
+    bench = drive(emulate(servo).port, Joint("pan", 1, (-1.0, 0.15), max_speed_rad_s=1.5))
+    bench.fresh()
+    for asked, duration_s, reached in [(1e300, 0, 0.15), (-0.9, 1e-9, -0.1), (0.9, -1, 0.15)]:
+        bench.move(duration_s, pan=asked)
+        bench.until(lambda reached=reached: abs(bench.fresh() - reached) < 0.006)
+    bench.move(1e6, pan=0.14)  # so slow that it would round to 0, which means unlimited
+    bench.until(lambda: servo["speed"] == 1)
+    assert -0.103 <= min(servo.goals_rad) <= max(servo.goals_rad) <= 0.15
+    assert 0 < min(speeds_rad_s(servo)) <= max(speeds_rad_s(servo)) <= 1.5
+    assert bench.trouble("cut short").kind is Kind.REFUSED
+
+
+def test_waypoints_are_followed_in_turn_at_their_own_speeds(emulate, drive):
+    servo = EmulatedServo(1)
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.driver.command({"pan": [Waypoint(0.3, 0.6), Waypoint(-0.1, 0.9)]})
+    bench.until(lambda: servo.position_rad < -0.099)
+    assert servo.goals_rad[-1] == pytest.approx(-0.1, abs=0.001)
+    assert max(servo.goals_rad) == pytest.approx(0.3, abs=0.001)
+    assert any(abs(speed - 0.5) < 0.03 for speed in speeds_rad_s(servo))
+
+
+@pytest.mark.parametrize(
+    ("plans", "words"),
+    [
+        ({"pan": [Waypoint(0.5, 0)], "roll": []}, "no joint 'roll'"),
+        ({"pan": [Waypoint(math.nan, 0)]}, "not finite"),
+        ({"pan": [Waypoint(0.1, 1), Waypoint(0.2, 1)]}, "do not increase"),
+    ],
+)
+def test_a_bad_command_moves_nothing(emulate, drive, plans, words):
+    servo = EmulatedServo(1)
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    with pytest.raises(ValueError, match=words):
+        bench.driver.command(plans)
+    bench.fresh(count=3)
+    assert set(servo.goals_rad) == {0.0}
+
+
+@pytest.mark.parametrize("hold", [True, False])
+def test_shutdown_ends_the_move_and_holds_torque_unless_told_not_to(emulate, drive, hold):
+    servo = EmulatedServo(1)
+    bench = drive(emulate(servo).port, hold_at_shutdown=hold)
+    bench.fresh()
+    bench.move(20.0, pan=1.0)
+    bench.until(lambda: servo.moving)
+    bench.driver.close()
+    bench.until(lambda: not servo.moving and servo["torque_enable"] == hold)
+    assert servo.position_rad < 0.9
+
+
+def test_a_restart_keeps_the_goal_of_a_servo_that_sags(emulate, drive):
+    servo = EmulatedServo(1, stops_rad=(-1.0, 0.09))
+    port = emulate(servo).port
+    first = drive(port)
+    first.fresh()
+    first.move(pan=0.1)
+    first.until(lambda: first.fresh() > 0.089)
+    first.driver.close()
+    drive(port).fresh()
+    assert servo.goals_rad[-1] == pytest.approx(0.1, abs=0.001)
+
+
+@pytest.mark.parametrize(("model", "way"), [("XM430-W350", 1), ("AX-12A", -1)])
+def test_it_backs_off_from_a_bracket_and_stays_away(emulate, drive, model, way):
+    servo = EmulatedServo(1, model, stops_rad=(-0.3, 0.3))
+    servo.jitter_ticks = 1
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.until(lambda: bench.move(pan=0.8 * way) or bench.troubles)  # a stream, as in tracking
+    assert bench.trouble("stalled at").kind is Kind.STALL
+    bench.until(lambda: abs(servo.position_rad) < 0.28)
+    seen = len(servo.goals_rad)
+    bench.move(pan=0.9 * way)
+    bench.until(lambda: len(servo.goals_rad) > seen)
+    assert 0.25 < way * servo.goals_rad[-1] < 0.28
+
+
+def test_the_slowest_move_and_a_push_at_rest_are_no_stall(emulate, drive):
+    slow, pushed = EmulatedServo(1, "AX-12A"), EmulatedServo(2, "AX-12A")
+    bench = drive(emulate(slow, pushed).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    bench.move(1000.0, pan=0.5)
+    pushed.stops_rad = (0.2, 1.0)
+    pushed.turn_by_hand(0.2)
+    bench.until(lambda: slow.position_rad > 0.018)
+    assert not [trouble for trouble in bench.troubles if trouble.kind is Kind.STALL]
+
+
+@pytest.mark.parametrize(
+    ("position_rad", "homing_offset", "limits_rad", "words"),
+    [
+        (1.3, 0, (-1.0, 1.0), "outside its limits"),
+        (3.2, 0, (-4.0, 4.0), "across its encoder's wrap"),
+        (-3.2, 0, (-4.0, 4.0), "across its encoder's wrap"),
+        (3.2, -500, (-4.0, 4.0), "across its encoder's wrap"),  # reads as an innocent 2.4 rad
+        (0.0, 0, (3.5, 4.0), "limits lie outside"),
+    ],
+)
+def test_a_bad_starting_pose_is_refused(
+    emulate, drive, position_rad, homing_offset, limits_rad, words
+):
+    servo = EmulatedServo(1, position_rad=position_rad)
+    servo["homing_offset"] = homing_offset
+    bench = drive(emulate(servo).port, Joint("pan", 1, limits_rad))
+    bench.trouble(words)
+    bench.move(pan=0.0)
+    assert bench.troubles[-1].kind is Kind.REFUSED
+    assert not servo.writes
+    assert not bench.readings
+
+
+def test_it_starts_once_the_head_is_turned_inside_its_limits(emulate, drive):
+    servo = EmulatedServo(1, position_rad=1.3)
+    bench = drive(emulate(servo).port)
+    bench.trouble("outside its limits")
+    bench.move(pan=0.0)
+    servo.turn_by_hand(0.5)
+    assert bench.fresh(count=5) == pytest.approx(0.5, abs=0.001)
+
+
+def test_a_silent_servo_is_reported_and_the_other_goes_on(emulate, drive):
+    pan, tilt = EmulatedServo(1), EmulatedServo(2)
+    bench = drive(emulate(pan, tilt).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    tilt.silent = True
+    assert bench.trouble("ID 2 does not answer")[:2] == ("tilt", Kind.COMMUNICATION)
+    bench.reach(pan=0.2)
+    assert "tilt" not in bench.readings[-1]
+    tilt.silent = False
+    assert bench.fresh("tilt") == 0.0
+
+
+@pytest.mark.parametrize("model", ["XM430-W350", "MX-28"])
+def test_garbled_and_late_replies_and_lost_writes_are_retried(emulate, drive, model):
+    servo = EmulatedServo(1, model)
+    wire = emulate(servo)
+    wire.faults = Faults(corrupt=0.1, late=0.1)
+    bench = drive(wire.port)
+    bench.fresh()
+    for goal in [0.3, -0.2, 0.1, -0.3, 0.2]:
+        servo.deaf_to_writes = 1
+        bench.reach(pan=goal)
+    assert bench.driver.bus.bad_replies > 0
+    assert all(abs(reading["pan"]) < 0.301 for reading in bench.readings)
+
+
+def test_an_overload_is_reported_and_the_move_is_not_resumed(emulate, drive):
+    servos = [EmulatedServo(1), EmulatedServo(2, "XL-320")]
+    _overload_and_recover(emulate, drive, servos)
+
+
+def test_an_overload_on_protocol_1(emulate, drive):
+    servos = [EmulatedServo(1, "MX-28"), EmulatedServo(2, "XL430-W250", protocol=1)]
+    _overload_and_recover(emulate, drive, servos)
+
+
+def _overload_and_recover(emulate, drive, servos):
+    bench = drive(emulate(*servos).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    bench.move(20.0, pan=1.0, tilt=1.0)
+    bench.until(lambda: all(servo.moving for servo in servos))
+    for servo in servos:
+        servo.trip("overload")
+    stopped_rad = [servo.position_rad for servo in servos]
+    for servo in servos:
+        assert bench.trouble(f"ID {servo.id} has shut down (overload)").kind is Kind.ALERT
+    after_rad = [bench.fresh(joint, count=3) for joint in ("pan", "tilt")]
+    assert after_rad == pytest.approx(stopped_rad, abs=0.004)
+    bench.reach(pan=-0.1, tilt=-0.1)
+
+
+def test_an_overheated_servo_is_left_off_and_a_mere_alert_is_not(emulate, drive):
+    hot, low = EmulatedServo(1), EmulatedServo(2)
+    bench = drive(emulate(hot, low).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    hot.trip("heat")
+    low.trip("voltage", shut_down=False)
+    bench.trouble("(overheating): remove the cause")
+    bench.trouble("ID 2 reports a fault: supply voltage")
+    bench.reach(tilt=0.2)
+    assert hot["torque_enable"] == 0
+    hot.restart()
+    assert bench.fresh("pan") == 0.0
+
+
+@pytest.mark.parametrize("model", ["XM430-W350", "MX-28"])
+def test_after_a_dip_in_the_supply_it_holds_where_it_is(emulate, drive, model):
+    servo = EmulatedServo(1, model, position_rad=0.3)
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    ends_rad = record_courses(servo)
+    servo.restart()
+    bench.trouble("has restarted")
+    bench.fresh()
+    assert servo["torque_enable"] == 1
+    assert ends_rad == pytest.approx([0.3] * len(ends_rad), abs=0.002)
+
+
+def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emulate, drive):
+    servo = EmulatedServo(1)
+    wire = emulate(servo)
+    bench = drive(wire.port)
+    bench.fresh()
+    wire.unplug()
+    assert bench.trouble("plug the adapter in").kind is Kind.COMMUNICATION
+    bench.move(pan=0.9)
+    wire.plug()
+    assert bench.fresh(count=5) == 0.0
+    bench.reach(pan=0.1)
+
+
+def test_unacknowledged_writes_work(emulate, drive):
+    servo = EmulatedServo(1, "AX-12A")
+    servo["status_return_level"] = 1
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.reach(pan=0.1)
+    assert servo.position_rad == pytest.approx(0.1, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("model", "registers", "words"),
+    [
+        ("XM430-W350", {"mode": 1}, "set position mode, 3"),
+        ("XM430-W350", {"mode": 4}, "set position mode, 3"),
+        ("XL-320", {"mode": 1}, "set position mode, 2"),
+        ("AX-12A", {"max_limit": 0}, "wheel or multi-turn mode: set its angle limits"),
+        ("MX-28", {"min_limit": 4095}, "wheel or multi-turn mode: set its angle limits"),
+        ("XM430-W350", {"drive_mode": 4}, "time-based profile"),
+        ("XM430-W350", {"status_return_level": 0}, "set its status return level"),
+        ("XM430-W350", {"model_number": 54024}, "unknown model number 54024"),
+    ],
+)
+def test_a_servo_that_is_set_up_wrongly_is_named_and_left_alone(
+    emulate, drive, model, registers, words
+):
+    servo = EmulatedServo(1, model)
+    for register, value in registers.items():
+        servo[register] = value
+    drive(emulate(servo).port).trouble(words)
+    assert not servo.writes
+
+
+@pytest.mark.parametrize(
+    ("servo_id", "options", "words"),
+    [
+        (1, {"baud_rate": 115200}, "answer at 57600 baud, protocol 2"),
+        (1, {"protocol": 1}, "answer at 57600 baud, protocol 2"),
+        (3, {}, "no servo with ID 1 answers"),
+    ],
+)
+def test_a_wrong_baud_rate_protocol_or_id_is_named(emulate, drive, servo_id, options, words):
+    servo = EmulatedServo(servo_id)
+    drive(emulate(servo).port, **options).trouble(words)
+    assert not servo.writes
+
+
+def test_a_wrong_port_is_named(drive, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    drive(tmp_path / "absent").trouble("absent does not exist")
+    drive(tmp_path / "notes").trouble("notes is not a working serial port")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_no_permission_is_named(emulate, drive):
+    port = emulate(EmulatedServo(1)).port
+    os.chmod(port, 0)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # nothing is closed to root
+    try:
+        bench = drive(port)
+        assert "usermod -aG dialout" in bench.trouble("no permission").message
+        bench.driver.close()
+    finally:
+        os.seteuid(user)
+
+
+def test_a_second_driver_is_locked_out(emulate, drive):
+    port = emulate(EmulatedServo(1)).port
+    first = drive(port)
+    first.fresh()
+    second = drive(port, baud_rate=9600)
+    second.trouble("in use by another program")
+    first.reach(pan=0.1)
+    assert not second.readings
