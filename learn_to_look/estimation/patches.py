@@ -1,0 +1,150 @@
+"""The image match to a fraction of a pixel: Gauss-Newton on small patches, coarse to fine.
+
+This is Lucas and Kanade's method, the paper's reference 5. Each patch has a gain, an offset and a
+slope of its own, so exposure and vignetting drop out, and a mover spoils only the patches it covers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.view import TILE_PX, View
+from learn_to_look.geometry.arrays import Array, transposed, unit
+from learn_to_look.geometry.lens import Lens, rescale
+
+_NODES = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
+_LEAST_CORRELATION = 0.75
+_PIXELS_FOR_EACH_SAMPLE = 8  # smoothing leaves about one independent sample in this many pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Points found in an earlier picture a and a later picture b, in pixels of the frame.
+
+    Each has a variance along two `axes` in b, the sharper first, so that an edge counts only across.
+    """
+
+    pixels_a: Array  # (n, 2)
+    pixels_b: Array  # (n, 2)
+    axes: Array  # (n, 2, 2), one in each row
+    variances: Array  # (n, 2)
+
+    def __len__(self) -> int:
+        return len(self.pixels_a)
+
+    def __getitem__(self, chosen: Array) -> Matches:
+        return Matches(*(values[chosen] for values in vars(self).values()))
+
+    def linearise(self, lens: Lens, R_b_a: Array) -> tuple[Array, Array]:
+        """The residuals along the axes, and their derivatives as in `Lens.transfer_jacobian`."""
+        predicted, jacobian = lens.transfer_jacobian(self.pixels_a, R_b_a)
+        residuals = np.einsum("...ij,...j->...i", self.axes, predicted - self.pixels_b)
+        return residuals, self.axes @ jacobian
+
+
+def track(
+    a: View, b: View, pixels_b: Array, lens: Lens, R_b_a: Array, coarsest: int
+) -> tuple[Matches, float]:
+    """Finds patches of b in a, near where a rotation puts them. Those not found are left out.
+
+    Also returns b's sharpness over a's, in the direction where b is worst.
+    """
+    centres = rescale(pixels_b, b.scale)
+    nodes_b = centres[:, None] + _NODES
+    nodes_a = b.lens_at(lens, 0).transfer(nodes_b, R_b_a.T)
+    a_by_b = np.stack([nodes_a[:, 5] - nodes_a[:, 3], nodes_a[:, 7] - nodes_a[:, 1]], 1) / TILE_PX
+    shift = np.zeros((len(centres), 1, 2))
+    for level in range(coarsest, -1, -1):
+        stencil = _stencil(level)
+        template, slopes = stencil.describe(stencil.sample(b, nodes_b))
+        slopes_alone = slopes - (slopes @ template[..., None]) * template[:, None]
+        stiffness = slopes_alone @ transposed(slopes_alone)
+        solver = _damped_inverse(stiffness) @ slopes_alone
+        for _ in range(2 if level else 1):
+            seen = stencil.normalise(stencil.sample(a, nodes_a + shift @ a_by_b))
+            shift -= transposed(solver @ seen[..., None]).clip(-1.5, 1.5) * 2**level
+    seen, seen_slopes = stencil.describe(stencil.sample(a, nodes_a + shift @ a_by_b))
+    correlation = np.einsum("ns,ns->n", seen, template)
+    axes, variances, step = _last_step(slopes_alone, stiffness, seen, seen_slopes, correlation)
+    pixels_a = lens.transfer(rescale(centres + shift[:, 0] + step, 1 / b.scale), R_b_a.T)
+    found = (correlation > _LEAST_CORRELATION) & (np.abs(step).max(1) < 1)
+    found &= lens.contains(pixels_a, TILE_PX / 2 / a.scale)
+    matches = Matches(pixels_a, pixels_b, axes, variances / b.scale**2)
+    return matches[found], _sharpness(slopes, seen_slopes)
+
+
+def _last_step(
+    slopes: Array, stiffness: Array, seen: Array, seen_slopes: Array, correlation: Array
+) -> tuple[Array, Array, Array]:
+    """The principal axes, the variances along them and the remaining shift of each patch.
+
+    Noise has slopes too, and would pass for knowledge along an edge. It is independent in the two
+    pictures, so the product of one's slopes with the other's leaves only what both show.
+    """
+    shared = slopes @ transposed(seen_slopes)
+    strength, columns = np.linalg.eigh((shared + transposed(shared)) / 2)
+    strength, axes = strength[:, ::-1].clip(1e-9), transposed(columns)[:, ::-1]
+    own = np.einsum("nij,njk,nik->ni", axes, stiffness, axes) + 1e-9
+    noise = 2 * (1 - correlation).clip(1e-4) / seen.shape[1] * _PIXELS_FOR_EACH_SAMPLE
+    pull = (axes @ (slopes @ seen[..., None]))[..., 0]
+    along = -pull / (np.maximum(strength, own / 2) + 0.005 * own[:, :1])
+    variances = noise[:, None] * own / strength**2
+    variances[strength < 0.02 * strength[:, :1]] = np.inf  # the steps do not converge along these
+    return axes.astype(float), variances.clip(0, 1e4), np.einsum("ni,nij->nj", along, axes)
+
+
+def _damped_inverse(stiffness: Array) -> Array:
+    """Damping keeps a patch from sliding far along an edge."""
+    damping = 0.01 * np.trace(stiffness, axis1=1, axis2=2) + 1e-9
+    return np.linalg.inv(stiffness + damping[:, None, None] * np.eye(2, dtype=np.float32))
+
+
+def _sharpness(slopes: Array, other_slopes: Array) -> float:
+    own, other = ((each @ transposed(each)).sum(0) for each in (slopes, other_slopes))
+    slack = (0.05 * np.trace(other) + 1e-9) * np.eye(2)
+    return float(np.linalg.eigvals(np.linalg.solve(other + slack, own + slack)).real.min())
+
+
+class _Stencil:
+    """The sample points of a patch at one level, with a rim for the slopes."""
+
+    def __init__(self, level: int) -> None:
+        self.level = level
+        self.side = (TILE_PX if level == 0 else 10) + 2
+        steps = np.arange(self.side) - (self.side - 1) / 2
+        t = steps * 2**level / (TILE_PX / 2)
+        # A wide lens bends a patch noticeably, so the warp is quadratic between nine exact nodes.
+        quadratic = np.array([t * (t - 1) / 2, 1 - t * t, t * (t + 1) / 2])
+        self.weights = np.kron(quadratic, quadratic).astype(np.float32)
+        x, y = (each.ravel() for each in np.meshgrid(steps[1:-1], steps[1:-1]))
+        self.plane = unit(np.array([np.ones_like(x), x, y], np.float32))
+
+    def sample(self, view: View, nodes: Array) -> Array:
+        nodes = rescale(nodes, 0.5**self.level).astype(np.float32)
+        x, y = (np.ascontiguousarray(nodes[..., axis]) @ self.weights for axis in (0, 1))
+        image = view.levels[self.level]
+        samples = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return samples.reshape(-1, self.side, self.side)
+
+    def normalise(self, samples: Array) -> Array:
+        return unit(self._flatten(samples[:, 1:-1, 1:-1]))
+
+    def describe(self, samples: Array) -> tuple[Array, Array]:
+        """The normalised patches (n, s) and their slopes (n, 2, s)."""
+        values = self._flatten(samples[:, 1:-1, 1:-1])
+        scale = 1 / np.sqrt(np.einsum("ns,ns->n", values, values) + 1e-6)[:, None]
+        across = self._flatten(samples[:, 1:-1, 2:] - samples[:, 1:-1, :-2])
+        down = self._flatten(samples[:, 2:, 1:-1] - samples[:, :-2, 1:-1])
+        return values * scale, np.stack([across, down], 1) * (scale / 2)[..., None]
+
+    def _flatten(self, patches: Array) -> Array:
+        values = patches.reshape(len(patches), -1)
+        flat: Array = values - (values @ self.plane.T) @ self.plane
+        return flat
+
+
+_stencil = cache(_Stencil)

@@ -1,0 +1,143 @@
+"""What the models report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.sphere import Grid
+
+
+class Quality(Enum):
+    """The verdict on a frame. Only a good one is learned from."""
+
+    GOOD = "the picture is good"
+    COVERED = "the picture is dark and empty: the lens is covered or the lights are off"
+    FEATURELESS = "the picture has too little texture: a blank surface, one straight edge or noise"
+    BLURRED = "the picture is blurred"
+    UNPLACED = "the picture shares too little with those seen so far"
+    UNRECOGNISED = "the picture does not show what the mosaic remembers there"
+    DISPLACED = "the camera is not where the motors should have put it"
+
+
+@dataclass(frozen=True, eq=False)
+class Gaze:
+    """Where the camera looked in one frame.
+
+    `pose` and its `covariance` are in the model's own coordinates: the rotation vector of
+    R_world_camera, or the picture's place (x, y, 0) on the planar mosaic. A gaze that is not
+    `registered` rests on the motor model alone.
+    """
+
+    trail: Array
+    pose: Array
+    covariance: Array
+    registered: bool = False
+
+    @property
+    def posture(self) -> Array:
+        posture: Array = self.trail[-1]
+        return posture
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """A transform tau from the previous frame to this one, with the three terms of g(tau).
+
+    `rotation` is the camera's turn, as a rotation vector in its optical frame (zero for the planar
+    model). `shift_px` moves the picture's content, so it is opposite to the gaze's motion.
+    """
+
+    rotation: Array
+    shift_px: Array
+    motion_match: float
+    image_match: float
+    uncertainty_penalty: float
+
+    @property
+    def g(self) -> float:
+        return self.motion_match + self.image_match + self.uncertainty_penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Fixation:
+    """What one frame showed.
+
+    `intended` is tau as alpha predicted it and `inferred` is tau*, whose `covariance` is in square
+    radians (square pixels for the planar model). `reconstruction` and `divergence` are the two
+    terms of the sequential free energy, in nats.
+    """
+
+    quality: Quality
+    gaze: Gaze
+    intended: Transform
+    inferred: Transform
+    covariance: Array
+    reconstruction: float
+    divergence: float
+    learned: bool = False
+
+    @property
+    def trusted(self) -> bool:
+        return self.quality is Quality.GOOD
+
+    @property
+    def reason(self) -> str:
+        return str(self.quality.value)
+
+    @property
+    def surprise(self) -> float:
+        return self.reconstruction + self.divergence
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """The lens as OpenCV has it, for frames of `size` (width, height)."""
+
+    matrix: Array
+    distortion: Array
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A learned quantity with its posterior standard deviation, which is NaN if it has none."""
+
+    name: str
+    value: float
+    sigma: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Regard:
+    """The field of view and the total field of regard, across and up, and their areas' ratio."""
+
+    view_deg: tuple[float, float]
+    regard_deg: tuple[float, float]
+    ratio: float
+
+
+@dataclass(frozen=True, eq=False)
+class Panorama:
+    """The mosaic as pictures on one grid: BGR colour, and two maps that run from 0 to 1."""
+
+    colour: Array
+    uncertainty: Array
+    motion: Array
+    seen: Array
+    grid: Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """A coarse map for exploring: the views so far, and how much texture each part of them had."""
+
+    postures: Array  # (views, 2)
+    textures: Array  # (views, rows, columns), from 0 to 1
+    failures: int = 0  # frames in a row that taught nothing
+    saturated: bool = False  # no room for more keyframes
+
+    def fields(self) -> dict[str, Array | int | bool]:
+        return dict(vars(self))

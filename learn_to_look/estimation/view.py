@@ -1,0 +1,177 @@
+"""One camera frame, made small, with what registration needs to know of it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.results import Quality
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens, rescale
+
+PICTURE_AREA = 320 * 240
+SIDE_RANGE_PX = (64, 16384)
+WIDEST_SHAPE = 6
+TILE_PX = 16  # of the picture
+COARSE = 2  # the pyramid level that the mosaic is kept at
+
+_NOISE_IN_GRADIENT = 0.088  # share of the picture's white noise variance left in a level 1 gradient
+_LEAST_NOISE = 0.5  # grey levels: rounding and compression leave steps this high in a smooth sky
+_LEAST_TILES = 6
+
+
+def picture_scale(size: tuple[int, int]) -> float:
+    """The factor by which `shrink` resizes frames of a size."""
+    return min(1.0, float(np.sqrt(PICTURE_AREA / (size[0] * size[1]))))
+
+
+def shrink(frame: Array) -> Array:
+    """The picture that is learned from: the frame in BGR, at about the area of 320 x 240."""
+    _check(frame)
+    scale = picture_scale((frame.shape[1], frame.shape[0]))
+    if scale < 1:
+        while scale < 1 / 6:
+            frame, scale = _halve(frame), 2 * scale
+        # Averaging over a fractional area is many times slower than these two steps.
+        frame = _halve(cv2.resize(frame, None, fx=2 * scale, fy=2 * scale))
+    return frame.copy() if frame.ndim == 3 else cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR)
+
+
+class View:
+    """A `picture` made by `shrink`, the `size` of its frame, and a `mask` whose zeros are ignored."""
+
+    def __init__(self, picture: Array, size: tuple[int, int], mask: Array | None = None) -> None:
+        self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
+        self.size = (int(size[0]), int(size[1]))
+        self.mask = mask
+        self.scale = picture_scale(self.size)
+
+    @classmethod
+    def of(cls, frame: Array) -> View:
+        return cls(shrink(frame), (frame.shape[1], frame.shape[0]))
+
+    @property
+    def grey(self) -> Array:
+        return cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY)
+
+    @cached_property
+    def levels(self) -> list[Array]:
+        """The smoothed grey picture at full, half and quarter size."""
+        levels = [cv2.GaussianBlur(self.grey.astype(np.float32), (5, 5), 0.8)]
+        for _ in range(COARSE):
+            levels.append(_halve(levels[-1]))
+        return levels
+
+    def lens_at(self, lens: Lens, level: int) -> Lens:
+        """The frame's lens, in the pixels of one level."""
+        height, width = self.levels[level].shape
+        return lens.scaled(self.scale / 2**level, (width, height))
+
+    def visible(self, shape: tuple[int, ...]) -> Array:
+        """1 where nothing is masked and 0 elsewhere, for the picture resized to a shape."""
+        if self.mask is None:
+            return np.ones(shape[:2], np.float32)
+        open_share = _resize((self.mask > 0).astype(np.float32), shape)
+        return (open_share > 0.99).astype(np.float32)
+
+    @cached_property
+    def texture(self) -> tuple[Array, Array]:
+        """The coarse picture without its local brightness and contrast, and its weight.
+
+        Exposure, vignetting and the room's contrast all cancel here, so one prior fits any scene.
+        """
+        coarse = self.levels[COARSE]
+        visible = self.visible(coarse.shape)
+        share = _blur(visible, 2.5) + 1e-6
+        detail = (coarse - _blur(coarse * visible, 2.5) / share) * visible
+        energy = _blur(detail * detail, 2.5) / share
+        total = energy + (0.6 + 0.4 * self.noise) ** 2
+        return detail / np.sqrt(total), visible * energy / total
+
+    @cached_property
+    def noise(self) -> float:
+        """The picture's noise in grey levels, read off its smoothest tiles that are not clipped."""
+        grey, second = self.grey, np.array([1, -2, 1], np.float32)
+        roughness = _tile_means(np.abs(cv2.sepFilter2D(grey, cv2.CV_32F, second, second)), TILE_PX)
+        brightness = _tile_means(self.levels[COARSE], TILE_PX >> COARSE)
+        unclipped = np.sort(roughness[(brightness > 3) & (brightness < 250)])
+        typical = float(unclipped[len(unclipped) // 5]) if len(unclipped) else 0.0
+        return max(typical * np.sqrt(np.pi / 2) / 6, _LEAST_NOISE)
+
+    @cached_property
+    def textured(self) -> Array:
+        """Which tiles hold more than noise and a smooth slope."""
+        xx, _, yy = self._structure
+        visible = self.visible(xx.shape) > 0
+        textured: Array = visible & (xx + yy > 3 * _NOISE_IN_GRADIENT * self.noise**2)
+        return textured
+
+    @cached_property
+    def tile_centres(self) -> Array:
+        """The centres of the textured tiles, in pixels of the frame."""
+        tiles = np.argwhere(self.textured)[:, ::-1]
+        return rescale(tiles.astype(float), TILE_PX / self.scale)
+
+    def is_textured_at(self, pixels: Array) -> Array:
+        """Whether pixels of the frame lie in textured tiles."""
+        tiles = ((pixels + 0.5) * (self.scale / TILE_PX)).astype(int)
+        rows, columns = self.textured.shape
+        found: Array = self.textured[
+            tiles[:, 1].clip(0, rows - 1), tiles[:, 0].clip(0, columns - 1)
+        ]
+        return found
+
+    @cached_property
+    def quality(self) -> Quality:
+        """What can be said of the picture on its own."""
+        if self.textured.sum() < _LEAST_TILES:
+            return Quality.COVERED if self.levels[COARSE].mean() < 30 else Quality.FEATURELESS
+        xx, xy, yy = (part[self.textured] for part in self._structure)
+        # Tiles that all have one and the same edge cannot show a motion along it.
+        oriented = np.hypot(((xx - yy) / (xx + yy)).mean(), (2 * xy / (xx + yy)).mean())
+        return Quality.FEATURELESS if oriented > 0.96 else Quality.GOOD
+
+    @cached_property
+    def _structure(self) -> tuple[Array, Array, Array]:
+        """The covariance of the gradient in each tile."""
+        half, side = self.levels[1], TILE_PX // 2
+        dx = cv2.Sobel(half, cv2.CV_32F, 1, 0, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        dy = cv2.Sobel(half, cv2.CV_32F, 0, 1, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        mean_x, mean_y = _tile_means(dx, side), _tile_means(dy, side)
+        return (
+            _tile_means(dx * dx, side) - mean_x * mean_x,
+            _tile_means(dx * dy, side) - mean_x * mean_y,
+            _tile_means(dy * dy, side) - mean_y * mean_y,
+        )
+
+
+def _check(frame: Array) -> None:
+    if not isinstance(frame, np.ndarray):
+        raise ValueError(f"a frame must be a numpy array, not {type(frame).__name__}")
+    if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,)):
+        raise ValueError(f"a frame must be uint8, grey or BGR, not {frame.dtype} {frame.shape}")
+    short, long = sorted(frame.shape[:2])
+    if short < SIDE_RANGE_PX[0] or long > min(SIDE_RANGE_PX[1], WIDEST_SHAPE * short):
+        raise ValueError(
+            f"a frame's sides must be {SIDE_RANGE_PX[0]} to {SIDE_RANGE_PX[1]} pixels and at most"
+            f" {WIDEST_SHAPE} to 1, not {frame.shape[1]}x{frame.shape[0]}"
+        )
+
+
+def _resize(image: Array, shape: tuple[int, ...]) -> Array:
+    return cv2.resize(image, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)
+
+
+def _tile_means(image: Array, side: int) -> Array:
+    rows, columns = image.shape[0] // side, image.shape[1] // side
+    return _resize(image[: rows * side, : columns * side], (rows, columns))
+
+
+def _halve(image: Array) -> Array:
+    return _tile_means(image, 2)
+
+
+def _blur(image: Array, sigma: float) -> Array:
+    return cv2.GaussianBlur(image, (0, 0), sigma)

@@ -1,0 +1,56 @@
+"""Rotations as matrices and rotation vectors, for one or a stack of them.
+
+`R_a_b` takes vectors from frame b to frame a. Perturbations act on the right, R Exp(delta), so
+that delta and its covariance are in the camera's own frame.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from learn_to_look.geometry.arrays import Array
+
+_GENERATORS = np.array([np.cross(axis, np.eye(3)).T for axis in np.eye(3)]).reshape(3, 9)
+
+
+def hat(vector: Array) -> Array:
+    """The matrix of the cross product: hat(a) b = a x b."""
+    matrix: Array = (vector @ _GENERATORS).reshape(*vector.shape[:-1], 3, 3)
+    return matrix
+
+
+def exp(rotation_vector: Array) -> Array:
+    """The rotation about a vector by its length (Rodrigues)."""
+    cross, angle = _cross_and_angle(rotation_vector)
+    half = np.sin(angle / 2) / angle
+    rotation: Array = np.eye(3) + np.sin(angle) / angle * cross + 2 * half**2 * cross @ cross
+    return rotation
+
+
+def log(rotation: Array) -> Array:
+    """The rotation vector of a rotation, at most pi long."""
+    vectors: Array = Rotation.from_matrix(rotation.reshape(-1, 3, 3)).as_rotvec()
+    return vectors.reshape(*rotation.shape[:-2], 3)
+
+
+def right_jacobian(rotation_vector: Array) -> Array:
+    """J such that Exp(w + dw) = Exp(w) Exp(J dw), to first order."""
+    cross, angle = _cross_and_angle(rotation_vector)
+    half = np.sin(angle / 2) / angle
+    jacobian: Array = (
+        np.eye(3) - 2 * half**2 * cross + (angle - np.sin(angle)) / angle**3 * cross @ cross
+    )
+    return jacobian
+
+
+def between(start: Array, end: Array) -> Array:
+    """The shortest rotation that takes one unit vector to another."""
+    normal = hat(start) @ end
+    sine = max(float(np.linalg.norm(normal)), 1e-12)
+    return exp(normal * np.arctan2(sine, start @ end) / sine)
+
+
+def _cross_and_angle(vector: Array) -> tuple[Array, Array]:
+    angle = np.sqrt(np.einsum("...i,...i->...", vector, vector) + 1e-24)
+    return hat(vector), angle[..., None, None]

@@ -1,0 +1,76 @@
+"""What a user may tell the learner. None of it is needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+POLICIES = ("information", "brownian")
+
+
+@dataclass(frozen=True)
+class TableOne:
+    """The standard deviations of the paper's Table I, for the planar model.
+
+    Light runs from 0 to 1. Motion is in pixels of a picture 160 wide, for a whole range of a servo.
+    """
+
+    light_prior: float = 0.5
+    light_drift: float = 0.01
+    sensor_noise: float = 0.1
+    alpha_prior_px: float = 500.0
+    alpha_drift_px: float = 5.0
+    motor_noise_px: float = 20.0
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            if not 0 < getattr(self, entry.name) < np.inf:
+                raise ValueError(f"{entry.name} must be positive, not {getattr(self, entry.name)}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Settings of a `Learner`.
+
+    exploration: "information" or "brownian". Empty takes the model's own: Brownian for "planar".
+    keyframes: how many pictures are kept for refinement. Time and memory grow with it.
+    nominal_gain: radians for each unit of set-point, of either sign, as a prior. 0 if unknown.
+    forward_posture: the set-points at which the head looks along the base frame's x axis.
+        None takes the middle of the limits at the first picture.
+    upside_down: whether the top of the picture points to the floor.
+    lens_offset_m: where the lens is, from the pivot: right, down and forward as the camera sees.
+    scene_distance_m: the typical distance to the scene. It only scales the lens offset.
+    table_one: the planar model's noise levels.
+    """
+
+    exploration: str = ""
+    keyframes: int = 64
+    nominal_gain: float = 0.0
+    forward_posture: tuple[float, float] | None = None
+    upside_down: bool = False
+    lens_offset_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    scene_distance_m: float = 2.0
+    table_one: TableOne = field(default_factory=TableOne)
+
+    def __post_init__(self) -> None:
+        if self.exploration not in ("", *POLICIES):
+            raise ValueError(f"exploration must be one of {POLICIES}, not {self.exploration!r}")
+        if not 8 <= self.keyframes <= 512:
+            raise ValueError(f"keyframes must be from 8 to 512, not {self.keyframes}")
+        if not np.isfinite(self.nominal_gain):
+            raise ValueError(f"nominal_gain must be finite, not {self.nominal_gain}")
+        if self.forward_posture is not None:
+            self._hold_as_numbers("forward_posture", 2)
+        self._hold_as_numbers("lens_offset_m", 3)
+        if not 4 * np.linalg.norm(self.lens_offset_m) < self.scene_distance_m < np.inf:
+            raise ValueError(
+                "scene_distance_m must be positive and over four times as long as lens_offset_m,"
+                f" not {self.scene_distance_m}"
+            )
+
+    def _hold_as_numbers(self, name: str, count: int) -> None:
+        values = np.asarray(getattr(self, name), float)
+        if values.shape != (count,) or not np.isfinite(values).all():
+            raise ValueError(f"{name} must be {count} finite numbers, not {getattr(self, name)}")
+        object.__setattr__(self, name, tuple(values.tolist()))
