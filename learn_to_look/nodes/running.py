@@ -27,9 +27,14 @@ def run(*factories: Callable[[], Node]) -> None:
     Under `ros2 launch` one Ctrl-C arrives twice, and Python's own handler would break into the
     tidying with the second. So signals only ever set a flag.
     """
-    ending = threading.Event()
+    ending, first = threading.Event(), threading.Lock()
+
+    def end(*_: object) -> None:
+        if first.acquire(blocking=False):  # a second signal inside `set` would deadlock on it
+            ending.set()
+
     for number in _SIGNALS:
-        signal.signal(number, lambda *_: ending.set())
+        signal.signal(number, end)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         with ExitStack() as tidying:
