@@ -1,0 +1,34 @@
+"""Keeps whatever a detector finds in the middle of the picture.
+
+The detector publishes geometry_msgs/PointStamped on `detection`: x and y are the pixel's column
+and row, and the header is the image's. That header lets the head resolve the pixel where it was
+looking at the time, so a slow detector causes no overshoot.
+
+    python3 examples/follow_detector.py --ros-args --remap detection:=/faces/centre
+"""
+
+from contextlib import suppress
+
+import rclpy
+from geometry_msgs.msg import PointStamped
+from rclpy.executors import ExternalShutdownException
+from rclpy.qos import qos_profile_sensor_data
+
+from learn_to_look.nodes.client import HeadClient
+
+
+def main() -> None:
+    rclpy.init()
+    node = rclpy.create_node("follow_detector")
+    with HeadClient(node.get_namespace()) as head:
+
+        def follow(detection: PointStamped) -> None:
+            head.follow_pixel(detection.point.x, detection.point.y, detection.header)
+
+        node.create_subscription(PointStamped, "detection", follow, qos_profile_sensor_data)
+        with suppress(KeyboardInterrupt, ExternalShutdownException):
+            rclpy.spin(node)
+
+
+if __name__ == "__main__":
+    main()

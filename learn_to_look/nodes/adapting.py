@@ -1,0 +1,44 @@
+"""What the adapter nodes share: geometry messages as arrays, and a pause that blocks nothing."""
+
+import numpy as np
+from geometry_msgs.msg import Point, Quaternion, Vector3
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.task import Future
+from scipy.spatial.transform import Rotation
+
+from learn_to_look.geometry.arrays import Array
+
+_TICK_S = 0.01
+
+
+def vector_of(message: Point | Vector3) -> Array:
+    return np.array([message.x, message.y, message.z])
+
+
+def rotation_of(message: Quaternion) -> Array:
+    matrix: Array = Rotation.from_quat([message.x, message.y, message.z, message.w]).as_matrix()
+    return matrix
+
+
+class Ticker:
+    """`await ticker.tick()` lets the node's other callbacks run for a moment of wall time."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._waiting: list[Future] = []
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._timer = node.create_timer(_TICK_S, self._wake, ReentrantCallbackGroup(), steady)
+
+    async def tick(self) -> None:
+        self._waiting.append(Future(executor=self._node.executor))
+        if self._timer.is_canceled():
+            self._timer.reset()
+        await self._waiting[-1]
+
+    def _wake(self) -> None:
+        self._timer.cancel()  # so that an idle node costs nothing
+        waiting, self._waiting = self._waiting, []
+        for future in waiting:
+            future.set_result(None)

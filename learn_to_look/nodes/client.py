@@ -1,0 +1,136 @@
+"""A head's ROS interface as plain blocking calls, for scripts and for other nodes' callbacks.
+
+with HeadClient() as head:
+    head.calibrate()
+    print(head.look_at_pixel(500, 120).message)
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import rclpy
+from learn_to_look_interfaces.action import Calibrate
+from learn_to_look_interfaces.msg import Target
+from learn_to_look_interfaces.srv import LookAt
+from rclpy.action import ActionClient
+from rclpy.client import Client
+from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Header
+from std_srvs.srv import Trigger
+
+from learn_to_look.nodes import qos
+from learn_to_look.nodes.running import spin
+
+
+class HeadClient:
+    """Talks to the head in a namespace through a node and a thread of its own.
+
+    The `options` of its methods are the other fields of LookAt, Target and Calibrate, such as
+    `tolerance_px=2.0`. A head that says nothing for `patience_s` raises TimeoutError.
+    """
+
+    def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
+        self._patience_s = patience_s
+        self._tidying = ExitStack()
+        context = rclpy.Context()
+        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        self._tidying.callback(context.shutdown)
+        node = rclpy.create_node("head_client", namespace=namespace, context=context)
+        self._tidying.callback(node.destroy_node)
+        self._look_at = node.create_client(LookAt, "look_at")
+        self._stop = node.create_client(Trigger, "stop")
+        self._resume = node.create_client(Trigger, "resume")
+        self._target = node.create_publisher(Target, "target", qos.NEWEST)
+        self._calibrate = ActionClient(node, Calibrate, "calibrate")
+        self._tidying.callback(self._calibrate.destroy)
+        self._planner = f"the planner in namespace '{node.get_namespace()}'"
+        ending = threading.Event()
+        spinner = threading.Thread(target=spin, args=(node, ending), daemon=True)
+        spinner.start()
+        self._tidying.callback(spinner.join)
+        self._tidying.callback(ending.set)
+
+    def __enter__(self) -> "HeadClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._tidying.close()
+
+    def calibrate(
+        self, on_progress: Callable[[Calibrate.Feedback], object] | None = None, **options: Any
+    ) -> Calibrate.Result:
+        """Looks around until it can aim. Ctrl-C, or an error in `on_progress`, cancels it."""
+        reports: list[Any] = []
+        self._wait(self._calibrate.server_is_ready)
+        sending = self._calibrate.send_goal_async(Calibrate.Goal(**options), reports.append)
+        self._wait(sending.done)
+        if not (handle := sending.result()).accepted:
+            return Calibrate.Result(message=f"{self._planner} rejected the goal")
+        ending = handle.get_result_async()
+        try:
+            while self._wait(lambda: reports or ending.done()) and reports:
+                feedback = reports.pop(0).feedback
+                if on_progress:
+                    on_progress(feedback)
+        finally:
+            if not ending.done() and self._calibrate.server_is_ready():
+                self._wait(handle.cancel_goal_async().done)
+        return ending.result().result
+
+    def look_at_pixel(
+        self, u: float, v: float, header: Header | None = None, **options: Any
+    ) -> LookAt.Response:
+        """Centres a pixel of the camera frame with this header, or else of the latest."""
+        return self._look(LookAt.Request.PIXEL, (u, v, 0), header, options)
+
+    def look_at_point(
+        self, x: float, y: float, z: float, header: Header | None = None, **options: Any
+    ) -> LookAt.Response:
+        """Centres a point, in metres in the header's TF frame, or else in the base frame."""
+        return self._look(LookAt.Request.POINT, (x, y, z), header, options)
+
+    def look_in_direction(
+        self, x: float, y: float, z: float, header: Header | None = None, **options: Any
+    ) -> LookAt.Response:
+        """Looks along a vector in the header's TF frame, or else in the base frame."""
+        return self._look(LookAt.Request.DIRECTION, (x, y, z), header, options)
+
+    def follow_pixel(
+        self, u: float, v: float, header: Header | None = None, **options: Any
+    ) -> None:
+        """Returns at once. Call it for every detection: the newest wins."""
+        self._target.publish(Target(header=header or Header(), x=float(u), y=float(v), **options))
+
+    def stop(self) -> None:
+        """Holds the head where it is until `resume`."""
+        self._call(self._stop, Trigger.Request())
+
+    def resume(self) -> None:
+        self._call(self._resume, Trigger.Request())
+
+    def _look(
+        self, kind: int, place: tuple[float, ...], header: Header | None, options: dict[str, Any]
+    ) -> LookAt.Response:
+        x, y, z = map(float, place)
+        request = LookAt.Request(header=header or Header(), kind=kind, x=x, y=y, z=z, **options)
+        return self._call(self._look_at, request, request.timeout_s)
+
+    def _call(self, client: Client, request: Any, extra_s: float = 0.0) -> Any:
+        self._wait(client.service_is_ready)
+        answer = client.call_async(request)
+        self._wait(answer.done, extra_s)
+        return answer.result()
+
+    def _wait(self, condition: Callable[[], object], extra_s: float = 0.0) -> bool:
+        deadline = time.monotonic() + self._patience_s + extra_s
+        while not condition():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{self._planner} does not answer: is it running?")
+            time.sleep(0.002)
+        return True

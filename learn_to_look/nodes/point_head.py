@@ -1,0 +1,186 @@
+"""Serves control_msgs/action/PointHead by look_at, for clients written for other heads."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from control_msgs.action import PointHead
+from geometry_msgs.msg import Point, PointStamped
+from learn_to_look_interfaces.msg import Gaze
+from learn_to_look_interfaces.srv import LookAt, TransformPoint
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.action.server import ServerGoalHandle
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.client import Client
+from rclpy.duration import Duration
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from learn_to_look.geometry import pointing
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes import qos
+from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
+from learn_to_look.nodes.parameters import declare, parameter
+from learn_to_look.nodes.running import run
+
+_PATIENCE_S = 10.0  # for another node, beyond the time that the move itself needs
+_SLOWEST_RAD_S = 0.05
+
+
+@dataclass(frozen=True)
+class Parameters:
+    tolerance_rad: float = parameter(0.02, "A goal succeeds within this.", between=(0.001, 1))
+    camera_frame: str = parameter(
+        "",
+        "The camera's optical frame in the robot's model. With it, a goal's pointing_frame and "
+        "pointing_axis are aimed; without, always the middle of the picture.",
+    )
+
+
+class _GoalEndedError(Exception):
+    """The result of PointHead is empty, so the reason can only be logged."""
+
+
+class PointHeadAdapter(Node):
+    def __init__(self) -> None:
+        super().__init__("point_head")
+        self._settings = declare(self, Parameters)
+        self._ticker = Ticker(self)
+        self._gaze: Gaze | None = None
+        self._newest: ServerGoalHandle | None = None
+        self._look_at = self.create_client(LookAt, "look_at")
+        self._transform_point = self.create_client(TransformPoint, "transform_point")
+        self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
+        self._server = ActionServer(
+            self,
+            PointHead,
+            "point_head",
+            self._execute,
+            callback_group=ReentrantCallbackGroup(),
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
+        )
+
+    def _note_gaze(self, gaze: Gaze) -> None:
+        self._gaze = gaze
+
+    async def _execute(self, handle: ServerGoalHandle) -> PointHead.Result:
+        self._newest = handle
+        try:
+            await self._point(handle)
+            handle.succeed()
+        except _GoalEndedError as reason:
+            if handle.is_cancel_requested:
+                handle.canceled()
+            else:
+                self.get_logger().warning(f"goal aborted: {reason}")
+                handle.abort()
+        return PointHead.Result()
+
+    async def _point(self, handle: ServerGoalHandle) -> None:
+        if not (self._gaze and self._gaze.calibrated):
+            raise _GoalEndedError("the head is not calibrated, or the estimator is not running")
+        request = await self._request(handle, self._gaze)
+        target = vector_of(request)
+        travel_rad = float(np.abs(pointing.pan_and_tilt(self._looking(), target)).max())
+        request.max_speed = _speed(handle.request, travel_rad)
+        request.timeout_s = _PATIENCE_S + travel_rad / (request.max_speed or 1.0)
+        request.tolerance_rad = self._settings.tolerance_rad
+        answer = await self._call(handle, self._look_at, request)
+        if answer.status not in (answer.REACHED, answer.UNVERIFIED):
+            raise _GoalEndedError(answer.message)
+
+    async def _request(self, handle: ServerGoalHandle, gaze: Gaze) -> LookAt.Request:
+        """What the camera must look at, in the base frame."""
+        goal, kind = handle.request, LookAt.Request.POINT
+        target = vector_of(goal.target.point)
+        if goal.target.header.frame_id.lstrip("/") not in ("", gaze.header.frame_id):
+            target = await self._transform(handle, goal.target, gaze.header.frame_id)
+        if not np.isfinite([*target, *vector_of(goal.pointing_axis), goal.max_velocity]).all():
+            raise _GoalEndedError("the goal holds a number that is not finite")
+        has_pointer = goal.pointing_frame and vector_of(goal.pointing_axis).any()
+        if has_pointer and self._settings.camera_frame:
+            kind, target = LookAt.Request.DIRECTION, await self._for_pointer(handle, gaze, target)
+        x, y, z = target.tolist()
+        return LookAt.Request(kind=kind, x=x, y=y, z=z)
+
+    async def _for_pointer(self, handle: ServerGoalHandle, gaze: Gaze, target: Array) -> Array:
+        """Only the model's rigid link from camera to pointer is used, not its nominal joints."""
+        goal, camera_frame = handle.request, self._settings.camera_frame
+        x, y, z = vector_of(goal.pointing_axis).tolist()
+        start = PointStamped(header=Header(frame_id=goal.pointing_frame))
+        tip = PointStamped(header=start.header, point=Point(x=x, y=y, z=z))
+        origin = await self._transform(handle, start, camera_frame)
+        axis = await self._transform(handle, tip, camera_frame) - origin
+        R_base_optical = rotation_of(gaze.optical_pose.orientation)
+        lens = vector_of(gaze.optical_pose.position) @ R_base_optical
+        try:
+            return pointing.gaze_for_pointer(R_base_optical, lens + origin, axis, target)
+        except ValueError as error:
+            raise _GoalEndedError(f"'{goal.pointing_frame}': {error}") from error
+
+    async def _transform(self, handle: ServerGoalHandle, point: PointStamped, frame: str) -> Array:
+        request = TransformPoint.Request(point=point, target_frame=frame)
+        answer = await self._call(handle, self._transform_point, request)
+        if not answer.success:
+            raise _GoalEndedError(answer.message)
+        return vector_of(answer.point)
+
+    async def _call(self, handle: ServerGoalHandle, client: Client, request: Any) -> Any:
+        """The service's answer, unless the goal ends first."""
+        _check(handle, self._newest)
+        if not client.service_is_ready():
+            raise _GoalEndedError(f"nobody serves {client.srv_name}")
+        moving = client is self._look_at
+        deadline = time.monotonic() + _PATIENCE_S + (request.timeout_s if moving else 0)
+        answer, told = client.call_async(request), None
+        try:
+            while not answer.done():
+                if moving and handle.is_cancel_requested and handle is self._newest:
+                    self._halt()
+                _check(handle, self._newest)
+                if time.monotonic() > deadline:
+                    raise _GoalEndedError(f"{client.srv_name} did not answer")
+                if moving and told is not self._gaze:
+                    told, error_rad = self._gaze, self._error_rad(request)
+                    handle.publish_feedback(PointHead.Feedback(pointing_angle_error=error_rad))
+                await self._ticker.tick()
+        finally:
+            client.remove_pending_request(answer)
+        return answer.result()
+
+    def _halt(self) -> None:
+        """By a look at the present gaze: `stop` and `resume` could lift somebody else's stop."""
+        x, y, z = self._looking().tolist()
+        self._look_at.call_async(LookAt.Request(kind=LookAt.Request.DIRECTION, x=x, y=y, z=z))
+
+    def _looking(self) -> Array:
+        assert self._gaze
+        return rotation_of(self._gaze.optical_pose.orientation)[:, 2]
+
+    def _error_rad(self, request: LookAt.Request) -> float:
+        assert self._gaze
+        lens = vector_of(self._gaze.optical_pose.position) * (request.kind == request.POINT)
+        return pointing.angle_between(self._looking(), vector_of(request) - lens)
+
+
+def _check(handle: ServerGoalHandle, newest: ServerGoalHandle) -> None:
+    if handle.is_cancel_requested or handle is not newest:
+        raise _GoalEndedError("a newer goal took its place")
+
+
+def _speed(goal: PointHead.Goal, travel_rad: float) -> float:
+    """In rad/s; zero leaves it to the planner."""
+    duration_s = Duration.from_msg(goal.min_duration).nanoseconds / 1e9
+    by_duration = max(travel_rad / duration_s, _SLOWEST_RAD_S) if duration_s > 0 else math.inf
+    speed = min(by_duration, goal.max_velocity if goal.max_velocity > 0 else math.inf)
+    return speed if speed < math.inf else 0.0
+
+
+def main() -> None:
+    run(PointHeadAdapter)
+
+
+if __name__ == "__main__":
+    main()
