@@ -43,6 +43,7 @@ setup(
         "matplotlib>=3.5",
         "numpy>=1.21",
         "opencv-python-headless>=4.5",
+        "pillow>=9",
         "pyyaml>=5.4",
         "scipy>=1.8",
         "tqdm>=4.57",

@@ -1,0 +1,181 @@
+"""Decides of each frame whether it was exposed with the head at rest where it was sent.
+
+Three witnesses must agree: the learned course says that the move should be over, the pictures have
+moved and now hold still, and the joints, if they report, are at the posture. Every doubt ends in a
+verdict, so nobody waits for ever.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.timing.course import LONGEST_DELAY_S, Course, Move
+from learn_to_look.timing.feedback import Feedback
+from learn_to_look.timing.flow import Glimpse
+from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness
+
+_PLAIN_MOVE = 0.06  # radians; no gear play can swallow it
+_STILL_FRAMES = 3
+_PATIENCE_S = 1.0
+_PATIENCE_WITHOUT_FEEDBACK_S = 4.0  # the servos may be far slower than they were asked to be
+_RESTLESS_SLACK = 0.01
+
+
+class Phase(IntEnum):
+    """As in the Observation message."""
+
+    MOVING = 0
+    SETTLED = 1
+    RESTLESS = 2
+    ASTRAY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """The state of the head when a frame was exposed. `slack` is one sigma of `trail[-1]`."""
+
+    phase: Phase
+    doubt: str
+    trail: Array
+    slack: Array
+
+
+class Watcher:
+    """Is told of commands, joint states, faults and frames, in the order in which they arrive."""
+
+    def __init__(self) -> None:
+        self.course = Course()
+        self.feedback = Feedback(("", ""))
+        self._moves: deque[Move] = deque(maxlen=64)
+        self._stillness = Stillness()
+        self._departure: Departure | None = None
+        self._resting: Glimpse | None = None  # the last frame, if it showed the head at rest
+        self._frame_s = math.inf
+        self._begin(0.0, 0.0)
+
+    @property
+    def move(self) -> Move | None:
+        return self._moves[-1] if self._moves else None
+
+    def command(self, move: Move, joints: tuple[str, ...], tolerance: float) -> None:
+        """A `tolerance` of zero says that the joints do not report."""
+        if joints != self.feedback.joints:
+            self.feedback = Feedback(joints)
+        if self._resting is not None:
+            watchable = move.distance > 0 and not self._resting.blank
+            self._departure = Departure(self._resting, move.issued_s) if watchable else None
+        self._resting = None
+        self._moves.append(move)
+        self._begin(move.issued_s, tolerance)
+
+    def fault(self, joint: str, message: str) -> None:
+        """A driver's complaint spoils the move in hand."""
+        if joint in self.feedback.joints and not self._fault:
+            self._fault = f"{joint}: {message}"
+
+    def frame(self, picture: Array, now_s: float) -> Verdict | None:
+        """None until the first command, since the posture is unknown."""
+        if now_s > self._frame_s:
+            self.course.note_interval(now_s - self._frame_s)
+        self._frame_s = now_s
+        if (move := self.move) is None:
+            return None
+        glimpse = Glimpse(picture)
+        self._watch_departure(glimpse, now_s)
+        overdue_s = now_s - self._due_s(move)
+        # A mount that always trembles a little must not keep the head from ever learning.
+        self._stillness.see(glimpse, now_s, STILL_PX * min(max(1, 6 * overdue_s), 4))
+        phase, doubt = self._judge(move, now_s, overdue_s)
+        if phase is Phase.SETTLED and not self._over and (began_s := self._began_s(move)):
+            stopped_s = self._stillness.since_s - self.course.frame_interval_s / 2
+            self.course.note_travel(move, stopped_s - began_s)
+        self._over = phase is not Phase.MOVING
+        self._resting = glimpse if phase is Phase.SETTLED else None
+        return Verdict(phase, doubt, *self._whereabouts(move, phase, now_s))
+
+    def _begin(self, now_s: float, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._fault = ""
+        self._over = False
+        self._nearest, self._nearer_s = math.inf, now_s
+
+    def _watch_departure(self, glimpse: Glimpse, now_s: float) -> None:
+        departure = self._departure
+        if departure and not departure.seen and not self._over:
+            departure.see(glimpse, now_s)
+            delay_s = departure.began_s - departure.issued_s
+            if departure.seen and delay_s < LONGEST_DELAY_S:
+                self.course.note_delay(delay_s)
+
+    def _began_s(self, move: Move) -> float | None:
+        """When the frames showed this very move to begin."""
+        departure = self._departure
+        if departure and departure.seen and departure.issued_s == move.issued_s:
+            return departure.began_s
+        return None
+
+    def _due_s(self, move: Move) -> float:
+        """The earliest arrival of a frame that may show the head at rest."""
+        course = self.course
+        if began_s := self._began_s(move):
+            return began_s + course.travel_s(move)
+        return move.issued_s + course.longest_delay_s + course.travel_s(move) + course.settling_s
+
+    def _judge(self, move: Move, now_s: float, overdue_s: float) -> tuple[Phase, str]:
+        if self._fault:
+            return Phase.ASTRAY, self._fault
+        doubt = self._joints_doubt(move, now_s)
+        if overdue_s < 0:
+            return Phase.MOVING, ""
+        stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _PATIENCE_S
+        if doubt:
+            return (Phase.ASTRAY, doubt) if stuck else (Phase.MOVING, "")
+        if self._departure and not self._departure.seen and move.distance > _PLAIN_MOVE:
+            if self._over or now_s > move.issued_s + move.duration_s + LONGEST_DELAY_S:
+                return Phase.ASTRAY, "the picture did not move: are the servos powered?"
+            return Phase.MOVING, ""
+        # A servo's last ticks come far apart, the further the longer it takes to settle.
+        still = self._stillness
+        if still.frames >= _STILL_FRAMES and now_s - still.since_s >= self.course.settling_s / 2:
+            return Phase.SETTLED, ""
+        if self._over or (stuck if self._tolerance else overdue_s > _PATIENCE_WITHOUT_FEEDBACK_S):
+            return Phase.RESTLESS, "the picture does not hold still"
+        return Phase.MOVING, ""
+
+    def _joints_doubt(self, move: Move, now_s: float) -> str:
+        if not self._tolerance:
+            return ""
+        if (positions := self.feedback.positions(now_s)) is None:
+            return self.feedback.silence(now_s)
+        gaps = np.abs(positions - move.posture)
+        if gaps.max() < self._nearest - self._tolerance / 4:
+            self._nearest, self._nearer_s = float(gaps.max()), now_s
+        if gaps.max() <= self._tolerance:
+            return ""
+        servo = int(gaps.argmax())
+        return (
+            f"{self.feedback.joints[servo]} is at {positions[servo]:.2f} rad,"
+            f" not at {move.posture[servo]:.2f}"
+        )
+
+    def _whereabouts(self, move: Move, phase: Phase, now_s: float) -> tuple[Array, Array]:
+        if phase is not Phase.MOVING:
+            return move.trail, np.full(2, 0.0 if phase is Phase.SETTLED else _RESTLESS_SLACK)
+        course = self.course
+        exposed_s = now_s - course.delay_s
+        spread_s = course.frame_interval_s + (0.0 if course.moves else 0.2)
+        earliest = self._trail_at(exposed_s - spread_s - course.settling_s / 2)[-1]
+        latest = self._trail_at(exposed_s + spread_s)[-1]
+        return self._trail_at(exposed_s), np.abs(latest - earliest) / 2 + _RESTLESS_SLACK / 5
+
+    def _trail_at(self, time_s: float) -> Array:
+        """By the command that was in force then, which need not be the last."""
+        move = next((m for m in reversed(self._moves) if m.issued_s <= time_s), self._moves[0])
+        posture = move.posture_after(time_s - move.issued_s, self.course.travel_s(move))
+        return np.vstack([move.trail[:-1], posture])
