@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.sphere import Grid
@@ -132,12 +133,16 @@ class Panorama:
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
-    """A coarse map for exploring: the views so far, and how much texture each part of them had."""
+    """A coarse map for exploring: the views so far, and how firmly each is placed."""
 
     postures: Array  # (views, 2)
+    R_world_camera: Array  # (views, 3, 3)
+    pose_by_parameters: Array  # (views, 3, parameters): how a pose follows the lens and alpha
+    pose_covariances: Array  # (views, 3, 3), given those
     textures: Array  # (views, rows, columns), from 0 to 1
+    fixations: int = 0  # learned from, since the mosaic was begun
     failures: int = 0  # frames in a row that taught nothing
-    saturated: bool = False  # no room for more keyframes
+    trouble: str = ""  # the verdict on the last of those
 
-    def fields(self) -> dict[str, Array | int | bool]:
+    def fields(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -1,0 +1,9 @@
+"""A pan-tilt camera that learns to aim itself from its own pictures."""
+
+from learn_to_look.estimation.results import Fixation, Quality
+from learn_to_look.learner import Learner
+from learn_to_look.planning.aiming import Aim
+from learn_to_look.settings import Settings, TableOne
+from learn_to_look.storage.calibration import CalibrationError
+
+__all__ = ["Aim", "CalibrationError", "Fixation", "Learner", "Quality", "Settings", "TableOne"]

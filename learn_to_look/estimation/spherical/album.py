@@ -1,0 +1,123 @@
+"""The bounded set of keyframes: which are kept, and which are linked to which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.links import LEAST_MATCHES, Keyframe, Link, overlaps, tie
+from learn_to_look.estimation.spherical.recognition import recognise
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import log
+
+_LINKS_EACH = 3
+_STALE_FOCAL = 0.03  # patches were warped with a focal length this far off
+_RING_GAP = 0.05  # of the way round: how far apart the two ends of a ring may have been placed
+_POSE_FIELDS = (
+    "trail", "R_world_camera", "pose_by_parameters", "pose_covariance", "slip_covariance",
+    "linked_at_focal_px",
+)  # fmt: skip
+
+
+class Album:
+    """Keyframes, oldest first."""
+
+    def __init__(self) -> None:
+        self.keyframes: list[Keyframe] = []
+
+    @property
+    def linked(self) -> int:
+        """How many keyframes hold a link."""
+        return sum(bool(each.links) for each in self.keyframes)
+
+    def add(
+        self, belief: SphericalBelief, view: View, trail: Array, R_world_camera: Array
+    ) -> Keyframe:
+        """A new keyframe, which follows the motor model until it is fitted."""
+        kinematics = belief.motors.after(trail)
+        slopes = np.c_[np.zeros((3, 8)), kinematics.by_parameters]
+        noise = belief.noise(kinematics)
+        self.keyframes.append(Keyframe(view, trail, R_world_camera, slopes, noise, noise))
+        return self.keyframes[-1]
+
+    def drop(self, unwanted: Iterable[Keyframe]) -> None:
+        gone = set(unwanted)
+        self.keyframes = [each for each in self.keyframes if each not in gone]
+        for keyframe in self.keyframes:
+            kept = [link for link in keyframe.links if link.partner not in gone]
+            if len(kept) < min(len(keyframe.links), 2):
+                keyframe.linked_at_focal_px = 0.0
+            keyframe.links = kept
+
+    def thin_to(self, count: int) -> None:
+        """Drops the older of the two closest, so that long dwelling costs none of the spread."""
+        while len(self.keyframes) > count:
+            gazes = np.array([each.R_world_camera[:, 2] for each in self.keyframes])
+            closeness = np.triu(gazes @ gazes.T + 1, 1)
+            self.drop([self.keyframes[int(closeness.argmax()) // len(gazes)]])
+
+    def stalest(self, focal_px: float) -> Keyframe | None:
+        """The keyframe that most needs new links, if any does."""
+        staleness = [abs(each.linked_at_focal_px / focal_px - 1) for each in self.keyframes]
+        worst = int(np.argmax(staleness))
+        return self.keyframes[worst] if staleness[worst] > _STALE_FOCAL else None
+
+    def relink(self, keyframe: Keyframe, belief: SphericalBelief) -> None:
+        """Links a keyframe to its best neighbours. An old link stays unless a new one betters it."""
+        lens, view, pose = belief.lens, keyframe.view, keyframe.R_world_camera
+        others = [
+            each
+            for each in self.keyframes
+            if each is not keyframe and all(link.partner is not keyframe for link in each.links)
+        ]
+        links = {}
+        for overlap in overlaps(view, pose, others, lens, _LINKS_EACH):
+            found = tie(view, pose, overlap, lens, coarsest=1)
+            if found.agreeing >= max(LEAST_MATCHES, 0.25 * found.tried):
+                links[overlap[0]] = found.link
+            elif closing := _close_ring(keyframe, overlap[0], belief):
+                links[overlap[0]] = closing
+        older = [link for link in keyframe.links if link.partner not in links]
+        keyframe.links = [*links.values(), *older][: _LINKS_EACH + 1]
+        keyframe.linked_at_focal_px = lens.focal_px
+
+    def state(self) -> dict[str, Any]:
+        number = {keyframe: index for index, keyframe in enumerate(self.keyframes)}
+        links = [(number[each], link) for each in self.keyframes for link in each.links]
+        rows = [
+            np.c_[each.pixels_a, each.pixels_b, each.axes.reshape(-1, 4), each.variances]
+            for each in (link.matches for _, link in links)
+        ]
+        return {
+            "keyframe_pictures": [each.view.picture for each in self.keyframes],
+            **{
+                f"keyframe_{n}": [getattr(each, n) for each in self.keyframes] for n in _POSE_FIELDS
+            },
+            "links": [(number[link.partner], holder, len(link.matches)) for holder, link in links],
+            "matches": np.concatenate([np.zeros((0, 10)), *rows]),
+        }
+
+    def restore(self, state: Mapping[str, Any], size: tuple[int, int], mask: Array | None) -> None:
+        for index, picture in enumerate(state["keyframe_pictures"]):
+            values = {name: state[f"keyframe_{name}"][index] for name in _POSE_FIELDS}
+            self.keyframes.append(Keyframe(View(picture, size, mask), **values))
+        rows = state["matches"]
+        for partner, holder, count in state["links"]:
+            a, b, axes, variances = np.split(rows[:count], [2, 4, 8], axis=1)
+            matches, rows = Matches(a, b, axes.reshape(-1, 2, 2), variances), rows[count:]
+            self.keyframes[holder].links.append(Link(self.keyframes[partner], matches))
+
+
+def _close_ring(keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief) -> Link | None:
+    """Two views that meet the long way round are off by the focal length's error over that way."""
+    way_rad = np.abs((keyframe.trail[-1] - partner.trail[-1]) * belief.motors.gains).max()
+    found = recognise(keyframe.view, [partner], belief.lens) if way_rad > np.pi else None
+    if found is None:
+        return None
+    gap_rad = np.linalg.norm(log(found.R_world_camera.T @ keyframe.R_world_camera))
+    return found.link if gap_rad < _RING_GAP * way_rad else None

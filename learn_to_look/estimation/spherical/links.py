@@ -1,0 +1,142 @@
+"""Keyframes, and the links that tie two of them together by the points that both show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from learn_to_look.estimation.patches import Matches, track
+from learn_to_look.estimation.view import TILE_PX, View
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.rotations import exp
+
+MOST_MATCHES = 64
+LEAST_MATCHES = 5
+TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for this much less
+
+_NEIGHBOURS = 10
+_LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
+_MEDIAN_OF_SQUARE = 0.455  # of a standard normal variable
+
+
+@dataclass(eq=False)
+class Keyframe:
+    """A picture that is kept, with its pose and how that pose follows the parameters."""
+
+    view: View
+    trail: Array
+    R_world_camera: Array
+    pose_by_parameters: Array  # (3, parameters)
+    pose_covariance: Array  # given the parameters
+    slip_covariance: Array  # of the pose's difference from the motor model's
+    links: list[Link] = field(default_factory=list)
+    linked_at_focal_px: float = 0.0  # 0 asks for new links
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A link's cost around one lens and rotation, and its residuals' size there."""
+
+    lens_parameters: Array
+    R_b_a: Array
+    hessian: Array
+    gradient: Array
+    misfit_px2: float
+
+
+@dataclass(eq=False)
+class Link:
+    """Matches between a `partner`, as picture a, and the picture that holds the link, as b."""
+
+    partner: Keyframe
+    matches: Matches
+    quadratic: Quadratic | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """A link with the pose that it alone gives its picture, and how many patches agree on that."""
+
+    link: Link
+    R_world_camera: Array
+    information: Array  # of that pose, in the camera's frame
+    agreeing: int
+    tried: int
+    sharpness: float = 1.0
+
+
+def overlaps(
+    view: View, R_world_camera: Array, keyframes: Sequence[Keyframe], lens: Lens, count: int
+) -> list[tuple[Keyframe, Array]]:
+    """Keyframes that between them share most of a picture's texture, and the pixels shared."""
+    if not keyframes:
+        return []
+    R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ R_world_camera
+    nearest = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS]
+    pixels = lens.transfer(view.tile_centres, R_a_b[nearest])
+    shared = lens.contains(pixels, 0.6 * TILE_PX / view.scale)
+    for row, index in enumerate(nearest):
+        shared[row] &= keyframes[index].view.is_textured_at(pixels[row])
+    shared[shared.sum(1) < LEAST_MATCHES] = False
+    chosen: list[tuple[Keyframe, Array]] = []
+    worth = np.ones(shared.shape[1])
+    while len(chosen) < count and shared.any():
+        best = int((shared @ worth).argmax())
+        chosen.append((keyframes[nearest[best]], view.tile_centres[shared[best]]))
+        worth[shared[best]] *= 0.2
+        shared[best] = False
+    return chosen
+
+
+def tie(
+    view: View,
+    R_world_camera: Array,
+    overlap: tuple[Keyframe, Array],
+    lens: Lens,
+    coarsest: int,
+    patches: int = MOST_MATCHES,
+) -> Tie:
+    """Tracks patches from about the right pose, and fits the pose to them."""
+    partner, pixels = overlap
+    if len(pixels) > patches:
+        # Steps of the golden ratio spread the choice without lining it up with the rows.
+        pixels = pixels[np.argsort(np.arange(len(pixels)) * 0.618034 % 1)[:patches]]
+    R_b_a = R_world_camera.T @ partner.R_world_camera
+    matches, sharpness = track(partner.view, view, pixels, lens, R_b_a, coarsest)
+    return fit_pose(Link(partner, matches), R_b_a, lens, len(pixels), sharpness)
+
+
+def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int, sharpness: float = 1.0) -> Tie:
+    """Gauss-Newton on the three angles, under weights that forget the outliers."""
+    matches, scale = link.matches, link.partner.view.scale
+    turn, information, agreeing = np.zeros(3), np.zeros((3, 3)), 0
+    if len(matches) >= LEAST_MATCHES:
+        start, jacobian = matches.linearise(lens, R_b_a)
+        by_turn, residuals = jacobian[..., 8:].reshape(-1, 3), start
+        for _ in range(5):
+            weighted = by_turn.T * robust_weights(residuals, matches.variances, scale).ravel()
+            information = weighted @ by_turn + 1e2 * np.eye(3)
+            turn = -np.linalg.solve(information, weighted @ start.ravel())
+            residuals = start + (by_turn @ turn).reshape(-1, 2)
+        near = np.abs(residuals) < 1 / scale + 2 * np.sqrt(matches.variances) * (0, 1)
+        agreeing = int(near.all(1).sum())
+    R_world_camera = link.partner.R_world_camera @ (exp(turn) @ R_b_a).T
+    return Tie(link, R_world_camera, information, agreeing, tried, sharpness)
+
+
+def robust_weights(residuals: Array, variances: Array, scale: float) -> Array:
+    """Cauchy weights for one link's residuals (n, 2).
+
+    Each variance gains what the link's median residual shows beyond the patches' own noise. So a
+    link that the model cannot explain, a false one above all, loses its say as a whole.
+    """
+    middle = len(residuals) // 2
+    typical = np.partition(residuals[:, 0] ** 2, middle)[middle] / _MEDIAN_OF_SQUARE
+    excess = typical - np.partition(variances[:, 0], middle)[middle]
+    total = variances + max(excess, (_LEAST_ERROR_PX / scale) ** 2)
+    surprise = (residuals**2 / total).sum(1, keepdims=True)
+    weights: Array = 1 / (total * (1 + surprise / 6) * TEMPERING)
+    return weights

@@ -1,0 +1,257 @@
+"""The spherical model's state, and what one fixation does to it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.results import Coverage, Gaze, Panorama, Quality, Quantity
+from learn_to_look.estimation.sighting import Sighting
+from learn_to_look.estimation.spherical import painting, physical
+from learn_to_look.estimation.spherical.album import Album
+from learn_to_look.estimation.spherical.belief import NAMES, SphericalBelief
+from learn_to_look.estimation.spherical.bundle import refine
+from learn_to_look.estimation.spherical.links import Keyframe
+from learn_to_look.estimation.spherical.mosaic import SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.prior import Prior
+from learn_to_look.estimation.spherical.registration import Registrar, Registration
+from learn_to_look.estimation.spherical.vigilance import Vigilance
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.settings import Settings
+
+TEXTURE_SHAPE = (6, 8)
+
+_LINKED_TO_TRUST = 6
+_AXIS_DOUBT_TO_TRUST = 0.03
+_ANCHORS = 6  # pictures kept while no two have matched
+_FALSE_CHI2 = 100.0
+_REDRAW_CELLS = 1.0
+
+
+class SphericalModel:
+    """The posterior over lens and alpha, the keyframes that it rests on, and the mosaic."""
+
+    def __init__(self, settings: Settings, size: tuple[int, int], limits: Array) -> None:
+        self.settings = settings
+        self.prior = self._ignorant = Prior.ignorant(size, np.ptp(limits, axis=1), settings)
+        middle, prior = limits.mean(1), self.prior
+        forward = np.array(settings.forward_posture or middle)
+        self.belief = SphericalBelief(
+            size,
+            prior.mean,
+            prior.covariance,
+            middle,
+            forward,
+            settings.upside_down,
+            prior.noise_variances,
+            prior.noise_samples,
+        )
+        self.gaze: Gaze | None = None
+        self.changes = 0
+        self._vigilance = Vigilance()
+        self._recovering = False
+        self._failures, self._trouble = 0, ""
+        self._forget_the_room()
+
+    @property
+    def verified(self) -> bool:
+        return not self._vigilance.confirmations_due and not self._vigilance.lasting
+
+    @property
+    def alarmed(self) -> bool:
+        return self._vigilance.lasting or (self._recovering and not self.verified)
+
+    def locate(self, view: View, trail: Array, slack: Array) -> Sighting:
+        at_rest = not slack.any()
+        registrar = Registrar(self.belief, self.album.keyframes, self.mosaic, view, trail, slack)
+        on_trial = at_rest and self._recovering and not self.verified
+        found = registrar.register(on_trial, thorough=at_rest)
+        fixation = registrar.fixation(found, None if self.gaze is None else exp(self.gaze.pose))
+        if at_rest:
+            self.gaze = fixation.gaze
+            self._vigilance.note(fixation)
+        return Sighting(view, fixation, at_rest, found)
+
+    def admit(self, sighting: Sighting) -> bool:
+        """Whether a frame is to be learned from. The others tell only that something is wrong."""
+        fixation, trail = sighting.fixation, sighting.fixation.gaze.trail
+        self._failures = 0 if fixation.trusted else self._failures + 1
+        self._trouble = "" if fixation.trusted else fixation.reason
+        if fixation.quality is Quality.FEATURELESS:
+            self._blanks.append(trail)
+        elif not fixation.trusted and self._vigilance.lasting:
+            self._recover(sighting)
+        elif fixation.quality is Quality.UNPLACED and not self.album.linked:
+            self._anchor(sighting.view, trail)
+        # A sighting may have waited while the keyframes that placed it were dropped.
+        ties = sighting.evidence.ties
+        return fixation.trusted and all(tie.link.partner in self.album.keyframes for tie in ties)
+
+    def update_alpha(self, sighting: Sighting) -> None:
+        """Keeps the picture as a keyframe, and refits the lens and alpha on all of them."""
+        found: Registration = sighting.evidence
+        view, gaze, album = sighting.view, sighting.fixation.gaze, self.album
+        self._fixations += 1
+        if not found.ties and not album.linked and not self.belief.calibrated:
+            self._anchor(view, gaze.trail)
+            return
+        if album.keyframes and np.array_equal(album.keyframes[-1].trail, gaze.trail):
+            return  # the same move again is no new sample of the motors
+        if not album.linked and not self.belief.calibrated:
+            self._start_from(found.ties[0].link.partner)
+        keyframe = album.add(self.belief, view, gaze.trail, found.R_world_camera)
+        keyframe.links = [t.link for t in found.ties if t.link.partner in album.keyframes]
+        if not self.belief.calibrated:
+            self._refit()  # the patches need a good lens
+        album.relink(keyframe, self.belief)
+        album.thin_to(self.settings.keyframes)
+        if stale := album.stalest(self.belief.focal_px):
+            album.relink(stale, self.belief)
+        self._refit()
+        if self.gaze is gaze:
+            pose = log(keyframe.R_world_camera)
+            self.gaze = Gaze(gaze.trail, pose, keyframe.slip_covariance, bool(keyframe.links))
+
+    def update_mosaic(self, sighting: Sighting) -> None:
+        """Draws the picture, or all keyframes anew if the fit has moved them."""
+        view, keyframes = sighting.view, self.album.keyframes
+        lens = coarse_lens(view, self.belief.lens)
+        shifts = [
+            np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
+            for each in keyframes
+            if each in self._drawn
+        ]
+        zoom = abs(lens.focal_px / self._drawn_focal - 1) * lens.reach_rad
+        if not shifts or (max(shifts) + zoom) * lens.focal_px > _REDRAW_CELLS:
+            self._redraw(keyframes)
+            return
+        latest = keyframes[-1]
+        pose = latest.R_world_camera if latest.view is view else sighting.evidence.R_world_camera
+        self.mosaic.update(view, lens, pose)
+        self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
+
+    @property
+    def coverage(self) -> Coverage:
+        """The keyframes, after the blank views, which count as seen."""
+        keyframes, blanks = self.album.keyframes, np.reshape(self._blanks, (-1, 8, 2))
+        count, blank = len(keyframes) + len(blanks), len(blanks)
+        postures, poses = np.zeros((count, 2)), np.zeros((count, 3, 3))
+        slopes, covariances = np.zeros((count, 3, len(NAMES))), np.zeros((count, 3, 3))
+        textures = np.zeros((count, *TEXTURE_SHAPE), np.float32)
+        if blank:
+            postures[:blank] = blanks[:, -1]
+            poses[:blank] = self.belief.motors.after(blanks).R_world_camera
+        for row, each in enumerate(keyframes, blank):
+            postures[row], poses[row] = each.trail[-1], each.R_world_camera
+            slopes[row], covariances[row] = each.pose_by_parameters, each.pose_covariance
+            tiles = each.view.textured.astype(np.float32)
+            textures[row] = cv2.resize(tiles, TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA)
+        return Coverage(
+            postures, poses, slopes, covariances, textures,
+            self._fixations, self._failures, self._trouble,
+        )  # fmt: skip
+
+    def summary(self) -> list[Quantity]:
+        return physical.summary(self.belief)
+
+    def predicted_view(self, gaze: Gaze) -> Array:
+        return painting.view_from(self.belief, self._photographs(), exp(gaze.pose))
+
+    def painter(self) -> Callable[[], Panorama]:
+        mosaic = SphereMosaic(self.mosaic.cells.copy())
+        return partial(painting.panorama, self.belief, self._photographs(), mosaic)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            **self.album.state(),
+            **{f"prior_{name}": value for name, value in vars(self.prior).items()},
+            "mosaic": self.mosaic.cells.copy(),
+            "mosaic_fixations": self._fixations,
+        }
+
+    def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+        self.belief = SphericalBelief.from_fields(belief)
+        self.prior = Prior(**{f.name: state[f"prior_{f.name}"][()] for f in fields(Prior)})
+        self.album.restore(state, self.belief.size, state.get("mask"))
+        self.mosaic, self._fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
+        for keyframe in self.album.keyframes:
+            self._drawn[keyframe] = keyframe.R_world_camera
+            self._drawn_focal = coarse_lens(keyframe.view, self.belief.lens).focal_px
+        self._vigilance = Vigilance.on_trial(changed=False)
+
+    def _refit(self) -> None:
+        album = self.album
+        self.prior = self.prior.adapted(self.belief)
+        belief, chi2 = refine(self.belief, self.prior, album.keyframes)
+        supported = self.belief.calibrated or album.linked >= _LINKED_TO_TRUST
+        trusted = supported and belief.axis_doubt.max() < _AXIS_DOUBT_TO_TRUST
+        self.belief = replace(belief, calibrated=bool(trusted))
+        if trusted and chi2[:-1].max(initial=0) > _FALSE_CHI2:
+            album.drop([album.keyframes[int(chi2[:-1].argmax())]])
+
+    def _anchor(self, view: View, trail: Array) -> None:
+        """Until two pictures have matched, any of the last few may be the one to build on."""
+        self.album.drop(self.album.keyframes[: 1 - _ANCHORS])
+        if not self.prior.borrowed:
+            self.belief = replace(self.belief, reference_posture=trail[-1])
+        pose = self.belief.motors.after(trail).R_world_camera
+        self._redraw([self.album.add(self.belief, view, trail, pose)])
+
+    def _start_from(self, anchor: Keyframe) -> None:
+        """Makes one anchor the first keyframe."""
+        self.album.drop(each for each in self.album.keyframes if each is not anchor)
+        if not self.prior.borrowed:
+            self.belief = replace(self.belief, reference_posture=anchor.trail[-1])
+
+    def _recover(self, sighting: Sighting) -> None:
+        """Gives up the least that can explain the surprise: the room, the mounting, or all."""
+        belief, again = self.belief, self._recovering and not self.verified
+        if not belief.calibrated or (
+            again and self._vigilance.displaced and self.prior.gains.any()
+        ):
+            self.prior = self._ignorant
+        elif again and self._vigilance.displaced:
+            self.prior = self.prior.remounted(belief)
+        else:
+            self.prior = self.prior.inheriting(belief)
+        prior = self.prior
+        self.belief = replace(
+            belief,
+            mean=prior.mean,
+            covariance=prior.covariance,
+            noise_variances=prior.noise_variances,
+            noise_samples=prior.noise_samples,
+            calibrated=prior.mean is belief.mean,
+        )
+        self.changes += belief.calibrated and not again
+        self._recovering, self._vigilance = self.changes > 0, Vigilance.on_trial(changed=True)
+        self._forget_the_room()
+        self._anchor(sighting.view, sighting.fixation.gaze.trail)
+        self.gaze, self._failures = self.belief.expect(sighting.fixation.gaze.trail), 0
+
+    def _forget_the_room(self) -> None:
+        self.album, self.mosaic = Album(), SphereMosaic.blank(np.inf)
+        self._blanks: deque[Array] = deque(maxlen=self.settings.keyframes)
+        self._drawn: dict[Keyframe, Array] = {}
+        self._drawn_focal, self._fixations = 1.0, 0
+
+    def _redraw(self, keyframes: list[Keyframe]) -> None:
+        lens = coarse_lens(keyframes[0].view, self.belief.lens)
+        self.mosaic = SphereMosaic.blank(1 / lens.focal_px)
+        for each in keyframes:
+            self.mosaic.update(each.view, lens, each.R_world_camera)
+        self._drawn = {each: each.R_world_camera for each in keyframes}
+        self._drawn_focal = lens.focal_px
+
+    def _photographs(self) -> list[painting.Photograph]:
+        return [
+            (each.view, each.R_world_camera) for each in self.album.keyframes if each in self._drawn
+        ]

@@ -1,0 +1,105 @@
+"""The paper's lambda on the sphere: one Kalman filter for each cell, each with its own drift.
+
+Cells hold texture (see `View.texture`), whose prior is N(0, 1) in any room and any light.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.kalman import update_pixels
+from learn_to_look.estimation.view import COARSE, View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.sphere import Grid
+
+SENSOR_VARIANCE = 1.0  # q^2. It is wide, because it has to cover a cell's worth of misalignment
+
+# The world is a camera's frame. The grid's poles lie above and below that camera.
+_R_GRID_WORLD = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], np.float32)
+_ROWS_RANGE = (90, 1000)
+_LEAST_DRIFT = 0.01
+_MEMORY = 30  # visits
+_STILL_CHANGE = 0.15  # resampling alone makes two looks at a still cell differ by this share
+
+
+class SphereMosaic:
+    """`cells` holds the mean, 1 less the variance, the drift and the visits: all 0 where unseen.
+
+    The drift is the chance that a cell's content has been replaced since its last visit.
+    """
+
+    def __init__(self, cells: Array) -> None:
+        self.cells = cells
+        self.grid = Grid.globe(len(cells))
+
+    @classmethod
+    def blank(cls, cell_rad: float) -> SphereMosaic:
+        rows = int(np.clip(np.pi / cell_rad, *_ROWS_RANGE))
+        return cls(np.zeros((rows, 2 * rows, 4), np.float32))
+
+    def sample(self, directions: Array) -> Array:
+        """The cells in directions (rows, columns, 3) of the world."""
+        column, row = self.grid.locate(directions.astype(np.float32, copy=False) @ _R_GRID_WORLD.T)
+        row = row.clip(0, self.grid.height - 1)
+        return cv2.remap(self.cells, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+
+    def predict(self, lens: Lens, R_world_camera: Array, margin: int = 0) -> tuple[Array, Array]:
+        """The mean and the variance of what a coarse picture would show, and a margin around it."""
+        directions = _rays(lens, margin) @ R_world_camera.T.astype(np.float32)
+        return _drifted(self.sample(directions))
+
+    def update(self, view: View, lens: Lens, R_world_camera: Array) -> None:
+        """Takes in a picture. `lens` is that of its coarse level."""
+        R_grid_camera = (_R_GRID_WORLD @ R_world_camera).astype(np.float32)
+        columns, rows = self.grid.footprint(R_grid_camera[:, 2], lens.reach_rad)
+        directions = self.grid.direction(
+            columns.astype(np.float32), rows.astype(np.float32)[:, None]
+        )
+        pixels = lens.pixels(directions.astype(np.float32) @ R_grid_camera)
+        texture = view.texture[0]
+        layers = cv2.merge([texture, view.visible(texture.shape)])
+        seen, share = cv2.split(cv2.remap(layers, pixels, None, cv2.INTER_LINEAR))
+        inside = share > 0.99
+        band = self.cells[rows[0] : rows[-1] + 1]
+        old = band[:, columns]
+        mean, variance = update_pixels(*_drifted(old), seen, SENSOR_VARIANCE)
+        visits = np.minimum(old[..., 3] + 1, _MEMORY)
+        change = _change(seen, old[..., 0] / (old[..., 1] + 1e-6), inside & (visits > 1))
+        drift = old[..., 2] + (change - old[..., 2]) / visits
+        band[:, columns] = np.where(
+            inside[..., None], cv2.merge([mean, 1 - variance, drift, visits]), old
+        )
+
+
+def _drifted(cells: Array) -> tuple[Array, Array]:
+    kept = 1 - np.maximum(cells[..., 2], _LEAST_DRIFT)
+    return kept * cells[..., 0], 1 - kept * cells[..., 1]
+
+
+def _change(seen: Array, remembered: Array, known: Array) -> Array:
+    """From 0 where two textures agree around a cell to 1 where they are unrelated."""
+    difference = cv2.blur((seen - remembered) ** 2 * known, (5, 5))
+    energy = cv2.blur((seen**2 + remembered**2) * known, (5, 5))
+    share = difference / (energy + 0.3)
+    change: Array = ((share - _STILL_CHANGE) / (0.8 - _STILL_CHANGE)).clip(0, 1) * known
+    return change
+
+
+@lru_cache(maxsize=8)
+def _rays(lens: Lens, margin: int) -> Array:
+    x, y = (np.arange(-margin, side + margin) for side in lens.size)
+    return lens.directions(np.stack(np.meshgrid(x, y), -1)).astype(np.float32)
+
+
+def coarse_lens(view: View, lens: Lens) -> Lens:
+    """The lens at the mosaic's level. It is the same object while the lens is, so its rays keep."""
+    return _coarse_lens(lens, view.scale, view.levels[COARSE].shape)
+
+
+@lru_cache(maxsize=4)
+def _coarse_lens(lens: Lens, scale: float, shape: tuple[int, int]) -> Lens:
+    return lens.scaled(scale / 2**COARSE, (shape[1], shape[0]))

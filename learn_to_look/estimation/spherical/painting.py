@@ -1,0 +1,140 @@
+"""The mosaic for people: the keyframes in colour, evened out and blended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.results import Panorama
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.mosaic import SphereMosaic
+from learn_to_look.estimation.view import View, picture_scale
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.sphere import Grid, azimuth_elevation
+
+Photograph: TypeAlias = tuple[View, Array]  # with its R_world_camera
+
+_WIDEST_PX = 2048
+_UNSEEN_GREY = 32
+
+
+def panorama(
+    belief: SphericalBelief, photographs: Sequence[Photograph], mosaic: SphereMosaic
+) -> Panorama:
+    """All that has been seen, upright in the base frame."""
+    lens = _picture_lens(belief)
+    poses = [(belief.R_base_world @ pose).astype(np.float32) for _, pose in photographs]
+    grid = _grid_around(lens, poses or [belief.R_base_world])
+    directions = grid.direction(np.arange(grid.width), np.arange(grid.height)[:, None])
+    directions = directions.astype(np.float32)
+    canvas = np.zeros((grid.height, grid.width, 4), np.float32)
+    for layers, R_base_camera in zip(_evened(lens, photographs), poses, strict=True):
+        columns, rows = grid.footprint(R_base_camera[:, 2], lens.reach_rad)
+        for run in np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1):
+            box = np.s_[rows[0] : rows[-1] + 1, run[0] : run[-1] + 1]
+            canvas[box] += _project(layers, lens, directions[box] @ R_base_camera)
+    seen = canvas[..., 3] > 0
+    cells = mosaic.sample(directions @ belief.R_base_world.astype(np.float32))
+    uncertainty = np.sqrt((1 - cells[..., 1]).clip(0, 1))
+    return Panorama(_developed(canvas), uncertainty, cells[..., 2].clip(0, 1), seen, grid)
+
+
+def view_from(belief: SphericalBelief, photographs: Sequence[Photograph], pose: Array) -> Array:
+    """The picture that the camera would take at R_world_camera `pose`."""
+    lens = _picture_lens(belief)
+    rays = lens.directions(_pixel_grid(*lens.size))
+    least_cosine = np.cos(min(2 * lens.reach_rad, np.pi))
+    near = [each for each in photographs if each[1][:, 2] @ pose[:, 2] > least_cosine]
+    canvas = np.zeros((*rays.shape[:2], 4), np.float32)
+    for layers, (_, other) in zip(_evened(lens, near), near, strict=True):
+        canvas += _project(layers, lens, (rays @ pose.T @ other).astype(np.float32))
+    return _developed(canvas)
+
+
+def _picture_lens(belief: SphericalBelief) -> Lens:
+    scale = picture_scale(belief.size)
+    return belief.lens.scaled(scale, (int(belief.size[0] * scale), int(belief.size[1] * scale)))
+
+
+def _pixel_grid(width: int, height: int, step: int = 1) -> Array:
+    x, y = (np.arange(step // 2, side, step, dtype=np.float32) for side in (width, height))
+    return np.stack(np.meshgrid(x, y), -1)
+
+
+def _grid_around(lens: Lens, poses: Sequence[Array]) -> Grid:
+    """The smallest grid that holds the pictures, as sharp as they are if it can be."""
+    rays = lens.directions(_pixel_grid(*lens.size, step=8)).reshape(-1, 3)
+    azimuth, elevation = azimuth_elevation(np.concatenate([rays @ each.T for each in poses]))
+    rim = 8 / lens.focal_px
+    left, right = min(azimuth.max() + rim, np.pi), max(azimuth.min() - rim, -np.pi)
+    top, bottom = min(elevation.max() + rim, np.pi / 2), max(elevation.min() - rim, -np.pi / 2)
+    width = min(int((left - right) * lens.focal_px), _WIDEST_PX)
+    step = float(left - right) / width
+    return Grid(
+        float(left - step / 2), float(top - step / 2), step, width, int((top - bottom) / step)
+    )
+
+
+def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
+    """Each picture at one exposure and without vignetting, times its weight, and that weight."""
+    if not photographs:
+        return []
+    log_gains, vignetting = _exposures(lens, photographs)
+    height, width = photographs[0][0].picture.shape[:2]
+    pixels = _pixel_grid(width, height)
+    flat = np.exp(-vignetting * _radius2(lens, pixels))[..., None]
+    # A steep weight keeps each place mostly from one picture, so that movers leave no ghosts.
+    edge = 1 - (2 * (pixels + 0.5) / (width, height) - 1) ** 2
+    feather = (edge.prod(-1) ** 4 + 1e-12).astype(np.float32)
+    layers = []
+    for (view, _), log_gain in zip(photographs, log_gains, strict=True):
+        weight = (feather * view.visible(feather.shape))[..., None]
+        colour = view.picture * (flat * weight * np.exp(-log_gain)).astype(np.float32)
+        layers.append(np.concatenate([colour, weight], -1))
+    return layers
+
+
+def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, float]:
+    """Fits log grey = log light + log gain + vignetting r^2 wherever two pictures overlap."""
+    count = len(photographs)
+    pixels = _pixel_grid(*lens.size, step=24).reshape(-1, 2)
+    rays = np.array([lens.directions(pixels) @ pose.T for _, pose in photographs])
+    greys = [
+        cv2.blur(view.grey, (7, 7)) * view.visible(view.picture.shape) for view, _ in photographs
+    ]
+    own = np.array([cv2.remap(grey, pixels[None], None, cv2.INTER_LINEAR)[0] for grey in greys])
+    rows, ratios = [], []
+    for index, (grey, (_, pose)) in enumerate(zip(greys, photographs, strict=True)):
+        there = lens.pixels(rays @ pose).astype(np.float32)
+        other = cv2.remap(grey, there, None, cv2.INTER_LINEAR)
+        usable = (np.minimum(own, other) > 15) & (np.maximum(own, other) < 240)
+        usable &= lens.contains(there, 4) & (np.arange(count) < index)[:, None]
+        source, point = (each[:: 1 + usable.sum() // 300] for each in np.nonzero(usable))
+        falloff = _radius2(lens, there[source, point]) - _radius2(lens, pixels[point])
+        rows.append(np.c_[np.eye(count)[index] - np.eye(count)[source], falloff])
+        ratios.append(np.log(other[source, point] / own[source, point]))
+    design, ratio = np.concatenate(rows), np.concatenate(ratios)
+    solution = np.zeros(count + 1)
+    for spread in (1.0, 0.1, 0.03):
+        weighted = design.T / (1 + ((design @ solution - ratio) / spread) ** 2)
+        solution = np.linalg.solve(weighted @ design + 0.02 * np.eye(count + 1), weighted @ ratio)
+    return solution[:-1], float(solution[-1])
+
+
+def _radius2(lens: Lens, pixels: Array) -> Array:
+    radius2: Array = ((pixels - lens.middle) ** 2).sum(-1) / (lens.middle**2).sum()
+    return radius2
+
+
+def _project(layers: Array, lens: Lens, directions: Array) -> Array:
+    return cv2.remap(layers, lens.pixels(directions), None, cv2.INTER_LINEAR)
+
+
+def _developed(canvas: Array) -> Array:
+    colour = cv2.convertScaleAbs(canvas[..., :3] / np.maximum(canvas[..., 3:], 1e-30))
+    colour[canvas[..., 3] == 0] = _UNSEEN_GREY
+    return colour

@@ -1,0 +1,70 @@
+"""Finding a picture by its features, when the motor model cannot say where to search."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.spherical.links import MOST_MATCHES, Keyframe, Link, Tie, fit_pose
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens, rescale
+
+_LEAST_FEATURES = 10
+
+
+def recognise(view: View, keyframes: Sequence[Keyframe], lens: Lens) -> Tie | None:
+    """A tie to the keyframe that shares most features, whatever the rotation and the lens."""
+    found = [(keyframe, *_shared_features(keyframe.view, view)) for keyframe in keyframes]
+    if not found:
+        return None
+    partner, pixels_a, pixels_b = max(found, key=lambda each: len(each[1]))
+    count = len(pixels_a)
+    if count < _LEAST_FEATURES:
+        return None
+    R_b_a = Rotation.align_vectors(lens.directions(pixels_b), lens.directions(pixels_a))[0]
+    matches = Matches(
+        pixels_a, pixels_b, np.tile(np.eye(2), (count, 1, 1)), np.full((count, 2), view.scale**-2)
+    )
+    return fit_pose(
+        Link(partner, matches[np.arange(count) < MOST_MATCHES]), R_b_a.as_matrix(), lens, count
+    )
+
+
+def _shared_features(a: View, b: View) -> tuple[Array, Array]:
+    """Pixels of both frames that one homography joins, as a turning camera's do."""
+    (points_a, descriptors_a), (points_b, descriptors_b) = _features(a), _features(b)
+    nothing = np.zeros((0, 2)), np.zeros((0, 2))
+    if min(len(points_a), len(points_b)) < _LEAST_FEATURES:
+        return nothing
+    pairs = cv2.BFMatcher().knnMatch(descriptors_b, descriptors_a, k=2)
+    # One feature of a may be taken once only, or a homography that collapses would win.
+    clear = {
+        best.trainIdx: best.queryIdx
+        for best, other in pairs
+        if best.distance < 0.8 * other.distance
+    }
+    if len(clear) < _LEAST_FEATURES:
+        return nothing
+    points_a, points_b = points_a[list(clear)], points_b[list(clear.values())]
+    homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, 3.0)
+    if homography is None:
+        return nothing
+    kept = np.random.default_rng(0).permutation(np.flatnonzero(inliers))
+    spreads = [np.sqrt(abs(np.linalg.det(np.cov(each[kept].T)))) for each in (points_a, points_b)]
+    if not 30 < max(spreads) < 3 * min(spreads):
+        return nothing
+    return rescale(points_a[kept], 1 / a.scale), rescale(points_b[kept], 1 / b.scale)
+
+
+@lru_cache(maxsize=32)
+def _features(view: View) -> tuple[Array, Array]:
+    grey = cv2.normalize(view.grey, None, 0, 255, cv2.NORM_MINMAX)
+    sift = cv2.SIFT_create(600, contrastThreshold=0.015)
+    keypoints, descriptors = sift.detectAndCompute(grey, view.visible(grey.shape).astype(np.uint8))
+    return np.array([each.pt for each in keypoints]), descriptors

@@ -1,0 +1,1 @@
+"""Choosing postures from a belief. `Learner` and the planner node call the same functions."""

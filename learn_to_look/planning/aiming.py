@@ -1,0 +1,124 @@
+"""The inversion of alpha: the posture that brings a direction to the middle of the picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import least_squares
+
+from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.planar.belief import PlanarBelief
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.geometry.arrays import Array, mahalanobis2, unit
+from learn_to_look.geometry.motors import Motors, extend_trail
+from learn_to_look.geometry.rotations import exp, hat, log
+from learn_to_look.planning.workspace import posture_grid
+
+_REACHED_PX = 0.5
+_NOISE_CHI2 = 16.0  # a pose farther than this from the model's is not the last move's noise
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """A posture within the limits, the expected RMS miss there, and the gaze expected there.
+
+    If the target is not `reachable`, the posture is the nearest that the limits allow.
+    """
+
+    posture: Array
+    reachable: bool
+    sigma_px: float
+    sigma_rad: float
+    gaze: Gaze
+
+
+def aim(
+    belief: Belief, gaze: Gaze, direction: ArrayLike, limits: ArrayLike, seen: bool = True
+) -> Aim:
+    """Aims from the present gaze at a direction of the model's world.
+
+    The direction was `seen` in a picture, or else given in the base frame. That decides which of
+    the model's errors cancel, and so only the sigma.
+    """
+    target, bounds = np.asarray(direction, float), np.asarray(limits, float)
+    if target.shape != (3,) or not np.isfinite(target).all() or not target.any():
+        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction}")
+    target = unit(target / np.abs(target).max())
+    if isinstance(belief, PlanarBelief):
+        return _aim_on_plane(belief, gaze, target, bounds)
+    return _aim_on_sphere(belief, gaze, target, bounds, seen)
+
+
+def _aim_on_plane(belief: PlanarBelief, gaze: Gaze, target: Array, limits: Array) -> Aim:
+    def off_middle(posture: Array) -> Array:
+        offset: Array = belief.pixel(belief.follow(gaze, posture), target) - belief.middle
+        return offset
+
+    span = np.ptp(limits, axis=1)
+    start = gaze.posture.clip(limits[:, 0] + 1e-6 * span, limits[:, 1] - 1e-6 * span)
+    fit = least_squares(off_middle, start, bounds=tuple(limits.T), x_scale=span)
+    expected, short_px = belief.follow(gaze, fit.x), float(np.linalg.norm(fit.fun))
+    sigma_px = float(np.hypot(np.sqrt(np.trace(expected.covariance)) / belief.scale, short_px))
+    return Aim(fit.x, short_px < _REACHED_PX, sigma_px, sigma_px / belief.focal_px, expected)
+
+
+def _aim_on_sphere(
+    belief: SphericalBelief, gaze: Gaze, target: Array, limits: Array, seen: bool
+) -> Aim:
+    motors, middle = belief.motors, belief.lens.gaze
+    shafts, side = motors.shafts(gaze.trail)
+    start = motors.at(shafts, side)
+    # Noise ends with the next move. What is too large for noise, such as a slipped horn, stays.
+    slip = log(start.R_world_camera.T @ exp(gaze.pose))
+    chi2 = mahalanobis2(slip, belief.noise(start) + gaze.covariance)
+    lasting = slip * max(0.0, 1 - _NOISE_CHI2 / max(chi2, 1e-9)) * seen
+    R_lasting = exp(start.R_world_camera @ lasting)
+    target = target @ R_lasting
+
+    wanted, short_rad = _solve(motors, middle, target, shafts, limits)
+    tolerance_rad = _REACHED_PX / belief.focal_px
+    if short_rad > tolerance_rad:
+        grid = posture_grid(limits, 17).reshape(-1, 2)
+        nearest = grid[(motors.at(grid).R_world_camera @ middle @ target).argmax()]
+        other = _solve(motors, middle, target, nearest, limits)
+        wanted, short_rad = other if other[1] < short_rad - tolerance_rad else (wanted, short_rad)
+    # The motor must cross the play on the side that the shaft is to move to.
+    standing = shafts + np.linalg.lstsq(start.by_shafts, slip - lasting, rcond=1e-3)[0]
+    play = np.sign(wanted - standing) * motors.half_backlash
+    posture = (wanted + play).clip(*limits.T)
+    trail = extend_trail(gaze.trail, posture)
+    end = motors.after(trail)
+    short_rad = max(short_rad, float(np.linalg.norm((wanted + play - posture) * motors.gains)))
+
+    noise = belief.noise(end)
+    origin = start if seen else motors.at(belief.forward_posture)
+    moved_rad = np.linalg.norm((end.R_world_camera - start.R_world_camera) @ middle)
+    variance = belief.move_variance(origin, end, seen) + np.trace(noise[:2, :2]) + short_rad**2
+    variance += seen * (np.trace(gaze.covariance[:2, :2]) + 2 * (belief.misfit * moved_rad) ** 2)
+    variance += (np.linalg.norm(lasting) * moved_rad) ** 2
+    sigma_rad = min(float(np.sqrt(variance)), np.pi)
+    expected = Gaze(trail, log(R_lasting @ end.R_world_camera), noise)
+    reachable = short_rad <= max(tolerance_rad, np.sqrt(belief.noise_variances[:2].min()))
+    return Aim(posture, bool(reachable), sigma_rad * belief.focal_px, sigma_rad, expected)
+
+
+def _solve(
+    motors: Motors, middle: Array, target: Array, shafts: Array, limits: Array
+) -> tuple[Array, float]:
+    """Gauss-Newton within the limits. Returns the shafts, and the angle that is left."""
+    shafts = shafts.clip(*limits.T)
+    for _ in range(12):
+        kinematics = motors.at(shafts)
+        towards = target @ kinematics.R_world_camera
+        slopes, error = hat(towards) @ kinematics.by_shafts, middle - towards
+        downhill = error @ slopes
+        pinned = shafts == np.where(downhill > 0, limits[:, 1], limits[:, 0])
+        step = np.linalg.lstsq(slopes * ~pinned, error, rcond=1e-6)[0]
+        turn_rad = np.linalg.norm(step * motors.gains)
+        if turn_rad < 1e-6:
+            break
+        shafts = (shafts + step / max(1.0, float(turn_rad))).clip(*limits.T)
+    return shafts, float(2 * np.arcsin(min(np.linalg.norm(error) / 2, 1)))

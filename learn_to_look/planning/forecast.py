@@ -1,0 +1,97 @@
+"""What a look at each of many postures can be expected to teach.
+
+For a Gaussian posterior, the expected KL term of the free energy is the mutual information of the
+picture and the parameters: 1/2 log det(I + L Z), for a link of information L about a prior Z.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from learn_to_look.estimation.results import Coverage
+from learn_to_look.estimation.spherical.belief import LENS, MOTORS, SphericalBelief
+from learn_to_look.estimation.view import PICTURE_AREA, TILE_PX, picture_scale
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.lens import Lens
+
+_NEIGHBOURS = 5
+_TILES = PICTURE_AREA / TILE_PX**2
+_TILES_FOR_EVEN_ODDS = 22.0
+_TILE_ERROR_PX = 0.7  # of the picture, tempering included
+_FINDABLE = 0.3  # of the view: one sigma of a prediction that the search can still mend
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    information: Array  # nats about the lens and alpha, if the picture can be linked
+    link_chance: Array
+    novelty: Array  # the share of the view that is not in the mosaic
+
+
+def forecast(
+    belief: SphericalBelief, coverage: Coverage, posture: Array, candidates: Array
+) -> Forecast:
+    lens, motors, rows = belief.lens, belief.motors, np.arange(len(candidates))
+    side = np.where(candidates > posture, -1.0, 1.0)
+    kinematics = motors.at(candidates + side * motors.half_backlash, side)
+    gazes = kinematics.R_world_camera[..., 2]
+    # Of views that seem to coincide, as all do at first, the later ones are tried first.
+    closeness = gazes @ coverage.R_world_camera[..., 2].T + 1e-9 * np.arange(len(coverage.postures))
+    near = np.argsort(-closeness, axis=1)[:, :_NEIGHBOURS]
+    R_a_b = transposed(coverage.R_world_camera[near]) @ kinematics.R_world_camera[:, None]
+    pixels, inside, texture = _overlap(lens, coverage.textures, near, R_a_b)
+    best = texture.sum(-1).argmax(1)
+    partner, R_b_a = near[rows, best], transposed(R_a_b[rows, best])
+    tiles = texture[rows, best] * _TILES / texture.shape[-1]
+
+    # The link measures the lens and the turn between its ends; noise blurs the second.
+    design = np.zeros((len(candidates), 11, len(belief.mean)))
+    design[:, :8, LENS], design[:, 8:] = np.eye(8), R_b_a @ coverage.pose_by_parameters[partner]
+    design[:, 8:, MOTORS] -= kinematics.by_parameters
+    noise = belief.noise(kinematics) + R_b_a @ coverage.pose_covariances[partner] @ transposed(
+        R_b_a
+    )
+    prior = design @ belief.covariance @ transposed(design)
+    prior[:, 8:, 8:] += noise
+    link = _link_information(lens, pixels[rows, best], R_b_a, tiles)
+    about_all = np.linalg.slogdet(np.eye(11) + link @ prior)[1]
+    about_noise = np.linalg.slogdet(np.eye(3) + link[:, 8:, 8:] @ noise)[1]
+
+    by_motors = design[:, 8:, MOTORS]
+    doubt2 = np.einsum("nij,nij->n", by_motors @ belief.motor_covariance, by_motors)
+    doubt = np.sqrt(doubt2) / lens.view_rad.min()
+    needed = _TILES_FOR_EVEN_ODDS * (1 + min(coverage.failures, 3) / 2 + (not belief.calibrated))
+    shared = tiles.sum(1)
+    chance = expit(4 * (shared / needed - 1)) * np.exp(-((doubt / _FINDABLE) ** 2) / 2)
+    return Forecast((about_all - about_noise) / 2, chance, 1 - inside.any(1).mean(-1))
+
+
+def _overlap(lens: Lens, textures: Array, near: Array, R_a_b: Array) -> tuple[Array, Array, Array]:
+    """Where points across each new view fall in its neighbours, and the texture there."""
+    cells = np.array(textures.shape[:0:-1])
+    shares = (np.stack(np.meshgrid(*map(np.arange, cells)), -1).reshape(-1, 2) + 0.5) / cells
+    pixels = lens.transfer(shares * lens.size, R_a_b)
+    places = pixels / lens.size * cells
+    # A soft edge, since each point stands for a whole cell.
+    depth = np.minimum(places, cells - places)
+    within = (depth[..., 0] + 0.2).clip(0, 1) * (depth[..., 1] + 0.2).clip(0, 1)
+    index = places.clip(0, cells - 1).astype(int)
+    texture = textures[near[..., None], index[..., 1], index[..., 0]]
+    return pixels.clip(0, lens.size), lens.contains(pixels), within * texture
+
+
+def _link_information(lens: Lens, pixels_a: Array, R_b_a: Array, tiles: Array) -> Array:
+    """From a few textured points, spread over the overlap, that stand for all its tiles."""
+    spread = np.arange(tiles.shape[1]) * 0.618034 % 1
+    chosen = np.argsort(spread - (tiles > 0.3 * tiles.max(1, keepdims=True)), axis=1)[:, :8]
+    share = np.take_along_axis(tiles, chosen, 1)
+    share = share * (tiles.sum(1).clip(0, 64) / (share.sum(1) + 1e-9))[:, None]
+    jacobian = lens.transfer_jacobian(np.take_along_axis(pixels_a, chosen[..., None], 1), R_b_a)[1]
+    weights = np.sqrt(share) * picture_scale(lens.size) / _TILE_ERROR_PX
+    whitened = np.where(share[..., None, None] > 0, jacobian * weights[..., None, None], 0)
+    whitened = whitened.reshape(len(tiles), -1, 11)
+    information: Array = transposed(whitened) @ whitened
+    return information

@@ -1,0 +1,87 @@
+"""A target, and finding it again after a move so that the move can be judged and corrected."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.results import Gaze, Quality
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.view import COARSE, TILE_PX, View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import exp
+
+_AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
+_SURE_PX = 0.5  # of the picture
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A direction in the model's world, with the picture that it was picked in, if any."""
+
+    direction: Array
+    view: View | None = None
+    gaze: Gaze | None = None
+
+    @classmethod
+    def at_pixel(cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike) -> Target:
+        point, (width, height) = np.asarray(pixel, float), belief.size
+        if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
+            raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
+        return cls(belief.direction(gaze, point), view, gaze)
+
+    def sight(self, belief: Belief, view: View, gaze: Gaze) -> Array | None:
+        """The target's pixel in a later frame, or None if the pictures cannot tell.
+
+        Its own surroundings are the best witness: they show parallax, which the mosaic cannot.
+        """
+        expected = belief.pixel(gaze, self.direction)
+        if isinstance(belief, SphericalBelief):
+            found = self._find_surroundings(belief, view, gaze, expected)
+            if found is not None:
+                return found
+        placed = gaze.registered and (self.gaze is None or self.gaze.registered)
+        return expected if placed else None
+
+    def _find_surroundings(
+        self, belief: SphericalBelief, view: View, gaze: Gaze, expected: Array
+    ) -> Array | None:
+        lens, first = belief.lens, self.view
+        if first is None or self.gaze is None or view.quality is not Quality.GOOD:
+            return None
+        pixel = belief.pixel(self.gaze, self.direction)
+        R_first_later = exp(self.gaze.pose).T @ exp(gaze.pose)
+        for spread in (1, 3):
+            around = pixel + spread * _AROUND / first.scale
+            around = around[lens.contains(around, TILE_PX / 2 / first.scale)]
+            around = around[first.is_textured_at(around)]
+            if len(around) < 3:
+                continue
+            matches, _ = track(view, first, around, lens, R_first_later, COARSE)
+            shift = _agreed_shift(
+                matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
+                matches.axes,
+                matches.variances,
+                first.scale,
+            )
+            if shift is not None:
+                return lens.transfer((pixel - shift)[None], R_first_later.T)[0]
+        return None
+
+
+def _agreed_shift(shifts: Array, axes: Array, variances: Array, scale: float) -> Array | None:
+    """The shift that the patches agree on, if they fix it both ways."""
+    if len(shifts) < 3:
+        return None
+    along, design = np.einsum("nij,nj->ni", axes, shifts).ravel(), axes.reshape(-1, 2)
+    variances = variances.ravel() + (0.2 / scale) ** 2
+    shift = np.median(shifts, axis=0)
+    for _ in range(4):
+        weighted = design.T / (variances + (design @ shift - along) ** 2)
+        information = weighted @ design + 1e-9 * np.eye(2)
+        shift = np.linalg.solve(information, weighted @ along)
+    return shift if np.linalg.eigvalsh(information)[0] > (scale / _SURE_PX) ** 2 else None

@@ -1,0 +1,89 @@
+"""What the limits allow: the postures, and all that can be seen from them."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.planar.belief import PlanarBelief
+from learn_to_look.estimation.results import Coverage, Regard
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.sphere import azimuth_elevation
+
+_PAPER_FIXATIONS = 400
+
+
+def checked_limits(limits: ArrayLike) -> Array:
+    bounds = np.array(limits, float)
+    if bounds.shape != (2, 2) or not np.isfinite(bounds).all() or (np.diff(bounds) <= 0).any():
+        raise ValueError(f"limits must be (low, high) for each of two servos, not {limits}")
+    return bounds
+
+
+def posture_grid(limits: Array, count: int) -> Array:
+    """Postures (count, count, 2) from limit to limit."""
+    return np.stack(np.meshgrid(*np.linspace(*limits.T, count).T, indexing="ij"), -1)
+
+
+def field_of_regard(belief: Belief, limits: ArrayLike) -> Regard | None:
+    """Section V.2 of the paper. None without a calibrated lens."""
+    if isinstance(belief, PlanarBelief) or not belief.calibrated:
+        return None
+    lens, bounds = belief.lens, np.asarray(limits, float)
+    ends = bounds.T - belief.reference_posture
+    travel = np.ptp(ends + belief.motors.parameters[6:8] * ends**2, axis=0) * belief.motors.gains
+    (first_x, first_y), (second_x, second_y) = np.abs(belief.motors.axes[:, :2])
+    if first_x * second_y > first_y * second_x:
+        travel = travel[::-1]  # the first servo moves the picture up and down
+    regard_deg = np.degrees(np.minimum(travel + lens.view_rad, 2 * np.pi))
+    directions = _lattice(30_000)
+    regard_sr = 4 * np.pi * _seen_by(lens, _workspace_poses(belief, bounds), directions).mean()
+    view, regard = np.degrees(lens.view_rad).tolist(), regard_deg.tolist()
+    return Regard((view[0], view[1]), (regard[0], regard[1]), float(regard_sr / _view_sr(lens)))
+
+
+def mosaic_share(belief: Belief, coverage: Coverage, limits: ArrayLike) -> float:
+    """How much of the field of regard is in the mosaic, from 0 to 1."""
+    if isinstance(belief, PlanarBelief):
+        return min(coverage.fixations / _PAPER_FIXATIONS, 1.0)
+    if not belief.calibrated:
+        return 0.0
+    directions = _lattice(4000)
+    poses = _workspace_poses(belief, np.asarray(limits, float))
+    directions = directions[_seen_by(belief.lens, poses, directions)]
+    return float(_seen_by(belief.lens, coverage.R_world_camera, directions).mean())
+
+
+def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
+    poses: Array = belief.motors.at(posture_grid(limits, 25).reshape(-1, 2)).R_world_camera
+    # Poses far apart come first, so that few directions are left for the others to test.
+    return poses[np.argsort(np.arange(len(poses)) * 0.618034 % 1)]
+
+
+def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:
+    unseen = np.arange(len(directions))
+    for pose in poses:
+        near = np.flatnonzero(directions[unseen] @ pose[:, 2] > np.cos(lens.reach_rad))
+        if len(near):
+            inside = lens.contains(lens.pixels(directions[unseen[near]] @ pose))
+            unseen = np.delete(unseen, near[inside])
+    return ~np.isin(np.arange(len(directions)), unseen)
+
+
+def _view_sr(lens: Lens) -> float:
+    """The solid angle within the picture's outline: the integral of (1 - cos theta) d phi."""
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * lens.size - 0.5
+    outline = lens.directions(np.linspace(corners[:-1], corners[1:], 100, axis=1).reshape(-1, 2))
+    around, _ = azimuth_elevation(outline)
+    return float(np.diff(np.unwrap(around)) @ (1 - (outline[1:, 2] + outline[:-1, 2]) / 2))
+
+
+def _lattice(count: int) -> Array:
+    """Directions that each stand for the same solid angle."""
+    steps = np.arange(count) + 0.5
+    height, around = 1 - 2 * steps / count, np.pi * (1 + np.sqrt(5)) * steps
+    ring = np.sqrt(1 - height**2)
+    return np.stack([ring * np.cos(around), ring * np.sin(around), height], -1)
