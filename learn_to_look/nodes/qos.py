@@ -11,5 +11,11 @@ NEWEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 """A state: a reader that starts later still gets it."""
 
+LATCHED_EVENTS = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+"""For reading a state of which no change may be skipped."""
+
 ANY_PUBLISHER = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 """For reading small messages of other people's nodes: best effort matches every publisher."""
+
+ANY_PUBLISHER_NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+"""The same, where only the newest message counts."""

@@ -82,6 +82,7 @@ class Sandbox:
         self._tidying.callback(self.context.shutdown)
         self.node = rclpy.create_node("sandbox", context=self.context)
         self._tidying.callback(self.node.destroy_node)
+        self.on_exit = self._tidying.enter_context(ExitStack()).callback  # once nothing spins
         ending = threading.Event()
         spinner = threading.Thread(target=spin, args=(self.node, ending), daemon=True)
         spinner.start()
@@ -152,6 +153,8 @@ class Sandbox:
         while not (value := condition()):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"waited {timeout_s:g} s for {what}\n{self.logs()}")
+            if any(node.process.poll() == 1 for node in self.processes):
+                raise ChildProcessError(f"a node crashed during the wait for {what}\n{self.logs()}")
             time.sleep(0.005)
         return value
 

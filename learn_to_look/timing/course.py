@@ -1,6 +1,6 @@
 """A head's delay, speed and settling time, fitted to its latest moves.
 
-    seen moving for = max(time given, distance / speed) + settling
+seen moving for = max(time given, distance / speed) + settling
 """
 
 from __future__ import annotations

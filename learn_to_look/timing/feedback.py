@@ -17,18 +17,18 @@ class Feedback:
 
     def __init__(self, joints: Sequence[str]) -> None:
         self.joints = tuple(joints)
-        self._positions = np.full(2, math.nan)
+        self.last = np.full(2, math.nan)
         self._heard_s = np.full(2, -math.inf)
 
     def note(self, names: Sequence[str], positions: Sequence[float], now_s: float) -> None:
         for name, position in zip(names, positions, strict=False):
             if name in self.joints and math.isfinite(position):
                 servo = self.joints.index(name)
-                self._positions[servo], self._heard_s[servo] = position, now_s
+                self.last[servo], self._heard_s[servo] = position, now_s
 
     def positions(self, now_s: float) -> Array | None:
         """None unless both are fresh."""
-        return None if self.silence(now_s) else self._positions.copy()
+        return None if self.silence(now_s) else self.last.copy()
 
     def silence(self, now_s: float) -> str:
         """A sentence if a joint has not been heard of lately."""

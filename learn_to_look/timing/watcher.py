@@ -59,6 +59,12 @@ class Watcher:
         self._frame_s = math.inf
         self._begin(0.0, 0.0)
 
+    def _begin(self, now_s: float, tolerance: float) -> None:
+        self._tolerance = tolerance
+        self._fault = ""
+        self._over = False
+        self._nearest, self._nearer_s = math.inf, now_s
+
     @property
     def move(self) -> Move | None:
         return self._moves[-1] if self._moves else None
@@ -98,12 +104,6 @@ class Watcher:
         self._over = phase is not Phase.MOVING
         self._resting = glimpse if phase is Phase.SETTLED else None
         return Verdict(phase, doubt, *self._whereabouts(move, phase, now_s))
-
-    def _begin(self, now_s: float, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._fault = ""
-        self._over = False
-        self._nearest, self._nearer_s = math.inf, now_s
 
     def _watch_departure(self, glimpse: Glimpse, now_s: float) -> None:
         departure = self._departure

@@ -1,0 +1,93 @@
+"""The last seconds of frames, each with where the camera looked in it."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
+
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.timing.watcher import Phase
+
+HISTORY_S = 3.0
+_MOST_FRAMES = 200
+
+
+@dataclass(eq=False)
+class Frame:
+    """An Observation. With `move_id` 0, its posture is unknown."""
+
+    number: int
+    stamp: int
+    picture: Array
+    size: tuple[int, int]
+    mirrored: bool
+    move_id: int
+    trail: Array
+    phase: Phase
+    doubt: str
+    arrived_s: float = 0.0
+    gaze: Gaze | None = None
+
+    @property
+    def view(self) -> View:
+        """Made anew each time, since a view keeps its pyramid."""
+        return View(self.picture, self.size)
+
+
+class Frames:
+    def __init__(self) -> None:
+        self.frame_heard_s = self.gaze_heard_s = -math.inf
+        self.last_located = 0  # the number of the frame that the estimator has got to
+        self._frames: deque[Frame] = deque(maxlen=_MOST_FRAMES)
+        self._early: tuple[int, Gaze] | None = None
+
+    @property
+    def latest(self) -> Frame | None:
+        return self._frames[-1] if self._frames else None
+
+    def add(self, frame: Frame, now_s: float) -> None:
+        frame.arrived_s = self.frame_heard_s = now_s
+        if self._early and self._early[0] == frame.number:
+            frame.gaze = self._early[1]
+        self._frames.append(frame)
+        while now_s - self._frames[0].arrived_s > HISTORY_S:
+            self._frames.popleft()
+
+    def locate(self, number: int, gaze: Gaze, now_s: float) -> None:
+        """A gaze can overtake its frame, since they come from different nodes."""
+        self.gaze_heard_s, self.last_located = now_s, number
+        if frame := next((f for f in reversed(self._frames) if f.number == number), None):
+            frame.gaze = gaze
+        else:
+            self._early = number, gaze
+
+    def with_stamp(self, stamp: int) -> Frame | None:
+        """Zero is the latest. A frame that was dropped on the way has a twin if nothing moved."""
+        if not stamp:
+            return self.latest
+        if frame := next((f for f in reversed(self._frames) if f.stamp == stamp), None):
+            return frame
+        for before, after in pairwise(self._frames):
+            at_rest = before.phase is after.phase is Phase.SETTLED
+            if at_rest and before.move_id == after.move_id and before.stamp < stamp < after.stamp:
+                return before
+        return None
+
+    def registered_gaze(self, frame: Frame) -> Gaze | None:
+        """The frame's own, or that of the nearest frame from the same rest."""
+        twins = [frame]
+        if frame.phase is Phase.SETTLED:
+            twins = [
+                f for f in self._frames if (f.move_id, f.phase) == (frame.move_id, frame.phase)
+            ]
+            twins.sort(key=lambda twin: abs(twin.number - frame.number))
+        return next((twin.gaze for twin in twins if twin.gaze and twin.gaze.registered), None)
+
+    def after(self, move_id: int) -> Frame | None:
+        """The newest frame from after that move which the estimator has seen."""
+        ended = (f for f in reversed(self._frames) if f.move_id == move_id and f.phase)
+        return next((frame for frame in ended if frame.gaze), None)

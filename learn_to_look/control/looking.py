@@ -1,0 +1,98 @@
+"""One look: aim, move, measure, and correct. And the stream of targets, which only aims."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from learn_to_look.control.requests import Ending, Kind, Look, LookReport, Status, Steps
+from learn_to_look.control.situation import Situation
+from learn_to_look.control.targets import resolve
+from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning.aiming import Aim, aim
+from learn_to_look.timing.watcher import Phase
+
+_USUAL_SIGMAS = 3.0
+_LEAST_TOLERANCE_PX = 2.0
+
+
+def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Ending]:
+    target = yield from resolve(situation, look)
+    while situation.exploring and not look.dry_run:
+        yield
+    seen = look.kind == Kind.PIXEL
+    plan = _plan(situation, situation.present_gaze(), target.direction, seen, report)
+    if not plan.reachable:
+        return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
+    if look.dry_run:
+        return Ending(Status.PLANNED, "planned; the head did not move")
+    usual_px = max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX)
+    while True:
+        situation.head.go(plan.posture, look.max_speed, situation.now_s)
+        report.moves += 1
+        report.measured_error_px = report.measured_error_rad = math.nan
+        frame = yield from situation.wait_for_arrival()
+        if frame.phase is Phase.ASTRAY:
+            situation.head.back_off(situation.now_s)
+            return Ending(Status.FAULT, frame.doubt)
+        if fault := situation.known.obstacle:
+            return Ending(Status.FAULT, fault)
+        belief, gaze = situation.known.belief, frame.gaze
+        assert gaze is not None
+        pixel = None if frame.phase is Phase.RESTLESS else target.sight(belief, frame.view, gaze)
+        if pixel is None:
+            why = frame.doubt or "the pictures cannot confirm it"
+            return Ending(Status.UNVERIFIED, f"moved there, but {why}")
+        direction = belief.direction(gaze, pixel)
+        report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
+        report.measured_error_rad = _off_middle_rad(belief, gaze, direction)
+        reached = _within_tolerance(look, report, usual_px)
+        if reached or report.moves > look.corrections:
+            break
+        if not (plan := _plan(situation, gaze, direction, True, report)).reachable:
+            break
+    off = f"{report.measured_error_px:.1f} px from the middle"
+    if not situation.known.verified:
+        return Ending(Status.UNVERIFIED, f"{off}, but frames have yet to confirm the calibration")
+    return Ending(Status.REACHED if reached else Status.MISSED, f"the target is {off}")
+
+
+def follow(situation: Situation, look: Look, dead_zone_rad: float) -> Steps[Ending]:
+    """Sets off towards one target of a stream, or as near to it as the limits allow."""
+    target = yield from resolve(situation, look)
+    head, belief = situation.head, situation.known.belief
+    gaze = situation.present_gaze()
+    plan = aim(belief, gaze, target.direction, head.free_limits)
+    if move := head.move:
+        heading = belief.expect(move.trail) if head.under_way else gaze
+        near = _off_middle_rad(belief, heading, target.direction) < dead_zone_rad
+        at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
+        if near or at_limit:
+            return Ending(Status.PLANNED, "within the dead zone")
+    head.go(plan.posture, look.max_speed, situation.now_s)
+    return Ending(Status.UNVERIFIED, "on the way")
+
+
+def _plan(
+    situation: Situation, gaze: Gaze, direction: Array, seen: bool, report: LookReport
+) -> Aim:
+    plan = aim(situation.known.belief, gaze, direction, situation.head.free_limits, seen=seen)
+    if plan.reachable or not report.moves:
+        report.posture = tuple(plan.posture.tolist())
+        report.predicted_error_px = float(plan.sigma_px)
+        report.predicted_error_rad = float(plan.sigma_rad)
+    return plan
+
+
+def _within_tolerance(look: Look, report: LookReport, usual_px: float) -> bool:
+    most_px = look.tolerance_px or (math.inf if look.tolerance_rad else usual_px)
+    most_rad = look.tolerance_rad or math.inf
+    return report.measured_error_px <= most_px and report.measured_error_rad <= most_rad
+
+
+def _off_middle_rad(belief: Belief, gaze: Gaze, direction: Array) -> float:
+    chord = np.linalg.norm(direction - belief.direction(gaze, belief.middle))
+    return 2 * math.asin(min(float(chord) / 2, 1.0))

@@ -1,0 +1,121 @@
+"""What callers ask of the head, and what they are told."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[None, None, T]
+
+_CORRECTIONS = 3
+
+
+class Kind(IntEnum):
+    """As in the LookAt service."""
+
+    PIXEL = 0
+    MOSAIC_PIXEL = 1
+    DIRECTION = 2
+    POINT = 3
+
+
+class Status(IntEnum):
+    """As in the LookAt service."""
+
+    REACHED = 1
+    UNVERIFIED = 2
+    MISSED = 3
+    PLANNED = 4
+    UNREACHABLE = 5
+    NOT_CALIBRATED = 6
+    INVALID = 7
+    PREEMPTED = 8
+    STOPPED = 9
+    FAULT = 10
+
+
+class Ending(Exception):
+    """How a request ends: returned if it ran its course, and raised if it cannot."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status, self.message = status, message
+
+
+@dataclass(frozen=True)
+class Look:
+    """The fields of a LookAt request. The stamp is in nanoseconds."""
+
+    kind: int
+    coordinates: tuple[float, float, float]
+    stamp: int = 0
+    frame_id: str = ""
+    max_speed: float = 0.0
+    tolerance_px: float = 0.0
+    tolerance_rad: float = 0.0
+    max_corrections: int = 0
+    timeout_s: float = 0.0
+    dry_run: bool = False
+
+    @property
+    def corrections(self) -> int:
+        usual = _CORRECTIONS if self.tolerance_px or self.tolerance_rad else 0
+        return max(self.max_corrections or usual, 0)
+
+    def check(self) -> None:
+        if self.kind not in list(Kind):
+            raise Ending(Status.INVALID, f"kind must be 0 to {max(Kind):d}, not {self.kind}")
+        if not all(map(math.isfinite, self.coordinates)):
+            raise Ending(Status.INVALID, f"x, y and z must be finite, not {self.coordinates}")
+        _check_amounts(self, "max_speed", "tolerance_px", "tolerance_rad", "timeout_s")
+
+
+@dataclass
+class LookReport:
+    """The figures of a LookAt response, filled in as they become known."""
+
+    posture: tuple[float, ...] = (math.nan, math.nan)
+    predicted_error_px: float = math.nan
+    predicted_error_rad: float = math.nan
+    measured_error_px: float = math.nan
+    measured_error_rad: float = math.nan
+    moves: int = 0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The fields of a Calibrate goal."""
+
+    goal: int = 0
+    accuracy_rad: float = 0.0
+    max_fixations: int = 0
+    max_speed: float = 0.0
+
+    @property
+    def fills_mosaic(self) -> bool:
+        return self.goal == 1
+
+    def check(self) -> None:
+        if self.goal not in (0, 1):
+            raise Ending(Status.INVALID, f"goal must be 0 (aim) or 1 (mosaic), not {self.goal}")
+        _check_amounts(self, "accuracy_rad", "max_speed")
+
+
+@dataclass
+class CalibrationReport:
+    """The fields of Calibrate's feedback."""
+
+    fixations: int = 0
+    progress: float = 0.0
+    predicted_error_rad: float = math.nan
+    message: str = ""
+
+
+def _check_amounts(request: object, *names: str) -> None:
+    for name in names:
+        if not 0 <= (value := getattr(request, name)) < math.inf:
+            raise Ending(Status.INVALID, f"{name} must be finite and not negative, not {value}")

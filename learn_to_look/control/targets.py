@@ -1,0 +1,97 @@
+"""From the four kinds of target to a direction in the model's world."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from learn_to_look.control.frames import HISTORY_S, Frame
+from learn_to_look.control.requests import Ending, Kind, Look, Status, Steps
+from learn_to_look.control.situation import Situation
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.geometry.sphere import Grid
+from learn_to_look.planning.targets import Target
+from learn_to_look.timing.watcher import Phase
+
+_LATE_S = 0.5  # a detector may be done with a frame before it has reached the planner
+_LOCATING_S = 0.15
+
+
+def resolve(situation: Situation, look: Look) -> Steps[Target]:
+    """Also makes sure that there is a model to aim with, and a head to move."""
+    look.check()
+    _check_model(situation)
+    yield from situation.wait_until_ready()
+    _check_model(situation)
+    if look.kind == Kind.PIXEL:
+        return (yield from _camera_pixel(situation, look))
+    if look.kind == Kind.MOSAIC_PIXEL:
+        in_base = yield from _mosaic_pixel(situation, look)
+    elif look.frame_id.lstrip("/") in ("", situation.known.base_frame):
+        in_base = np.array(look.coordinates)
+    else:
+        in_base = yield from situation.to_base_frame(look, situation.known.base_frame)
+    if not 0 < (longest := np.abs(in_base).max()) < np.inf:
+        raise Ending(Status.INVALID, "a target at the head's own pivot has no direction")
+    return Target(situation.known.belief.from_base(unit(in_base / longest)))
+
+
+def _check_model(situation: Situation) -> None:
+    if (knowledge := situation.knowledge) is None:
+        return
+    if knowledge.obstacle:
+        raise Ending(Status.NOT_CALIBRATED, knowledge.obstacle)
+    if not knowledge.belief.calibrated:
+        raise Ending(Status.NOT_CALIBRATED, f"send a calibrate goal first: {knowledge.status}")
+
+
+def _camera_pixel(situation: Situation, look: Look) -> Steps[Target]:
+    frames = situation.frames
+    if look.stamp == 0 and situation.head.move:  # the first frames know nothing of the posture
+        yield from situation.wait(lambda: frames.latest and frames.latest.move_id, _LATE_S)
+    frame = yield from situation.wait(lambda: frames.with_stamp(look.stamp), _LATE_S)
+    if frame is None:
+        raise Ending(Status.INVALID, f"no frame of the last {HISTORY_S:g} s has that stamp")
+    if not frame.move_id:
+        raise Ending(
+            Status.FAULT,
+            "the posture of servos without feedback is unknown until they have been moved once:"
+            " look in a direction first",
+        )
+    pixel = _within(look, frame.size, "frame")
+    if frame.mirrored:
+        pixel[0] = frame.size[0] - 1 - pixel[0]
+    gaze = yield from _gaze_in(situation, frame)
+    belief = situation.known.belief
+    if frame.size != tuple(belief.size):
+        raise Ending(Status.NOT_CALIBRATED, "that frame is not of the calibration's size")
+    return Target.at_pixel(belief, frame.view, gaze, pixel)
+
+
+def _gaze_in(situation: Situation, frame: Frame) -> Steps[Gaze]:
+    frames = situation.frames
+    if gaze := frames.registered_gaze(frame):
+        return gaze
+    if frame.phase is not Phase.SETTLED:  # only the picture can tell where the head was
+        yield from situation.wait(lambda: frames.last_located >= frame.number, _LOCATING_S)
+    return frames.registered_gaze(frame) or situation.known.belief.expect(frame.trail)
+
+
+def _mosaic_pixel(situation: Situation, look: Look) -> Steps[Array]:
+    mosaics = situation.mosaics
+
+    def find() -> Grid | None:
+        return mosaics.get(look.stamp or next(reversed(mosaics), 0))
+
+    if not (grid := (yield from situation.wait(find, _LATE_S))):
+        which = "no recent mosaic has that stamp" if mosaics else "no mosaic has been published"
+        raise Ending(Status.INVALID, which)
+    return grid.direction(*_within(look, (grid.width, grid.height), "mosaic"))
+
+
+def _within(look: Look, size: tuple[int, int], what: str) -> Array:
+    pixel = np.array(look.coordinates[:2])
+    if (pixel < -0.5).any() or (pixel > size).any():
+        where = "({:g}, {:g}) is outside the {}x{} ".format(*pixel, *size)
+        raise Ending(Status.INVALID, f"the pixel {where}{what}")
+    return pixel

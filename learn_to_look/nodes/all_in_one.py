@@ -1,0 +1,18 @@
+"""The three nodes in one process, for a small computer. With --simulate, the simulator too."""
+
+import sys
+
+from learn_to_look.nodes.estimator import Estimator
+from learn_to_look.nodes.image_subscriber import ImageSubscriber
+from learn_to_look.nodes.running import run
+from learn_to_look.nodes.saccade_planner import SaccadePlanner
+from learn_to_look.nodes.simulator import Simulator
+
+
+def main() -> None:
+    simulator = [Simulator] if "--simulate" in sys.argv[1:] else []
+    run(ImageSubscriber, Estimator, SaccadePlanner, *simulator)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""A node's time as plain seconds."""
+
+from builtin_interfaces.msg import Time
+from rclpy.node import Node
+
+
+class Stopwatch:
+    """Follows the node's clock, but not backwards: a simulator or a bag may start over."""
+
+    def __init__(self, node: Node) -> None:
+        self._clock = node.get_clock()
+        self._read_s = self._offset_s = 0.0
+
+    def now_s(self) -> float:
+        read_s: float = self._clock.now().nanoseconds / 1e9
+        self._offset_s += max(self._read_s - read_s, 0.0)
+        self._read_s = read_s
+        return read_s + self._offset_s
+
+
+def nanoseconds(stamp: Time) -> int:
+    return int(stamp.sec) * 10**9 + int(stamp.nanosec)
+
+
+def stamp_at(time_ns: float) -> Time:
+    """A time before the clock's start becomes that start."""
+    sec, nanosec = divmod(max(int(time_ns), 0), 10**9)
+    return Time(sec=sec, nanosec=nanosec)

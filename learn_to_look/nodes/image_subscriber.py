@@ -1,0 +1,159 @@
+"""Pairs each camera frame with the posture at which it was exposed, and says if it had settled."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from learn_to_look_interfaces.msg import Command, JointFault, MoveTiming, Observation
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image, JointState
+from std_msgs.msg import Bool
+
+from learn_to_look.estimation.view import shrink
+from learn_to_look.nodes import qos
+from learn_to_look.nodes.clock import Stopwatch, stamp_at
+from learn_to_look.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.encodings import decode, decode_compressed
+from learn_to_look.nodes.messages import floats, image_message, trail_of
+from learn_to_look.nodes.parameters import declare, parameter
+from learn_to_look.nodes.running import run
+from learn_to_look.timing.course import Move
+from learn_to_look.timing.watcher import Phase, Verdict, Watcher
+
+_SILENCE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Parameters:
+    compressed: bool = parameter(False, "Read JPEG or PNG from `image_raw/compressed`.")
+    mirrored: bool = parameter(
+        False, "The camera delivers a mirror image. Pixel targets work without it; others do not."
+    )
+
+
+class ImageSubscriber(Node):
+    def __init__(self) -> None:
+        super().__init__("image_subscriber")
+        self._parameters = declare(self, Parameters)
+        self._stopwatch, self._watcher = Stopwatch(self), Watcher()
+        self._frame_number = time.time_ns() // 1000
+        self._heard_s, self._error, self._doubt = -math.inf, "", ""
+        self._is_at_rest: bool | None = None
+        self._observations = self.create_publisher(Observation, "observation", qos.EVENTS)
+        self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
+        self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
+        self._announce(at_rest=False)
+        self.create_subscription(Command, "command", self._on_command, qos.LATCHED_EVENTS)
+        self.create_subscription(JointState, "joint_states", self._on_joints, qos.ANY_PUBLISHER)
+        self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
+        suffix = "/compressed" if self._parameters.compressed else ""
+        self._topic = self.resolve_topic_name("image_raw") + suffix
+        self._camera = self._subscribe(ReliabilityPolicy.RELIABLE)
+        self.create_timer(0.5, self._match_camera, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        Diagnostics(self, self._health)
+
+    def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
+        kind = CompressedImage if self._parameters.compressed else Image
+        newest = QoSProfile(depth=1, reliability=reliability)
+        return self.create_subscription(kind, self._topic, self._on_frame, newest)
+
+    def _match_camera(self) -> None:
+        """Best effort can lose every large frame, and reliable hears no best-effort camera."""
+        offered = {
+            p.qos_profile.reliability for p in self.get_publishers_info_by_topic(self._topic)
+        }
+        lossy = ReliabilityPolicy.BEST_EFFORT
+        wanted = lossy if lossy in offered else ReliabilityPolicy.RELIABLE
+        if offered and wanted != self._camera.qos_profile.reliability:
+            self.destroy_subscription(self._camera)
+            self._camera = self._subscribe(wanted)
+
+    def _on_command(self, command: Command) -> None:
+        now_s, start = self._stopwatch.now_s(), np.array(command.start)
+        move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
+        self._watcher.command(move, tuple(command.joint_names), command.arrival_tolerance)
+        self._announce(at_rest=False)
+
+    def _on_joints(self, state: JointState) -> None:
+        self._watcher.feedback.note(state.name, state.position, self._stopwatch.now_s())
+
+    def _on_fault(self, fault: JointFault) -> None:
+        self._watcher.fault(fault.joint_name, fault.message)
+
+    def _on_frame(self, image: Any) -> None:
+        now_s, self._heard_s = self._stopwatch.now_s(), time.monotonic()
+        exposed_ns = self.get_clock().now().nanoseconds - 1e9 * self._watcher.course.delay_s
+        try:
+            frame = decode_compressed(image) if self._parameters.compressed else decode(image)
+            picture = shrink(cv2.flip(frame, 1) if self._parameters.mirrored else frame)
+        except ValueError as error:
+            self._error = f"{self._topic}: {error}"
+            return
+        self._error = ""
+        self._frame_number += 1
+        observation = Observation(
+            header=image.header,
+            frame_number=self._frame_number,
+            exposed=stamp_at(exposed_ns),
+            picture=image_message(picture, image.header),
+            width=frame.shape[1],
+            height=frame.shape[0],
+            mirrored=self._parameters.mirrored,
+        )
+        if verdict := self._watcher.frame(picture, now_s):
+            self._describe(observation, verdict)
+        self._observations.publish(observation)
+        self._doubt = observation.doubt
+        self._announce(at_rest=observation.phase == Phase.SETTLED)
+
+    def _describe(self, observation: Observation, verdict: Verdict) -> None:
+        move = self._watcher.move
+        assert move is not None
+        observation.move_id, observation.change = move.id, floats(move.change)
+        observation.posture, observation.trail = floats(verdict.trail[-1]), floats(verdict.trail)
+        observation.slack = floats(verdict.slack)
+        observation.phase, observation.doubt = int(verdict.phase), verdict.doubt
+
+    def _announce(self, at_rest: bool) -> None:
+        if at_rest == self._is_at_rest:
+            return
+        self._is_at_rest, course = at_rest, self._watcher.course
+        self._at_rest.publish(Bool(data=at_rest))
+        timing = MoveTiming(
+            moves=course.moves,
+            delay_s=course.delay_s,
+            speed=course.speed,
+            settling_s=course.settling_s,
+            frame_interval_s=course.frame_interval_s,
+        )
+        timing.header.stamp = self.get_clock().now().to_msg()
+        self._timing.publish(timing)
+
+    def _health(self) -> Health:
+        course = self._watcher.course
+        values = {
+            "frames a second": f"{1 / course.frame_interval_s:.1f}",
+            "delay, s": f"{course.delay_s:.3f}" if course.moves else "not measured yet",
+        }
+        if time.monotonic() - self._heard_s > _SILENCE_S:
+            self._announce(at_rest=False)
+            cause = "is silent" if self.count_publishers(self._topic) else "has no publisher"
+            return Health(ERROR, f"no frames: {self._topic} {cause}")
+        if self._error:
+            return Health(ERROR, self._error)
+        if self._doubt:
+            return Health(WARN, self._doubt, values)
+        return Health(OK, f"frames arrive on {self._topic}", values)
+
+
+def main() -> None:
+    run(ImageSubscriber)
+
+
+if __name__ == "__main__":
+    main()

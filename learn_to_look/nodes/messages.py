@@ -1,0 +1,56 @@
+"""Conversions between messages and arrays that more than one node needs."""
+
+import io
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from cv_bridge import CvBridge
+from geometry_msgs.msg import Pose, Quaternion
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+
+from learn_to_look.geometry.arrays import Array
+
+_BRIDGE = CvBridge()
+
+
+def image_message(picture: Array, header: Header) -> Image:
+    """Of a uint8 picture, grey or BGR."""
+    image = _BRIDGE.cv2_to_imgmsg(picture, "bgr8" if picture.ndim == 3 else "mono8")
+    image.header = header
+    return image
+
+
+def floats(values: Any) -> list[float]:
+    """Row by row."""
+    flat: list[float] = np.asarray(values, float).ravel().tolist()
+    return flat
+
+
+def trail_of(message: Any) -> Array:
+    return np.array(message.trail).reshape(-1, 2)
+
+
+def pose_message(rotation: Array) -> Pose:
+    """At the pivot."""
+    x, y, z, w = floats(Rotation.from_matrix(rotation).as_quat())
+    return Pose(orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def arrow_message(R_base_optical: Array) -> Pose:
+    """The same gaze with x forward, which is where RViz draws a pose's arrow."""
+    return pose_message(R_base_optical[:, [2, 0, 1]] * (1, -1, -1))
+
+
+def pack(fields: Mapping[str, Any]) -> "array[int]":
+    archive = io.BytesIO()
+    np.savez(archive, **fields)
+    return array("B", archive.getvalue())
+
+
+def unpack(data: "array[int]") -> dict[str, Any]:
+    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+        return {name: archive[name][()] for name in archive.files}

@@ -1,0 +1,145 @@
+"""The simulated head as a camera driver and a joint controller would show it."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from learn_to_look_interfaces.msg import SimulatorTruth
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Float64MultiArray, Header
+from trajectory_msgs.msg import JointTrajectory
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes import qos
+from learn_to_look.nodes.clock import Stopwatch, nanoseconds, stamp_at
+from learn_to_look.nodes.messages import floats, image_message
+from learn_to_look.nodes.parameters import declare, parameter
+from learn_to_look.nodes.running import StartError, run
+from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Room, TimedHead, Timing
+
+_LAST_STAMP_NS = 2 * 10**18
+
+
+@dataclass(frozen=True)
+class Parameters:
+    head: str = parameter("smart", "The camera and its servos.", choices=tuple(HEADS))
+    scene: str = parameter("", "An equirectangular photograph; empty: a hotel room.")
+    seed: int = parameter(0, "Of the noise.", between=(0, 2**31 - 1))
+    size: tuple[int, ...] = parameter(
+        (), "Width and height; empty: the head's own.", between=(64, 4096), lengths=(0, 2)
+    )
+    mount_rpy_deg: tuple[float, ...] = parameter(
+        (), "The camera on its bracket; empty: the head's own.", lengths=(0, 3)
+    )
+    mirrored: bool = parameter(False, "Deliver a mirror image.")
+    covered: bool = parameter(False, "Leave the lens cap on.")
+    joints: tuple[str, ...] = parameter(("pan", "tilt"), "The joints' names.", lengths=(2,))
+    start_posture: tuple[float, ...] = parameter((0.0, 0.0), "In radians.", lengths=(2,))
+    bracket_lower: tuple[float, ...] = parameter((-9.0, -9.0), "Where it stalls.", lengths=(2,))
+    bracket_upper: tuple[float, ...] = parameter((9.0, 9.0), "As bracket_lower.", lengths=(2,))
+    speed_deg_s: float = parameter(120.0, "The servos' top speed.", between=(1, 2000))
+    settling_s: float = parameter(0.08, "The final approach of a move.", between=(0, 2))
+    feedback: str = parameter(
+        "measured", "What `joint_states` holds.", choices=("measured", "echo", "none")
+    )
+    frame_rate: float = parameter(30.0, "Frames a second.", between=(1, 120))
+    delay_s: float = parameter(0.06, "From exposure to delivery.", between=(0, 2))
+    stamps: str = parameter("exposure", "Of the frames.", choices=("exposure", "zero", "backwards"))
+    stamp_offset_s: float = parameter(0.0, "Added to the stamps of `exposure`.", between=(-10, 10))
+    best_effort: bool = parameter(False, "Publish frames best effort, not reliable.")
+
+
+def build_head(parameters: Parameters) -> Head:
+    """Whoever builds the same head can turn the angles on `truth` into misses."""
+    spec = HEADS[parameters.head]
+    chosen = {"size": parameters.size, "mount_rpy_deg": parameters.mount_rpy_deg}
+    changes: dict[str, Any] = {name: value for name, value in chosen.items() if value}
+    room = Room(Path(parameters.scene).expanduser() if parameters.scene else HOTEL_ROOM)
+    spec = replace(spec, mirrored=parameters.mirrored, **changes)
+    head = Head(spec, room, parameters.seed, parameters.start_posture)
+    head.covered = parameters.covered
+    return head
+
+
+class Simulator(Node):
+    def __init__(self) -> None:
+        super().__init__("simulator")
+        self._parameters = parameters = declare(self, Parameters)
+        self._stopwatch = Stopwatch(self)
+        low, high = parameters.bracket_lower, parameters.bracket_upper
+        bracket = (low[0], high[0]), (low[1], high[1])
+        timing = Timing(
+            parameters.speed_deg_s, parameters.settling_s, parameters.delay_s, bracket=bracket
+        )
+        try:
+            self._head = TimedHead(build_head(parameters), timing, self._stopwatch.now_s())
+        except (OSError, ValueError) as error:
+            raise StartError(f"parameter 'scene': {error}") from error
+        self._goal, self._speeds = np.array(parameters.start_posture), np.full(2, math.inf)
+        lossy = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+        frames = lossy if parameters.best_effort else qos.NEWEST
+        self._frames = self.create_publisher(Image, "image_raw", frames)
+        self._truth = self.create_publisher(SimulatorTruth, "truth", qos.EVENTS)
+        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
+        self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
+        self.create_timer(1 / parameters.frame_rate, self._publish_frame)
+        if parameters.feedback != "none":
+            self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
+            self.create_timer(0.025, self._publish_joints)
+
+    def _follow(self, trajectory: JointTrajectory) -> None:
+        """Heads for the last point, with whichever of the joints it names."""
+        if not trajectory.points:
+            return
+        now_s, point = self._stopwatch.now_s(), trajectory.points[-1]
+        shafts, time_s = self._head.shafts(now_s), nanoseconds(point.time_from_start) / 1e9
+        for name, position in zip(trajectory.joint_names, point.positions, strict=False):
+            if name in self._parameters.joints and math.isfinite(position):
+                servo = self._parameters.joints.index(name)
+                distance = abs(position - shafts[servo])
+                self._goal[servo] = position
+                self._speeds[servo] = max(distance / time_s, 0.01) if time_s > 0 else math.inf
+        self._head.command(self._goal, now_s, self._speeds)
+
+    def _jump(self, command: Float64MultiArray) -> None:
+        if len(command.data) == 2 and np.isfinite(command.data).all():
+            self._goal, self._speeds = np.array(command.data), np.full(2, math.inf)
+            self._head.command(self._goal, self._stopwatch.now_s())
+
+    def _publish_frame(self) -> None:
+        now_s, now_ns = self._stopwatch.now_s(), self.get_clock().now().nanoseconds
+        exposure = self._head.capture(now_s)
+        exposed_ns = now_ns - round(1e9 * (now_s - exposure.exposed_s))
+        stamp_ns = {
+            "exposure": exposed_ns + round(1e9 * self._parameters.stamp_offset_s),
+            "zero": 0,
+            "backwards": _LAST_STAMP_NS - exposed_ns,
+        }[self._parameters.stamps]
+        header = Header(stamp=stamp_at(stamp_ns), frame_id="camera")
+        truth = SimulatorTruth(
+            header=header,
+            exposed=stamp_at(exposed_ns),
+            angles=floats(exposure.angles),
+            in_motion=exposure.in_motion,
+        )
+        self._truth.publish(truth)
+        self._frames.publish(image_message(exposure.picture, header))
+
+    def _publish_joints(self) -> None:
+        echo = self._parameters.feedback == "echo"
+        positions: Array = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
+        state = JointState(name=list(self._parameters.joints), position=floats(positions))
+        state.header.stamp = self.get_clock().now().to_msg()
+        self._states.publish(state)
+
+
+def main() -> None:
+    run(Simulator)
+
+
+if __name__ == "__main__":
+    main()
