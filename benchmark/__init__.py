@@ -1,0 +1,1 @@
+"""Measures the product on its own simulator. docs/benchmarks.md explains each section."""

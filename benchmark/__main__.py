@@ -1,0 +1,43 @@
+"""`python -m benchmark [--quick] [SECTION ...]`. All figures are simulated."""
+
+import argparse
+import importlib
+import os
+from collections.abc import Callable
+
+# Sections are imported when they run: numpy must load after the thread count is set, and only
+# those of the nodes need ROS.
+SECTIONS = {
+    "aim": "methods:aim",
+    "cost": "methods:cost",
+    "speed": "speed:speed",
+    "endurance": "speed:endurance",
+    "policies": "exploring:policies",
+    "sigma": "knowing:sigma",
+    "regard": "knowing:regard",
+    "recovery": "knowing:recovery",
+    "alarms": "knowing:alarms",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmark", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--quick", action="store_true", help="fewer heads and shorter runs")
+    options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in SECTIONS]:
+        parser.error(f"no section is called {unknown[0]}; there are {', '.join(SECTIONS)}")
+
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    importlib.import_module("cv2").setNumThreads(1)
+    print("All figures are simulated. docs/benchmarks.md gives the method.")
+    for name in options.sections or SECTIONS:
+        module, function = SECTIONS[name].split(":")
+        section: Callable[[bool], None]
+        section = getattr(importlib.import_module(f"benchmark.{module}"), function)
+        print(f"\n## {name}", flush=True)
+        section(options.quick)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""How many fixations each way of choosing them needs."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import cycle
+
+import numpy as np
+
+from benchmark import common
+from learn_to_look import Learner, Settings
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.simulation import trials
+from learn_to_look.simulator import Head
+
+_POLICIES = ("information", "brownian", "grid")
+_CHECKS = (*range(3, 21), *range(22, 41, 2), *range(45, 101, 5))
+
+
+def policies(quick: bool) -> None:
+    """The fixations needed to reach twice the floor: the default policy, Brownian and a grid."""
+    names = ["smart"] if quick else ["smart", "hobby", "wide", "narrow"]
+    common.print_table(
+        "Fixations until the median miss is within twice the floor, in each run",
+        ["head", *(f"{policy:16}" for policy in _POLICIES)],
+        ([name, *(_cell(name, policy, quick) for policy in _POLICIES)] for name in names),
+    )
+
+
+def _cell(name: str, policy: str, quick: bool) -> str:
+    return ", ".join(_needed(head, seed, policy) for seed, head in common.heads(name, quick))
+
+
+def _needed(head: Head, seed: int, policy: str) -> str:
+    exam = list(trials(deepcopy(head), common.TARGETS, seed))
+    settings = Settings(exploration="" if policy == "grid" else policy)
+    learner = Learner(limits=head.limits, seed=seed, settings=settings)
+    postures = _grid(head)
+    for count in range(1, _CHECKS[-1] + 1):
+        posture = next(postures) if policy == "grid" else learner.next_posture()
+        learner.observe(head.look(posture), posture)
+        if count in _CHECKS and learner.fixations > 1 and common.score(learner, exam).ratio <= 2:
+            return str(count)
+    return f"over {_CHECKS[-1]}"
+
+
+def _grid(head: Head) -> Iterator[Array]:
+    """Row by row and back again, half a picture apart: a spacing that takes the truth to know."""
+    view_rad = np.radians(head.lens.view_deg()[:: -1 if head.spec.swapped else 1])
+    steps = np.ptp(head.limits, axis=1) * np.abs(head.spec.gain) / (view_rad / 2)
+    first, second = (
+        np.linspace(*limits, int(np.ceil(count)) + 1)
+        for limits, count in zip(head.limits, steps, strict=True)
+    )
+    rows = [(a, b) for row, b in enumerate(second) for a in first[:: -1 if row % 2 else 1]]
+    return cycle(np.array(rows + rows[-2:0:-1]))

@@ -1,0 +1,122 @@
+"""Four ways to calibrate, given the same frames and then the same targets."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from benchmark import common
+from benchmark.rule_based import RuleBased
+from benchmark.stitching import Stitching
+from learn_to_look import Learner
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.simulation import trials
+from learn_to_look.simulator import Head
+from learn_to_look.simulator._types import Limits
+
+Footage = Sequence[tuple[Array, Array]]  # frames with their postures
+
+
+class Method(Protocol):
+    @property
+    def focal_px(self) -> float | None: ...
+    def learn(self, frame: Array, posture: Array) -> None: ...
+    def solve(self) -> None: ...
+    def aim(self, frame: Array, posture: Array, pixel: Array) -> Array: ...
+
+
+class Online:
+    """A `Learner`, which has nothing left to solve."""
+
+    def __init__(self, model: str, limits: Limits) -> None:
+        self._learner = Learner(model, limits)
+
+    @property
+    def focal_px(self) -> float | None:
+        camera = self._learner.camera
+        return None if camera is None else float(camera.matrix[0, 0])
+
+    def learn(self, frame: Array, posture: Array) -> None:
+        self._learner.observe(frame, posture)
+
+    def solve(self) -> None:
+        pass
+
+    def aim(self, frame: Array, posture: Array, pixel: Array) -> Array:
+        self._learner.observe(frame, posture, learn=False)
+        return self._learner.aim_at_pixel(*pixel).posture
+
+
+METHODS: dict[str, Callable[[Limits], Method]] = {
+    "spherical": partial(Online, "spherical"),
+    "stitching": Stitching,
+    "planar": partial(Online, "planar"),
+    "rule-based": RuleBased,
+}
+
+
+def aim(quick: bool) -> None:
+    """Aim and focal error beside the paper's model, its rule-based method and OpenCV's."""
+    common.print_table(
+        f"Median miss over the floor after {common.FIXATIONS} fixations, and focal error",
+        ["head", "floor, °", *METHODS, "focal, spherical", "focal, stitching"],
+        (_aim_row(name, quick) for name in common.head_names(quick)),
+    )
+
+
+def cost(quick: bool) -> None:
+    """The time and memory of the same four."""
+    seed, head = next(common.heads("smart", quick))
+    footage = _film(head, seed)
+    common.print_table(
+        f"Cost of {common.FIXATIONS} VGA frames; time in units of SIFT on one frame",
+        ["method    ", "each frame", "solving afterwards", "peak memory added, MB"],
+        (common.in_own_process(_cost_row, name, head.limits, footage) for name in METHODS),
+    )
+
+
+def _film(head: Head, seed: int) -> Footage:
+    """The frames that the default exploration asks for."""
+    learner, footage = Learner(limits=head.limits, seed=seed), []
+    for _ in range(common.FIXATIONS):
+        posture = learner.next_posture()
+        footage.append((head.look(posture), posture))
+        learner.observe(*footage[-1])
+    return footage
+
+
+def _aim_row(name: str, quick: bool) -> list[str]:
+    floors: list[float] = []
+    misses: dict[str, list[float]] = {method: [] for method in METHODS}
+    focal_errors: dict[str, list[float]] = {method: [] for method in METHODS}
+    for seed, head in common.heads(name, quick):
+        footage = _film(head, seed)
+        exam = list(trials(head, common.TARGETS, seed))
+        floors += [trial.floor_deg for trial in exam]
+        for label, make in METHODS.items():
+            method = make(head.limits)
+            for frame, posture in footage:
+                method.learn(frame, posture)
+            method.solve()
+            misses[label] += [t.miss_deg(method.aim(t.frame, t.posture, t.pixel)) for t in exam]
+            focal_errors[label].append(abs((method.focal_px or np.inf) / head.lens.focal_px - 1))
+    floor = np.median(floors)
+    ratios = [np.median(misses[label]) / floor for label in METHODS]
+    focal = [np.median(focal_errors[label]) for label in ("spherical", "stitching")]
+    return [
+        name,
+        f"{floor:.3f}",
+        *(f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}" for ratio in ratios),
+        *(f"{error:.2%}" if np.isfinite(error) else "failed" for error in focal),
+    ]
+
+
+def _cost_row(name: str, limits: Limits, footage: Footage) -> list[str]:
+    before_mb = common.memory_mb()
+    method = METHODS[name](limits)
+    learning = np.mean([common.timed(method.learn, *shot)[1] for shot in footage])
+    solving = common.timed(method.solve)[1]
+    added_mb = common.memory_mb("VmHWM") - before_mb
+    sift = np.mean([common.sift_seconds(frame) for frame, _ in footage])
+    return [name, f"{learning / sift:.2f}", f"{solving / sift:.0f}", f"{added_mb:.0f}"]

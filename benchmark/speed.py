@@ -1,0 +1,68 @@
+"""How fast the spherical model is, and whether it stays so."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmark import common
+from learn_to_look import Learner
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.simulation import Trial, trials
+from learn_to_look.simulator import HEADS, Head
+
+
+def speed(quick: bool) -> None:
+    """Following and learning against SIFT, at VGA and at 1080p."""
+    sizes = ((640, 480), (1920, 1080))
+    heads = [Head(replace(HEADS["smart"], size=size)) for size in sizes]
+    pairs = [(Learner(limits=head.limits), head) for head in heads]
+    sift, learning, following = [], [], []
+    for _ in range(common.FIXATIONS):  # in turns, so that a change of load touches all alike
+        frames, seconds = zip(*(_fixation(*pair) for pair in pairs), strict=True)
+        learning.append(seconds)
+        sift.append(common.sift_seconds(frames[0]))
+    for turn in zip(*(trials(head, 10 if quick else 100) for head in heads), strict=True):
+        following.append([_following(p[0], t) for p, t in zip(pairs, turn, strict=True)])
+        sift.append(common.sift_seconds(turn[0].frame))
+    unit = np.mean(sift)
+    tasks = {"follow the gaze and aim": following, "plan and learn a fixation": learning}
+    means = {task: np.mean(seconds, axis=0) for task, seconds in tasks.items()}
+    common.print_table(
+        f"Mean time; SIFT(800) took {1e3 * unit:.0f} ms on the VGA frames",
+        ["task                     ", "VGA over SIFT", "1080p over VGA"],
+        [(task, f"{vga / unit:.2f}", f"{hd / vga:.2f}") for task, (vga, hd) in means.items()],
+    )
+
+
+def endurance(quick: bool) -> None:
+    """Time and memory from 400 to 4,000 fixations."""
+    common.print_table(
+        "One long run; time is the mean of the last 100 fixations",
+        ["fixations", "time over SIFT", "whole process, MB"],
+        common.in_own_process(_long_run, (100, 200) if quick else (400, 1000, 2000, 4000)),
+    )
+
+
+def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:
+    head = Head()
+    learner, rows = Learner(limits=head.limits), []
+    for done, stop in zip((0, *stops), stops, strict=False):
+        common.fixate(learner, head, stop - done - 100)
+        seconds = []
+        for _ in range(10):
+            frames, spent = zip(*(_fixation(learner, head) for _ in range(10)), strict=True)
+            seconds.append((np.mean(spent), common.sift_seconds(frames[-1])))
+        learning, sift = np.mean(seconds, axis=0)
+        rows.append((stop, f"{learning / sift:.2f}", f"{common.memory_mb():.0f}"))
+    return rows
+
+
+def _fixation(learner: Learner, head: Head) -> tuple[Array, float]:
+    posture, planning = common.timed(learner.next_posture)
+    frame = head.look(posture)
+    return frame, planning + common.timed(learner.observe, frame, posture)[1]
+
+
+def _following(learner: Learner, trial: Trial) -> float:
+    locating = common.timed(learner.observe, trial.frame, trial.posture, False)[1]
+    return locating + common.timed(learner.aim_at_pixel, *trial.pixel)[1]

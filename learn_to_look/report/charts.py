@@ -1,0 +1,113 @@
+"""The report's charts. Each is small enough to read on a phone."""
+
+import io
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from learn_to_look.estimation.results import Panorama
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.report.markup import Markup, image
+
+_COLOURS = ("#1f6fb2", "#d9730d", "#17775a")
+_SOFT = "#5b6775"
+_LINE = "#dfe3e8"
+_UNSEEN_BGR = (240, 236, 233)
+_WIDEST_PICTURE_PX = 2048
+
+
+def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "linear") -> Markup:
+    """Quantities against the fixation's number. NaN leaves a gap."""
+    axes = _axes(title, "fixation", unit)
+    for (label, values), colour in zip(series.items(), _COLOURS, strict=False):
+        numbers = np.arange(1, len(values) + 1)
+        few = len(values) <= 100
+        axes.plot(numbers, values, ".-" if few else "-", c=colour, lw=1, ms=4, label=label)
+    axes.set_yscale(scale)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(color=_LINE)
+    if len(series) > 1:
+        axes.legend(fontsize=9, ncol=3, edgecolor=_LINE, handlelength=1.2, columnspacing=1)
+    return _render(axes, title)
+
+
+def miss_map(postures: Array, miss_deg: Array) -> Markup:
+    """The expected miss over a grid of postures, or along the one servo that moves."""
+    title, travel = "Expected miss, degrees", np.ptp(postures, axis=(0, 1))
+    if travel.min() < 0.01 * travel.max():
+        servo = int(travel.argmax())
+        axes = _axes(title, f"set-point of servo {servo}", "")
+        order = postures[..., servo].ravel().argsort()
+        axes.plot(postures[..., servo].ravel()[order], miss_deg.ravel()[order], c=_COLOURS[0])
+        axes.set_ylim(0, 1.2 * miss_deg.max())
+        axes.grid(color=_LINE)
+    else:
+        axes = _axes(title, "set-point of servo 0", "set-point of servo 1")
+        x, y = postures[..., 0], postures[..., 1]
+        _add_scale(axes, axes.contourf(x, y, miss_deg, _levels(miss_deg), cmap="YlGnBu"))
+    return _render(axes, title)
+
+
+def motion_map(panorama: Panorama) -> Markup:
+    """The drift of each cell, over the mosaic in pale grey."""
+    title, grid = "How much the world moves", panorama.grid
+    labels = ("left, m at 1 m", "up, m at 1 m") if grid.flat else ("azimuth, °", "elevation, °")
+    axes = _axes(title, *labels)
+    edges = np.array([0, grid.width, grid.height, 0]) - 0.5
+    extent = np.array([grid.left, grid.left, grid.top, grid.top]) - grid.step * edges
+    extent = extent if grid.flat else np.degrees(extent)
+    unseen = panorama.seen == 0
+    grey = np.ma.array(cv2.cvtColor(panorama.colour, cv2.COLOR_BGR2GRAY), mask=unseen)
+    axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=tuple(extent))
+    motion = np.ma.array(panorama.motion, mask=unseen)
+    shown = axes.imshow(motion, cmap="OrRd", vmin=0, vmax=1, alpha=0.7, extent=tuple(extent))
+    _add_scale(axes, shown)
+    return _render(axes, title)
+
+
+def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) -> Markup:
+    """The mosaic; if a later one is its `frame`, then in that one's place and at half its size."""
+    picture = np.where(panorama.seen[..., None] > 0, panorama.colour, _UNSEEN_BGR).astype(np.uint8)
+    grid, outer = panorama.grid, (frame or panorama).grid
+    step = max(outer.step, outer.step * outer.width / _WIDEST_PICTURE_PX) * (2 if frame else 1)
+    left = grid.left - outer.left
+    if not grid.flat:
+        left = (left + np.pi) % (2 * np.pi) - np.pi
+    placing = np.array([[grid.step, 0, -left], [0, grid.step, outer.top - grid.top]]) / step
+    size = [max(1, round(side * outer.step / step)) for side in (outer.width, outer.height)]
+    picture = cv2.warpAffine(picture, placing, size, borderValue=_UNSEEN_BGR)
+    data = cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 90))[1]
+    return image(data.tobytes(), "image/jpeg", description)
+
+
+def _levels(values: Array) -> Array:
+    """From zero, so that a map which is nearly even looks even."""
+    return np.asarray(MaxNLocator(14).tick_values(0, float(values.max())))
+
+
+def _axes(title: str, across: str, up: str) -> Axes:
+    axes = Figure((4.6, 2.8), constrained_layout=True).add_subplot()
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.set_xlabel(across, color=_SOFT)
+    axes.set_ylabel(up, color=_SOFT)
+    axes.tick_params(colors=_SOFT, labelsize=9, length=0, which="both")
+    for spine in axes.spines.values():
+        spine.set_color(_LINE)
+    return axes
+
+
+def _add_scale(axes: Axes, shown: ScalarMappable) -> None:
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)))
+    bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
+    bar.ax.spines["outline"].set_color(_LINE)
+
+
+def _render(axes: Axes, description: str) -> Markup:
+    data = io.BytesIO()
+    axes.figure.savefig(data, format="png", dpi=200)
+    return image(data.getvalue(), "image/png", description)

@@ -1,0 +1,132 @@
+"""The parts of the report, in the order in which they are read."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from learn_to_look.estimation.results import Panorama, Quantity
+from learn_to_look.history import Run
+from learn_to_look.learner import Learner
+from learn_to_look.report import charts
+from learn_to_look.report.markup import Markup, columns, section, table, tag
+from learn_to_look.report.verdict import Verdict
+
+_MOST_LISTED = 200
+
+
+def opening(verdict: Verdict) -> Markup:
+    figures = (tag("div", tag("dt", k), tag("dd", v)) for k, v in verdict.figures.items())
+    return tag(
+        "section",
+        tag("h1", verdict.headline),
+        tag("dl", *figures, kind="figures"),
+        *(tag("p", sentence) for sentence in verdict.advice),
+        kind=f"verdict {verdict.tone}",
+    )
+
+
+def quantities(learner: Learner) -> Markup:
+    rows = [_row(quantity) for quantity in learner.summary()]
+    half = (len(rows) + 1) // 2
+    note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
+    if learner.camera is not None:
+        note += (
+            " A lens that sits off the axes bends the focal length, by about 2% for 5 cm in a"
+            " small room, unless its offset is given. The aim allows for that."
+        )
+    tables = (table(part, "quantities") for part in (rows[:half], rows[half:]))
+    return section("The lens and the servos", note, columns(*tables))
+
+
+def mosaic(learner: Learner, panorama: Panorama) -> Markup:
+    note = "What the head has seen. A good calibration leaves no steps where the pictures meet."
+    if regard := learner.field_of_regard():
+        note += (
+            " One picture takes in {:.0f}° by {:.0f}°. The field of regard is {:.0f}° by {:.0f}°,"
+            " {:.1f} times as large."
+        ).format(*regard.view_deg, *regard.regard_deg, regard.ratio)
+    return section("The mosaic", note, charts.mosaic(panorama, "The mosaic"))
+
+
+def maps(learner: Learner, panorama: Panorama) -> Markup:
+    postures, miss_rad = learner.miss_map()
+    return section(
+        "Where to trust it",
+        "Places that keep changing count for less when a picture is placed. The expected miss is"
+        " that of one move to each posture.",
+        columns(charts.motion_map(panorama), charts.miss_map(postures, np.degrees(miss_rad))),
+    )
+
+
+def learning(run: Run) -> Markup:
+    return section(
+        "How it learned",
+        "The paper's figure 5. The parameters of motion α settle, each move lands nearer to where"
+        " it was meant to, and the picture fits the intended place as well as the best one.",
+        columns(*learning_charts(run)),
+    )
+
+
+def learning_charts(run: Run) -> list[Markup]:
+    steps, names = run.history.steps, run.learner.belief.names
+    alpha = dict(zip(names, np.transpose([step.alpha for step in steps]), strict=True))
+    if run.learner.model == "planar":
+        titles, unit = ("α, horizontal", "α, vertical"), "pixels per unit of set-point"
+        rows = [names[: len(names) // 2], names[len(names) // 2 :]]
+    else:
+        titles, unit = ("α, the axis of servo 0", "α, the axis of servo 1"), "radians per unit"
+        rows = [[name for name in names if name.startswith(f"axis{i}")] for i in (0, 1)]
+    drawn = [
+        charts.curves(title, unit, {name: alpha[name] for name in row})
+        for title, row in zip(titles, rows, strict=True)
+    ]
+    # Of a frame that was not placed there is no τ*, and the first has no move before it.
+    fixations = [step.fixation for step in steps]
+    gap = np.array([0.0 if f.trusted and i else np.nan for i, f in enumerate(fixations)])
+    apart = np.linalg.norm([f.intended.shift_px - f.inferred.shift_px for f in fixations], axis=1)
+    g = {
+        "inferred τ*": gap + [f.inferred.g for f in fixations],
+        "intended τ": gap + [f.intended.g for f in fixations],
+    }
+    distance = {"distance": gap + np.maximum(apart, 0.01)}
+    return [
+        *drawn,
+        charts.curves("From the intended τ to the inferred τ*", "pixels", distance, "log"),
+        charts.curves("g(τ)", "log likelihood", g),
+    ]
+
+
+def growth(run: Run, panorama: Panorama) -> Markup:
+    return section("How the mosaic grew", "The paper's figure 6.", growth_pictures(run, panorama))
+
+
+def growth_pictures(run: Run, panorama: Panorama) -> Markup:
+    figures = []
+    for count, stage in {**run.history.mosaics, len(run.history.steps): panorama}.items():
+        caption = f"After {count} fixation{'s' if count > 1 else ''}"
+        picture = charts.mosaic(stage, caption, frame=panorama)
+        figures.append(tag("figure", picture, tag("figcaption", caption)))
+    return tag("div", *figures, kind="gallery")
+
+
+def unused(pictures: Iterable[tuple[str, str]]) -> Markup:
+    rows = list(pictures)
+    note = "Nothing was learned from these."
+    if len(rows) > _MOST_LISTED:
+        note += f" Here are the first {_MOST_LISTED} of {len(rows)}."
+    return section("Pictures not used", note, table(rows[:_MOST_LISTED], "names"))
+
+
+def _row(quantity: Quantity) -> tuple[str, ...]:
+    """The value is given to the second digit of its uncertainty."""
+    name = quantity.name[:1].upper() + quantity.name[1:]
+    if not 0 < quantity.sigma < math.inf:
+        return name, _minus(f"{quantity.value:.4g}"), "", quantity.unit
+    decimals = min(max(1 - math.floor(math.log10(quantity.sigma)), 0), 5)
+    value = round(quantity.value, decimals) + 0.0  # no negative zero
+    return name, _minus(f"{value:.{decimals}f}"), f"± {quantity.sigma:.{decimals}f}", quantity.unit
+
+
+def _minus(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")

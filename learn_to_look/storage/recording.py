@@ -1,0 +1,139 @@
+"""A run as the estimator saw it: a folder that only grows, so a crash costs one frame at most."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import TRAIL_LENGTH
+from learn_to_look.learner import Learner
+
+INDEX = "frames.jsonl"
+MOST_FRAMES = 20_000
+
+_VERSION = 1
+_START = "start.npz"
+_MASK = "mask.png"
+_MOST_LINE_BYTES = 1000
+
+
+class RecordingError(ValueError):
+    """A recording cannot be written or read. The message names the file and the cause."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One frame at rest: where its picture lies, and how the head came to take it."""
+
+    path: Path
+    size: tuple[int, int]
+    trail: Array
+    limits: Array
+    learn: bool
+
+    def view(self) -> View:
+        return View(_read_picture(self.path, cv2.IMREAD_COLOR), self.size)
+
+
+class Recorder:
+    """Writes the learner as it is now, then each frame, to a new `folder` inside `parent`."""
+
+    def __init__(self, parent: Path | str, learner: Learner) -> None:
+        with _writing(parent):
+            Path(parent).mkdir(parents=True, exist_ok=True)
+            self.folder = Path(tempfile.mkdtemp("", time.strftime("%Y-%m-%d_%H%M%S_"), parent))
+            learner.save(self.folder / _START)
+            if learner.mask is not None:
+                _write_picture(self.folder / _MASK, learner.mask)
+            self._append({"version": _VERSION})
+        self._frames = 0
+
+    def add(self, view: View, trail: Array, limits: ArrayLike, learn: bool = True) -> None:
+        """Note a frame that the learner is given. The picture goes first, then its line."""
+        if self._frames == MOST_FRAMES:
+            raise RecordingError(f"{self.folder} is full: it holds {MOST_FRAMES:,} frames")
+        name = f"{self._frames:06}.png"
+        trail, limits = np.asarray(trail).tolist(), np.asarray(limits).tolist()
+        with _writing(self.folder):
+            _write_picture(self.folder / name, view.picture)
+            self._append(
+                {"file": name, "size": view.size, "trail": trail, "limits": limits, "learn": learn}
+            )
+        self._frames += 1
+
+    def _append(self, record: dict[str, Any]) -> None:
+        with (self.folder / INDEX).open("a", encoding="utf-8") as index:
+            index.write(json.dumps(record) + "\n")
+
+
+def read_recording(folder: Path) -> tuple[Learner, list[Entry]]:
+    """The learner as it was at the start, and the frames in the order in which it got them."""
+    entries = _read_index(folder / INDEX)
+    if not entries:
+        raise RecordingError(f"{folder} holds no frames: the head never came to rest")
+    if missing := [entry.path.name for entry in entries if not entry.path.is_file()]:
+        raise RecordingError(f"missing in {folder}: {', '.join(missing)}")
+    learner = Learner.load(folder / _START)
+    if (folder / _MASK).exists():
+        learner.mask = _read_picture(folder / _MASK, cv2.IMREAD_GRAYSCALE)
+    return learner, entries
+
+
+def _read_index(path: Path) -> list[Entry]:
+    too_long = f"{path} is past the limit of {MOST_FRAMES:,} frames"
+    if path.stat().st_size > MOST_FRAMES * _MOST_LINE_BYTES:
+        raise RecordingError(too_long)
+    lines = path.read_bytes().split(b"\n")[:-1]  # a last line without its end was cut off
+    if len(lines) > MOST_FRAMES + 1:
+        raise RecordingError(too_long)
+    entries = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            record = json.loads(line)
+            if number > 1:
+                entries.append(_entry(path.parent, record))
+            elif record["version"] != _VERSION:
+                raise ValueError(f"version {record['version']} needs a newer learn_to_look")
+        except (KeyError, TypeError, ValueError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise RecordingError(f"{path}: line {number} cannot be read: {cause}") from error
+    return entries
+
+
+def _entry(folder: Path, record: dict[str, Any]) -> Entry:
+    width, height = record["size"]
+    trail = np.array(record["trail"], float).reshape(TRAIL_LENGTH, 2)
+    limits = np.array(record["limits"], float).reshape(2, 2)
+    if not np.isfinite(trail).all():
+        raise ValueError("its trail is not finite")
+    size = int(width), int(height)
+    return Entry(folder / record["file"], size, trail, limits, bool(record["learn"]))
+
+
+@contextmanager
+def _writing(folder: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise RecordingError(f"cannot record to {folder}: {error}") from error
+
+
+def _write_picture(path: Path, picture: Array) -> None:
+    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+
+
+def _read_picture(path: Path, flags: int) -> Array:
+    picture = cv2.imread(str(path), flags)
+    if picture is None:
+        raise RecordingError(f"{path} cannot be read as a picture")
+    return np.asarray(picture)
