@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,8 @@ from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
 from learn_to_look.nodes.parameters import declare, parameter
 from learn_to_look.nodes.running import run
 
-_PATIENCE_S = 10.0  # for another node, beyond the time that the move itself needs
+_PATIENCE_S = 10.0  # for another node
+_LOOK_S = 20.0  # for settling and corrections, beyond the travel
 _SLOWEST_RAD_S = 0.05
 
 
@@ -50,6 +52,7 @@ class PointHeadAdapter(Node):
         self._ticker = Ticker(self)
         self._gaze: Gaze | None = None
         self._newest: ServerGoalHandle | None = None
+        self._look: LookAt.Request | None = None  # the one that the head is moving for
         self._look_at = self.create_client(LookAt, "look_at")
         self._transform_point = self.create_client(TransformPoint, "transform_point")
         self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
@@ -64,6 +67,10 @@ class PointHeadAdapter(Node):
 
     def _note_gaze(self, gaze: Gaze) -> None:
         self._gaze = gaze
+        if self._look and self._newest:
+            lens = vector_of(gaze.optical_pose.position) * (self._look.kind == self._look.POINT)
+            error_rad = pointing.angle_between(_looking(gaze), vector_of(self._look) - lens)
+            self._newest.publish_feedback(PointHead.Feedback(pointing_angle_error=error_rad))
 
     async def _execute(self, handle: ServerGoalHandle) -> PointHead.Result:
         self._newest = handle
@@ -71,6 +78,8 @@ class PointHeadAdapter(Node):
             await self._point(handle)
             handle.succeed()
         except _GoalEndedError as reason:
+            if self._look and handle is self._newest:
+                self._halt()
             if handle.is_cancel_requested:
                 handle.canceled()
             else:
@@ -79,15 +88,18 @@ class PointHeadAdapter(Node):
         return PointHead.Result()
 
     async def _point(self, handle: ServerGoalHandle) -> None:
+        await self._wait(handle, lambda: self._gaze, "the estimator publishes no gaze")
         if not (self._gaze and self._gaze.calibrated):
-            raise _GoalEndedError("the head is not calibrated, or the estimator is not running")
-        request = await self._request(handle, self._gaze)
-        target = vector_of(request)
-        travel_rad = float(np.abs(pointing.pan_and_tilt(self._looking(), target)).max())
-        request.max_speed = _speed(handle.request, travel_rad)
-        request.timeout_s = _PATIENCE_S + travel_rad / (request.max_speed or 1.0)
-        request.tolerance_rad = self._settings.tolerance_rad
-        answer = await self._call(handle, self._look_at, request)
+            raise _GoalEndedError("the head is not calibrated: send a calibrate goal first")
+        look = await self._request(handle, self._gaze)
+        turn_rad = pointing.pan_and_tilt(_looking(self._gaze), vector_of(look))
+        travel_rad = float(np.abs(turn_rad).max())
+        look.max_speed = _speed(handle.request, travel_rad)
+        look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed or 1.0)
+        look.tolerance_rad = self._settings.tolerance_rad
+        self._look = look
+        answer = await self._call(handle, self._look_at, look, look.timeout_s)
+        self._look = None
         if answer.status not in (answer.REACHED, answer.UNVERIFIED):
             raise _GoalEndedError(answer.message)
 
@@ -127,47 +139,38 @@ class PointHeadAdapter(Node):
             raise _GoalEndedError(answer.message)
         return vector_of(answer.point)
 
-    async def _call(self, handle: ServerGoalHandle, client: Client, request: Any) -> Any:
-        """The service's answer, unless the goal ends first."""
-        _check(handle, self._newest)
-        if not client.service_is_ready():
-            raise _GoalEndedError(f"nobody serves {client.srv_name}")
-        moving = client is self._look_at
-        deadline = time.monotonic() + _PATIENCE_S + (request.timeout_s if moving else 0)
-        answer, told = client.call_async(request), None
+    async def _call(
+        self, handle: ServerGoalHandle, client: Client, request: Any, extra_s: float = 0.0
+    ) -> Any:
+        await self._wait(handle, client.service_is_ready, f"nobody serves {client.srv_name}")
+        answer = client.call_async(request)
         try:
-            while not answer.done():
-                if moving and handle.is_cancel_requested and handle is self._newest:
-                    self._halt()
-                _check(handle, self._newest)
-                if time.monotonic() > deadline:
-                    raise _GoalEndedError(f"{client.srv_name} did not answer")
-                if moving and told is not self._gaze:
-                    told, error_rad = self._gaze, self._error_rad(request)
-                    handle.publish_feedback(PointHead.Feedback(pointing_angle_error=error_rad))
-                await self._ticker.tick()
+            await self._wait(handle, answer.done, f"{client.srv_name} did not answer", extra_s)
         finally:
             client.remove_pending_request(answer)
         return answer.result()
 
+    async def _wait(
+        self, handle: ServerGoalHandle, done: Callable[[], object], why: str, extra_s: float = 0.0
+    ) -> None:
+        deadline = time.monotonic() + _PATIENCE_S + extra_s
+        while handle is self._newest and not handle.is_cancel_requested:
+            if done():
+                return
+            if time.monotonic() > deadline:
+                raise _GoalEndedError(why)
+            await self._ticker.tick()
+        raise _GoalEndedError("a newer goal took its place")
+
     def _halt(self) -> None:
         """By a look at the present gaze: `stop` and `resume` could lift somebody else's stop."""
-        x, y, z = self._looking().tolist()
+        self._look = None
+        x, y, z = _looking(self._gaze).tolist()
         self._look_at.call_async(LookAt.Request(kind=LookAt.Request.DIRECTION, x=x, y=y, z=z))
 
-    def _looking(self) -> Array:
-        assert self._gaze
-        return rotation_of(self._gaze.optical_pose.orientation)[:, 2]
 
-    def _error_rad(self, request: LookAt.Request) -> float:
-        assert self._gaze
-        lens = vector_of(self._gaze.optical_pose.position) * (request.kind == request.POINT)
-        return pointing.angle_between(self._looking(), vector_of(request) - lens)
-
-
-def _check(handle: ServerGoalHandle, newest: ServerGoalHandle) -> None:
-    if handle.is_cancel_requested or handle is not newest:
-        raise _GoalEndedError("a newer goal took its place")
+def _looking(gaze: Gaze) -> Array:
+    return rotation_of(gaze.optical_pose.orientation)[:, 2]
 
 
 def _speed(goal: PointHead.Goal, travel_rad: float) -> float:

@@ -1,0 +1,27 @@
+# A head that a ros2_control joint trajectory controller moves. Give this file to your
+# controller_manager too, or copy its first two blocks. Then:
+#
+#   ros2 launch learn_to_look robot.launch.py params_file:=joint_trajectory_controller.yaml \
+#     trajectory_topic:=/head_controller/joint_trajectory joint_states_topic:=/joint_states
+
+controller_manager:
+  ros__parameters:
+    update_rate: 100
+    joint_state_broadcaster:
+      type: joint_state_broadcaster/JointStateBroadcaster
+    head_controller:
+      type: joint_trajectory_controller/JointTrajectoryController
+
+head_controller:
+  ros__parameters:
+    # If it has more joints than these two, set allow_partial_joints_goal to true.
+    joints: [head_pan_joint, head_tilt_joint]
+    command_interfaces: [position]
+    state_interfaces: [position]
+
+/**/saccade_planner:
+  ros__parameters:
+    joints: [head_pan_joint, head_tilt_joint]
+    # Keep inside the limits of the robot's model, or leave both out for a modest window.
+    lower_limits: [-1.2, -0.5]
+    upper_limits: [1.2, 0.5]
