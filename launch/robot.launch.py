@@ -1,6 +1,6 @@
 """A head on a robot: ros2 launch learn_to_look robot.launch.py port:=/dev/ttyUSB0"""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchDescription
@@ -18,7 +18,7 @@ ARGUMENTS = {
     "image_topic": ("", "The frames of a camera driver that is started elsewhere."),
     "trajectory_topic": ("joint_trajectory", "Of a joint trajectory controller."),
     "commands_topic": ("commands", "Of a forward position controller."),
-    "joint_states_topic": ("joint_states", "Where the joints report."),
+    "joint_states_topic": ("joint_states", "Where the joints report; joint_faults is beside it."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
     "namespace": ("", "One for each head."),
     "calibrate": ("false", "Calibrate at once. The head will move."),
@@ -48,6 +48,7 @@ def start_nodes(context):
         ("joint_trajectory", given["trajectory_topic"]),
         ("commands", given["commands_topic"]),
         ("joint_states", given["joint_states_topic"]),
+        ("joint_faults", str(PurePosixPath(given["joint_states_topic"]).parent / "joint_faults")),
     ]
 
     def node(executable, package="learn_to_look", arguments=(), **parameters):

@@ -1,4 +1,15 @@
-"""A simulated robot for tests, which run on machines that may be very busy."""
+"""A simulated robot for tests, which run on machines that may be very busy.
+
+Importing this skips the test module where there is no ROS.
+"""
+
+import pytest
+
+pytest.importorskip(
+    "learn_to_look_interfaces.msg", reason="needs ROS 2 and the built interfaces: run `make test`"
+)
+
+from diagnostic_msgs.msg import DiagnosticArray
 
 from learn_to_look.nodes.simulated_robot import SimulatedRobot
 
@@ -16,3 +27,16 @@ class Robot(SimulatedRobot):
         super().__init__(
             ros, namespace, remap, simulator=simulator, saccade_planner=saccade_planner, **others
         )
+        self._reports = ros.listen(DiagnosticArray, "/diagnostics")
+
+    def wait_for_diagnosis(self, node, words):
+        """The node's next status on /diagnostics that has these words."""
+        start = len(self._reports)
+
+        def said():
+            statuses = (report.status[0] for report in self._reports[start:])
+            return next(
+                (s for s in statuses if s.name == self.name(node) and words in s.message), 0
+            )
+
+        return self.sandbox.wait_until(said, f"{node} to say '{words}'")

@@ -122,7 +122,10 @@ class Estimator(Node):
             self._tries += 1
             return
         self._record_start()
+        verified = self._learner.verified
         sighting = self._learner.locate(view, trail_of(observation), observation.slack)
+        if verified != self._learner.verified:  # first, since it bears on the look in hand
+            self._publish_model()
         self._outputs.gaze(self._learner, observation, sighting.fixation)
         self._outputs.quality(observation, sighting.fixation)
         if is_fixation:

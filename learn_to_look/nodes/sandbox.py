@@ -131,14 +131,14 @@ class Sandbox:
         self.wait_until(publisher.get_subscription_count, f"a subscriber to {topic}")
         return publisher
 
-    def call_async(self, kind: Any, service: str, **fields: Any) -> Any:
+    def call_async(self, kind: Any, service: str, /, **fields: Any) -> Any:
         """The future of a service call; see `result`."""
         if service not in self._clients:
             self._clients[service] = self.node.create_client(kind, service)
         self.wait_until(self._clients[service].service_is_ready, f"the service {service}")
         return self._clients[service].call_async(kind.Request(**fields))
 
-    def call(self, kind: Any, service: str, **fields: Any) -> Any:
+    def call(self, kind: Any, service: str, /, **fields: Any) -> Any:
         return self.result(self.call_async(kind, service, **fields))
 
     def result(self, future: Any, timeout_s: float = PATIENCE_S) -> Any:

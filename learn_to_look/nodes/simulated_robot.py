@@ -53,7 +53,7 @@ class SimulatedRobot:
     def listen(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> list[Any]:
         return self.sandbox.listen(kind, self.name(topic), quality)
 
-    def call(self, kind: Any, service: str, **fields: Any) -> Any:
+    def call(self, kind: Any, service: str, /, **fields: Any) -> Any:
         return self.sandbox.call(kind, self.name(service), **fields)
 
     def wait_until_at_rest(self) -> None:

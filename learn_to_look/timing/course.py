@@ -18,7 +18,6 @@ _MEMORY = 15  # moves; short, since a camera that restarts may come back with an
 _GUESSED_DELAY_S = 0.1
 _GUESSED_SETTLING_S = 0.3
 _GUESSED_SPEED = 10.0
-_SPEEDS = np.geomspace(1.0, 0.02, 200)  # as shares of the highest that was asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,9 @@ class Course:
         self._fastest = _GUESSED_SPEED  # that the servos may be able to go
 
     def travel_s(self, move: Move) -> float:
-        return max(move.duration_s, move.distance / self._fastest)
+        """A speed from short moves alone is a poor guide, so it is not carried beyond them."""
+        longest_s = max((seen_s for *_, seen_s in self._travels), default=0.0)
+        return max(move.duration_s, min(move.distance / self._fastest, longest_s))
 
     def note_interval(self, interval_s: float) -> None:
         """The time between two frames."""
@@ -85,10 +86,13 @@ class Course:
         """How long the pictures showed a move, from its beginning to its last tremor."""
         self._travels.append((move.distance, max(move.duration_s, 1e-3), moving_s))
         distances, given_s, seen_s = np.transpose(self._travels)
-        speeds = _SPEEDS * (distances / given_s).max()
+        asked = (distances / given_s).max()
+        shown = (distances / (np.maximum(seen_s, given_s) + self.frame_interval_s)).max()
+        speeds = np.geomspace(asked, shown, 100)
         left_s = seen_s - np.maximum(given_s, distances / speeds[:, None])
         settling_s = np.maximum(np.median(left_s, axis=1), 0)
-        misfit_s = np.abs(left_s - settling_s[:, None]).mean(axis=1)
+        misfits_s = np.sort(np.abs(left_s - settling_s[:, None]), axis=1)
+        misfit_s = misfits_s[:, : max(len(seen_s) - 1, 1)].mean(axis=1)  # without the oddest move
         # Frames are too coarse to tell close fits apart: of those, believe the fastest.
         best = int(np.argmax(misfit_s <= misfit_s.min() + self.frame_interval_s / 20))
         self.speed, self.settling_s = float(speeds[best]), float(settling_s[best])

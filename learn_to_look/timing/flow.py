@@ -12,6 +12,7 @@ from learn_to_look.geometry.arrays import Array
 
 _AREA = 160 * 120
 _LEAST_CORNERS = 8
+_MOST_MISFIT = 20  # half of the contrast that every glimpse is given
 _LEAST_DETAIL = 1.0  # grey levels; smoothed noise stays below it
 
 
@@ -40,25 +41,15 @@ class Glimpse:
     def blank(self) -> bool:
         return len(self._corners) < _LEAST_CORNERS
 
-    def shift_to(self, later: Glimpse) -> float:
-        """The mean shift in these small pixels, under the motion that most corners agree on.
+    def shifts_to(self, later: Glimpse) -> Array:
+        """How far each corner has moved in these small pixels, least first; infinite if lost.
 
-        It is infinite if the two pictures are unrelated, and zero if both are blank.
+        From a blank picture there is one shift: zero if the later one is blank too.
         """
-        if later._image.shape != self._image.shape:
-            return math.inf
-        if self.blank:
-            return 0.0 if len(later._corners) < 2 * _LEAST_CORNERS else math.inf
-        found, tracked, _ = cv2.calcOpticalFlowPyrLK(
+        if self.blank or later._image.shape != self._image.shape:
+            return np.array([0.0 if len(later._corners) < 2 * _LEAST_CORNERS else math.inf])
+        found, tracked, misfit = cv2.calcOpticalFlowPyrLK(
             self._image, later._image, self._corners, None, winSize=(13, 13), maxLevel=1
         )
-        if tracked.mean() < 0.5:
-            return math.inf
-        before, after = self._corners[tracked > 0], found[tracked > 0]
-        motion, _ = cv2.estimateAffinePartial2D(before, after, method=cv2.LMEDS)
-        if motion is None:
-            return math.inf
-        shifts = before @ motion[:, :2].T + motion[:, 2] - before
-        # Points that were tracked into nonsense can average to no motion; their scatter cannot.
-        scatter = float(np.median(np.linalg.norm(after - before, axis=1)))
-        return max(float(np.linalg.norm(shifts, axis=1).mean()), scatter - 0.3)
+        shifts = np.linalg.norm(found - self._corners, axis=2)
+        return np.sort(np.where((tracked > 0) & (misfit < _MOST_MISFIT), shifts, math.inf), None)

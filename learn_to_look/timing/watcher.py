@@ -94,11 +94,13 @@ class Watcher:
             return None
         glimpse = Glimpse(picture)
         self._watch_departure(glimpse, now_s)
-        overdue_s = now_s - self._due_s(move)
         # A mount that always trembles a little must not keep the head from ever learning.
-        self._stillness.see(glimpse, now_s, STILL_PX * min(max(1, 6 * overdue_s), 4))
-        phase, doubt = self._judge(move, now_s, overdue_s)
-        if phase is Phase.SETTLED and not self._over and (began_s := self._began_s(move)):
+        limit_px = STILL_PX * min(max(1, 6 * (now_s - self._due_s(move))), 4)
+        departed = bool(self._departure and self._departure.seen)
+        self._stillness.see(glimpse, now_s, limit_px, departed)
+        phase, doubt = self._judge(move, now_s)
+        just_settled = phase is Phase.SETTLED and not self._over and not self._stillness.blind
+        if just_settled and (began_s := self._began_s(move)):
             stopped_s = self._stillness.since_s - self.course.frame_interval_s / 2
             self.course.note_travel(move, stopped_s - began_s)
         self._over = phase is not Phase.MOVING
@@ -123,26 +125,30 @@ class Watcher:
     def _due_s(self, move: Move) -> float:
         """The earliest arrival of a frame that may show the head at rest."""
         course = self.course
-        if began_s := self._began_s(move):
+        if not self._stillness.blind and (began_s := self._began_s(move)):
             return began_s + course.travel_s(move)
         return move.issued_s + course.longest_delay_s + course.travel_s(move) + course.settling_s
 
-    def _judge(self, move: Move, now_s: float, overdue_s: float) -> tuple[Phase, str]:
+    def _judge(self, move: Move, now_s: float) -> tuple[Phase, str]:
         if self._fault:
             return Phase.ASTRAY, self._fault
-        doubt = self._joints_doubt(move, now_s)
+        doubt, overdue_s = self._joints_doubt(move, now_s), now_s - self._due_s(move)
         if overdue_s < 0:
             return Phase.MOVING, ""
         stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _PATIENCE_S
         if doubt:
             return (Phase.ASTRAY, doubt) if stuck else (Phase.MOVING, "")
         if self._departure and not self._departure.seen and move.distance > _PLAIN_MOVE:
-            if self._over or now_s > move.issued_s + move.duration_s + LONGEST_DELAY_S:
+            if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
+                return Phase.MOVING, ""
+            if not self._departure.stirred:
                 return Phase.ASTRAY, "the picture did not move: are the servos powered?"
-            return Phase.MOVING, ""
         # A servo's last ticks come far apart, the further the longer it takes to settle.
         still = self._stillness
-        if still.frames >= _STILL_FRAMES and now_s - still.since_s >= self.course.settling_s / 2:
+        if (
+            still.frames >= _STILL_FRAMES
+            and still.until_s - still.since_s >= self.course.settling_s / 2
+        ):
             return Phase.SETTLED, ""
         if self._over or (stuck if self._tolerance else overdue_s > _PATIENCE_WITHOUT_FEEDBACK_S):
             return Phase.RESTLESS, "the picture does not hold still"
