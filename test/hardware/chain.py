@@ -22,7 +22,7 @@ class Eye(Robot):
             "image_subscriber": on_bus,
             "saccade_planner": on_bus,
         }
-        simulator = {"joints": joints, "feedback": "none", "seed": seed}
+        simulator = {"joints": joints, "feedback": "none", "seed": seed, "frame_rate": 15.0}
         limits = {"lower_limits": (-REACH_RAD).tolist(), "upper_limits": REACH_RAD.tolist()}
         super().__init__(ros, namespace, remap, simulator, {"joints": joints, **limits}, **others)
         self._commands = self.listen(Command, "command", qos.LATCHED_EVENTS)
