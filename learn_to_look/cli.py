@@ -38,7 +38,7 @@ def _simulate(options: argparse.Namespace) -> None:
     _check_writable(options.out)
     learner = Learner(options.model, head.limits, options.seed)
     run = explore(learner, head, options.fixations, show_progress=True)
-    misses_deg = examine(learner, head) if learner.fixations > 1 else []
+    misses_deg = examine(learner, head) if run.fruitful else []
     _conclude(options.out, run, f"the simulated head “{options.head}”", misses_deg)
 
 
@@ -65,8 +65,8 @@ def _conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] =
     report = write_results(folder, run, source, misses_deg)
     print(judge(run, misses_deg))
     print(f"Report: {report}")
-    if run.learner.fixations < 2:
-        raise ValueError(f"nothing could be learned: {run.learner.status}")
+    if not run.fruitful:
+        raise ValueError("nothing could be learned, since no two pictures matched")
 
 
 def _check_writable(folder: Path) -> None:

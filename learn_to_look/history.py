@@ -40,3 +40,9 @@ class Run:
     learner: Learner
     history: History
     unused: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def fruitful(self) -> bool:
+        """Whether anything is known of the head, which takes two pictures that match."""
+        matched = any(step.fixation.gaze.registered for step in self.history.steps)
+        return self.learner.calibrated or (matched and self.learner.fixations > 1)

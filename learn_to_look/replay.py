@@ -18,8 +18,8 @@ from learn_to_look.storage.recording import INDEX, read_recording
 from learn_to_look.storage.table import Row, TableError, read_table
 
 _STILL_RAD = 1e-4  # the range given to an axis that never moves, since limits may not be equal
-_ROUNDS = 4  # how often a picture is offered
-_STARTS = 3  # how many first pictures are tried
+_ROUNDS = 3  # how often the pictures that are left are offered
+_STARTS = 5  # how many first pictures are tried
 
 
 def replay(source: Path | str, show_progress: bool = False) -> Run:
@@ -84,14 +84,18 @@ def _replay_table(rows: list[Row], show_progress: bool) -> Run:
     for posture in postures[1:]:
         trails.append(extend_trail(trails[-1], posture))
 
-    # A first picture that the others do not overlap leads nowhere, so another may do better.
-    names, runs = [row.name for row in rows], []
-    detail = [view.textured.sum() * (view.quality is Quality.GOOD) for view in views]
-    for first in np.argsort(np.negative(detail), kind="stable")[:_STARTS]:
-        runs.append(_learn_outwards(int(first), names, views, np.array(trails), show_progress))
-        if len(runs[-1].unused) < len(rows) / 2:
+    # A first picture that few others overlap leads nowhere, so another may do better.
+    detail = np.array([view.textured.sum() * (view.quality is Quality.GOOD) for view in views])
+    growths = []
+    for _ in range(_STARTS):
+        growths.append(_Growth(views, np.array(trails)))
+        growths[-1].spread_from(int(detail.argmax()), show_progress)
+        detail[growths[-1].placed] = 0
+        if growths[-1].placed.mean() > 0.5 or not detail.any():
             break
-    return min(runs, key=lambda run: len(run.unused))
+    best = max(growths, key=lambda growth: int(growth.placed.sum()))
+    unused = tuple((rows[i].name, best.reasons[i]) for i in np.flatnonzero(~best.placed))
+    return Run(best.learner, best.history, unused)
 
 
 def _read_views(rows: list[Row], show_progress: bool) -> list[View]:
@@ -105,39 +109,50 @@ def _read_views(rows: list[Row], show_progress: bool) -> list[View]:
     return views
 
 
-def _learn_outwards(
-    first: int, names: list[str], views: list[View], trails: Array, show_progress: bool
-) -> Run:
-    postures = trails[:, -1]
-    limits = np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])
-    learner = Learner(limits=limits, settings=Settings(nominal_gain=1.0))
-    history, reasons = History(len(views)), {}
-    placed = np.zeros(len(views), bool)
-    with tqdm(None, "Learning", len(views), unit=" pictures", disable=not show_progress) as bar:
-        for index in _nearest_first(first, postures, placed):
-            fixation = learner.learn(learner.locate(views[index], trails[index]))
-            placed[index], reasons[index] = fixation.trusted, fixation.reason
-            if fixation.trusted:
-                history.note(learner, fixation)
-                bar.update()
-    return Run(learner, history, tuple((names[i], reasons[i]) for i in np.flatnonzero(~placed)))
+class _Growth:
+    """A mosaic that grows outwards from one picture, whatever the order of the rows."""
 
+    def __init__(self, views: list[View], trails: Array) -> None:
+        self._views, self._trails, postures = views, trails, trails[:, -1]
+        self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
+        limits = np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])
+        keyframes = max(len(views), Settings.keyframes)  # all of them, so that no hole opens
+        settings = Settings(keyframes=keyframes, nominal_gain=1.0)
+        self.learner = Learner(limits=limits, settings=settings)
+        self.history = History(len(views))
+        self.placed = np.zeros(len(views), bool)
+        self.reasons = [""] * len(views)
 
-def _nearest_first(first: int, postures: Array, placed: Array) -> Iterator[int]:
-    """Always the picture nearest to one that is `placed`, which the caller marks as it goes.
+    def spread_from(self, first: int, show_progress: bool) -> None:
+        """Pictures that match come first. Only then are the angles alone taken at their word."""
+        count = len(self._views)
+        with tqdm(None, "Learning", count, unit=" pictures", disable=not show_progress) as bar:
+            bar.update(self._offer(first, must_match=False))
+            for must_match in (True, False):
+                for _ in range(_ROUNDS):
+                    before = self.placed.sum()
+                    for index in self._nearest_first():
+                        bar.update(self._offer(index, must_match))
+                    if self.placed.sum() == before:
+                        break
+                if self.placed.sum() < 2:
+                    return
 
-    Those left over are offered again, as long as the last round added to the mosaic.
-    """
-    distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
-    gaps = distances[first]
-    yield first
-    for _ in range(_ROUNDS):
-        waiting, before = ~placed, placed.sum()
+    def _nearest_first(self) -> Iterator[int]:
+        """Each picture that is left, once: always the nearest to one that is placed by then."""
+        waiting = ~self.placed
         while waiting.any():
+            gaps = self._distances[self.placed].min(axis=0, initial=1e9)
             index = int(np.where(waiting, gaps, np.inf).argmin())
             waiting[index] = False
             yield index
-            if placed[index]:
-                gaps = np.minimum(gaps, distances[index])
-        if placed.sum() == before:
-            return
+
+    def _offer(self, index: int, must_match: bool) -> bool:
+        sighting = self.learner.locate(self._views[index], self._trails[index])
+        fixation = sighting.fixation
+        self.reasons[index] = Quality.UNPLACED.value if fixation.trusted else fixation.reason
+        # Frames out of order are no news of a change, so the others are kept from the learner.
+        if fixation.trusted and (fixation.gaze.registered or not must_match):
+            self.history.note(self.learner, self.learner.learn(sighting))
+            self.placed[index] = True
+        return bool(self.placed[index])

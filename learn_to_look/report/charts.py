@@ -36,7 +36,7 @@ def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "lin
     return _render(axes, title)
 
 
-def miss_map(postures: Array, miss_deg: Array) -> Markup:
+def miss_map(postures: Array, miss_deg: Array, floor_deg: float) -> Markup:
     """The expected miss over a grid of postures, or along the one servo that moves."""
     title, travel = "Expected miss, degrees", np.ptp(postures, axis=(0, 1))
     if travel.min() < 0.01 * travel.max():
@@ -49,7 +49,11 @@ def miss_map(postures: Array, miss_deg: Array) -> Markup:
     else:
         axes = _axes(title, "set-point of servo 0", "set-point of servo 1")
         x, y = postures[..., 0], postures[..., 1]
-        _add_scale(axes, axes.contourf(x, y, miss_deg, _levels(miss_deg), cmap="YlGnBu"))
+        # The scale is wide enough for a head that aims at its floor to look pale all over.
+        levels = MaxNLocator(30).tick_values(0, max(miss_deg.max(), 3 * floor_deg))
+        _add_scale(axes, axes.contourf(x, y, miss_deg, levels, cmap="YlGnBu"))
+        lines = axes.contour(x, y, miss_deg, 3, colors=_SOFT, linewidths=0.6)
+        axes.clabel(lines, fontsize=8)
     return _render(axes, title)
 
 
@@ -65,7 +69,7 @@ def motion_map(panorama: Panorama) -> Markup:
     grey = np.ma.array(cv2.cvtColor(panorama.colour, cv2.COLOR_BGR2GRAY), mask=unseen)
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=tuple(extent))
     motion = np.ma.array(panorama.motion, mask=unseen)
-    shown = axes.imshow(motion, cmap="OrRd", vmin=0, vmax=1, alpha=0.7, extent=tuple(extent))
+    shown = axes.imshow(motion, cmap="OrRd", vmin=0, vmax=1, alpha=0.6, extent=tuple(extent))
     _add_scale(axes, shown)
     return _render(axes, title)
 
@@ -85,11 +89,6 @@ def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) 
     return image(data.tobytes(), "image/jpeg", description)
 
 
-def _levels(values: Array) -> Array:
-    """From zero, so that a map which is nearly even looks even."""
-    return np.asarray(MaxNLocator(14).tick_values(0, float(values.max())))
-
-
 def _axes(title: str, across: str, up: str) -> Axes:
     axes = Figure((4.6, 2.8), constrained_layout=True).add_subplot()
     axes.set_title(title, loc="left", fontsize=11)
@@ -102,7 +101,7 @@ def _axes(title: str, across: str, up: str) -> Axes:
 
 
 def _add_scale(axes: Axes, shown: ScalarMappable) -> None:
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)))
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)), ticks=MaxNLocator(5))
     bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
     bar.ax.spines["outline"].set_color(_LINE)
 

@@ -24,7 +24,7 @@ def write_results(
     folder, learner = Path(folder), run.learner
     folder.mkdir(parents=True, exist_ok=True)
     parts = [sections.opening(judge(run, misses_deg))]
-    if learner.fixations > 1:
+    if run.fruitful:
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
         if learner.camera is not None:
             write_camera_info(folder / "camera_info.yaml", learner.camera)

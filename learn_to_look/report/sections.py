@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from learn_to_look.estimation.results import Panorama, Quantity
+from learn_to_look.estimation.results import Fixation, Panorama, Quantity
+from learn_to_look.geometry.rotations import exp
 from learn_to_look.history import Run
 from learn_to_look.learner import Learner
 from learn_to_look.report import charts
@@ -27,15 +28,16 @@ def opening(verdict: Verdict) -> Markup:
 
 
 def quantities(learner: Learner) -> Markup:
-    rows = [_row(quantity) for quantity in learner.summary()]
-    half = (len(rows) + 1) // 2
+    groups: dict[bool, list[tuple[str, ...]]] = {}
+    for quantity in learner.summary():
+        groups.setdefault(quantity.name.startswith("servo"), []).append(_row(quantity))
     note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
     if learner.camera is not None:
         note += (
             " A lens that sits off the axes bends the focal length, by about 2% for 5 cm in a"
             " small room, unless its offset is given. The aim allows for that."
         )
-    tables = (table(part, "quantities") for part in (rows[:half], rows[half:]))
+    tables = (table(part, "quantities") for part in groups.values())
     return section("The lens and the servos", note, columns(*tables))
 
 
@@ -51,11 +53,12 @@ def mosaic(learner: Learner, panorama: Panorama) -> Markup:
 
 def maps(learner: Learner, panorama: Panorama) -> Markup:
     postures, miss_rad = learner.miss_map()
+    misses = charts.miss_map(postures, *map(np.degrees, (miss_rad, learner.progress().floor_rad)))
     return section(
         "Where to trust it",
         "Places that keep changing count for less when a picture is placed. The expected miss is"
         " that of one move to each posture.",
-        columns(charts.motion_map(panorama), charts.miss_map(postures, np.degrees(miss_rad))),
+        columns(charts.motion_map(panorama), misses),
     )
 
 
@@ -81,10 +84,10 @@ def learning_charts(run: Run) -> list[Markup]:
         charts.curves(title, unit, {name: alpha[name] for name in row})
         for title, row in zip(titles, rows, strict=True)
     ]
-    # Of a frame that was not placed there is no τ*, and the first has no move before it.
+    # Of a frame that was not placed by its content there is no τ*.
     fixations = [step.fixation for step in steps]
-    gap = np.array([0.0 if f.trusted and i else np.nan for i, f in enumerate(fixations)])
-    apart = np.linalg.norm([f.intended.shift_px - f.inferred.shift_px for f in fixations], axis=1)
+    gap = np.array([0.0 if f.gaze.registered else np.nan for f in fixations])
+    apart = [_apart_px(fixation, run.learner) for fixation in fixations]
     g = {
         "inferred τ*": gap + [f.inferred.g for f in fixations],
         "intended τ": gap + [f.intended.g for f in fixations],
@@ -118,12 +121,23 @@ def unused(pictures: Iterable[tuple[str, str]]) -> Markup:
     return section("Pictures not used", note, table(rows[:_MOST_LISTED], "names"))
 
 
+def _apart_px(fixation: Fixation, learner: Learner) -> float:
+    intended, inferred = fixation.intended, fixation.inferred
+    if learner.model == "planar":
+        return float(np.linalg.norm(intended.shift_px - inferred.shift_px))
+    # After a long move the old middle is far outside the picture, where shifts have no scale.
+    gazes = exp(np.array([intended.rotation, inferred.rotation]))[..., 2]
+    return float(np.linalg.norm(gazes[0] - gazes[1]) * learner.belief.focal_px)
+
+
 def _row(quantity: Quantity) -> tuple[str, ...]:
-    """The value is given to the second digit of its uncertainty."""
+    """The value is given to the first digit of its uncertainty."""
     name = quantity.name[:1].upper() + quantity.name[1:]
+    if math.isnan(quantity.value):
+        return name, "unknown", "", ""
     if not 0 < quantity.sigma < math.inf:
-        return name, _minus(f"{quantity.value:.4g}"), "", quantity.unit
-    decimals = min(max(1 - math.floor(math.log10(quantity.sigma)), 0), 5)
+        return name, _minus(f"{quantity.value:.2g}"), "", quantity.unit
+    decimals = min(max(-math.floor(math.log10(quantity.sigma)), 0), 6)
     value = round(quantity.value, decimals) + 0.0  # no negative zero
     return name, _minus(f"{value:.{decimals}f}"), f"± {quantity.sigma:.{decimals}f}", quantity.unit
 

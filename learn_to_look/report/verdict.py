@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from learn_to_look.history import Run
+from learn_to_look.learner import Learner
+from learn_to_look.planning.progress import Progress
 
-_NEAR_THE_FLOOR = 1.5
 _GOOD_DEG = 0.5
 _POOR_DEG = 2.0
 
@@ -30,57 +31,64 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     """Misses measured against a simulator's truth, if there are any, outweigh the expected one."""
     learner, progress = run.learner, run.learner.progress()
     expected_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
-    miss_deg = float(np.median(misses_deg)) if len(misses_deg) else expected_deg
-    figures = {}
-    if len(misses_deg):
-        figures[f"Median miss of {len(misses_deg)} looks"] = _angle(miss_deg)
+    measured = len(misses_deg) > 0
+    miss_deg = float(np.median(misses_deg)) if measured else expected_deg
+    figures = {f"Median of {len(misses_deg)} misses": _angle(miss_deg)} if measured else {}
     if learner.calibrated:
-        figures["Expected miss (RMS)"] = _angle(expected_deg)
-        figures["Of that, the servos' scatter"] = _angle(floor_deg)
-    if learner.camera is not None and learner.fixations > 1:
+        figures["Expected miss"] = _angle(expected_deg)
+        figures["Noise floor"] = _angle(floor_deg)
+    if learner.camera is not None and run.fruitful:
         figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
-    figures["Pictures learned from"] = str(learner.fixations)
+    figures["Pictures used"] = str(learner.fixations if run.fruitful else 0)
 
-    advice = _advice(run, miss_deg, expected_deg > _NEAR_THE_FLOOR * floor_deg)
-    if not learner.calibrated:
-        return Verdict("poor", "This head cannot aim yet.", figures, advice)
-    tone = "good" if miss_deg < _GOOD_DEG else "fair" if miss_deg < _POOR_DEG else "poor"
-    verb = "lands" if len(misses_deg) else "should land"
-    headline = f"A look {verb} about {_angle(miss_deg)} from its target."
+    if learner.calibrated:
+        tone = "good" if miss_deg < _GOOD_DEG else "fair" if miss_deg < _POOR_DEG else "poor"
+        verb = "lands" if measured else "should land"
+        headline = f"A look {verb} about {_angle(miss_deg)} from its target."
+        advice = _how_to_improve(learner, progress, miss_deg)
+    else:
+        tone, headline, advice = _not_calibrated(run)
+    if run.unused:
+        advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
     return Verdict(tone, headline, figures, advice)
 
 
-def _advice(run: Run, miss_deg: float, can_improve: bool) -> list[str]:
-    learner, advice = run.learner, []
-    if not learner.calibrated:
-        advice.append(_sentence(learner.progress().obstacle or learner.status))
-        advice.append(
-            "Give it more pictures of a lit, still scene with detail in it. Move both servos, in"
-            " steps of half a picture or less."
-        )
-    elif learner.model == "planar":
-        advice.append(
-            "This is the paper's model, which takes a turning camera for a sliding picture."
-            " The spherical model aims much closer."
-        )
-    elif can_improve:
-        advice.append(
+def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> list[str]:
+    if learner.model == "planar":
+        return [
+            "This is the paper's model, which takes a turning camera for a sliding picture. The"
+            " spherical model aims much closer."
+        ]
+    if miss_deg > 2 * np.degrees(progress.miss_rad):
+        return [
+            "That is worse than the head expects of itself. Check that the camera and the servo"
+            " horns are tight, and calibrate again in a still room."
+        ]
+    if not progress.done:
+        return [
             "More pictures would bring that down, above all where the map of the expected miss"
             " is darkest."
-        )
-    else:
-        advice.append(
-            "That is about as close as these servos allow in one move, so more pictures will not"
-            " help. To land closer, allow look_at corrective moves."
-        )
-    if run.unused:
-        advice.append(f"Pictures not used: {len(run.unused)}. The report gives the reasons.")
-    return advice
+        ]
+    return [
+        "That is near the noise floor, which the servos' scatter and the lens's parallax set, so"
+        " more pictures will help little. To land closer, allow look_at corrective moves."
+    ]
+
+
+def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
+    travel = np.ptp(run.learner.limits, axis=1)
+    if run.fruitful and travel.min() < 0.01 * travel.max():
+        still = int(travel.argmin())
+        advice = f"To calibrate the aim too, add pictures in which servo {still} has moved."
+        return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
+    cause = run.learner.progress().obstacle or run.learner.coverage.trouble
+    advice = (
+        "Give it more pictures of a lit, still scene with detail in it. Move both servos, in"
+        " steps of half a picture or less."
+    )
+    causes = [f"{cause[0].upper()}{cause[1:]}."] if cause else []
+    return "poor", "This head cannot aim yet.", [*causes, advice]
 
 
 def _angle(degrees: float) -> str:
     return f"{degrees:.2f}°" if degrees < 2 else f"{degrees:.1f}°"
-
-
-def _sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
