@@ -60,6 +60,7 @@ def start_nodes(context):
             parameters=[*files, {"use_sim_time": is_on("use_sim_time"), **parameters}],
             remappings=remappings,
             output="screen",
+            additional_env={"OPENBLAS_NUM_THREADS": "1"},  # small matrices; more threads only spin
             sigterm_timeout="20",  # for the estimator to save
             on_exit=end_if_refused,
         )

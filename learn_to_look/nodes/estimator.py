@@ -21,9 +21,9 @@ from learn_to_look.nodes.estimator_outputs import Outputs
 from learn_to_look.nodes.estimator_parameters import Parameters
 from learn_to_look.nodes.keeper import Keeper
 from learn_to_look.nodes.messages import trail_of
-from learn_to_look.nodes.mosaic_publisher import MosaicPublisher
 from learn_to_look.nodes.parameters import declare
 from learn_to_look.nodes.running import StartError, run
+from learn_to_look.nodes.slow_outputs import SlowOutputs
 from learn_to_look.storage.calibration import CalibrationError
 from learn_to_look.storage.recording import Recorder, RecordingError
 
@@ -43,8 +43,8 @@ class Estimator(Node):
         self._located_s = self._changed_s = -math.inf
         self._located = 0, 0  # move and phase
         self._tries, self._recording_error = 0, ""
-        self._mosaic = MosaicPublisher(
-            self, given.base_frame, given.mosaic_period_s, lambda: self._learner.painter()
+        self._slow = SlowOutputs(
+            self, given.base_frame, given.mosaic_period_s, lambda: self._learner
         )
         path = given.calibration_path(self.get_namespace())
         self._keeper = Keeper(self, path, given.save_period_s, lambda: self._learner, self._load)
@@ -59,7 +59,7 @@ class Estimator(Node):
 
     def destroy_node(self) -> None:
         self._keeper.close()
-        self._mosaic.close()
+        self._slow.close()
         super().destroy_node()
 
     def _start_afresh(self) -> None:
@@ -77,7 +77,7 @@ class Estimator(Node):
     def _adopt(self, learner: Learner) -> None:
         self._learner, self._obstacle, self._finished_move = learner, "", 0
         self._recorder: Recorder | None = None
-        self._changes, self._mosaic.stale = learner.changes, learner.fixations > 0
+        self._changes = learner.changes
         self._apply_mask()
         if self._limits is not None:
             learner.limits = self._limits
@@ -89,6 +89,7 @@ class Estimator(Node):
         self._learner.mask = np.fliplr(mask) if mask is not None and self._mirrored else mask
 
     def _publish_model(self) -> None:
+        self._slow.outdate()
         has_limits = self._limits is not None
         self._outputs.model(
             self._learner, self._finished_move, self._learning, self._obstacle, has_limits
@@ -159,7 +160,6 @@ class Estimator(Node):
         self._finished_move, self._tries = observation.move_id, 0
         self._publish_model()
         self._outputs.fixation(observation, fixation)
-        self._mosaic.stale |= fixation.learned
         # The first picture is taken unasked, and a file of it alone would only be in the way.
         self._keeper.unsaved |= fixation.learned and learner.fixations > 1
         if learner.changes != self._changes:

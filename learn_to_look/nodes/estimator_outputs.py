@@ -1,4 +1,4 @@
-"""What the estimator publishes, but for the mosaic."""
+"""What the estimator publishes, but for what takes long to work out."""
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -50,14 +50,7 @@ class Outputs:
         )
         self._alpha.publish(alpha)
         archive = pack(learner.coverage.fields())
-        coverage = msg.Coverage(header=header, move_id=move_id, archive=archive)
-        if learner.calibrated and (regard := learner.field_of_regard()):
-            coverage.view_deg, coverage.regard_deg = (
-                floats(regard.view_deg),
-                floats(regard.regard_deg),
-            )
-            coverage.regard_ratio = float(regard.ratio)
-        self._coverage.publish(coverage)
+        self._coverage.publish(msg.Coverage(header=header, move_id=move_id, archive=archive))
         camera = learner.camera if learner.calibrated and not obstacle else None
         self._lens = _camera_info(camera) if camera else None
 

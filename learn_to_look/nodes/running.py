@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import cv2
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
@@ -35,6 +36,7 @@ def run(*factories: Callable[[], Node]) -> None:
 
     for number in _SIGNALS:
         signal.signal(number, end)
+    cv2.setNumThreads(1)  # the pictures are small, and idle workers spin
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         with ExitStack() as tidying:

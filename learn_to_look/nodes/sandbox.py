@@ -146,7 +146,11 @@ class Sandbox:
         return future.result()
 
     def wait_until(
-        self, condition: Callable[[], T], what: str = "a condition", timeout_s: float = PATIENCE_S
+        self,
+        condition: Callable[[], T],
+        what: str = "a condition",
+        timeout_s: float = PATIENCE_S,
+        period_s: float = 0.005,
     ) -> T:
         """The condition's first true value. The TimeoutError carries every node's log."""
         deadline = time.monotonic() + timeout_s
@@ -155,7 +159,7 @@ class Sandbox:
                 raise TimeoutError(f"waited {timeout_s:g} s for {what}\n{self.logs()}")
             if any(node.process.poll() == 1 for node in self.processes):
                 raise ChildProcessError(f"a node crashed during the wait for {what}\n{self.logs()}")
-            time.sleep(0.005)
+            time.sleep(period_s)
         return value
 
     def logs(self) -> str:

@@ -63,6 +63,7 @@ class Watcher:
         self._tolerance = tolerance
         self._fault = ""
         self._over = False
+        self._unquiet_frames = 0
         self._nearest, self._nearer_s = math.inf, now_s
 
     @property
@@ -150,7 +151,9 @@ class Watcher:
             and still.until_s - still.since_s >= self.course.settling_s / 2
         ):
             return Phase.SETTLED, ""
-        if self._over or (stuck if self._tolerance else overdue_s > _PATIENCE_WITHOUT_FEEDBACK_S):
+        self._unquiet_frames += 1  # a gap in the frames is no proof of unrest
+        hopeless = stuck if self._tolerance else overdue_s > _PATIENCE_WITHOUT_FEEDBACK_S
+        if self._over or (hopeless and self._unquiet_frames > 4 * _STILL_FRAMES):
             return Phase.RESTLESS, "the picture does not hold still"
         return Phase.MOVING, ""
 

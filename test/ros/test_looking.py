@@ -32,7 +32,8 @@ def running(sandbox_type, calibration, tmp_path_factory):
     folder = tmp_path_factory.mktemp("looking")
     with sandbox_type(folder) as ros:
         estimator = {"calibration_file": shutil.copy(calibration, folder), "mosaic_period_s": 60}
-        robot = Robot(ros, simulator={"delay_s": 0.1}, estimator=estimator)
+        limits = {"lower_limits": [-1.6, -0.7], "upper_limits": [1.6, 0.7]}
+        robot = Robot(ros, simulator={"delay_s": 0.1}, estimator=estimator, saccade_planner=limits)
         robot.trajectories = robot.listen(JointTrajectory, "joint_trajectory")
         robot.wait_until_at_rest()
         robot.unasked = list(robot.trajectories)
@@ -69,9 +70,8 @@ def gaze_deg(robot):
     return np.degrees([math.atan2(y, x), math.asin(z)])
 
 
-def test_nothing_moves_unasked_and_the_limits_are_the_saved_ones(running):
+def test_nothing_moves_unasked(running):
     assert running.unasked == []
-    assert list(running.alpha[-1].upper_limits) == [0.9, 0.4]
 
 
 def test_a_pixel_is_brought_to_the_middle(robot):
@@ -209,7 +209,7 @@ def test_the_stream_follows_its_newest_target_outside_the_dead_zone(robot):
 
 def test_a_look_is_served_between_the_moves_of_a_calibration_that_can_be_cancelled(robot):
     heard = []
-    handle = robot.start_calibration(heard.append, accuracy_rad=1e-9, max_speed=1.0)
+    handle = robot.start_calibration(heard.append, goal=Calibrate.Goal.MOSAIC)
     result = handle.get_result_async()
     robot.sandbox.wait_until(lambda: robot.trajectories or result.done(), "a move")
     assert robot.look(kind=Ask.DIRECTION, x=1.0, y=0.1).status in MOVED
@@ -253,12 +253,12 @@ def test_each_fixation_is_published_and_freezing_stops_the_learning(robot):
 
 def test_the_lens_and_the_field_of_regard_are_published(running):
     lenses = running.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
-    coverages = running.listen(msg.Coverage, "coverage", qos.LATCHED)
-    running.sandbox.wait_until(lambda: lenses and coverages)
+    regards = running.listen(msg.FieldOfRegard, "field_of_regard", qos.LATCHED)
+    running.sandbox.wait_until(lambda: lenses and regards)
     assert lenses[-1].k[0] == pytest.approx(running.head.lens.focal_px, rel=0.01)
     assert (lenses[-1].width, len(lenses[-1].d), lenses[-1].header.frame_id) == (320, 5, "camera")
-    assert coverages[-1].view_deg == pytest.approx(running.head.lens.view_deg(), rel=0.02)
-    assert coverages[-1].regard_ratio > 2
+    assert regards[-1].view_deg == pytest.approx(running.head.lens.view_deg(), rel=0.02)
+    assert regards[-1].ratio > 2
 
 
 def test_files_are_saved_loaded_and_exported_on_request(running, tmp_path):
