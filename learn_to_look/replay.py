@@ -1,6 +1,7 @@
 """Learning offline, from a recording of the nodes or from a table beside its pictures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from learn_to_look.storage.recording import INDEX, read_recording
 from learn_to_look.storage.table import Row, TableError, read_table
 
 _STILL_RAD = 1e-4  # the range given to an axis that never moves, since limits may not be equal
+_LEAST_TRAVEL_RAD = 0.02  # less than this shows nothing of an axis
 _ROUNDS = 3  # how often the pictures that are left are offered
 _STARTS = 5  # how many first pictures are tried
 
@@ -150,9 +152,21 @@ class _Growth:
     def _offer(self, index: int, must_match: bool) -> bool:
         sighting = self.learner.locate(self._views[index], self._trails[index])
         fixation = sighting.fixation
+        if fixation.quality is Quality.UNPLACED and not must_match and self._is_island(index):
+            fixation = replace(fixation, quality=Quality.GOOD)
+            sighting = replace(sighting, fixation=fixation)
         self.reasons[index] = Quality.UNPLACED.value if fixation.trusted else fixation.reason
         # Frames out of order are no news of a change, so the others are kept from the learner.
         if fixation.trusted and (fixation.gaze.registered or not must_match):
             self.history.note(self.learner, self.learner.learn(sighting))
             self.placed[index] = True
         return bool(self.placed[index])
+
+    def _is_island(self, index: int) -> bool:
+        """Whether a picture lies too far from the others to match, along known axes."""
+        postures = self._trails[:, -1]
+        moved = np.ptp(postures[self.placed], axis=0) > _LEAST_TRAVEL_RAD
+        apart = np.abs(postures[self.placed] - postures[index])
+        view_rad = min(self.learner.size or ()) / self.learner.belief.focal_px
+        along_known = apart[:, ~moved].max(initial=0) < 2 * _LEAST_TRAVEL_RAD
+        return bool(along_known and np.linalg.norm(apart, axis=1).min() > 0.7 * view_rad)

@@ -65,12 +65,11 @@ def motion_map(panorama: Panorama) -> Markup:
     edges = np.array([0, grid.width, grid.height, 0]) - 0.5
     extent = np.array([grid.left, grid.left, grid.top, grid.top]) - grid.step * edges
     extent = extent if grid.flat else np.degrees(extent)
-    unseen = panorama.seen == 0
-    grey = np.ma.array(cv2.cvtColor(panorama.colour, cv2.COLOR_BGR2GRAY), mask=unseen)
+    grey = np.where(panorama.seen, cv2.cvtColor(panorama.colour, cv2.COLOR_BGR2GRAY), np.nan)
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=tuple(extent))
-    motion = np.ma.array(panorama.motion, mask=unseen)
+    motion = np.where(panorama.seen, panorama.motion, np.nan)
     shown = axes.imshow(motion, cmap="OrRd", vmin=0, vmax=1, alpha=0.6, extent=tuple(extent))
-    _add_scale(axes, shown)
+    _add_scale(axes, shown, 1 if grid.width > 4 * grid.height else 4)
     return _render(axes, title)
 
 
@@ -100,13 +99,15 @@ def _axes(title: str, across: str, up: str) -> Axes:
     return axes
 
 
-def _add_scale(axes: Axes, shown: ScalarMappable) -> None:
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)), ticks=MaxNLocator(5))
+def _add_scale(axes: Axes, shown: ScalarMappable, steps: int = 4) -> None:
+    bar = axes.figure.colorbar(
+        shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)), ticks=MaxNLocator(steps)
+    )
     bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
     bar.ax.spines["outline"].set_color(_LINE)
 
 
 def _render(axes: Axes, description: str) -> Markup:
     data = io.BytesIO()
-    axes.figure.savefig(data, format="png", dpi=200)
+    axes.figure.canvas.print_figure(data, format="png", dpi=200)
     return image(data.getvalue(), "image/png", description)

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from learn_to_look.history import Run
 from learn_to_look.report import sections
-from learn_to_look.report.markup import columns, document, section, tag
+from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
 from learn_to_look.storage.camera_info import write_camera_info
 
@@ -46,7 +47,7 @@ def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
     """Write a report.html with the paper's figures 5 and 6 for each robot, and name it."""
     robots = {name: sections.learning_charts(run) for name, run in runs.items()}
     parts = [
-        tag("section", tag("h1", "Two robots learn to look"), tag("p", _outcome(runs))),
+        tag("section", tag("h1", "Two robots learn to look"), *_outcome(runs)),
         section(
             "Figure 5: the trajectories of learning",
             "The parameters of motion α, the distance from the intended τ to the inferred τ*,"
@@ -62,12 +63,17 @@ def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
     return _write_report(Path(folder), subject, parts)
 
 
-def _outcome(runs: Mapping[str, Run]) -> str:
-    count = len(next(iter(runs.values())).history.steps)
-    return (
-        f"Both start from Table I and make the same {count} Brownian moves. They differ in lens,"
-        " in travel, in which servo does what and in which way it turns."
+def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
+    rows = [("Median distance from the intended τ to τ*", "first 5 moves", "last quarter")]
+    for name, run in runs.items():
+        apart = [sections.apart_px(step.fixation, run.learner) for step in run.history.steps[1:]]
+        early, late = np.median(apart[:5]), np.median(apart[-len(apart) // 4 :])
+        rows.append((name, f"{early:.1f} px", f"{late:.1f} px"))
+    note = (
+        f"Both start from Table I and make the same {len(apart) + 1} Brownian moves. They differ"
+        " in lens, in travel, in which servo does what and in which way it turns."
     )
+    return [tag("p", note), table(rows)]
 
 
 def _write_report(folder: Path, subject: str, parts: Sequence[str]) -> Path:

@@ -53,7 +53,9 @@ def mosaic(learner: Learner, panorama: Panorama) -> Markup:
 
 def maps(learner: Learner, panorama: Panorama) -> Markup:
     postures, miss_rad = learner.miss_map()
-    misses = charts.miss_map(postures, *map(np.degrees, (miss_rad, learner.progress().floor_rad)))
+    misses = charts.miss_map(
+        postures, np.degrees(miss_rad), np.degrees(learner.progress().floor_rad)
+    )
     return section(
         "Where to trust it",
         "Places that keep changing count for less when a picture is placed. The expected miss is"
@@ -79,15 +81,15 @@ def learning_charts(run: Run) -> list[Markup]:
         rows = [names[: len(names) // 2], names[len(names) // 2 :]]
     else:
         titles, unit = ("α, the axis of servo 0", "α, the axis of servo 1"), "radians per unit"
-        rows = [[name for name in names if name.startswith(f"axis{i}")] for i in (0, 1)]
+        rows = [tuple(name for name in names if name.startswith(f"axis{i}")) for i in (0, 1)]
     drawn = [
         charts.curves(title, unit, {name: alpha[name] for name in row})
         for title, row in zip(titles, rows, strict=True)
     ]
-    # Of a frame that was not placed by its content there is no τ*.
+    # Of a frame that was not placed by its content there is no τ*, nor of the first.
     fixations = [step.fixation for step in steps]
-    gap = np.array([0.0 if f.gaze.registered else np.nan for f in fixations])
-    apart = [_apart_px(fixation, run.learner) for fixation in fixations]
+    gap = np.array([0.0 if i and f.gaze.registered else np.nan for i, f in enumerate(fixations)])
+    apart = [apart_px(fixation, run.learner) for fixation in fixations]
     g = {
         "inferred τ*": gap + [f.inferred.g for f in fixations],
         "intended τ": gap + [f.intended.g for f in fixations],
@@ -121,7 +123,8 @@ def unused(pictures: Iterable[tuple[str, str]]) -> Markup:
     return section("Pictures not used", note, table(rows[:_MOST_LISTED], "names"))
 
 
-def _apart_px(fixation: Fixation, learner: Learner) -> float:
+def apart_px(fixation: Fixation, learner: Learner) -> float:
+    """From the intended τ to the inferred one, in pixels of the frame."""
     intended, inferred = fixation.intended, fixation.inferred
     if learner.model == "planar":
         return float(np.linalg.norm(intended.shift_px - inferred.shift_px))

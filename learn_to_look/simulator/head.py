@@ -132,7 +132,7 @@ class Head:
 
     def miss_deg(self, point: ArrayLike, angles: Array | None = None) -> float:
         """The angle between a point and the middle of the picture."""
-        chord = np.linalg.norm(self._off_middle(point, angles))
+        chord = float(np.linalg.norm(self._off_middle(point, angles)))
         return float(np.degrees(2 * np.arcsin(min(chord / 2, 1.0))))
 
     def best_posture(self, point: ArrayLike) -> Array:
@@ -152,8 +152,8 @@ class Head:
         """Count the directions, of many spread evenly, that some posture brings into view."""
         ranges = np.array(limits or self.limits)
         directions = unseen = _spread_over_sphere(40_000)
-        for first in np.linspace(*ranges[0], 25):
-            for second in np.linspace(*ranges[1], 25):
+        for first in np.linspace(ranges[0, 0], ranges[0, 1], 25):
+            for second in np.linspace(ranges[1, 0], ranges[1, 1], 25):
                 R_base_optical, _ = self.pose(self.servos.nominal_angles((first, second)))
                 ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > 0.2)
                 unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
@@ -175,7 +175,7 @@ class Head:
 
 
 def _about(axis: Array, angle_rad: float) -> Array:
-    return cv2.Rodrigues(axis * angle_rad)[0]
+    return np.asarray(cv2.Rodrigues(axis * angle_rad)[0])
 
 
 def _spread_over_sphere(count: int) -> Array:

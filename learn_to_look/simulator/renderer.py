@@ -69,7 +69,7 @@ class Renderer:
 
     def _refine(self, coarse: Array, step: int) -> Array:
         width, height = self._lens.size
-        fine = cv2.resize(coarse, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
+        fine: Array = cv2.resize(coarse, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
         return fine[step : step + height, step : step + width]
 
     def _look_up(self, azimuth: Array, elevation: Array) -> Array:
@@ -78,4 +78,5 @@ class Renderer:
         ahead = (0.5 - self._room.heading_deg / 360) % 1 * columns - 0.5
         column = cv2.addWeighted(azimuth, -per_rad, azimuth, 0, ahead)
         row = cv2.addWeighted(elevation, -per_rad, elevation, 0, rows / 2 - 0.5)
-        return cv2.remap(self._texture, column, row, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+        light = cv2.remap(self._texture, column, row, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+        return np.asarray(light)

@@ -72,4 +72,4 @@ def load_texture(photograph: Path, width: int, contrast: float = 1.0) -> Array:
         )
     method = cv2.INTER_AREA if width < columns else cv2.INTER_LANCZOS4
     picture = cv2.resize(picture, (width, width // 2), interpolation=method)
-    return cv2.addWeighted(picture, contrast, picture, 0, MID_GREY * (1 - contrast))
+    return np.asarray(cv2.addWeighted(picture, contrast, picture, 0, MID_GREY * (1 - contrast)))

@@ -37,7 +37,7 @@ class Sensor:
         self._frames += 1
         start = self._rng.integers(_SPARE_NOISE)
         noise = self._noise[start : start + frame.size].reshape(frame.shape)
-        return cv2.addWeighted(frame, 1, noise, 1, -128, dst=frame)
+        return np.asarray(cv2.addWeighted(frame, 1, noise, 1, -128, dst=frame))
 
     def overlay_mask(self) -> Array:
         """A mask as a user would draw it: 0 on the overlay, 255 elsewhere."""

@@ -1,0 +1,87 @@
+"""Tables of pictures, taken as a gimbal or a tripod takes them."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from learn_to_look.replay import replay, unwrap
+from learn_to_look.simulator import HEADS, Head
+
+GIMBAL = replace(HEADS["smart"], size=(320, 240), hfov_deg=70.0, backlash_deg=0.0, jitter_deg=0.2)
+
+
+def shoot(folder, angles_deg, spec=GIMBAL):
+    """Write the pictures and their table, with pan wrapped as a gimbal logs it."""
+    head, lines = Head(spec), ["file,pan_deg,tilt_deg"]
+    for number, (pan, tilt) in enumerate(angles_deg):
+        cv2.imwrite(str(folder / f"{number}.png"), head.look(np.radians((pan, tilt))))
+        lines.append(f"{number}.png,{(pan + 180) % 360 - 180},{tilt}")
+    (folder / "table.csv").write_text("\n".join(lines))
+    return head
+
+
+def focal_error(run, head):
+    return abs(run.learner.camera.matrix[0, 0] / head.lens.focal_px - 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ([150, 170, -170, -150], [150, 170, 190, 210]),
+        ([340, 350, 0, 10], [-20, -10, 0, 10]),
+        ([0, -90], [0, -90]),
+        ([13, 13], [13, 13]),
+        (range(-170, 171, 34), range(-170, 171, 34)),
+        (range(0, -341, -20), range(0, -341, -20)),
+        ([0, 200, 400, 420], [0, 200, 400, 420]),
+    ],
+)
+def test_only_a_range_that_the_wrap_has_cut_is_joined(written, meant):
+    turns = (unwrap(np.array(written, float)) - meant) / 360
+    assert len(set(turns)) == 1 and turns[0] == round(turns[0])
+
+
+def test_a_shuffled_sweep_across_the_wrap_and_down_to_the_floor(tmp_path):
+    angles = [(pan, tilt) for pan in (110, 145, 180, 215) for tilt in (0, 30, 60)] + [(180, 90)]
+    head = shoot(tmp_path, np.random.default_rng(0).permutation(angles))
+    run = replay(tmp_path / "table.csv")
+    assert run.unused == ()
+    assert focal_error(run, head) < 0.02
+
+
+def test_a_ring_that_never_tilts_and_runs_backwards_at_another_gain(tmp_path):
+    spec = replace(GIMBAL, gain=(-1.06, 1.0))
+    head = shoot(tmp_path, [(pan, 10) for pan in range(-170, 171, 28)], spec)
+    run = replay(tmp_path)
+    assert run.unused == ()
+    assert focal_error(run, head) < 0.02
+
+
+def test_pictures_that_teach_nothing_are_named_and_the_rest_used(tmp_path):
+    head = shoot(tmp_path, [(pan, tilt) for tilt in (0, 25) for pan in (0, 25, 50, 75)])
+    cv2.imwrite(str(tmp_path / "0.png"), np.zeros((240, 320), np.uint8))
+    # Sharper than any other, so it is tried first, but of another place.
+    elsewhere = np.random.default_rng(0).integers(0, 255, (24, 32), dtype=np.uint8)
+    cv2.imwrite(str(tmp_path / "7.png"), cv2.resize(elsewhere, (320, 240)))
+    run = replay(tmp_path)
+    assert [name for name, _ in run.unused] == ["0.png", "7.png"]
+    assert "covered" in run.unused[0][1]
+    assert focal_error(run, head) < 0.02
+
+
+def test_angles_that_never_change_are_refused(tmp_path):
+    shoot(tmp_path, [(5, 5), (5, 5)])
+    with pytest.raises(ValueError, match="all pictures have the same angles"):
+        replay(tmp_path)
+
+
+def test_groups_that_do_not_touch_are_placed_by_their_angles(tmp_path):
+    head = shoot(tmp_path, [(0, 0), (30, 0), (140, 0), (170, 0), (-110, 0), (-85, 0)])
+    run = replay(tmp_path)
+    assert run.unused == ()
+    assert focal_error(run, head) < 0.02
+    poses = run.learner.coverage.R_world_camera
+    widest_deg = np.degrees(np.arccos((poses[..., 2] @ poses[..., 2].T).min()))
+    assert widest_deg == pytest.approx(170, abs=4)
