@@ -2,18 +2,10 @@
 # docs/interfaces.md lists every parameter with its default; examples/ has other heads and cameras.
 # Write every number of a list with a decimal point: ROS refuses [0, 0.5].
 
-/**/saccade_planner:
-  ros__parameters:
-    joints: [pan, tilt]
-    # Radians. Without them, the head keeps to a window around its first starting pose.
-    # lower_limits: [-1.2, -0.5]
-    # upper_limits: [1.2, 0.5]
-
-/**/estimator:
-  ros__parameters:
-    base_frame: head_base
-
-/**/dynamixel_driver:
+/**: # every node, so that the driver enforces the planner's limits too
   ros__parameters:
     joints: [pan, tilt]
     ids: [1, 2]
+    # Radians. Without them, the head keeps to a window around its first starting pose.
+    # lower_limits: [-1.2, -0.5]
+    # upper_limits: [1.2, 0.5]

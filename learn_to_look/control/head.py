@@ -18,6 +18,8 @@ _SHORTEST_S = 0.02
 _SLOWEST = 1e-3
 _BACK_OFF = 0.03  # radians kept from whatever stopped a joint
 _LEAST_RANGE = 0.1
+_LEEWAY = 0.1  # a joint found further outside its limits is not driven back
+_LEEWAY_OF_A_WINDOW = 1.0  # nobody has said that it is unsafe out there, and a limp head sags
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,17 @@ class Head:
     def __init__(
         self,
         joints: Sequence[str],
+        limits: Array | None,
         max_speed: float,
         tolerance: float,
         send: Callable[[Order], None],
     ) -> None:
         self.feedback = Feedback(joints)
-        self.limits: Array | None = None
+        self.limits = limits
         self.move: Move | None = None
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
-        self.blocked = False  # a driver said that this move stalled or was cut short
+        self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
+        self._leeway = _LEEWAY_OF_A_WINDOW if limits is None else _LEEWAY
         self._max_speed, self._tolerance, self._send = max_speed, tolerance, send
         self._order_tolerance = tolerance
         self._trail_before: Array | None = None
@@ -74,6 +78,21 @@ class Head:
         if self.under_way and (position := self.position(now_s)) is not None:
             return extend_trail(self._trail_before, position)
         return self.move.trail if self.move else None
+
+    def hindrance(self, now_s: float) -> str:
+        """A sentence if the joints do not report, or if the way home may be the long way round."""
+        if not self.reports:
+            return ""
+        if (silence := self.feedback.silence(now_s)) or self.limits is None:
+            return silence
+        joints = zip(self.feedback.joints, self.feedback.last, self.limits, strict=True)
+        outside = (
+            f"{name} is at {angle:.2f} rad, outside its limits of {low:.2f} to {high:.2f}:"
+            " switch the servos off and turn it inside them by hand, or widen them"
+            for name, angle, (low, high) in joints
+            if not low - self._leeway <= angle <= high + self._leeway
+        )
+        return next(outside, "")
 
     def displaced(self, now_s: float) -> bool:
         """Whether the joints say that the head is elsewhere than commanded."""
@@ -121,7 +140,7 @@ class Head:
             side = int(heading > 0)
             edge = position[servo] - heading * _BACK_OFF
             room = heading * (edge - self.free_limits[servo, 1 - side])
-            if short and (moved or self.blocked) and room > _LEAST_RANGE:
+            if short and (moved if self.blocked is None else self.blocked) and room > _LEAST_RANGE:
                 self._clear[servo, side] = edge
         self.halt(now_s)
 
@@ -133,7 +152,7 @@ class Head:
     ) -> None:
         self._next_id += 1
         self.move = Move(self._next_id, now_s, start, trail, duration_s)
-        self.under_way = self.blocked = False
+        self.under_way, self.blocked = False, None
         # A posture that was only read off the joints holds only while they go on reading it.
         self._order_tolerance = self._tolerance if drives else self._tolerance / 4
         self._send(Order(self.move, self._order_tolerance, drives))

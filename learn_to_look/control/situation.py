@@ -67,16 +67,17 @@ class Situation:
 
     def silence(self) -> str:
         """A sentence if the camera or the estimator has gone quiet."""
-        if self.now_s - self.frames.frame_heard_s > self.silence_s:
+        frameless_s = self.now_s - self.frames.frame_heard_s
+        gazeless_s = self.now_s - self.frames.gaze_heard_s
+        if self.knowledge and max(frameless_s, gazeless_s) <= self.silence_s:
+            return ""
+        if frameless_s > self.silence_s / 2:  # without frames, the estimator falls silent too
             return "no frames arrive: is the camera running, and image_subscriber?"
-        if not self.knowledge or self.now_s - self.frames.gaze_heard_s > self.silence_s:
-            return "the estimator is silent"
-        return ""
+        return "the estimator is silent"
 
     def hindrance(self) -> str:
         """A sentence if the head must not be moved now."""
-        joints = self.head.feedback.silence(self.now_s) if self.head.reports else ""
-        return self.silence() or joints or self.unheard()
+        return self.silence() or self.head.hindrance(self.now_s) or self.unheard()
 
     def present_gaze(self) -> Gaze:
         """Measured if the head rests, else expected. With no known posture, that of the middle."""

@@ -90,8 +90,8 @@ class Inputs:
 
     def _on_fault(self, fault: msg.JointFault) -> None:
         head = self._situation.head
-        if fault.joint_name in head.feedback.joints and fault.kind in (fault.STALL, fault.REFUSED):
-            head.blocked = True
+        if fault.joint_name in head.feedback.joints and head.blocked is None:
+            head.blocked = fault.kind in (fault.STALL, fault.REFUSED)
 
     def _on_joints(self, state: JointState) -> None:
         self._situation.head.feedback.note(state.name, state.position, self._stopwatch.now_s())

@@ -55,8 +55,7 @@ class SaccadePlanner(Node):
         self._actuator = Actuator(self, stopwatch, given.joints, given.controller == "forward")
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
         tolerance = given.arrival_tolerance if given.feedback else 0.0
-        head = Head(given.joints, given.max_speed, tolerance, self._send)
-        head.limits = given.limits()
+        head = Head(given.joints, given.limits(), given.max_speed, tolerance, self._send)
         transformer = Transformer(self, stopwatch, self._step)
         self._situation = Situation(head, given.silence_s, transformer, self._actuator.unheard)
         self._pilot = Pilot(

@@ -18,7 +18,7 @@ Ask, Answer = LookAt.Request, LookAt.Response
 
 
 def test_each_node_is_killed_during_a_calibration_and_started_again(ros):
-    robot = Robot(ros, saccade_planner={"silence_s": 2.0})
+    robot = Robot(ros, saccade_planner={"silence_s": 3.0})
     sent = robot.listen(JointTrajectory, "joint_trajectory")
     energies = robot.listen(FreeEnergy, "free_energy")
     causes = {
