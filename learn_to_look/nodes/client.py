@@ -17,6 +17,7 @@ from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.action import ActionClient
 from rclpy.client import Client
+from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
@@ -35,9 +36,9 @@ class HeadClient:
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
         self._patience_s = patience_s
         self._tidying = ExitStack()
-        context = rclpy.Context()
+        self._context = context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-        self._tidying.callback(context.shutdown)
+        self._tidying.callback(context.try_shutdown)
         node = rclpy.create_node("head_client", namespace=namespace, context=context)
         self._tidying.callback(node.destroy_node)
         self._look_at = node.create_client(LookAt, "look_at")
@@ -48,7 +49,7 @@ class HeadClient:
         self._tidying.callback(self._calibrate.destroy)
         self._planner = f"the planner in namespace '{node.get_namespace()}'"
         ending = threading.Event()
-        spinner = threading.Thread(target=spin, args=(node, ending), daemon=True)
+        spinner = threading.Thread(target=_spin, args=(node, ending), daemon=True)
         spinner.start()
         self._tidying.callback(spinner.join)
         self._tidying.callback(ending.set)
@@ -65,10 +66,14 @@ class HeadClient:
     def calibrate(
         self, on_progress: Callable[[Calibrate.Feedback], object] | None = None, **options: Any
     ) -> Calibrate.Result:
-        """Looks around until it can aim. Ctrl-C, or an error in `on_progress`, cancels it."""
+        """Looks around until it can aim. An error in `on_progress` cancels it.
+
+        So does Ctrl-C, unless `rclpy.init` has installed its handler, which first cuts us off.
+        """
+        goal = _filled(Calibrate.Goal(), **options)
         reports: list[Any] = []
         self._wait(self._calibrate.server_is_ready)
-        sending = self._calibrate.send_goal_async(Calibrate.Goal(**options), reports.append)
+        sending = self._calibrate.send_goal_async(goal, reports.append)
         self._wait(sending.done)
         if not (handle := sending.result()).accepted:
             return Calibrate.Result(message=f"{self._planner} rejected the goal")
@@ -79,7 +84,7 @@ class HeadClient:
                 if on_progress:
                     on_progress(feedback)
         finally:
-            if not ending.done() and self._calibrate.server_is_ready():
+            if not ending.done() and self._context.ok() and self._calibrate.server_is_ready():
                 self._wait(handle.cancel_goal_async().done)
         return ending.result().result
 
@@ -105,7 +110,7 @@ class HeadClient:
         self, u: float, v: float, header: Header | None = None, **options: Any
     ) -> None:
         """Returns at once. Call it for every detection: the newest wins."""
-        self._target.publish(Target(header=header or Header(), x=float(u), y=float(v), **options))
+        self._target.publish(_filled(Target(), header=header or Header(), x=u, y=v, **options))
 
     def stop(self) -> None:
         """Holds the head where it is until `resume`."""
@@ -117,8 +122,9 @@ class HeadClient:
     def _look(
         self, kind: int, place: tuple[float, ...], header: Header | None, options: dict[str, Any]
     ) -> LookAt.Response:
-        x, y, z = map(float, place)
-        request = LookAt.Request(header=header or Header(), kind=kind, x=x, y=y, z=z, **options)
+        x, y, z = place
+        request = _filled(LookAt.Request(kind=kind), header=header or Header(), x=x, y=y, z=z)
+        _filled(request, **options)
         return self._call(self._look_at, request, request.timeout_s)
 
     def _call(self, client: Client, request: Any, extra_s: float = 0.0) -> Any:
@@ -134,3 +140,22 @@ class HeadClient:
                 raise TimeoutError(f"{self._planner} does not answer: is it running?")
             time.sleep(0.002)
         return True
+
+
+def _spin(node: Node, ending: threading.Event) -> None:
+    """On Ctrl-C, rclpy's handler shuts down every context of the process, and so ours too."""
+    try:
+        spin(node, ending)
+    except Exception:
+        if node.context.ok():
+            raise
+
+
+def _filled(message: Any, **fields: Any) -> Any:
+    """Jazzy's messages ignore a misspelt field, and abort the process on `2` for `2.0`."""
+    for name, value in fields.items():
+        kind = type(getattr(message, name))
+        if kind is not float and not isinstance(value, kind):
+            raise TypeError(f"{name} must be {kind.__name__}, not {value!r}")
+        setattr(message, name, kind(value) if kind in (float, int) else value)
+    return message

@@ -26,7 +26,7 @@ from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
 from learn_to_look.nodes.parameters import declare, parameter
 from learn_to_look.nodes.running import run
 
-_PATIENCE_S = 10.0  # for another node
+_PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
 _LOOK_S = 20.0  # for settling and corrections, beyond the travel
 _SLOWEST_RAD_S = 0.05
 
@@ -88,9 +88,9 @@ class PointHeadAdapter(Node):
         return PointHead.Result()
 
     async def _point(self, handle: ServerGoalHandle) -> None:
-        await self._wait(handle, lambda: self._gaze, "the estimator publishes no gaze")
-        if not (self._gaze and self._gaze.calibrated):
-            raise _GoalEndedError("the head is not calibrated: send a calibrate goal first")
+        # A wait, since the result of a calibration can overtake the first calibrated gaze.
+        why = "the head is not calibrated, or the estimator is not running"
+        await self._wait(handle, lambda: self._gaze and self._gaze.calibrated, why)
         look = await self._request(handle, self._gaze)
         turn_rad = pointing.pan_and_tilt(_looking(self._gaze), vector_of(look))
         travel_rad = float(np.abs(turn_rad).max())
