@@ -34,7 +34,7 @@ class Reply(NamedTuple):
     error: int
 
 
-class _Port(sdk.PortHandler):  # type: ignore[misc]
+class _Port(sdk.PortHandler):
     """The SDK's port, but locked, and sleeping instead of spinning while it waits for a reply."""
 
     def __init__(self, path: str) -> None:

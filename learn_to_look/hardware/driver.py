@@ -22,7 +22,8 @@ class Driver:
     """Keeps any number of joints on one port engaged, from its creation until `close`.
 
     `on_angles` gets the angles that were just read, by name; a joint that is in doubt is left out.
-    `on_trouble` hears why. Both are called from the driver's thread.
+    `on_trouble` hears why. Both are called from the driver's thread, and the second from `command`
+    too.
     """
 
     def __init__(

@@ -154,7 +154,7 @@ class PointHeadAdapter(Node):
         self, handle: ServerGoalHandle, done: Callable[[], object], why: str, extra_s: float = 0.0
     ) -> None:
         deadline = time.monotonic() + _PATIENCE_S + extra_s
-        while handle is self._newest and not handle.is_cancel_requested:
+        while not handle.is_cancel_requested and handle is self._newest:
             if done():
                 return
             if time.monotonic() > deadline:

@@ -85,7 +85,7 @@ class EmulatedBus:
     def _reply(self, request: Request) -> bytes:
         speed = termios.tcgetattr(self._device)[tty.OSPEED]
         in_tune = [s for s in self.servos if getattr(termios, f"B{s.baud_rate}") == speed]
-        replies = [reply for servo in in_tune if (reply := servo.serve(request))]
+        replies = [packet for servo in in_tune if (packet := servo.serve(request))]
         if not replies:
             return b""
         reply = bytearray(replies[0])
