@@ -20,6 +20,7 @@ ARGUMENTS = {
     "commands_topic": ("commands", "Of a forward position controller."),
     "joint_states_topic": ("joint_states", "Where the joints report; joint_faults is beside it."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
+    "calibration_file": ("", "Empty: one for each namespace, in the ROS home folder."),
     "namespace": ("", "One for each head."),
     "calibrate": ("false", "Calibrate at once. The head will move."),
     "tf": ("true", "Publish the calibrated frame, and take targets in other frames."),
@@ -66,7 +67,8 @@ def start_nodes(context):
         )
 
     asked = {"calibrate_at_start": True} if is_on("calibrate") else {}
-    nodes = [node("image_subscriber"), node("estimator"), node("saccade_planner", **asked)]
+    kept = {"calibration_file": text("calibration_file")} if given["calibration_file"] else {}
+    nodes = [node("image_subscriber"), node("estimator", **kept), node("saccade_planner", **asked)]
     if given["port"]:
         nodes.append(node("dynamixel_driver", port=text("port")))
     if not given["image_topic"]:

@@ -1,5 +1,6 @@
 """The robot launch with a simulated head: ros2 launch learn_to_look simulation.launch.py"""
 
+import atexit
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,11 +11,9 @@ from launch.actions import (
     DeclareLaunchArgument,
     IncludeLaunchDescription,
     OpaqueFunction,
-    RegisterEventHandler,
     Shutdown,
 )
 from launch.conditions import evaluate_condition_expression
-from launch.event_handlers import OnShutdown
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
@@ -41,30 +40,34 @@ def start_simulation(context):
             on_exit=Shutdown(),
         )
 
+    folder = Path(tempfile.mkdtemp(prefix="learn_to_look_"))
+    atexit.register(shutil.rmtree, folder)
     port, head = "", {"head": given("head")} if given("head") else {}
-    actions = [node("simulator", **head)]
+    nodes = [node("simulator", **head)]
     if is_on("dynamixel"):
-        folder = tempfile.mkdtemp(prefix="learn_to_look_")
-        port = str(Path(folder, "port"))
-        tidy = OnShutdown(on_shutdown=lambda *_: shutil.rmtree(folder, ignore_errors=True))
-        actions = [
+        port = str(folder / "port")
+        nodes = [
             node("simulator", [("joint_trajectory", "horn_trajectory")], feedback="none", **head),
             node("servo_emulator", port=port),
-            RegisterEventHandler(tidy),
         ]
     robot = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(str(SHARE / "launch" / "robot.launch.py")),
-        launch_arguments=[("port", port), ("image_topic", "image_raw")],
+        launch_arguments=[
+            ("port", port),
+            ("image_topic", "image_raw"),
+            ("calibration_file", given("calibration_file") or str(folder / "calibration.npz")),
+        ],
     )
-    return [robot, *actions]
+    return [robot, *nodes]
 
 
 def generate_launch_description():
     arguments = {
         "head": ("", "Which simulated head, such as smart, hobby, wide or busy."),
         "dynamixel": ("false", "Put the real driver and an emulated servo bus in between."),
-        # Its own, so that a simulation neither moves a real head nor replaces its calibration.
+        # Its own, so that a simulation never moves a real head on the same network.
         "namespace": ("simulation", "One for each head."),
+        "calibration_file": ("", "Empty: start from nothing, and keep nothing."),
         "params_file": ("", "As in robot.launch.py, whose other arguments count here too."),
         "use_sim_time": ("false", "Follow /clock."),
     }

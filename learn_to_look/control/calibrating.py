@@ -28,7 +28,7 @@ def calibrate(
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     goal.check()
-    head, failures = situation.head, 0
+    head, failures, home = situation.head, 0, None
     while True:
         doubt, coverage = yield from _fixation(situation)
         failures = failures + 1 if doubt else 0
@@ -37,8 +37,10 @@ def calibrate(
         ending = _assess(situation, goal, coverage, report)
         tell()
         if ending:
-            return ending
+            break
         known, trail = situation.known, head.trail(situation.now_s)
+        if trail is not None and home is None:
+            home = trail[-1]
         purpose = "mosaic" if goal.fills_mosaic and known.belief.calibrated else "calibrate"
         posture = next_posture(
             known.belief, coverage, trail, head.free_limits, rng, policy, purpose
@@ -46,6 +48,11 @@ def calibrate(
         head.go(posture, goal.max_speed, situation.now_s)
         situation.exploring = True
         report.fixations += 1
+    if ending.status is Status.REACHED and home is not None:  # rather than stare into a corner
+        head.go(home, goal.max_speed, situation.now_s)
+        situation.exploring = True
+        yield from _fixation(situation)
+    return ending
 
 
 def _fixation(situation: Situation) -> Steps[tuple[str, Coverage]]:

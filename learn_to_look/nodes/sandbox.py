@@ -4,6 +4,7 @@ It stays on this machine, in a domain that no other sandbox uses, with its own R
 it can neither move a real head nor touch a real calibration.
 """
 
+import itertools
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
@@ -72,6 +73,7 @@ class Sandbox:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.processes: list[NodeProcess] = []
+        self._numbers = itertools.count()
         self._clients: dict[str, Any] = {}
         self._tidying = ExitStack()
 
@@ -102,19 +104,24 @@ class Sandbox:
         executable: str,
         namespace: str = "/",
         remap: Mapping[str, str] | None = None,
+        arguments: Sequence[str] = (),
         **parameters: Any,
     ) -> NodeProcess:
         """Starts an executable of this package with these parameters."""
-        stem = self.folder / f"{len(self.processes)}_{executable}"
-        command = [sys.executable, "-m", f"learn_to_look.nodes.{executable}", "--ros-args"]
+        module = f"learn_to_look.nodes.{executable}"
+        command = [sys.executable, "-m", module, *arguments, "--ros-args"]
         for source, target in {"__ns": "/" + namespace.strip("/"), **(remap or {})}.items():
             command += ["--remap", f"{source}:={target}"]
         if parameters:
-            path = stem.with_suffix(".yaml")
+            path = self.folder / f"{next(self._numbers)}.yaml"
             plain = json.loads(json.dumps(parameters, default=str))  # ROS reads no tags or aliases
             path.write_text(yaml.safe_dump({"/**": {"ros__parameters": plain}}))
             command += ["--params-file", str(path)]
-        self.processes.append(NodeProcess(command, stem.with_suffix(".log")))
+        return self.run(command)
+
+    def run(self, command: list[str]) -> NodeProcess:
+        """Starts any command, to be interrupted at the end."""
+        self.processes.append(NodeProcess(command, self.folder / f"{next(self._numbers)}.log"))
         return self.processes[-1]
 
     def listen(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> list[Any]:

@@ -87,10 +87,8 @@ def robots(sandbox_type, tmp_path_factory):
             calibrate(ros, clock, robots.values())
             for robot, other in zip(robots.values(), reversed(robots.values()), strict=True):
                 moves = len(other.commands)
-                for pixel in ((110, 90), (210, 150), (110, 150), (210, 90)):
-                    robot.answer, robot.miss_deg = robot.look_at_pixel(*pixel)
-                    if robot.answer.moves:
-                        break
+                robot.returned_to = robot.commands[-1].posture
+                _, robot.miss_deg = robot.look_at_pixel(100, 90)
                 robot.disturbed = len(other.commands) - moves
         finally:
             clock.running = False
@@ -144,7 +142,8 @@ def test_a_look_lands_and_leaves_the_other_head_alone(robot):
     assert robot.disturbed == 0
 
 
-def test_it_keeps_to_a_window_around_its_starting_pose(robot):
+def test_it_keeps_to_a_window_around_its_starting_pose_and_returns_there(robot):
+    assert list(robot.returned_to) == [0, 0]
     postures = np.array([command.posture for command in robot.commands])
     assert (np.abs(postures) <= (0.6, 0.35)).all()
 

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -275,3 +276,15 @@ def test_files_are_saved_loaded_and_exported_on_request(running, tmp_path):
     assert "image_width: 320" in (tmp_path / "lens.yaml").read_text()
     assert running.call(UseFile, "load", path=str(path)).success
     running.sandbox.wait_until(lambda: not running.alpha[-1].verified, "the loaded model")
+
+
+def test_the_manual_names_every_topic_and_service(running):
+    manual, node = (
+        (Path(__file__).parents[2] / "docs/interfaces.md").read_text(),
+        running.sandbox.node,
+    )
+    graph = node.get_topic_names_and_types() + node.get_service_names_and_types()
+    names = {name[1:] for name, kinds in graph if not kinds[0].startswith(("rcl_", "type_descr"))}
+    names = {name.split("/_action")[0] for name in names} - {"diagnostics"}
+    assert len(names) > 30
+    assert {name for name in names if f"`{name}`" not in manual} == set()

@@ -1,0 +1,83 @@
+"""The launch files, as `ros2 launch` runs them, and the RViz configuration."""
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from robot import Robot
+
+# isort: split
+from learn_to_look_interfaces.srv import LookAt
+
+CONFIG = Path(__file__).parents[2] / "config"
+ELSEWHERE = dict.fromkeys(["simulator", "image_subscriber", "estimator", "saccade_planner"])
+
+needs_launch = pytest.mark.skipif(
+    not (shutil.which("ros2") and importlib.util.find_spec("ros2launch")),
+    reason="needs ros2 launch and launch_ros, which have no wheels: source a ROS 2 installation",
+)
+
+
+def launch(ros, name, **arguments):
+    adapters = {"tf": "tf2_ros", "point_head": "control_msgs"}
+    arguments |= {key: bool(importlib.util.find_spec(module)) for key, module in adapters.items()}
+    words = [f"{key}:={value}" for key, value in arguments.items()]
+    return ros.run(["ros2", "launch", "--noninteractive", "learn_to_look", name, *words])
+
+
+def parameters(folder, **values):
+    path = folder / "my head.yaml"
+    path.write_text(yaml.safe_dump({"/**": {"ros__parameters": values}}))
+    return path
+
+
+@needs_launch
+@pytest.mark.parametrize("dynamixel", [False, True])
+def test_the_simulation_calibrates_when_asked_to_and_saves_at_ctrl_c(ros, tmp_path, dynamixel):
+    launched = launch(
+        ros,
+        "simulation.launch.py",
+        head="small",
+        dynamixel=dynamixel,
+        calibrate=True,
+        calibration_file=tmp_path / "kept.npz",
+        params_file=parameters(tmp_path, silence_s=10, window=[0.5, 0.3]),
+    )
+    robot = Robot(ros, "simulation", **ELSEWHERE)
+    ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 200)
+    assert robot.look(kind=LookAt.Request.DIRECTION, x=1.0, y=0.2).measured_error_rad < 0.01
+    assert robot.alpha[-1].upper_limits == pytest.approx([0.5, 0.3], abs=0.01)
+    assert ("dynamixel_driver" in ros.node.get_node_names()) == dynamixel
+    assert launched.interrupt() == 0
+    assert (tmp_path / "kept.npz").exists()
+    assert "process has died" not in launched.log
+
+
+@needs_launch
+def test_a_bad_parameter_or_a_missing_file_ends_the_launch(ros, tmp_path):
+    files = {"'max_speed' must be": parameters(tmp_path, max_speed=99), "no file": "absent.yaml"}
+    for words, path in files.items():
+        launched = launch(ros, "robot.launch.py", image_topic="image_raw", params_file=path)
+        launched.process.wait(60)
+        assert words in launched.log
+        ros.processes.remove(launched)  # nodes that it interrupted while importing leave tracebacks
+
+
+def test_rviz_reads_topics_that_one_process_with_every_node_publishes(ros):
+    manager = yaml.safe_load((CONFIG / "head.rviz").read_text())["Visualization Manager"]
+    kinds = {"Image": "Image", "PointCloud2": "PointCloud2", "Pose": "PoseStamped"}
+    ros.start("all_in_one", "eye", arguments=["--simulate"], size=[320, 240])
+    robot = Robot(ros, "eye", **ELSEWHERE)
+    robot.wait_until_at_rest()
+    for display in manager["Displays"]:
+        topic = display["Topic"]
+        name = robot.name(topic["Value"])
+        (publisher,) = ros.wait_until(lambda n=name: ros.node.get_publishers_info_by_topic(n), name)
+        assert publisher.topic_type.split("/")[-1] == kinds[display["Class"].split("/")[1]]
+        durability = topic["Durability Policy"].upper().replace(" ", "_")
+        assert publisher.qos_profile.durability.name == durability
+    assert ros.node.count_subscribers(robot.name(manager["Tools"][-1]["Topic"])) == 1
+    ros.wait_until(lambda: robot.alpha, "alpha")
+    assert manager["Global Options"]["Fixed Frame"] == robot.alpha[-1].header.frame_id
