@@ -89,6 +89,10 @@ def memory_mb(field: str = "VmRSS") -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
 
 
+def forget_peak_memory() -> None:
+    Path("/proc/self/clear_refs").write_text("5")  # see proc(5)
+
+
 def in_own_process(function: Callable[..., _Result], *arguments: Any) -> _Result:
     """So that its memory is its own."""
     context = multiprocessing.get_context("spawn")

@@ -34,10 +34,11 @@ def sigma(quick: bool) -> None:
 
 def regard(quick: bool) -> None:
     """The field of view and the field of regard against the truth."""
+    names = ["smart"] if quick else ["smart", "hobby", "wide", "narrow", "offset"]
     common.print_table(
         f"Errors after {common.FIXATIONS} fixations, the worst of the runs",
         ["head", "true regard over view", "error of that", "error of the view's angles"],
-        (_regard_row(name, quick) for name in common.head_names(quick)),
+        (_regard_row(name, quick) for name in names),
     )
 
 

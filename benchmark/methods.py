@@ -113,6 +113,7 @@ def _aim_row(name: str, quick: bool) -> list[str]:
 
 
 def _cost_row(name: str, limits: Limits, footage: Footage) -> list[str]:
+    common.forget_peak_memory()
     before_mb = common.memory_mb()
     method = METHODS[name](limits)
     learning = np.mean([common.timed(method.learn, *shot)[1] for shot in footage])
