@@ -1,7 +1,7 @@
 """The image match to a fraction of a pixel: Gauss-Newton on small patches, coarse to fine.
 
 This is Lucas and Kanade's method, the paper's reference 5. Each patch has a gain, an offset and a
-slope of its own, so exposure and vignetting drop out, and a mover spoils only the patches it covers.
+slope of its own, so exposure and vignetting drop out, and a mover spoils only what it covers.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _PIXELS_FOR_EACH_SAMPLE = 8  # smoothing leaves about one independent sample in 
 class Matches:
     """Points found in an earlier picture a and a later picture b, in pixels of the frame.
 
-    Each has a variance along two `axes` in b, the sharper first, so that an edge counts only across.
+    Each has a variance along two `axes` in b, the sharper first: an edge counts only across.
     """
 
     pixels_a: Array  # (n, 2)

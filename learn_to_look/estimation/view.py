@@ -17,8 +17,8 @@ WIDEST_SHAPE = 6
 TILE_PX = 16  # of the picture
 COARSE = 2  # the pyramid level that the mosaic is kept at
 
-_NOISE_IN_GRADIENT = 0.088  # share of the picture's white noise variance left in a level 1 gradient
-_LEAST_NOISE = 0.5  # grey levels: rounding and compression leave steps this high in a smooth sky
+_LEAST_NOISE = 0.04  # rounding and compression leave this much gradient energy in a smooth sky
+_TEXTURE_OVER_NOISE = 4.0
 _LEAST_TILES = 6
 
 
@@ -31,7 +31,9 @@ def shrink(frame: Array) -> Array:
     """The picture that is learned from: the frame in BGR, at about the area of 320 x 240."""
     _check(frame)
     scale = picture_scale((frame.shape[1], frame.shape[0]))
-    if scale < 1:
+    if 0.5 < scale < 1:
+        frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    elif scale < 1:
         while scale < 1 / 6:
             frame, scale = _halve(frame), 2 * scale
         # Averaging over a fractional area is many times slower than these two steps.
@@ -40,7 +42,7 @@ def shrink(frame: Array) -> Array:
 
 
 class View:
-    """A `picture` made by `shrink`, the `size` of its frame, and a `mask` whose zeros are ignored."""
+    """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored."""
 
     def __init__(self, picture: Array, size: tuple[int, int], mask: Array | None = None) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
@@ -87,25 +89,33 @@ class View:
         share = _blur(visible, 2.5) + 1e-6
         detail = (coarse - _blur(coarse * visible, 2.5) / share) * visible
         energy = _blur(detail * detail, 2.5) / share
-        total = energy + (0.6 + 0.4 * self.noise) ** 2
+        total = energy + 0.5 + 4 * self.noise
         return detail / np.sqrt(total), visible * energy / total
 
     @cached_property
     def noise(self) -> float:
-        """The picture's noise in grey levels, read off its smoothest tiles that are not clipped."""
-        grey, second = self.grey, np.array([1, -2, 1], np.float32)
-        roughness = _tile_means(np.abs(cv2.sepFilter2D(grey, cv2.CV_32F, second, second)), TILE_PX)
+        """The gradient energy that noise alone gives a tile, read off the quietest tiles.
+
+        Halving a picture leaves a scene's gradient energy about as it is, and halves that of
+        noise, also of noise that the camera has smoothed or compressed.
+        """
         brightness = _tile_means(self.levels[COARSE], TILE_PX >> COARSE)
-        unclipped = np.sort(roughness[(brightness > 3) & (brightness < 250)])
-        typical = float(unclipped[len(unclipped) // 5]) if len(unclipped) else 0.0
-        return max(typical * np.sqrt(np.pi / 2) / 6, _LEAST_NOISE)
+        usable = (brightness > 3) & (brightness < 250) & (self.visible(brightness.shape) > 0)
+        fine, coarse = (
+            (xx + yy)[usable] for xx, _, yy in (self._structure, _structure(self.levels, COARSE))
+        )
+        quiet = np.argsort(fine)[: len(fine) // 4]
+        noise_share = (1 - coarse[quiet].sum() / (fine[quiet].sum() + 1e-9)) / 0.35
+        return max(
+            float(noise_share.clip(0.05, 1) * fine[quiet].sum()) / max(len(quiet), 1), _LEAST_NOISE
+        )
 
     @cached_property
     def textured(self) -> Array:
         """Which tiles hold more than noise and a smooth slope."""
         xx, _, yy = self._structure
         visible = self.visible(xx.shape) > 0
-        textured: Array = visible & (xx + yy > 3 * _NOISE_IN_GRADIENT * self.noise**2)
+        textured: Array = visible & (xx + yy > _TEXTURE_OVER_NOISE * self.noise)
         return textured
 
     @cached_property
@@ -135,16 +145,19 @@ class View:
 
     @cached_property
     def _structure(self) -> tuple[Array, Array, Array]:
-        """The covariance of the gradient in each tile."""
-        half, side = self.levels[1], TILE_PX // 2
-        dx = cv2.Sobel(half, cv2.CV_32F, 1, 0, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
-        dy = cv2.Sobel(half, cv2.CV_32F, 0, 1, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
-        mean_x, mean_y = _tile_means(dx, side), _tile_means(dy, side)
-        return (
-            _tile_means(dx * dx, side) - mean_x * mean_x,
-            _tile_means(dx * dy, side) - mean_x * mean_y,
-            _tile_means(dy * dy, side) - mean_y * mean_y,
-        )
+        return _structure(self.levels, 1)
+
+
+def _structure(levels: list[Array], level: int) -> tuple[Array, Array, Array]:
+    """The covariance of one level's gradient in each tile: xx, xy and yy."""
+    dx, dy = (
+        cv2.Sobel(levels[level], -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        for order in ((1, 0), (0, 1))
+    )
+    x, y, xx, xy, yy = (
+        _tile_means(part, TILE_PX >> level) for part in (dx, dy, dx * dx, dx * dy, dy * dy)
+    )
+    return xx - x * x, xy - x * y, yy - y * y
 
 
 def _check(frame: Array) -> None:

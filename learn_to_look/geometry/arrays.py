@@ -22,3 +22,8 @@ def unit(vectors: Array) -> Array:
 def mahalanobis2(residual: Array, covariance: Array) -> float:
     """The squared length of a residual, in standard deviations."""
     return float(residual @ np.linalg.solve(covariance, residual))
+
+
+def scattered(count: int) -> Array:
+    """The indices up to `count`, in an order whose every beginning is spread evenly over them."""
+    return np.argsort(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1)

@@ -10,7 +10,7 @@ is 1 when servo 0 carries servo 1 and 0 the other way round; letting it lie betw
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Kinematics:
     by_parameters: Array  # (..., 3, 11)
     by_shafts: Array  # (..., 3, 2)
     engaged: Array  # (..., 2): False while a gear has never touched either side of its play
+    run: Array | float = np.inf  # (..., 2): how far each servo has come since it last turned round
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,8 @@ class Motors:
 
     def after(self, trail: Array) -> Kinematics:
         """The kinematics at the end of one trail, or of a stack of them."""
-        return self.at(*self.shafts(trail))
+        run = np.abs(trail[..., -1, :] - trail[..., -2, :])
+        return replace(self.at(*self.shafts(trail)), run=run)
 
     def at(self, shafts: Array, side: Array | None = None) -> Kinematics:
         """The kinematics at given shaft positions, with the gears on `side` of their play."""

@@ -14,7 +14,7 @@ from scipy.special import expit
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import LENS, MOTORS, SphericalBelief
 from learn_to_look.estimation.view import PICTURE_AREA, TILE_PX, picture_scale
-from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.arrays import Array, scattered, transposed
 from learn_to_look.geometry.lens import Lens
 
 _NEIGHBOURS = 5
@@ -66,6 +66,8 @@ def forecast(
     needed = _TILES_FOR_EVEN_ODDS * (1 + min(coverage.failures, 3) / 2 + (not belief.calibrated))
     shared = tiles.sum(1)
     chance = expit(4 * (shared / needed - 1)) * np.exp(-((doubt / _FINDABLE) ** 2) / 2)
+    barren = coverage.R_world_camera[~coverage.textures.any((1, 2)), :, 2]
+    chance *= 0.3 ** (gazes @ barren.T > np.cos(0.3 * lens.view_rad.min())).sum(1).clip(0, 3)
     return Forecast((about_all - about_noise) / 2, chance, 1 - inside.any(1).mean(-1))
 
 
@@ -85,7 +87,7 @@ def _overlap(lens: Lens, textures: Array, near: Array, R_a_b: Array) -> tuple[Ar
 
 def _link_information(lens: Lens, pixels_a: Array, R_b_a: Array, tiles: Array) -> Array:
     """From a few textured points, spread over the overlap, that stand for all its tiles."""
-    spread = np.arange(tiles.shape[1]) * 0.618034 % 1
+    spread = np.argsort(scattered(tiles.shape[1])) / tiles.shape[1]
     chosen = np.argsort(spread - (tiles > 0.3 * tiles.max(1, keepdims=True)), axis=1)[:, :8]
     share = np.take_along_axis(tiles, chosen, 1)
     share = share * (tiles.sum(1).clip(0, 64) / (share.sum(1) + 1e-9))[:, None]

@@ -9,7 +9,7 @@ from learn_to_look.estimation.belief import Belief
 from learn_to_look.estimation.planar.belief import PlanarBelief
 from learn_to_look.estimation.results import Coverage, Regard
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.arrays import Array, scattered
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import azimuth_elevation
 
@@ -60,7 +60,7 @@ def mosaic_share(belief: Belief, coverage: Coverage, limits: ArrayLike) -> float
 def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
     poses: Array = belief.motors.at(posture_grid(limits, 25).reshape(-1, 2)).R_world_camera
     # Poses far apart come first, so that few directions are left for the others to test.
-    return poses[np.argsort(np.arange(len(poses)) * 0.618034 % 1)]
+    return poses[scattered(len(poses))]
 
 
 def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:

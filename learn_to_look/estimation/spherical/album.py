@@ -9,7 +9,7 @@ import numpy as np
 
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.links import LEAST_MATCHES, Keyframe, Link, overlaps, tie
+from learn_to_look.estimation.spherical.links import Keyframe, Link, overlaps, tie
 from learn_to_look.estimation.spherical.recognition import recognise
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
@@ -68,7 +68,7 @@ class Album:
         return self.keyframes[worst] if staleness[worst] > _STALE_FOCAL else None
 
     def relink(self, keyframe: Keyframe, belief: SphericalBelief) -> None:
-        """Links a keyframe to its best neighbours. An old link stays unless a new one betters it."""
+        """Links a keyframe to its best neighbours. An old link stays if no new one holds."""
         lens, view, pose = belief.lens, keyframe.view, keyframe.R_world_camera
         others = [
             each
@@ -78,7 +78,7 @@ class Album:
         links = {}
         for overlap in overlaps(view, pose, others, lens, _LINKS_EACH):
             found = tie(view, pose, overlap, lens, coarsest=1)
-            if found.agreeing >= max(LEAST_MATCHES, 0.25 * found.tried):
+            if found.confirms:
                 links[overlap[0]] = found.link
             elif closing := _close_ring(keyframe, overlap[0], belief):
                 links[overlap[0]] = closing

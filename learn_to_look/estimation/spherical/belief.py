@@ -92,8 +92,10 @@ class SphericalBelief:
         Caution widens a variance that rests on few samples, as Student's distribution does.
         """
         variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
-        play2 = self.motors.half_backlash**2 + np.diag(self.covariance)[BACKLASH]
-        loose = np.where(kinematics.engaged, 0, play2 * self.motors.gains**2)
+        # A short run may or may not have crossed the play, which no Gaussian over it can express.
+        play, doubt = self.motors.half_backlash, np.sqrt(np.diag(self.covariance)[BACKLASH])
+        unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * doubt))
+        loose = (unsure * doubt**2 + ~kinematics.engaged * play**2) * self.motors.gains**2
         scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)
         noise: Array = np.einsum("...c,...cij->...ij", scales, self.noise_shapes(kinematics))
         return noise

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
 from learn_to_look.estimation.patches import Matches, track
 from learn_to_look.estimation.view import TILE_PX, View
-from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.arrays import Array, scattered, transposed
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import exp
 
@@ -19,6 +20,8 @@ TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for t
 
 _NEIGHBOURS = 10
 _LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
+_CORNER_VARIANCE = 0.3**2  # of the picture
+_POSE_DAMPING = np.diag([1e2, 1e2, 1e2, 1.0])
 _MEDIAN_OF_SQUARE = 0.455  # of a standard normal variable
 
 
@@ -64,14 +67,29 @@ class Tie:
     R_world_camera: Array
     information: Array  # of that pose, in the camera's frame
     agreeing: int
+    corners: int  # those of them that are pinned both ways
     tried: int
     sharpness: float = 1.0
+
+    @property
+    def confirms(self) -> bool:
+        """Enough for a pose that was expected."""
+        return self.agreeing >= np.clip(0.25 * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
+
+    @property
+    def convinces(self) -> bool:
+        """Enough for a pose that was searched for. Edges alone match anywhere along them."""
+        ample = self.agreeing >= max(2 * LEAST_MATCHES, 0.3 * self.tried)
+        return ample and self.corners >= LEAST_MATCHES
+
+
+Overlap: TypeAlias = tuple[Keyframe, Array]  # with the pixels of the other picture that it shows
 
 
 def overlaps(
     view: View, R_world_camera: Array, keyframes: Sequence[Keyframe], lens: Lens, count: int
-) -> list[tuple[Keyframe, Array]]:
-    """Keyframes that between them share most of a picture's texture, and the pixels shared."""
+) -> list[Overlap]:
+    """Keyframes that between them share most of a picture's texture."""
     if not keyframes:
         return []
     R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ R_world_camera
@@ -81,7 +99,7 @@ def overlaps(
     for row, index in enumerate(nearest):
         shared[row] &= keyframes[index].view.is_textured_at(pixels[row])
     shared[shared.sum(1) < LEAST_MATCHES] = False
-    chosen: list[tuple[Keyframe, Array]] = []
+    chosen: list[Overlap] = []
     worth = np.ones(shared.shape[1])
     while len(chosen) < count and shared.any():
         best = int((shared @ worth).argmax())
@@ -94,37 +112,47 @@ def overlaps(
 def tie(
     view: View,
     R_world_camera: Array,
-    overlap: tuple[Keyframe, Array],
+    overlap: Overlap,
     lens: Lens,
     coarsest: int,
     patches: int = MOST_MATCHES,
+    gate_px: float = np.inf,
 ) -> Tie:
-    """Tracks patches from about the right pose, and fits the pose to them."""
+    """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
     partner, pixels = overlap
     if len(pixels) > patches:
-        # Steps of the golden ratio spread the choice without lining it up with the rows.
-        pixels = pixels[np.argsort(np.arange(len(pixels)) * 0.618034 % 1)[:patches]]
+        pixels = pixels[scattered(len(pixels))[:patches]]
     R_b_a = R_world_camera.T @ partner.R_world_camera
     matches, sharpness = track(partner.view, view, pixels, lens, R_b_a, coarsest)
+    if np.isfinite(gate_px) and len(matches):
+        moved = lens.transfer(matches.pixels_a, R_b_a) - matches.pixels_b
+        matches = matches[np.abs((moved * matches.axes[:, 0]).sum(1)) * view.scale < gate_px]
     return fit_pose(Link(partner, matches), R_b_a, lens, len(pixels), sharpness)
 
 
 def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int, sharpness: float = 1.0) -> Tie:
-    """Gauss-Newton on the three angles, under weights that forget the outliers."""
+    """Gauss-Newton on the three angles, under weights that forget the outliers.
+
+    The focal length is free while the outliers are found, or a wrong one would make many.
+    """
     matches, scale = link.matches, link.partner.view.scale
-    turn, information, agreeing = np.zeros(3), np.zeros((3, 3)), 0
+    turn, information, agreeing = np.zeros(3), np.zeros((3, 3)), np.zeros(len(matches), bool)
     if len(matches) >= LEAST_MATCHES:
         start, jacobian = matches.linearise(lens, R_b_a)
-        by_turn, residuals = jacobian[..., 8:].reshape(-1, 3), start
+        design, residuals = jacobian[..., [8, 9, 10, 0]].reshape(-1, 4), start
         for _ in range(5):
-            weighted = by_turn.T * robust_weights(residuals, matches.variances, scale).ravel()
-            information = weighted @ by_turn + 1e2 * np.eye(3)
-            turn = -np.linalg.solve(information, weighted @ start.ravel())
-            residuals = start + (by_turn @ turn).reshape(-1, 2)
-        near = np.abs(residuals) < 1 / scale + 2 * np.sqrt(matches.variances) * (0, 1)
-        agreeing = int(near.all(1).sum())
+            weighted = design.T * robust_weights(residuals, matches.variances, scale).ravel()
+            hessian, gradient = weighted @ design + _POSE_DAMPING, weighted @ start.ravel()
+            residuals = start - (design @ np.linalg.solve(hessian, gradient)).reshape(-1, 2)
+        slack_px = 1 / scale + 2 * np.sqrt(matches.variances) * (0, 1)
+        agreeing = (np.abs(residuals) < slack_px).all(1)
+        information = hessian[:3, :3]
+        turn = -np.linalg.solve(information, gradient[:3])
     R_world_camera = link.partner.R_world_camera @ (exp(turn) @ R_b_a).T
-    return Tie(link, R_world_camera, information, agreeing, tried, sharpness)
+    corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
+    return Tie(
+        link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried, sharpness
+    )
 
 
 def robust_weights(residuals: Array, variances: Array, scale: float) -> Array:

@@ -29,6 +29,7 @@ from learn_to_look.settings import Settings
 
 TEXTURE_SHAPE = (6, 8)
 
+_BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _LINKED_TO_TRUST = 6
 _AXIS_DOUBT_TO_TRUST = 0.03
 _ANCHORS = 6  # pictures kept while no two have matched
@@ -85,9 +86,13 @@ class SphericalModel:
         fixation, trail = sighting.fixation, sighting.fixation.gaze.trail
         self._failures = 0 if fixation.trusted else self._failures + 1
         self._trouble = "" if fixation.trusted else fixation.reason
-        if fixation.quality is Quality.FEATURELESS:
+        if fixation.quality in _BARREN:
             self._blanks.append(trail)
-        elif not fixation.trusted and self._vigilance.lasting:
+        if (
+            not fixation.trusted
+            and self._vigilance.lasting
+            and sighting.view.quality is Quality.GOOD
+        ):
             self._recover(sighting)
         elif fixation.quality is Quality.UNPLACED and not self.album.linked:
             self._anchor(sighting.view, trail)

@@ -11,7 +11,7 @@ from learn_to_look.estimation import search
 from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy
 from learn_to_look.estimation.results import Fixation, Gaze, Quality, Transform
 from learn_to_look.estimation.spherical.belief import MOTORS, SphericalBelief
-from learn_to_look.estimation.spherical.links import LEAST_MATCHES, Keyframe, Tie, overlaps, tie
+from learn_to_look.estimation.spherical.links import Keyframe, Overlap, Tie, overlaps, tie
 from learn_to_look.estimation.spherical.mosaic import SENSOR_VARIANCE, SphereMosaic, coarse_lens
 from learn_to_look.estimation.spherical.recognition import recognise
 from learn_to_look.estimation.view import COARSE, View
@@ -22,6 +22,7 @@ _PIXEL_WEIGHT = 0.05  # pixels are far from independent
 _PATCHES = 40
 _WIDE_MARGIN = 0.55  # of the picture's longer side
 _SURE_PX = 2.0  # of the picture: a prediction this good needs no search to speak of
+_TRACKABLE_PX, _PLACEABLE_PX = 10.0, 25.0
 _AMPLE_TILES = 30  # with this much shared texture, failing to match means something
 _LEAST_SHARPNESS = 0.5
 _RECOGNITION_TRIES = 6
@@ -55,9 +56,8 @@ class Registrar:
         self.lens, self.coarse = belief.lens, coarse_lens(view, belief.lens)
         kinematics = belief.motors.after(trail)
         self.R_intended = kinematics.R_world_camera
-        self.keyframes = sorted(
-            reversed(keyframes), key=lambda each: -each.R_world_camera[:, 2] @ self.R_intended[:, 2]
-        )
+        ahead, newest_first = self.R_intended[:, 2], keyframes[::-1]
+        self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
         in_motion = kinematics.by_shafts * slack
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()  # C Sigma C' + Q, against the nearest part of the mosaic
@@ -72,19 +72,26 @@ class Registrar:
         """`on_trial` judges the motors more strictly; without `thorough`, nothing slow is tried."""
         if self.view.quality is not Quality.GOOD or not self.keyframes:
             return self._unregistered(self.view.quality)
-        sure = self.doubt_px < _SURE_PX
-        expected: list[Tie] = []
-        if sure:
-            expected = self._ties(self.R_intended, coarsest=1)
-            agreed = [each for each in expected if _holds(each, LEAST_MATCHES, 0.25)]
+        shared = self._overlaps(self.R_intended)
+        ample = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES
+        sure, expected = self.doubt_px < _SURE_PX, []
+        if self.doubt_px < _TRACKABLE_PX:
+            expected = self._ties(self.R_intended, shared, 1 if sure else COARSE, self.doubt_px)
+            agreed = [each for each in expected if each.confirms]
             if agreed and not self._is_far(self._fuse(agreed), on_trial):
                 return self._judged(agreed, on_trial)
-            if not expected or len(self._overlaps(self.R_intended)[0][1]) < _AMPLE_TILES:
-                return self._unregistered(Quality.GOOD)
-        ties = self._search() or (self._recognise() if thorough else [])
+        calibrated, ties = self.belief.calibrated, []
+        if ample or not calibrated or (shared and not sure):
+            ties = self._search()
+        if not ties and thorough and (ample or not calibrated):
+            ties = self._recognise()
         if ties:
             return self._judged(ties, on_trial)
-        return self._unregistered(self._why_lost(expected))
+        if ample and expected and max(each.sharpness for each in expected) < _LEAST_SHARPNESS:
+            return self._unregistered(Quality.BLURRED)
+        if self.doubt_px > _PLACEABLE_PX or not (ample or calibrated):
+            return self._unregistered(Quality.UNPLACED)
+        return self._unregistered(Quality.UNRECOGNISED if ample else Quality.GOOD)
 
     def fixation(self, found: Registration, R_before: Array | None) -> Fixation:
         """The report on a registration, with tau counted from an earlier pose."""
@@ -132,11 +139,11 @@ class Registrar:
         best: list[Tie] = []
         for peak in search.peaks(g, 3):
             towards = self.coarse.directions(self.coarse.middle + peak - margin)
-            ties = self._ties(self.R_intended @ between(self.coarse.gaze, towards), COARSE)
-            ties = [each for each in ties if _holds(each, 2 * LEAST_MATCHES, 0.35)]
+            pose = self.R_intended @ between(self.coarse.gaze, towards)
+            ties = [t for t in self._ties(pose, self._overlaps(pose), COARSE) if t.convinces]
             if _support(ties) > 1.2 * _support(best):
                 best = ties
-            if any(_holds(each, 2 * LEAST_MATCHES, 0.7) for each in best):
+            if any(each.agreeing > 0.7 * each.tried for each in best):
                 break
         return best
 
@@ -144,13 +151,15 @@ class Registrar:
         found = recognise(self.view, self.keyframes[:_RECOGNITION_TRIES], self.lens)
         return [] if found is None else [found]
 
-    def _overlaps(self, R_world_camera: Array) -> list[tuple[Keyframe, Array]]:
+    def _overlaps(self, R_world_camera: Array) -> list[Overlap]:
         return overlaps(self.view, R_world_camera, self.keyframes, self.lens, 2)
 
-    def _ties(self, R_world_camera: Array, coarsest: int) -> list[Tie]:
+    def _ties(
+        self, pose: Array, shared: list[Overlap], coarsest: int, doubt_px: float = np.inf
+    ) -> list[Tie]:
+        gate_px = 2 + 3 * doubt_px
         return [
-            tie(self.view, R_world_camera, overlap, self.lens, coarsest, _PATCHES)
-            for overlap in self._overlaps(R_world_camera)
+            tie(self.view, pose, each, self.lens, coarsest, _PATCHES, gate_px) for each in shared
         ]
 
     def _fuse(self, ties: Sequence[Tie]) -> tuple[Array, Array]:
@@ -166,7 +175,8 @@ class Registrar:
 
     def _is_far(self, measured: tuple[Array, Array], on_trial: bool) -> bool:
         error, covariance = measured
-        chi2 = mahalanobis2(error, self.spread + covariance)
+        parallax2 = (self.belief.misfit * self.lens.reach_rad) ** 2
+        chi2 = mahalanobis2(error, self.spread + covariance + parallax2 * np.eye(3))
         if on_trial:
             return chi2 > _FAR_CHI2_ON_TRIAL
         return chi2 > _FAR_CHI2 and bool(np.linalg.norm(error) > _FAR_RAD)
@@ -183,21 +193,8 @@ class Registrar:
             quality = Quality.BLURRED
         return Registration(quality, self.R_intended @ exp(error), covariance, ties)
 
-    def _why_lost(self, expected: Sequence[Tie]) -> Quality:
-        if expected and max(each.sharpness for each in expected) < _LEAST_SHARPNESS:
-            return Quality.BLURRED
-        shared = self._overlaps(self.R_intended)
-        placeable = self.doubt_px < 0.05 * max(self.view.picture.shape)
-        if placeable and shared and len(shared[0][1]) >= _AMPLE_TILES:
-            return Quality.UNRECOGNISED
-        return Quality.GOOD if placeable and self.belief.calibrated else Quality.UNPLACED
-
     def _unregistered(self, quality: Quality) -> Registration:
         return Registration(quality, self.R_intended, self.spread)
-
-
-def _holds(found: Tie, count: int, share: float) -> bool:
-    return found.agreeing >= max(count, share * found.tried)
 
 
 def _support(ties: Sequence[Tie]) -> int:
