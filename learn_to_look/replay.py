@@ -21,6 +21,7 @@ from learn_to_look.storage.table import Row, TableError, read_table
 _STILL_RAD = 1e-4  # the range given to an axis that never moves, since limits may not be equal
 _LEAST_TRAVEL_RAD = 0.02  # less than this shows nothing of an axis
 _ROUNDS = 3  # how often the pictures that are left are offered
+_NEIGHBOURS = 20  # a first picture that matches none of so many is given up
 _STARTS = 5  # how many first pictures are tried
 
 
@@ -123,7 +124,11 @@ class _Growth:
         self.learner = Learner(limits=limits, settings=settings)
         self.history = History(len(views))
         self.placed = np.zeros(len(views), bool)
-        self.reasons = [""] * len(views)
+        self._usable = np.array([view.quality is Quality.GOOD for view in views])
+        self.reasons = [
+            (Quality.UNPLACED if usable else view.quality).value
+            for usable, view in zip(self._usable, views, strict=True)
+        ]
 
     def spread_from(self, first: int, show_progress: bool) -> None:
         """Pictures that match come first. Only then are the angles alone taken at their word."""
@@ -142,9 +147,11 @@ class _Growth:
 
     def _nearest_first(self) -> Iterator[int]:
         """Each picture that is left, once: always the nearest to one that is placed by then."""
-        waiting = ~self.placed
-        while waiting.any():
-            gaps = self._distances[self.placed].min(axis=0, initial=1e9)
+        waiting = ~self.placed & self._usable
+        for offers in range(waiting.sum()):
+            if offers == _NEIGHBOURS and self.placed.sum() < 2:
+                return
+            gaps = self._distances[self.placed].min(axis=0)
             index = int(np.where(waiting, gaps, np.inf).argmin())
             waiting[index] = False
             yield index

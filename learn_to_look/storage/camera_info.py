@@ -1,23 +1,16 @@
 """The learned lens as ROS camera drivers read it."""
 
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import yaml
-from numpy.typing import NDArray
+
+from learn_to_look.estimation.results import Camera
+from learn_to_look.geometry.arrays import Array
 
 
-class _Camera(Protocol):
-    @property
-    def matrix(self) -> NDArray[Any]: ...
-    @property
-    def distortion(self) -> NDArray[Any]: ...
-    @property
-    def size(self) -> tuple[int, int]: ...
-
-
-def write_camera_info(path: Path, camera: _Camera, name: str = "camera") -> None:
+def write_camera_info(path: Path, camera: Camera, name: str = "camera") -> None:
     """Write the YAML of camera_calibration_parsers, for a single camera that is not rectified."""
     plumb_bob = np.zeros((1, 5))
     plumb_bob[0, : camera.distortion.size] = camera.distortion.ravel()
@@ -35,5 +28,5 @@ def write_camera_info(path: Path, camera: _Camera, name: str = "camera") -> None
     Path(path).write_text(text, encoding="utf-8")
 
 
-def _matrix(values: NDArray[Any]) -> dict[str, Any]:
+def _matrix(values: Array) -> dict[str, Any]:
     return {"rows": values.shape[0], "cols": values.shape[1], "data": values.ravel().tolist()}

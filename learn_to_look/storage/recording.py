@@ -23,7 +23,6 @@ MOST_FRAMES = 20_000
 
 _VERSION = 1
 _START = "start.npz"
-_MASK = "mask.png"
 _MOST_LINE_BYTES = 1000
 
 
@@ -42,7 +41,10 @@ class Entry:
     learn: bool
 
     def view(self) -> View:
-        return View(_read_picture(self.path, cv2.IMREAD_COLOR), self.size)
+        picture = cv2.imread(str(self.path))
+        if picture is None:
+            raise RecordingError(f"{self.path} cannot be read as a picture")
+        return View(picture, self.size)
 
 
 class Recorder:
@@ -53,8 +55,6 @@ class Recorder:
             Path(parent).mkdir(parents=True, exist_ok=True)
             self.folder = Path(tempfile.mkdtemp("", time.strftime("%Y-%m-%d_%H%M%S_"), parent))
             learner.save(self.folder / _START)
-            if learner.mask is not None:
-                _write_picture(self.folder / _MASK, learner.mask)
             self._append({"version": _VERSION})
         self._frames = 0
 
@@ -65,7 +65,7 @@ class Recorder:
         name = f"{self._frames:06}.png"
         trail, limits = np.asarray(trail).tolist(), np.asarray(limits).tolist()
         with _writing(self.folder):
-            _write_picture(self.folder / name, view.picture)
+            (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
             self._append(
                 {"file": name, "size": view.size, "trail": trail, "limits": limits, "learn": learn}
             )
@@ -83,10 +83,7 @@ def read_recording(folder: Path) -> tuple[Learner, list[Entry]]:
         raise RecordingError(f"{folder} holds no frames: the head never came to rest")
     if missing := [entry.path.name for entry in entries if not entry.path.is_file()]:
         raise RecordingError(f"missing in {folder}: {', '.join(missing)}")
-    learner = Learner.load(folder / _START)
-    if (folder / _MASK).exists():
-        learner.mask = _read_picture(folder / _MASK, cv2.IMREAD_GRAYSCALE)
-    return learner, entries
+    return Learner.load(folder / _START), entries
 
 
 def _read_index(path: Path) -> list[Entry]:
@@ -126,14 +123,3 @@ def _writing(folder: Path | str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise RecordingError(f"cannot record to {folder}: {error}") from error
-
-
-def _write_picture(path: Path, picture: Array) -> None:
-    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
-
-
-def _read_picture(path: Path, flags: int) -> Array:
-    picture = cv2.imread(str(path), flags)
-    if picture is None:
-        raise RecordingError(f"{path} cannot be read as a picture")
-    return np.asarray(picture)
