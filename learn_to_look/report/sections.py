@@ -67,8 +67,8 @@ def maps(learner: Learner, panorama: Panorama) -> Markup:
 def learning(run: Run) -> Markup:
     return section(
         "How it learned",
-        "The paper's figure 5. The parameters of motion α settle, each move lands nearer to where"
-        " it was meant to, and the picture fits the intended place as well as the best one.",
+        "The paper's figure 5. When all goes well the parameters of motion α settle, moves land"
+        " nearer to where they were meant to, and g of the intended τ rises to that of τ*.",
         columns(*learning_charts(run)),
     )
 
@@ -135,7 +135,7 @@ def apart_px(fixation: Fixation, learner: Learner) -> float:
 
 def _row(quantity: Quantity) -> tuple[str, ...]:
     """The value is given to the first digit of its uncertainty."""
-    name = quantity.name[:1].upper() + quantity.name[1:]
+    name = quantity.name if "_" in quantity.name else quantity.name.capitalize()
     if math.isnan(quantity.value):
         return name, "unknown", "", ""
     if not 0 < quantity.sigma < math.inf:
