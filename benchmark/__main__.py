@@ -17,6 +17,9 @@ SECTIONS = {
     "regard": "knowing:regard",
     "recovery": "knowing:recovery",
     "alarms": "knowing:alarms",
+    "ros_timing": "ros_nodes:timing",
+    "ros_latency": "ros_nodes:latency",
+    "ros_memory": "ros_nodes:memory",
 }
 
 
