@@ -1,6 +1,7 @@
 """Four ways to calibrate, given the same frames and then the same targets."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Protocol
 
@@ -54,13 +55,16 @@ METHODS: dict[str, Callable[[Limits], Method]] = {
     "planar": partial(Online, "planar"),
     "rule-based": RuleBased,
 }
+# Long moves are unfair to the paper's two methods, so they also get small Brownian ones.
+_SMALL_STEPS = ("planar", "rule-based")
+_COLUMNS = [*METHODS, *(f"{name}, small steps" for name in _SMALL_STEPS)]
 
 
 def aim(quick: bool) -> None:
     """Aim and focal error beside the paper's model, its rule-based method and OpenCV's."""
     common.print_table(
         f"Median miss over the floor after {common.FIXATIONS} fixations, and focal error",
-        ["head", "floor, °", *METHODS, "focal, spherical", "focal, stitching"],
+        ["head", "floor, °", *_COLUMNS, "focal, spherical", "focal, stitching"],
         (_aim_row(name, quick) for name in common.head_names(quick)),
     )
 
@@ -76,9 +80,9 @@ def cost(quick: bool) -> None:
     )
 
 
-def _film(head: Head, seed: int) -> Footage:
-    """The frames that the default exploration asks for."""
-    learner, footage = Learner(limits=head.limits, seed=seed), []
+def _film(head: Head, seed: int, model: str = "spherical") -> Footage:
+    """The frames that a model's own exploration asks for."""
+    learner, footage = Learner(model, head.limits, seed), []
     for _ in range(common.FIXATIONS):
         posture = learner.next_posture()
         footage.append((head.look(posture), posture))
@@ -88,21 +92,22 @@ def _film(head: Head, seed: int) -> Footage:
 
 def _aim_row(name: str, quick: bool) -> list[str]:
     floors: list[float] = []
-    misses: dict[str, list[float]] = {method: [] for method in METHODS}
-    focal_errors: dict[str, list[float]] = {method: [] for method in METHODS}
+    misses: dict[str, list[float]] = {label: [] for label in _COLUMNS}
+    focal_errors: dict[str, list[float]] = {label: [] for label in _COLUMNS}
     for seed, head in common.heads(name, quick):
+        small_steps = _film(deepcopy(head), seed, "planar")
         footage = _film(head, seed)
         exam = list(trials(head, common.TARGETS, seed))
         floors += [trial.floor_deg for trial in exam]
-        for label, make in METHODS.items():
-            method = make(head.limits)
-            for frame, posture in footage:
+        for label, kind in zip(_COLUMNS, [*METHODS, *_SMALL_STEPS], strict=True):
+            method = METHODS[kind](head.limits)
+            for frame, posture in footage if label == kind else small_steps:
                 method.learn(frame, posture)
             method.solve()
             misses[label] += [t.miss_deg(method.aim(t.frame, t.posture, t.pixel)) for t in exam]
             focal_errors[label].append(abs((method.focal_px or np.inf) / head.lens.focal_px - 1))
     floor = np.median(floors)
-    ratios = [np.median(misses[label]) / floor for label in METHODS]
+    ratios = [np.median(misses[label]) / floor for label in _COLUMNS]
     focal = [np.median(focal_errors[label]) for label in ("spherical", "stitching")]
     return [
         name,
