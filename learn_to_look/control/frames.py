@@ -27,6 +27,7 @@ class Frame:
     mirrored: bool
     move_id: int
     trail: Array
+    slack: Array
     phase: Phase
     doubt: str
     arrived_s: float = 0.0

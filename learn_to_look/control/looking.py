@@ -8,7 +8,7 @@ import numpy as np
 
 from learn_to_look.control.requests import Ending, Kind, Look, LookReport, Status, Steps
 from learn_to_look.control.situation import Situation
-from learn_to_look.control.targets import resolve
+from learn_to_look.control.targets import check_model, resolve
 from learn_to_look.estimation.belief import Belief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
@@ -20,11 +20,13 @@ _LEAST_TOLERANCE_PX = 2.0
 
 
 def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Ending]:
-    target = yield from resolve(situation, look)
+    target, slack_rad = yield from resolve(situation, look)
     while situation.exploring and not look.dry_run:
         yield
     seen = look.kind == Kind.PIXEL
     plan = _plan(situation, situation.present_gaze(), target.direction, seen, report)
+    report.predicted_error_rad = math.hypot(plan.sigma_rad, slack_rad)
+    report.predicted_error_px *= report.predicted_error_rad / plan.sigma_rad
     if not plan.reachable:
         return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
     if look.dry_run:
@@ -38,8 +40,7 @@ def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Endin
         if frame.phase is Phase.ASTRAY:
             situation.head.back_off(situation.now_s)
             return Ending(Status.FAULT, frame.doubt)
-        if fault := situation.known.obstacle:
-            return Ending(Status.FAULT, fault)
+        check_model(situation)
         belief, gaze = situation.known.belief, frame.gaze
         assert gaze is not None
         pixel = None if frame.phase is Phase.RESTLESS else target.sight(belief, frame.view, gaze)
@@ -62,13 +63,13 @@ def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Endin
 
 def follow(situation: Situation, look: Look, dead_zone_rad: float) -> Steps[Ending]:
     """Sets off towards one target of a stream, or as near to it as the limits allow."""
-    target = yield from resolve(situation, look)
+    target, slack_rad = yield from resolve(situation, look)
     head, belief = situation.head, situation.known.belief
     gaze = situation.present_gaze()
     plan = aim(belief, gaze, target.direction, head.free_limits)
     if move := head.move:
         heading = belief.expect(move.trail) if head.under_way else gaze
-        near = _off_middle_rad(belief, heading, target.direction) < dead_zone_rad
+        near = _off_middle_rad(belief, heading, target.direction) < dead_zone_rad + 2 * slack_rad
         at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         if near or at_limit:
             return Ending(Status.PLANNED, "within the dead zone")

@@ -17,12 +17,15 @@ _LATE_S = 0.5  # a detector may be done with a frame before it has reached the p
 _LOCATING_S = 0.15
 
 
-def resolve(situation: Situation, look: Look) -> Steps[Target]:
-    """Also makes sure that there is a model to aim with, and a head to move."""
+def resolve(situation: Situation, look: Look) -> Steps[tuple[Target, float]]:
+    """The target, and one sigma in radians if it was picked in a frame of uncertain pose.
+
+    Also makes sure that there is a model to aim with, and a head to move.
+    """
     look.check()
-    _check_model(situation)
+    check_model(situation)
     yield from situation.wait_until_ready()
-    _check_model(situation)
+    check_model(situation)
     if look.kind == Kind.PIXEL:
         return (yield from _camera_pixel(situation, look))
     if look.kind == Kind.MOSAIC_PIXEL:
@@ -33,10 +36,10 @@ def resolve(situation: Situation, look: Look) -> Steps[Target]:
         in_base = yield from situation.to_base_frame(look, situation.known.base_frame)
     if not 0 < (longest := np.abs(in_base).max()) < np.inf:
         raise Ending(Status.INVALID, "a target at the head's own pivot has no direction")
-    return Target(situation.known.belief.from_base(unit(in_base / longest)))
+    return Target(situation.known.belief.from_base(unit(in_base / longest))), 0.0
 
 
-def _check_model(situation: Situation) -> None:
+def check_model(situation: Situation) -> None:
     if (knowledge := situation.knowledge) is None:
         return
     if knowledge.obstacle:
@@ -45,7 +48,7 @@ def _check_model(situation: Situation) -> None:
         raise Ending(Status.NOT_CALIBRATED, f"send a calibrate goal first: {knowledge.status}")
 
 
-def _camera_pixel(situation: Situation, look: Look) -> Steps[Target]:
+def _camera_pixel(situation: Situation, look: Look) -> Steps[tuple[Target, float]]:
     frames = situation.frames
     if look.stamp == 0 and situation.head.move:  # the first frames know nothing of the posture
         yield from situation.wait(lambda: frames.latest and frames.latest.move_id, _LATE_S)
@@ -65,7 +68,8 @@ def _camera_pixel(situation: Situation, look: Look) -> Steps[Target]:
     belief = situation.known.belief
     if frame.size != tuple(belief.size):
         raise Ending(Status.NOT_CALIBRATED, "that frame is not of the calibration's size")
-    return Target.at_pixel(belief, frame.view, gaze, pixel)
+    slack_rad = 0.0 if gaze.registered else float(np.linalg.norm(frame.slack))
+    return Target.at_pixel(belief, frame.view, gaze, pixel), slack_rad
 
 
 def _gaze_in(situation: Situation, frame: Frame) -> Steps[Gaze]:

@@ -52,6 +52,7 @@ class Inputs:
             mirrored=observation.mirrored,
             move_id=observation.move_id,
             trail=trail_of(observation),
+            slack=np.array(observation.slack),
             phase=Phase(observation.phase),
             doubt=observation.doubt,
         )

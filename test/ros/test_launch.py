@@ -65,10 +65,10 @@ def test_a_bad_parameter_or_a_missing_file_ends_the_launch(ros, tmp_path):
         ros.processes.remove(launched)  # nodes that it interrupted while importing leave tracebacks
 
 
-def test_rviz_reads_topics_that_one_process_with_every_node_publishes(ros):
+def test_one_process_runs_the_papers_model_and_publishes_what_rviz_reads(ros):
     manager = yaml.safe_load((CONFIG / "head.rviz").read_text())["Visualization Manager"]
     kinds = {"Image": "Image", "PointCloud2": "PointCloud2", "Pose": "PoseStamped"}
-    ros.start("all_in_one", "eye", arguments=["--simulate"], size=[320, 240])
+    ros.start("all_in_one", "eye", arguments=["--simulate"], head="small", model="planar")
     robot = Robot(ros, "eye", **ELSEWHERE)
     robot.wait_until_at_rest()
     for display in manager["Displays"]:
@@ -81,3 +81,5 @@ def test_rviz_reads_topics_that_one_process_with_every_node_publishes(ros):
     assert ros.node.count_subscribers(robot.name(manager["Tools"][-1]["Topic"])) == 1
     ros.wait_until(lambda: robot.alpha, "alpha")
     assert manager["Global Options"]["Fixed Frame"] == robot.alpha[-1].header.frame_id
+    assert robot.calibrate(max_fixations=4).message.startswith("after 4 fixations")
+    assert (robot.alpha[-1].model, any(robot.alpha[-1].mean)) == ("planar", True)

@@ -208,6 +208,21 @@ def test_the_stream_follows_its_newest_target_outside_the_dead_zone(robot):
     assert len(robot.trajectories) == moves
 
 
+def test_a_detector_that_is_300_ms_late_causes_no_overshoot(robot):
+    stream, first = robot.sandbox.publisher(msg.Target, "target"), len(robot.truth)
+    point = robot.head.point_at_pixel((30, 120), robot.true_angles())
+    best = robot.head.servos.nominal_angles(robot.head.best_posture(point))
+    robot.sandbox.wait_until(lambda: len(robot.truth) > first + 9, "old frames")
+    for _ in range(45):
+        robot.true_angles()
+        frame = robot.truth[-9]
+        u, v = robot.head.pixel_of_point(point, np.array(frame.angles)).tolist()
+        stream.publish(msg.Target(header=frame.header, x=u, y=v))
+    robot.wait_until_at_rest()
+    assert math.degrees(max(frame.angles[0] for frame in robot.truth[first:]) - best[0]) < 1.5
+    assert robot.head.miss_deg(point, robot.true_angles()) < 0.8
+
+
 def test_a_look_is_served_between_the_moves_of_a_calibration_that_can_be_cancelled(robot):
     heard = []
     handle = robot.start_calibration(heard.append, goal=Calibrate.Goal.MOSAIC)

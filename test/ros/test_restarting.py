@@ -1,6 +1,7 @@
 """Nodes that die, and starts from a saved file."""
 
 import signal
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -91,10 +92,12 @@ def test_another_camera_mode_is_never_aimed_with_and_leaves_the_file(ros, saved,
     assert (ros.folder.parent / "calibration.npz").read_bytes() == calibration.read_bytes()
 
 
-def test_a_remounted_camera_is_reported_and_recovered_from(ros, saved):
-    robot = Robot(ros, simulator={"mount_rpy_deg": [14.0, 6.0, -4.0]}, estimator=saved)
+def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):
+    estimator = {**saved, "save_period_s": 1}
+    robot = Robot(ros, simulator={"mount_rpy_deg": [14.0, 6.0, -4.0]}, estimator=estimator)
     robot.wait_until_at_rest()
     assert robot.calibrate().success
     assert "lasting surprise" in robot.nodes["estimator"].log
     robot.look(kind=Ask.DIRECTION, x=1.0)
     assert robot.look_at_pixel(80, 160)[1] < 0.4
+    ros.wait_until(Path(saved["calibration_file"] + ".previous").exists, "a save on the timer")
