@@ -12,7 +12,7 @@ from learn_to_look.hardware.bus import MAX_ID, Bus
 from learn_to_look.hardware.joint import Joint, Waypoint
 from learn_to_look.hardware.scan import find_line
 from learn_to_look.hardware.servo import Servo
-from learn_to_look.hardware.trouble import BusError, Kind, PortError, Trouble
+from learn_to_look.hardware.trouble import BusError, PortError, Trouble
 
 _POLL_S = 0.02
 _RETRY_S = 0.5
@@ -71,7 +71,7 @@ class Driver:
                 if self.joints[name].servo:
                     self._plans[name] = plan
                 else:
-                    self._on_trouble(Trouble(name, Kind.REFUSED, self.joints[name].fault))
+                    self._on_trouble(self.joints[name].fault)
         self._wake.set()
 
     def check(self) -> None:

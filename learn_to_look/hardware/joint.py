@@ -42,7 +42,8 @@ class Joint:
         self.name = name
         self.id = servo_id
         self.servo: Servo | None = None
-        self.fault = "not connected yet"  # why it is not engaged
+        # Why it is not engaged; also its answer to a goal, which REFUSED would blame on a limit.
+        self.fault = Trouble(name, Kind.COMMUNICATION, "not connected yet")
         self.alerts: tuple[str, ...] = ()  # faults that the servo reports but works with
         self.news: deque[Trouble] = deque()  # for the driver to pass on
         self._limits_rad = limits_rad
@@ -74,19 +75,20 @@ class Joint:
         self._order, self._motion, self._watch = hold, motion, StallWatch(model)
         self._read_at, self._audited_at, self._misses = time.monotonic(), -math.inf, 0
         self._revivals.reset()
-        self.servo, self.fault = servo, ""
+        self.servo = servo
 
     def release(self, error: BusError) -> None:
         """Forget the servo and the plan: a move must not resume by surprise."""
-        if str(error) != self.fault:
-            self._tell(error.kind, str(error))
-        self.servo, self.fault = None, str(error)
+        fault = Trouble(self.name, error.kind, str(error))
+        if self.servo or fault != self.fault:
+            self.news.append(fault)
+        self.fault, self.servo = fault, None
         self._plan.clear()
 
     def follow(self, waypoints: Iterable[Waypoint]) -> None:
         """Replace the plan; with no waypoints, stop. A joint that is not engaged refuses."""
         if self.servo is None:
-            self._tell(Kind.REFUSED, self.fault)
+            self.news.append(self.fault)
             return
         self._plan.clear()
         now, last_s = time.monotonic(), 0.0

@@ -91,7 +91,7 @@ class DynamixelDriver(Node):
         values: dict[str, object] = {joint.name: _describe(joint) for joint in joints}
         before, self._bad_replies = self._bad_replies, bus.bad_replies if bus else 0
         values["bad replies"] = self._bad_replies
-        if faults := dict.fromkeys(joint.fault for joint in joints if joint.fault):
+        if faults := dict.fromkeys(joint.fault.message for joint in joints if not joint.servo):
             return Health(ERROR, "; ".join(faults), values)
         if time.monotonic() - self._warned_at < _WARNING_S:
             return Health(WARN, self._warning, values)
@@ -133,7 +133,7 @@ def _plans(trajectory: JointTrajectory) -> dict[str, list[Waypoint]]:
 
 def _describe(joint: Joint) -> str:
     if not (servo := joint.servo):
-        return joint.fault
+        return joint.fault.message
     return "{}, ID {}, {:.3f} to {:.3f} rad".format(servo.model.name, joint.id, *joint.reach_rad)
 
 

@@ -24,7 +24,8 @@ class Eye(Robot):
         }
         simulator = {"joints": joints, "feedback": "none", "seed": seed, "frame_rate": 15.0}
         limits = {"lower_limits": (-REACH_RAD).tolist(), "upper_limits": REACH_RAD.tolist()}
-        super().__init__(ros, namespace, remap, simulator, {"joints": joints, **limits}, **others)
+        planner = {"joints": joints, "silence_s": 5.0, **limits}
+        super().__init__(ros, namespace, remap, simulator, planner, **others)
         self._commands = self.listen(Command, "command", qos.LATCHED_EVENTS)
         self._fixations = self.listen(FreeEnergy, "free_energy")
 

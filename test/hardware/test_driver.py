@@ -262,7 +262,9 @@ def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emula
     bench.fresh()
     wire.unplug()
     assert bench.trouble("plug the adapter in").kind is Kind.COMMUNICATION
+    told = len(bench.troubles)
     bench.move(pan=0.9)
+    assert {trouble.kind for trouble in bench.troubles[told:]} == {Kind.COMMUNICATION}
     wire.plug()
     assert bench.fresh(count=5) == 0.0
     bench.reach(pan=0.1)
