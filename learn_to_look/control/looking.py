@@ -17,6 +17,7 @@ from learn_to_look.timing.watcher import Phase
 
 _USUAL_SIGMAS = 3.0
 _LEAST_TOLERANCE_PX = 2.0
+_MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
 
 
 def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Ending]:
@@ -31,7 +32,8 @@ def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Endin
         return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
     if look.dry_run:
         return Ending(Status.PLANNED, "planned; the head did not move")
-    usual_px = max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX)
+    most_px = _MOST_TOLERANCE * situation.known.belief.size[0]
+    usual_px = min(max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX), most_px)
     while True:
         situation.head.go(plan.posture, look.max_speed, situation.now_s)
         report.moves += 1
