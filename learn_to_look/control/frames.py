@@ -89,6 +89,10 @@ class Frames:
         return next((twin.gaze for twin in twins if twin.gaze and twin.gaze.registered), None)
 
     def after(self, move_id: int) -> Frame | None:
-        """The newest frame from after that move which the estimator has seen."""
-        ended = (f for f in reversed(self._frames) if f.move_id == move_id and f.phase)
-        return next((frame for frame in ended if frame.gaze), None)
+        """The newest frame from after that move which the estimator has seen.
+
+        People who pass make frames restless for a moment, so those count only if none has settled.
+        """
+        ended = [f for f in self._frames if f.move_id == move_id and f.phase is not Phase.MOVING]
+        calm = [frame for frame in ended if frame.phase is not Phase.RESTLESS]
+        return next((frame for frame in reversed(calm or ended) if frame.gaze), None)
