@@ -16,6 +16,7 @@ from learn_to_look.timing.watcher import Phase
 
 _FAILED_MOVES = 5  # in a row
 _FULL_MOSAIC = 0.98
+_IDLE_MOVES = 20
 
 
 def calibrate(
@@ -28,7 +29,7 @@ def calibrate(
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     goal.check()
-    head, failures, home = situation.head, 0, None
+    head, failures, home, shares = situation.head, 0, None, []
     while True:
         doubt, coverage = yield from _fixation(situation)
         failures = failures + 1 if doubt else 0
@@ -36,6 +37,10 @@ def calibrate(
             return Ending(Status.FAULT, f"{failures} moves in a row failed: {doubt}")
         ending = _assess(situation, goal, coverage, report)
         tell()
+        shares.append(report.progress)
+        stuck = len(shares) > _IDLE_MOVES and shares[-1] <= shares[-1 - _IDLE_MOVES]
+        if goal.fills_mosaic and situation.known.belief.calibrated and stuck and not ending:
+            ending = Ending(Status.MISSED, f"the mosaic no longer grows: {situation.known.status}")
         if ending:
             break
         known, trail = situation.known, head.trail(situation.now_s)
@@ -74,8 +79,6 @@ def _fixation(situation: Situation) -> Steps[tuple[str, Coverage]]:
                 yield from situation.wait(lambda: _has_learned(situation), situation.silence_s)
         yield from situation.wait_until_ready()
         _check_estimator(situation)
-        if not (yield from situation.wait(lambda: situation.coverage, situation.silence_s)):
-            raise Ending(Status.FAULT, "the estimator has sent no coverage")
         if situation.coverage and not situation.looking and (doubt or head.move is move):
             return doubt, situation.coverage[1]
 
@@ -101,10 +104,11 @@ def _assess(
     report.predicted_error_rad = float(state.miss_rad)
     done, obstacle = state.done, state.obstacle
     achieved = f"the predicted miss is {math.degrees(state.miss_rad):.2f} degrees"
-    if goal.fills_mosaic and known.belief.calibrated:
+    if goal.fills_mosaic:
         share = float(mosaic_share(known.belief, coverage, limits))
         report.progress, done = min(share / _FULL_MOSAIC, 1.0), share >= _FULL_MOSAIC
-        achieved, obstacle = f"the mosaic holds {share:.0%} of the field of regard", ""
+        achieved = f"the mosaic holds {share:.0%} of the field of regard"
+        obstacle = "" if known.belief.calibrated else obstacle
     if done and known.verified:
         return Ending(Status.REACHED, achieved)
     if obstacle and report.fixations:

@@ -13,6 +13,7 @@ from learn_to_look.estimation.belief import Belief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.aiming import Aim, aim
+from learn_to_look.planning.targets import Target
 from learn_to_look.timing.watcher import Phase
 
 _USUAL_SIGMAS = 3.0
@@ -34,6 +35,12 @@ def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Endin
         return Ending(Status.PLANNED, "planned; the head did not move")
     most_px = _MOST_TOLERANCE * situation.known.belief.size[0]
     usual_px = min(max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX), most_px)
+    return (yield from _pursue(situation, look, target, plan, usual_px, report))
+
+
+def _pursue(
+    situation: Situation, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
+) -> Steps[Ending]:
     while True:
         situation.head.go(plan.posture, look.max_speed, situation.now_s)
         report.moves += 1

@@ -69,7 +69,7 @@ class Situation:
         """A sentence if the camera or the estimator has gone quiet."""
         frameless_s = self.now_s - self.frames.frame_heard_s
         gazeless_s = self.now_s - self.frames.gaze_heard_s
-        if self.knowledge and max(frameless_s, gazeless_s) <= self.silence_s:
+        if self.knowledge and self.coverage and max(frameless_s, gazeless_s) <= self.silence_s:
             return ""
         if frameless_s > self.silence_s / 2:  # without frames, the estimator falls silent too
             return "no frames arrive: is the camera running, and image_subscriber?"

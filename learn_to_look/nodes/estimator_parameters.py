@@ -41,6 +41,11 @@ class Parameters:
     keyframes: int = parameter(
         _USUAL.keyframes, "Pictures kept for refinement; time and memory grow.", between=(8, 512)
     )
+    least_sharpness: float = parameter(
+        _USUAL.least_sharpness,
+        "A frame less sharp than this share of the remembered view is blurred.",
+        between=(0, 0.95),
+    )
     mask_file: str = parameter("", "A picture that is black where frames are to be ignored.")
     frozen: bool = parameter(False, "Start with learning frozen.")
     calibration_file: str = parameter(
@@ -57,6 +62,7 @@ class Parameters:
         try:
             return Settings(
                 keyframes=self.keyframes,
+                least_sharpness=self.least_sharpness,
                 forward_posture=(first, second),
                 upside_down=self.upside_down,
                 lens_offset_m=(right, down, forward),

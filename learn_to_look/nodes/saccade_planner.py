@@ -107,10 +107,8 @@ class SaccadePlanner(Node):
         assert limits is not None
         self._actuator.send(order, limits)
         if knowledge and knowledge.belief.calibrated:
-            belief = knowledge.belief
-            pose = PoseStamped(
-                pose=arrow_message(belief.orientation(belief.expect(order.move.trail)))
-            )
+            gaze = knowledge.belief.expect(order.move.trail)
+            pose = PoseStamped(pose=arrow_message(knowledge.belief.orientation(gaze)))
             pose.header.frame_id = knowledge.base_frame
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)
@@ -121,9 +119,8 @@ class SaccadePlanner(Node):
         except Ending as refusal:  # before it can pre-empt a sound request
             return answer(refusal)
         timeout_s = look.timeout_s or self._parameters.look_timeout_s
-        self._pilot.look(
-            Job(look_at(self._situation, look, report), answer, timeout_s), look.dry_run
-        )
+        job = Job(look_at(self._situation, look, report), answer, timeout_s)
+        self._pilot.look(job, look.dry_run)
         self._step()
 
     async def _on_look_at(self, request: LookAt.Request, _: Any) -> LookAt.Response:
