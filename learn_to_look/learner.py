@@ -117,7 +117,7 @@ class Learner:
 
     def aim_at_direction(self, direction: ArrayLike) -> aiming.Aim:
         """The posture that looks along a vector of the base frame: x forward, y left, z up."""
-        in_world = self.belief.from_base(np.asarray(direction, float))
+        in_world = self.belief.from_base(aiming.checked_direction(direction))
         return aiming.aim(self.belief, self._last_gaze(), in_world, self._limits, seen=False)
 
     def predicted_view(self, posture: ArrayLike) -> Array:

@@ -41,6 +41,7 @@ class Settings:
     upside_down: whether the top of the picture points to the floor.
     lens_offset_m: where the lens is, from the pivot: right, down and forward as the camera sees.
     scene_distance_m: the typical distance to the scene. It only scales the lens offset.
+    least_sharpness: a picture with less than this share of its neighbours' sharpness is blurred.
     table_one: the planar model's noise levels.
     """
 
@@ -51,6 +52,7 @@ class Settings:
     upside_down: bool = False
     lens_offset_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
     scene_distance_m: float = 2.0
+    least_sharpness: float = 0.6
     table_one: TableOne = field(default_factory=TableOne)
 
     def __post_init__(self) -> None:
@@ -58,6 +60,10 @@ class Settings:
             raise ValueError(f"exploration must be one of {POLICIES}, not {self.exploration!r}")
         if not 8 <= self.keyframes <= 512:
             raise ValueError(f"keyframes must be from 8 to 512, not {self.keyframes}")
+        if not 0 <= self.least_sharpness < 1:
+            raise ValueError(
+                f"least_sharpness must be from 0 to below 1, not {self.least_sharpness}"
+            )
         if not np.isfinite(self.nominal_gain):
             raise ValueError(f"nominal_gain must be finite, not {self.nominal_gain}")
         if self.forward_posture is not None:

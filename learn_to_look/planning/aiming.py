@@ -43,13 +43,18 @@ def aim(
     The direction was `seen` in a picture, or else given in the base frame. That decides which of
     the model's errors cancel, and so only the sigma.
     """
-    target, bounds = np.asarray(direction, float), np.asarray(limits, float)
-    if target.shape != (3,) or not np.isfinite(target).all() or not target.any():
-        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction}")
-    target = unit(target / np.abs(target).max())
+    target, bounds = checked_direction(direction), np.asarray(limits, float)
     if isinstance(belief, PlanarBelief):
         return _aim_on_plane(belief, gaze, target, bounds)
     return _aim_on_sphere(belief, gaze, target, bounds, seen)
+
+
+def checked_direction(direction: ArrayLike) -> Array:
+    """The unit vector along a direction of any length."""
+    vector = np.asarray(direction, float)
+    if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
+        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction}")
+    return unit(vector / np.abs(vector).max())
 
 
 def _aim_on_plane(belief: PlanarBelief, gaze: Gaze, target: Array, limits: Array) -> Aim:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
+import shutil
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -51,32 +54,41 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any]) -> None:
     A file that is damaged, newer or for another camera mode is refused and left as it is.
     """
     target = Path(path).resolve()
-    if target.exists():
-        old, new = tuple(read(path)["size"]), tuple(snapshot["size"])
-        if old != new and any(old):
-            raise CalibrationError(
-                f"{path} is for a camera mode of {old[0]}x{old[1]}, not {new[0]}x{new[1]}:"
-                " move it away, or save under another name"
-            )
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
-    try:
-        with open(draft, "wb") as file:
-            np.savez_compressed(file, format=FORMAT, version=VERSION, **snapshot)
-            file.flush()
-            os.fsync(file.fileno())
+    with _only_writer(target.parent) as folder:
         if target.exists():
-            _keep_previous(target)
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+            _check_same_camera(path, tuple(snapshot["size"]))
+        # A killed writer leaves this draft, which the next one writes over.
+        draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
+        try:
+            with open(draft, "wb") as file:
+                np.savez_compressed(file, format=FORMAT, version=VERSION, **snapshot)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():  # by a copy, so that the file itself is there at every moment
+                shutil.copyfile(target, spare)
+                os.replace(spare, f"{target}.previous")
+            os.replace(draft, target)
+            os.fsync(folder)
+        finally:
+            draft.unlink(missing_ok=True)
+            spare.unlink(missing_ok=True)
 
 
-def _keep_previous(target: Path) -> None:
-    """By a copy, so that the file itself is there at every moment."""
-    spare = target.with_name(f".{target.name}.{os.getpid()}.spare")
+def _check_same_camera(path: str | os.PathLike[str], size: tuple[int, ...]) -> None:
+    old = tuple(read(path)["size"])
+    if old != size and any(old):
+        raise CalibrationError(
+            f"{path} is for a camera mode of {old[0]}x{old[1]}, not {size[0]}x{size[1]}:"
+            " move it away, or save under another name"
+        )
+
+
+@contextmanager
+def _only_writer(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        spare.write_bytes(target.read_bytes())
-        os.replace(spare, target.with_name(f"{target.name}.previous"))
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
     finally:
-        spare.unlink(missing_ok=True)
+        os.close(descriptor)

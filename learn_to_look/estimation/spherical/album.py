@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,14 @@ class Album:
         noise = belief.noise(kinematics)
         self.keyframes.append(Keyframe(view, trail, R_world_camera, slopes, noise, noise))
         return self.keyframes[-1]
+
+    def copy(self) -> Album:
+        """An album whose poses and links can be changed apart from this one's."""
+        twins, album = {each: replace(each) for each in self.keyframes}, Album()
+        for twin in twins.values():
+            twin.links = [replace(link, partner=twins[link.partner]) for link in twin.links]
+            album.keyframes.append(twin)
+        return album
 
     def drop(self, unwanted: Iterable[Keyframe]) -> None:
         gone = set(unwanted)

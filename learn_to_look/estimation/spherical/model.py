@@ -15,12 +15,13 @@ from learn_to_look.estimation.results import Coverage, Gaze, Panorama, Quality, 
 from learn_to_look.estimation.sighting import Sighting
 from learn_to_look.estimation.spherical import painting, physical
 from learn_to_look.estimation.spherical.album import Album
-from learn_to_look.estimation.spherical.belief import NAMES, SphericalBelief
+from learn_to_look.estimation.spherical.belief import FORWARD_OFFSET, NAMES, SphericalBelief
 from learn_to_look.estimation.spherical.bundle import refine
 from learn_to_look.estimation.spherical.links import Keyframe
 from learn_to_look.estimation.spherical.mosaic import SphereMosaic, coarse_lens
 from learn_to_look.estimation.spherical.prior import Prior
 from learn_to_look.estimation.spherical.registration import Registrar, Registration
+from learn_to_look.estimation.spherical.repair import Fit, repaired
 from learn_to_look.estimation.spherical.vigilance import Vigilance
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
@@ -34,7 +35,7 @@ _LINKED_TO_TRUST = 6
 _AXIS_DOUBT_TO_TRUST = 0.03
 _ANCHORS = 6  # pictures kept while no two have matched
 _FALSE_CHI2 = 100.0
-_REDRAW_CELLS = 1.0
+_REDRAW_CELLS = 0.5
 
 
 class SphericalModel:
@@ -72,7 +73,15 @@ class SphericalModel:
 
     def locate(self, view: View, trail: Array, slack: Array) -> Sighting:
         at_rest = not slack.any()
-        registrar = Registrar(self.belief, self.album.keyframes, self.mosaic, view, trail, slack)
+        registrar = Registrar(
+            self.belief,
+            self.album.keyframes,
+            self.mosaic,
+            view,
+            trail,
+            slack,
+            self.settings.least_sharpness,
+        )
         on_trial = at_rest and self._recovering and not self.verified
         found = registrar.register(on_trial, thorough=at_rest)
         fixation = registrar.fixation(found, None if self.gaze is None else exp(self.gaze.pose))
@@ -114,14 +123,15 @@ class SphericalModel:
             self._start_from(found.ties[0].link.partner)
         keyframe = album.add(self.belief, view, gaze.trail, found.R_world_camera)
         keyframe.links = [t.link for t in found.ties if t.link.partner in album.keyframes]
-        if not self.belief.calibrated:
-            self._refit()  # the patches need a good lens
+        if not self.belief.calibrated:  # the patches need a good lens
+            self.belief, _ = refine(self.belief, self.prior, album.keyframes)
         album.relink(keyframe, self.belief)
         album.thin_to(self.settings.keyframes)
         if stale := album.stalest(self.belief.focal_px):
             album.relink(stale, self.belief)
         self._refit()
         if self.gaze is gaze:
+            keyframe = self.album.keyframes[-1]
             pose = log(keyframe.R_world_camera)
             self.gaze = Gaze(gaze.trail, pose, keyframe.slip_covariance, bool(keyframe.links))
 
@@ -183,8 +193,10 @@ class SphericalModel:
         }
 
     def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-        self.belief = SphericalBelief.from_fields(belief)
+        told = {name: getattr(self.belief, name) for name in ("forward_posture", "upside_down")}
+        self.belief = replace(SphericalBelief.from_fields(belief), **told)
         self.prior = Prior(**{f.name: state[f"prior_{f.name}"][()] for f in fields(Prior)})
+        self.prior.mean[FORWARD_OFFSET] = self._ignorant.mean[FORWARD_OFFSET]  # told, not learned
         self.album.restore(state, self.belief.size, state.get("mask"))
         self.mosaic, self._fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
         for keyframe in self.album.keyframes:
@@ -196,10 +208,14 @@ class SphericalModel:
         album = self.album
         self.prior = self.prior.adapted(self.belief)
         belief, chi2 = refine(self.belief, self.prior, album.keyframes)
-        supported = self.belief.calibrated or album.linked >= _LINKED_TO_TRUST
+        fit = Fit(belief, self.prior, album)
+        if fit.suspect and self._fixations >= self._next_repair:
+            fit, self._next_repair = repaired(fit), 1.3 * self._fixations
+            belief, self.prior, self.album = fit.belief, fit.prior, fit.album
+        supported = self.belief.calibrated or self.album.linked >= _LINKED_TO_TRUST
         trusted = supported and belief.axis_doubt.max() < _AXIS_DOUBT_TO_TRUST
         self.belief = replace(belief, calibrated=bool(trusted))
-        if trusted and chi2[:-1].max(initial=0) > _FALSE_CHI2:
+        if trusted and album is self.album and chi2[:-1].max(initial=0) > _FALSE_CHI2:
             album.drop([album.keyframes[int(chi2[:-1].argmax())]])
 
     def _anchor(self, view: View, trail: Array) -> None:
@@ -246,7 +262,7 @@ class SphericalModel:
         self.album, self.mosaic = Album(), SphereMosaic.blank(np.inf)
         self._blanks: deque[Array] = deque(maxlen=self.settings.keyframes)
         self._drawn: dict[Keyframe, Array] = {}
-        self._drawn_focal, self._fixations = 1.0, 0
+        self._drawn_focal, self._fixations, self._next_repair = 1.0, 0, float(_LINKED_TO_TRUST)
 
     def _redraw(self, keyframes: list[Keyframe]) -> None:
         lens = coarse_lens(keyframes[0].view, self.belief.lens)

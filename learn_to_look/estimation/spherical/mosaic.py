@@ -12,7 +12,7 @@ import numpy as np
 
 from learn_to_look.estimation.kalman import update_pixels
 from learn_to_look.estimation.view import COARSE, View
-from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import Grid
 
@@ -47,10 +47,9 @@ class SphereMosaic:
         row = row.clip(0, self.grid.height - 1)
         return cv2.remap(self.cells, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
-    def predict(self, lens: Lens, R_world_camera: Array, margin: int = 0) -> tuple[Array, Array]:
-        """The mean and the variance of what a coarse picture would show, and a margin around it."""
-        directions = _rays(lens, margin) @ R_world_camera.T.astype(np.float32)
-        return _drifted(self.sample(directions))
+    def expect(self, rays: Array, R_world_camera: Array) -> tuple[Array, Array]:
+        """The mean and the variance along rays (rows, columns, 3) of a camera."""
+        return _drifted(self.sample(rays @ R_world_camera.T.astype(np.float32)))
 
     def update(self, view: View, lens: Lens, R_world_camera: Array) -> None:
         """Takes in a picture. `lens` is that of its coarse level."""
@@ -89,9 +88,19 @@ def _change(seen: Array, remembered: Array, known: Array) -> Array:
     return change
 
 
-@lru_cache(maxsize=8)
-def _rays(lens: Lens, margin: int) -> Array:
-    x, y = (np.arange(-margin, side + margin) for side in lens.size)
+def tangent_rays(focal_px: float, half_width: int, half_height: int) -> Array:
+    """A stereographic grid about the optical axis. On it, even a wide view's turn is near a shift."""
+    x, y = (
+        np.arange(-half, half + 1, dtype=np.float32) / (2 * focal_px)
+        for half in (half_width, half_height)
+    )
+    x, y = np.meshgrid(x, y)
+    return unit(np.stack([2 * x, 2 * y, 1 - x * x - y * y], -1))
+
+
+@lru_cache(maxsize=4)
+def pixel_rays(lens: Lens) -> Array:
+    x, y = map(np.arange, lens.size)
     return lens.directions(np.stack(np.meshgrid(x, y), -1)).astype(np.float32)
 
 

@@ -20,6 +20,8 @@ Photograph: TypeAlias = tuple[View, Array]  # with its R_world_camera
 
 _WIDEST_PX = 2048
 _UNSEEN_GREY = 32
+_CLIPPED = np.interp(np.arange(256), (200, 252), (0, 1)).astype(np.float32)
+_OWN_EXPOSURE = 0.04  # how far a picture keeps its exposure, against matching its neighbours'
 
 
 def panorama(
@@ -86,43 +88,48 @@ def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
     log_gains, vignetting = _exposures(lens, photographs)
     height, width = photographs[0][0].picture.shape[:2]
     pixels = _pixel_grid(width, height)
-    flat = np.exp(-vignetting * _radius2(lens, pixels))[..., None]
+    flat = np.exp(-vignetting * _radius2(lens, pixels)[..., None])
     # A steep weight keeps each place mostly from one picture, so that movers leave no ghosts.
     edge = 1 - (2 * (pixels + 0.5) / (width, height) - 1) ** 2
     feather = (edge.prod(-1) ** 4 + 1e-12).astype(np.float32)
     layers = []
     for (view, _), log_gain in zip(photographs, log_gains, strict=True):
         weight = (feather * view.visible(feather.shape))[..., None]
-        colour = view.picture * (flat * weight * np.exp(-log_gain)).astype(np.float32)
+        gain = (flat * np.exp(-log_gain)).astype(np.float32)
+        # What is clipped was brighter than it shows, so it is not dimmed to grey.
+        clipped = cv2.LUT(view.grey, _CLIPPED)[..., None]
+        colour = view.picture * (gain + clipped * np.maximum(1 - gain, 0)) * weight
         layers.append(np.concatenate([colour, weight], -1))
     return layers
 
 
-def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, float]:
-    """Fits log grey = log light + log gain + vignetting r^2 wherever two pictures overlap."""
+def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, Array]:
+    """Fits log colour = log light + log gain + vignetting r^2 wherever two pictures overlap."""
     count = len(photographs)
-    pixels = _pixel_grid(*lens.size, step=24).reshape(-1, 2)
-    rays = np.array([lens.directions(pixels) @ pose.T for _, pose in photographs])
-    greys = [
-        cv2.blur(view.grey, (7, 7)) * view.visible(view.picture.shape) for view, _ in photographs
+    pixels = _pixel_grid(*lens.size, step=16).reshape(-1, 2)
+    rays = np.array([lens.directions(pixels) @ pose.T for _, pose in photographs], np.float32)
+    smooth = [
+        cv2.blur(view.picture, (7, 7)) * view.visible(view.picture.shape)[..., None]
+        for view, _ in photographs
     ]
-    own = np.array([cv2.remap(grey, pixels[None], None, cv2.INTER_LINEAR)[0] for grey in greys])
-    rows, ratios = [], []
-    for index, (grey, (_, pose)) in enumerate(zip(greys, photographs, strict=True)):
-        there = lens.pixels(rays @ pose).astype(np.float32)
-        other = cv2.remap(grey, there, None, cv2.INTER_LINEAR)
-        usable = (np.minimum(own, other) > 15) & (np.maximum(own, other) < 240)
-        usable &= lens.contains(there, 4) & (np.arange(count) < index)[:, None]
+    own = np.array([cv2.remap(each, pixels[None], None, cv2.INTER_LINEAR)[0] for each in smooth])
+    rows, ratios = [np.zeros((0, count + 1))], [np.zeros((0, 3))]
+    for index in range(1, count):
+        there = lens.pixels(rays[:index] @ photographs[index][1].astype(np.float32))
+        other = cv2.remap(smooth[index], there, None, cv2.INTER_LINEAR)
+        usable = (np.minimum(own[:index], other) > 10) & (np.maximum(own[:index], other) < 240)
+        usable = usable.all(-1) & lens.contains(there, 4)
         source, point = (each[:: 1 + usable.sum() // 300] for each in np.nonzero(usable))
         falloff = _radius2(lens, there[source, point]) - _radius2(lens, pixels[point])
         rows.append(np.c_[np.eye(count)[index] - np.eye(count)[source], falloff])
         ratios.append(np.log(other[source, point] / own[source, point]))
     design, ratio = np.concatenate(rows), np.concatenate(ratios)
-    solution = np.zeros(count + 1)
-    for spread in (1.0, 0.1, 0.03):
-        weighted = design.T / (1 + ((design @ solution - ratio) / spread) ** 2)
-        solution = np.linalg.solve(weighted @ design + 0.02 * np.eye(count + 1), weighted @ ratio)
-    return solution[:-1], float(solution[-1])
+    restraint = np.diag(np.r_[_OWN_EXPOSURE * (design[:, :-1] != 0).sum(0), 0] + 0.1)
+    solution = np.zeros((count + 1, 3))
+    for spread in (1.0, 0.3, 0.1):
+        weighted = design.T / (1 + ((design @ solution - ratio) ** 2).mean(1) / spread**2)
+        solution = np.linalg.solve(weighted @ design + restraint, weighted @ ratio)
+    return solution[:-1], solution[-1].mean()
 
 
 def _radius2(lens: Lens, pixels: Array) -> Array:

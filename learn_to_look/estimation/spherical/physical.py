@@ -7,10 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.results import Quantity
-from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.belief import (
+    FORWARD_OFFSET,
+    SIDEWAYS_OFFSET,
+    SphericalBelief,
+)
 from learn_to_look.geometry.arrays import unit
 
 _KNOWN_AXIS_DOUBT = 0.5
+_ZOOMED = [0, 5, 6]  # the focal length and the views
 
 
 def summary(belief: SphericalBelief) -> list[Quantity]:
@@ -20,6 +25,10 @@ def summary(belief: SphericalBelief) -> list[Quantity]:
     nudges = 1e-3 * np.linalg.cholesky(belief.covariance).T
     nudged = [[v for _, v, _ in _measures(replace(belief, mean=belief.mean + n))] for n in nudges]
     sigmas = np.linalg.norm(nudged - values, axis=0) / 1e-3
+    if not belief.mean[FORWARD_OFFSET].round(4):
+        # A lens that sits beside the pivot is likely as far ahead of it, which passes for zoom.
+        unseen_share = np.linalg.norm(belief.mean[SIDEWAYS_OFFSET])
+        sigmas[_ZOOMED] = np.hypot(sigmas[_ZOOMED], unseen_share * values[_ZOOMED])
     quantities = [
         Quantity(name, float(value), float(sigma), unit_name)
         for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)

@@ -13,6 +13,7 @@ from learn_to_look.estimation.spherical.belief import (
     CURVATURE,
     NAMES,
     ORDER,
+    SIDEWAYS_OFFSET,
     SphericalBelief,
 )
 from learn_to_look.geometry.arrays import Array
@@ -24,8 +25,8 @@ _NOISE_RAD = np.radians([0.1, 0.1, 0.02])
 _HALF_BACKLASH_RAD = np.radians([0.15, 0.35])  # mean and sigma
 # Many heads have next to none of these, and some have plenty: one sigma of each kind.
 _CURVATURE_PER_RAD = np.array([0.001, 0.03])
-_SIDEWAYS_OFFSET = np.array([0.0005, 0.02])
-_OFFSETS = [5, 6]
+_OFFSET_SHARE = np.array([0.0005, 0.02])
+_AXES_KNOWN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class Prior:
         precision = np.maximum(1 / np.diag(belief.covariance) - 1 / variances, 1e-6 / variances)
         pull = (belief.mean - mean) / np.diag(belief.covariance)  # (data's mean - ours) precision
 
-        def blend(index: slice | list[int], sigmas: Array) -> Array:
+        def blend(index: slice, sigmas: Array) -> Array:
             kinds, known = sigmas**2, precision[index, None]
             evidence = pull[index, None] ** 2 / (known + 1 / kinds) - np.log1p(known * kinds)
             plenty = expit((evidence[:, 1] - evidence[:, 0]) / 2)
@@ -101,8 +102,10 @@ class Prior:
 
         gains = np.maximum(belief.motors.gains, 0.3 / self.span)
         variances[CURVATURE] = blend(CURVATURE, gains[:, None] * _CURVATURE_PER_RAD)
-        variances[_OFFSETS] = blend(_OFFSETS, _SIDEWAYS_OFFSET)
-        first_carries = expit(pull[ORDER] + (mean[ORDER] - 0.5) * precision[ORDER])
+        variances[SIDEWAYS_OFFSET] = blend(SIDEWAYS_OFFSET, _OFFSET_SHARE)
+        first_carries = 0.5  # until both axes are known, the order can stand in for their errors
+        if belief.axis_doubt.max() < _AXES_KNOWN:
+            first_carries = expit(pull[ORDER] + (mean[ORDER] - 0.5) * precision[ORDER])
         mean[ORDER], variances[ORDER] = first_carries, first_carries * (1 - first_carries) + 1e-6
         mean[BACKLASH] = _HALF_BACKLASH_RAD[0] / gains * (belief.axis_doubt < 0.5)
         variances[BACKLASH] = (_HALF_BACKLASH_RAD[1] / gains) ** 2

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.links import MOST_MATCHES, Keyframe, Link, Tie, fit_pose
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
 
@@ -52,6 +52,11 @@ def _shared_features(a: View, b: View) -> tuple[Array, Array]:
     if len(clear) < _LEAST_FEATURES:
         return nothing
     points_a, points_b = points_a[list(clear)], points_b[list(clear.values())]
+    # One feature for each tile, so that area decides and not a small thing rich in texture.
+    _, first = np.unique(points_b // TILE_PX, axis=0, return_index=True)
+    if len(first) < _LEAST_FEATURES:
+        return nothing
+    points_a, points_b = points_a[first], points_b[first]
     homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, 3.0)
     if homography is None:
         return nothing

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from learn_to_look.estimation import search
@@ -12,10 +13,17 @@ from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_ener
 from learn_to_look.estimation.results import Fixation, Gaze, Quality, Transform
 from learn_to_look.estimation.spherical.belief import MOTORS, SphericalBelief
 from learn_to_look.estimation.spherical.links import Keyframe, Overlap, Tie, overlaps, tie
-from learn_to_look.estimation.spherical.mosaic import SENSOR_VARIANCE, SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.mosaic import (
+    SENSOR_VARIANCE,
+    SphereMosaic,
+    coarse_lens,
+    pixel_rays,
+    tangent_rays,
+)
 from learn_to_look.estimation.spherical.recognition import recognise
 from learn_to_look.estimation.view import COARSE, View
-from learn_to_look.geometry.arrays import Array, mahalanobis2
+from learn_to_look.geometry.arrays import Array, mahalanobis2, unit
+from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import between, exp, log
 
 _PIXEL_WEIGHT = 0.05  # pixels are far from independent
@@ -24,10 +32,9 @@ _WIDE_MARGIN = 0.55  # of the picture's longer side
 _SURE_PX = 2.0  # of the picture: a prediction this good needs no search to speak of
 _TRACKABLE_PX, _PLACEABLE_PX = 10.0, 25.0
 _AMPLE_TILES = 30  # with this much shared texture, failing to match means something
-_LEAST_SHARPNESS = 0.5
 _RECOGNITION_TRIES = 6
 _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0
-_FAR_RAD = np.radians(0.3)
+_FAR_RAD, _LOOK_ALIKE_RAD = np.radians([0.3, 20])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +58,9 @@ class Registrar:
         view: View,
         trail: Array,
         slack: Array,
+        least_sharpness: float,
     ) -> None:
+        self.least_sharpness = least_sharpness
         self.belief, self.mosaic, self.view, self.trail = belief, mosaic, view, trail
         self.lens, self.coarse = belief.lens, coarse_lens(view, belief.lens)
         kinematics = belief.motors.after(trail)
@@ -87,7 +96,7 @@ class Registrar:
             ties = self._recognise()
         if ties:
             return self._judged(ties, on_trial)
-        if ample and expected and max(each.sharpness for each in expected) < _LEAST_SHARPNESS:
+        if ample and expected and max(each.sharpness for each in expected) < self.least_sharpness:
             return self._unregistered(Quality.BLURRED)
         if self.doubt_px > _PLACEABLE_PX or not (ample or calibrated):
             return self._unregistered(Quality.UNPLACED)
@@ -104,15 +113,15 @@ class Registrar:
         def transform(R_world_camera: Array, mean: Array, variance: Array) -> Transform:
             R_before_now = R_before.T @ R_world_camera
             turn, error = log(np.array([R_before_now, self.R_intended.T @ R_world_camera]))
-            shift = self.lens.middle - self.lens.pixels(R_before_now @ self.lens.gaze)
+            shift = _shift_px(self.lens, R_before_now)
             terms = search.pixel_terms(texture, weight, mean, variance + SENSOR_VARIANCE)
             return Transform(turn, shift, -mahalanobis2(error, self.spread) / 2, *terms)
 
-        light = self.mosaic.predict(self.coarse, self.R_intended)
+        light = self.mosaic.expect(pixel_rays(self.coarse), self.R_intended)
         intended = inferred = transform(self.R_intended, *light)
         motor_divergence = 0.0
         if found.ties:
-            light = self.mosaic.predict(self.coarse, found.R_world_camera)
+            light = self.mosaic.expect(pixel_rays(self.coarse), found.R_world_camera)
             inferred = transform(found.R_world_camera, *light)
             narrowing = gaussian_divergence(np.zeros(3), found.covariance, self.spread)
             motor_divergence = narrowing - inferred.motion_match
@@ -128,18 +137,26 @@ class Registrar:
 
     def _search(self) -> list[Tie]:
         """The best of the highest peaks of g, on the plane that touches the intended gaze."""
-        margin = int(_WIDE_MARGIN * max(self.coarse.size))
-        mean, variance = self.mosaic.predict(self.coarse, self.R_intended, margin)
-        texture, weight = self.view.texture
+        focal_px = self.coarse.focal_px
+        half = (2 * focal_px * np.tan(self.coarse.view_rad / 4)).astype(int)
+        margin = int(_WIDE_MARGIN * 2 * half.max())
+        rays = tangent_rays(focal_px, *half + margin)
+        mean, variance = self.mosaic.expect(rays, self.R_intended)
+        pixels = self.coarse.pixels(rays[margin:-margin, margin:-margin])
+        texture, weight = (
+            cv2.remap(each, pixels, None, cv2.INTER_LINEAR) for each in self.view.texture
+        )
         g = search.pixel_surface(texture, _PIXEL_WEIGHT * weight, mean, variance + SENSOR_VARIANCE)
-        to_cells = self.coarse.focal_px * np.array([[0, 1, 0], [-1, 0, 0]])
+        to_cells = focal_px * np.array([[0, 1, 0], [-1, 0, 0]])
         spread = to_cells @ self.spread @ to_cells.T + np.eye(2)
         # A heavy tail lets a clear picture overrule motors that have changed.
         g -= 3 * np.log1p(-search.motion_surface(g.shape, np.full(2, margin), spread) / 2)
         best: list[Tie] = []
         for peak in search.peaks(g, 3):
-            towards = self.coarse.directions(self.coarse.middle + peak - margin)
-            pose = self.R_intended @ between(self.coarse.gaze, towards)
+            column, row = peak + half
+            pose = self.R_intended @ between(
+                np.array([0.0, 0, 1]), unit(rays[row, column].astype(float))
+            )
             ties = [t for t in self._ties(pose, self._overlaps(pose), COARSE) if t.convinces]
             if _support(ties) > 1.2 * _support(best):
                 best = ties
@@ -149,7 +166,12 @@ class Registrar:
 
     def _recognise(self) -> list[Tie]:
         found = recognise(self.view, self.keyframes[:_RECOGNITION_TRIES], self.lens)
-        return [] if found is None else [found]
+        if found is None:
+            return []
+        # While the motors are being learned, a match far from all expectation is a look-alike.
+        off_rad = np.linalg.norm(log(self.R_intended.T @ found.R_world_camera))
+        plausible = off_rad < _LOOK_ALIKE_RAD + 4 * np.sqrt(np.trace(self.spread))
+        return [found] if plausible or self.belief.calibrated else []
 
     def _overlaps(self, R_world_camera: Array) -> list[Overlap]:
         return overlaps(self.view, R_world_camera, self.keyframes, self.lens, 2)
@@ -189,12 +211,20 @@ class Registrar:
         elif self.doubt_px < _SURE_PX:
             gain = np.linalg.solve(self.spread + covariance, self.spread).T
             error, covariance = gain @ error, gain @ covariance
-        if max(each.sharpness for each in ties) < _LEAST_SHARPNESS:
+        if max(each.sharpness for each in ties) < self.least_sharpness:
             quality = Quality.BLURRED
         return Registration(quality, self.R_intended @ exp(error), covariance, ties)
 
     def _unregistered(self, quality: Quality) -> Registration:
         return Registration(quality, self.R_intended, self.spread)
+
+
+def _shift_px(lens: Lens, R_before_now: Array) -> Array:
+    """How far the content at the middle has moved: the angle times the focal length."""
+    towards = R_before_now @ lens.gaze
+    angle = np.arccos(np.clip(towards @ lens.gaze, -1, 1))
+    shift: Array = unit((lens.gaze - towards)[:2]) * angle * lens.focal_px
+    return shift
 
 
 def _support(ties: Sequence[Tie]) -> int:
