@@ -15,6 +15,7 @@ from rclpy.time import Time
 
 from learn_to_look.nodes import qos
 from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
+from learn_to_look.nodes.clock import nanoseconds
 from learn_to_look.nodes.diagnostics import ERROR, OK, Diagnostics, Health
 from learn_to_look.nodes.parameters import declare, parameter
 from learn_to_look.nodes.running import run
@@ -73,8 +74,7 @@ class TfAdapter(Node):
             return
         transform = TransformStamped(header=gaze.header, child_frame_id=self._tree.own_frame)
         # The camera's stamp is what a detector will ask for, unless it is no time at all.
-        stamp_error = Time.from_msg(gaze.header.stamp) - Time.from_msg(gaze.exposed)
-        if abs(stamp_error.nanoseconds) > _WILD_STAMP_S * 1e9:
+        if abs(nanoseconds(gaze.header.stamp) - nanoseconds(gaze.exposed)) > _WILD_STAMP_S * 1e9:
             transform.header.stamp = gaze.exposed
         lens = gaze.optical_pose.position
         transform.transform.translation = Vector3(x=lens.x, y=lens.y, z=lens.z)
@@ -89,7 +89,7 @@ class TfAdapter(Node):
         source, target = header.frame_id.lstrip("/"), request.target_frame.lstrip("/")
         try:
             transform = (await self._look_up(target, source, Time.from_msg(header.stamp))).transform
-        except tf2_ros.TransformException as error:
+        except (tf2_ros.TransformException, ValueError) as error:  # or a negative stamp
             response.message = f"no transform from frame '{source}' to '{target}': {error}"
             return response
         shift = np.zeros(3) if request.is_direction else vector_of(transform.translation)

@@ -7,11 +7,11 @@ import pytest
 pytest.importorskip("learn_to_look_interfaces.msg", reason="needs ROS 2: run `make test`")
 pytest.importorskip("tf2_ros", reason="needs tf2_ros, which a full ROS 2 has")
 
+from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Point, PointStamped, Pose, Quaternion, TransformStamped
 from learn_to_look_interfaces.msg import Gaze
 from learn_to_look_interfaces.srv import TransformPoint
-from rclpy.time import Time
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -21,7 +21,7 @@ LOOKING_AHEAD = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
 
 
 def header(frame, seconds=0):
-    return Header(frame_id=frame, stamp=Time(seconds=seconds).to_msg())
+    return Header(frame_id=frame, stamp=Time(sec=seconds))
 
 
 def link(parent, child, seconds=0, x=0.0, yaw=0.0):
@@ -34,7 +34,7 @@ def link(parent, child, seconds=0, x=0.0, yaw=0.0):
 def gaze(stamp_s, exposed_s, calibrated=True):
     return Gaze(
         header=header("head_base", stamp_s),
-        exposed=Time(seconds=exposed_s).to_msg(),
+        exposed=Time(sec=exposed_s),
         optical_pose=Pose(position=Point(z=0.04), orientation=LOOKING_AHEAD),
         calibrated=calibrated,
     )
@@ -72,7 +72,7 @@ def test_a_frame_that_tf_cannot_give_is_named(ros):
     tf.publish(link("map", "head_base", 100))
     tf.publish(link("moon", "crater", 100))
     ros.wait_until(lambda: ros.result(ask(ros, "map")).success)
-    for frame, seconds in [("mpa", 0), ("", 0), ("crater", 0), ("map", 50), ("map", 200)]:
+    for frame, seconds in [("mpa", 0), ("", 0), ("crater", 0), ("map", -5), ("map", 200)]:
         answer = ros.result(ask(ros, frame, seconds))
         assert not answer.success
         assert f"from frame '{frame}' to 'head_base'" in answer.message
@@ -83,7 +83,7 @@ def test_the_calibrated_frame_is_published_under_each_frames_stamp(ros):
     ros.start("tf_adapter", "left")
     gazes = ros.publisher(Gaze, "left/gaze")
     ros.wait_until(lambda: gazes.publish(gaze(90, 90)) or heard, "a first transform")
-    for message in [gaze(99, 99, calibrated=False), gaze(100, 101), gaze(0, 102)]:
+    for message in [gaze(99, 99, calibrated=False), gaze(100, 101), gaze(-1, 100), gaze(0, 102)]:
         gazes.publish(message)
     ros.wait_until(lambda: heard[-1].transforms[0].header.stamp.sec == 102)
     assert {message.transforms[0].header.stamp.sec for message in heard} == {90, 100, 102}
