@@ -120,7 +120,8 @@ class _Growth:
         self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
         limits = np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])
         keyframes = max(len(views), Settings.keyframes)  # all of them, so that no hole opens
-        settings = Settings(keyframes=keyframes, nominal_gain=1.0)
+        # A soft picture cannot be taken again, so it is used.
+        settings = Settings(keyframes=keyframes, nominal_gain=1.0, least_sharpness=0.25)
         self.learner = Learner(limits=limits, settings=settings)
         self.history = History(len(views))
         self.placed = np.zeros(len(views), bool)
