@@ -48,10 +48,10 @@ class Matches:
 
 def track(
     a: View, b: View, pixels_b: Array, lens: Lens, R_b_a: Array, coarsest: int
-) -> tuple[Matches, float]:
+) -> tuple[Matches, Array, float]:
     """Finds patches of b in a, near where a rotation puts them. Those not found are left out.
 
-    Also returns b's sharpness over a's, in the direction where b is worst.
+    Also returns their correlations, and b's sharpness over a's, in the direction where b is worst.
     """
     centres = rescale(pixels_b, b.scale)
     nodes_b = centres[:, None] + _NODES
@@ -74,7 +74,7 @@ def track(
     found = (correlation > _LEAST_CORRELATION) & (np.abs(step).max(1) < 1)
     found &= lens.contains(pixels_a, TILE_PX / 2 / a.scale)
     matches = Matches(pixels_a, pixels_b, axes, variances / b.scale**2)
-    return matches[found], _sharpness(slopes, seen_slopes)
+    return matches[found], correlation[found], _sharpness(slopes, seen_slopes)
 
 
 def _last_step(

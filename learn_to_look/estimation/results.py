@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from math import inf
 from typing import Any
 
 from learn_to_look.geometry.arrays import Array
@@ -143,6 +144,7 @@ class Coverage:
     fixations: int = 0  # learned from, since the mosaic was begun
     failures: int = 0  # frames in a row that taught nothing
     trouble: str = ""  # the verdict on the last of those
+    repeat_rad: float = inf  # how near a pattern has lately been seen to repeat itself
 
     def fields(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -18,7 +18,9 @@ TILE_PX = 16  # of the picture
 COARSE = 2  # the pyramid level that the mosaic is kept at
 
 _LEAST_NOISE = 0.04  # rounding and compression leave this much gradient energy in a smooth sky
+_SMOOTHED_NOISE = 10.0  # the most that a camera's own smoothing leaves
 _TEXTURE_OVER_NOISE = 4.0
+_REPEATING = 0.6
 _LEAST_TILES = 6
 
 
@@ -106,9 +108,12 @@ class View:
         )
         quiet = np.argsort(fine)[: len(fine) // 4]
         noise_share = (1 - coarse[quiet].sum() / (fine[quiet].sum() + 1e-9)) / 0.35
-        return max(
-            float(noise_share.clip(0.05, 1) * fine[quiet].sum()) / max(len(quiet), 1), _LEAST_NOISE
-        )
+        energy = float(noise_share.clip(0.05, 1) * fine[quiet].sum()) / max(len(quiet), 1)
+        if energy > _SMOOTHED_NOISE:  # a fine pattern, unless it is as rough as noise is
+            second = np.array([1, -2, 1], np.float32)
+            roughness = np.median(np.abs(cv2.sepFilter2D(self.grey, cv2.CV_32F, second, second)))
+            energy = min(energy, max(_SMOOTHED_NOISE, 0.03 * float(roughness) ** 2))
+        return max(energy, _LEAST_NOISE)
 
     @cached_property
     def textured(self) -> Array:
@@ -142,6 +147,17 @@ class View:
         # Tiles that all have one and the same edge cannot show a motion along it.
         oriented = np.hypot(((xx - yy) / (xx + yy)).mean(), (2 * xy / (xx + yy)).mean())
         return Quality.FEATURELESS if oriented > 0.96 else Quality.GOOD
+
+    @cached_property
+    def repeat_px(self) -> float:
+        """The least shift, in pixels of the frame, after which the middle looks the same again."""
+        detail = self.levels[1] - _blur(self.levels[1], 4)
+        y, x = (side // 3 for side in detail.shape)
+        likeness = cv2.matchTemplate(detail, detail[y:-y, x:-x], cv2.TM_CCOEFF_NORMED)
+        rows, columns = np.nonzero(likeness > _REPEATING)
+        # Along an edge it looks the same all the way, which is no repeat.
+        apart = likeness[(rows + y) // 2, (columns + x) // 2] < _REPEATING / 3
+        return float(np.hypot(rows - y, columns - x)[apart].min(initial=np.inf)) * 2 / self.scale
 
     @cached_property
     def _structure(self) -> tuple[Array, Array, Array]:

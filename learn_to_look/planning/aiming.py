@@ -76,9 +76,10 @@ def _aim_on_sphere(
     motors, middle = belief.motors, belief.lens.gaze
     shafts, side = motors.shafts(gaze.trail)
     start = motors.at(shafts, side)
-    # Noise ends with the next move. What is too large for noise, such as a slipped horn, stays.
+    # Noise and play end with the next move. What is too large for them, a slipped horn say, stays.
     slip = log(start.R_world_camera.T @ exp(gaze.pose))
-    chi2 = mahalanobis2(slip, belief.noise(start) + gaze.covariance)
+    in_play = start.by_shafts * motors.half_backlash
+    chi2 = mahalanobis2(slip, belief.noise(start) + gaze.covariance + in_play @ in_play.T / 3)
     lasting = slip * max(0.0, 1 - _NOISE_CHI2 / max(chi2, 1e-9)) * seen
     R_lasting = exp(start.R_world_camera @ lasting)
     target = target @ R_lasting

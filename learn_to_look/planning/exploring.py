@@ -71,6 +71,8 @@ def _candidates(
     reach = np.minimum(0.85 * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
     if not belief.calibrated:
         reach = np.minimum(reach, np.maximum(_GROWTH * np.ptp(known, axis=0), _FIRST_STEP * span))
+    if coverage.repeat_rad < belief.lens.view_rad.max():  # only short steps are unambiguous
+        reach = reach * 0.03 ** rng.random((_CANDIDATES, 1))
     around = known[rng.integers(len(known), size=_CANDIDATES)]
     candidates: Array = around + reach * np.sin(rng.uniform(-np.pi, np.pi, (_CANDIDATES, 2)))
     return candidates.clip(*limits.T)

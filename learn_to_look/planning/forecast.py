@@ -62,10 +62,10 @@ def forecast(
 
     by_motors = design[:, 8:, MOTORS]
     doubt2 = np.einsum("nij,nij->n", by_motors @ belief.motor_covariance, by_motors)
-    doubt = np.sqrt(doubt2) / lens.view_rad.min()
+    doubt = np.sqrt(doubt2) / min(_FINDABLE * lens.view_rad.min(), coverage.repeat_rad / 6)
     needed = _TILES_FOR_EVEN_ODDS * (1 + min(coverage.failures, 3) / 2 + (not belief.calibrated))
     shared = tiles.sum(1)
-    chance = expit(4 * (shared / needed - 1)) * np.exp(-((doubt / _FINDABLE) ** 2) / 2)
+    chance = expit(4 * (shared / needed - 1)) * np.exp(-(doubt**2) / 2)
     barren = coverage.R_world_camera[~coverage.textures.any((1, 2)), :, 2]
     chance *= 0.3 ** (gazes @ barren.T > np.cos(0.3 * lens.view_rad.min())).sum(1).clip(0, 3)
     return Forecast((about_all - about_noise) / 2, chance, 1 - inside.any(1).mean(-1))

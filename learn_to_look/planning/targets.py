@@ -61,7 +61,7 @@ class Target:
             around = around[first.is_textured_at(around)]
             if len(around) < 3:
                 continue
-            matches, _ = track(view, first, around, lens, R_first_later, COARSE)
+            matches = track(view, first, around, lens, R_first_later, COARSE)[0]
             shift = _agreed_shift(
                 matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
                 matches.axes,

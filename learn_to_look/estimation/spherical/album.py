@@ -12,7 +12,7 @@ from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.links import Keyframe, Link, overlaps, tie
 from learn_to_look.estimation.spherical.recognition import recognise
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
@@ -86,7 +86,7 @@ class Album:
         ]
         links = {}
         for overlap in overlaps(view, pose, others, lens, _LINKS_EACH):
-            found = tie(view, pose, overlap, lens, coarsest=1)
+            found = tie(view, pose, overlap, lens, COARSE)
             if found.confirms:
                 links[overlap[0]] = found.link
             elif closing := _close_ring(keyframe, overlap[0], belief):

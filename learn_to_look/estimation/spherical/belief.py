@@ -17,7 +17,7 @@ from learn_to_look.geometry.rotations import exp, log
 
 NAMES = LENS_NAMES + MOTOR_NAMES
 LENS, MOTORS = slice(0, len(LENS_NAMES)), slice(len(LENS_NAMES), len(NAMES))
-SIDEWAYS_OFFSET, FORWARD_OFFSET = slice(5, 7), 7
+OFFSET, SIDEWAYS_OFFSET, FORWARD_OFFSET = slice(5, 8), slice(5, 7), 7
 AXES, CURVATURE, BACKLASH, ORDER = slice(8, 14), slice(14, 16), slice(16, 18), 18
 
 _PICTURE_UP = np.array([0.0, -1, 0])

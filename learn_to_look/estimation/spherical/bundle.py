@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from learn_to_look.estimation.spherical.belief import BACKLASH, MOTORS, NAMES, SphericalBelief
+from learn_to_look.estimation.spherical.belief import BACKLASH, OFFSET, MOTORS, NAMES, SphericalBelief
 from learn_to_look.estimation.spherical.links import Keyframe, Link, Quadratic, robust_weights
+from learn_to_look.estimation.spherical.parallax import misfit, strays_px
 from learn_to_look.estimation.spherical.prior import Prior
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import Lens
@@ -71,7 +72,7 @@ def refine(
     belief = replace(
         _with_noise(belief, prior, slips, slip_covariances),
         covariance=(covariance[:_COUNT, :_COUNT] + covariance[:_COUNT, :_COUNT].T) / 2,
-        misfit=_misfit(links, belief),
+        misfit=misfit(keyframes, belief.lens),
     )
     return belief, np.einsum("ki,kij,kj->k", slips.residuals, slips.precision, slips.residuals)
 
@@ -129,16 +130,20 @@ def _linearise(link: Link, lens: Lens, R_b_a: Array) -> Quadratic:
     weights = robust_weights(residuals, matches.variances, link.partner.view.scale)
     jacobian = jacobian.reshape(-1, 11)
     weighted = jacobian.T * weights.ravel()
-    misfit = float(np.quantile(residuals[:, 0] ** 2 - 2 * matches.variances[:, 0], 0.85)) / 2
     link.quadratic = Quadratic(
-        lens.parameters, R_b_a, weighted @ jacobian, weighted @ residuals.ravel(), max(misfit, 0)
+        lens.parameters,
+        R_b_a,
+        weighted @ jacobian,
+        weighted @ residuals.ravel(),
+        lens.directions(matches.pixels_b),
+        strays_px(residuals[:, 0], jacobian[::2, OFFSET]),
     )
     return link.quadratic
 
 
 def _bounded(mean: Array, belief: SphericalBelief, prior: Prior) -> Array:
     mean[0] = mean[0].clip(*np.log(max(belief.size) / 2 / np.tan(_VIEW_RANGE_RAD / 2)))
-    mean[5:8] = mean[5:8].clip(-0.3, 0.3)
+    mean[OFFSET] = mean[OFFSET].clip(-0.3, 0.3)
     mean[BACKLASH] = np.minimum(mean[BACKLASH], _MOST_HALF_BACKLASH * prior.span)
     return mean
 
@@ -174,14 +179,3 @@ def _with_noise(
     squares += prior.noise_samples * prior.noise_variances
     samples += prior.noise_samples
     return replace(belief, noise_variances=squares / samples, noise_samples=samples)
-
-
-def _misfit(links: Sequence[Link], belief: SphericalBelief) -> float:
-    """Radians of residual for each radian of turn. The worst tenth of the links may be false."""
-    quadratics = [link.quadratic for link in links if link.quadratic]
-    if not quadratics:
-        return belief.misfit
-    turns2 = np.array([2 - 2 * each.R_b_a[2, 2] for each in quadratics]) + 1e-4
-    ratios = np.array([each.misfit_px2 for each in quadratics]) / turns2
-    capped = np.minimum(ratios, np.quantile(ratios, 0.9))
-    return float(np.sqrt(np.average(capped, weights=turns2))) / belief.focal_px

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -41,13 +41,14 @@ class Keyframe:
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """A link's cost around one lens and rotation, and its residuals' size there."""
+    """A link's cost around one lens and rotation, and its residuals there."""
 
     lens_parameters: Array
     R_b_a: Array
     hessian: Array
     gradient: Array
-    misfit_px2: float
+    directions_b: Array
+    strays_px: Array  # see `parallax.strays_px`
 
 
 @dataclass(eq=False)
@@ -70,6 +71,7 @@ class Tie:
     corners: int  # those of them that are pinned both ways
     tried: int
     sharpness: float = 1.0
+    likeness: float = 0.0  # for each patch tried: tells the true place from a look-alike
 
     @property
     def confirms(self) -> bool:
@@ -123,14 +125,17 @@ def tie(
     if len(pixels) > patches:
         pixels = pixels[scattered(len(pixels))[:patches]]
     R_b_a = R_world_camera.T @ partner.R_world_camera
-    matches, sharpness = track(partner.view, view, pixels, lens, R_b_a, coarsest)
+    matches, correlations, sharpness = track(partner.view, view, pixels, lens, R_b_a, coarsest)
     if np.isfinite(gate_px) and len(matches):
         moved = lens.transfer(matches.pixels_a, R_b_a) - matches.pixels_b
-        matches = matches[np.abs((moved * matches.axes[:, 0]).sum(1)) * view.scale < gate_px]
-    return fit_pose(Link(partner, matches), R_b_a, lens, len(pixels), sharpness)
+        near = np.abs((moved * matches.axes[:, 0]).sum(1)) * view.scale < gate_px
+        matches, correlations = matches[near], correlations[near]
+    found = fit_pose(Link(partner, matches), R_b_a, lens, len(pixels))
+    nats = -np.log1p(-correlations.clip(0, 0.999)).sum() / max(len(matches), 1)
+    return replace(found, sharpness=sharpness, likeness=nats * found.agreeing / (len(pixels) + 5))
 
 
-def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int, sharpness: float = 1.0) -> Tie:
+def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int) -> Tie:
     """Gauss-Newton on the three angles, under weights that forget the outliers.
 
     The focal length is free while the outliers are found, or a wrong one would make many.
@@ -151,7 +156,7 @@ def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int, sharpness: float 
     R_world_camera = link.partner.R_world_camera @ (exp(turn) @ R_b_a).T
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
     return Tie(
-        link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried, sharpness
+        link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried
     )
 
 

@@ -19,8 +19,9 @@ from learn_to_look.estimation.spherical.belief import FORWARD_OFFSET, NAMES, Sph
 from learn_to_look.estimation.spherical.bundle import refine
 from learn_to_look.estimation.spherical.links import Keyframe
 from learn_to_look.estimation.spherical.mosaic import SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.prediction import Prediction
 from learn_to_look.estimation.spherical.prior import Prior
-from learn_to_look.estimation.spherical.registration import Registrar, Registration
+from learn_to_look.estimation.spherical.registration import Registrar, Registration, report
 from learn_to_look.estimation.spherical.repair import Fit, repaired
 from learn_to_look.estimation.spherical.vigilance import Vigilance
 from learn_to_look.estimation.view import View
@@ -73,18 +74,11 @@ class SphericalModel:
 
     def locate(self, view: View, trail: Array, slack: Array) -> Sighting:
         at_rest = not slack.any()
-        registrar = Registrar(
-            self.belief,
-            self.album.keyframes,
-            self.mosaic,
-            view,
-            trail,
-            slack,
-            self.settings.least_sharpness,
-        )
+        prediction = Prediction(self.belief, self.album.keyframes, self.mosaic, view, trail, slack)
         on_trial = at_rest and self._recovering and not self.verified
-        found = registrar.register(on_trial, thorough=at_rest)
-        fixation = registrar.fixation(found, None if self.gaze is None else exp(self.gaze.pose))
+        found = Registrar(prediction, self.settings.least_sharpness, on_trial).register(at_rest)
+        R_before = exp(self.gaze.pose) if self.gaze else prediction.R_world_camera
+        fixation = report(prediction, found, trail, R_before)
         if at_rest:
             self.gaze = fixation.gaze
             self._vigilance.note(fixation)
@@ -95,6 +89,9 @@ class SphericalModel:
         fixation, trail = sighting.fixation, sighting.fixation.gaze.trail
         self._failures = 0 if fixation.trusted else self._failures + 1
         self._trouble = "" if fixation.trusted else fixation.reason
+        self._repeat_rad = min(1.3 * self._repeat_rad, sighting.evidence.repeat_rad)
+        if not self.belief.calibrated and sighting.view.quality is Quality.GOOD:
+            self._repeat_rad = min(self._repeat_rad, sighting.view.repeat_px / self.belief.focal_px)
         if fixation.quality in _BARREN:
             self._blanks.append(trail)
         if (
@@ -171,7 +168,7 @@ class SphericalModel:
             textures[row] = cv2.resize(tiles, TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA)
         return Coverage(
             postures, poses, slopes, covariances, textures,
-            self._fixations, self._failures, self._trouble,
+            self._fixations, self._failures, self._trouble, self._repeat_rad,
         )  # fmt: skip
 
     def summary(self) -> list[Quantity]:
@@ -261,6 +258,7 @@ class SphericalModel:
     def _forget_the_room(self) -> None:
         self.album, self.mosaic = Album(), SphereMosaic.blank(np.inf)
         self._blanks: deque[Array] = deque(maxlen=self.settings.keyframes)
+        self._repeat_rad = np.inf
         self._drawn: dict[Keyframe, Array] = {}
         self._drawn_focal, self._fixations, self._next_repair = 1.0, 0, float(_LINKED_TO_TRUST)
 

@@ -89,7 +89,7 @@ def _change(seen: Array, remembered: Array, known: Array) -> Array:
 
 
 def tangent_rays(focal_px: float, half_width: int, half_height: int) -> Array:
-    """A stereographic grid about the optical axis. On it, even a wide view's turn is near a shift."""
+    """A stereographic grid about the optical axis. Even a wide view's turn nearly shifts it."""
     x, y = (
         np.arange(-half, half + 1, dtype=np.float32) / (2 * focal_px)
         for half in (half_width, half_height)

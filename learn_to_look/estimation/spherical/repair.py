@@ -33,7 +33,7 @@ class Fit:
 
 
 def repaired(fit: Fit) -> Fit:
-    """A fit with far less noise, if there is one. Servos that really are so noisy stay as fitted."""
+    """A fit with far less noise, if there is one. Servos that are so noisy stay as fitted."""
     for attempt in (_with_other_order, _reseated):
         other = attempt(fit)
         if other.noise_rad < 0.7 * fit.noise_rad and other.album.linked >= 0.7 * fit.album.linked:

@@ -1,0 +1,111 @@
+"""Where the motors should have put the camera, and how a pose that was found compares with that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation import search
+from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy
+from learn_to_look.estimation.results import Transform
+from learn_to_look.estimation.spherical.belief import MOTORS, SphericalBelief
+from learn_to_look.estimation.spherical.links import Keyframe
+from learn_to_look.estimation.spherical.mosaic import (
+    SENSOR_VARIANCE,
+    SphereMosaic,
+    coarse_lens,
+    pixel_rays,
+    tangent_rays,
+)
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array, mahalanobis2, unit
+from learn_to_look.geometry.rotations import between, exp, log
+
+_PIXEL_WEIGHT = 0.05  # pixels are far from independent
+_SEARCH_REACH = 0.55  # of the picture's longer side
+_PEAKS = 3
+
+
+class Prediction:
+    """For one picture, taken at the end of `trail` give or take `slack`.
+
+    `spread` is the paper's C Sigma C' + Q, counted from the nearest keyframe, and `keyframes` has
+    the nearest first. An error is the rotation vector from the intended pose to another.
+    """
+
+    def __init__(
+        self,
+        belief: SphericalBelief,
+        keyframes: Sequence[Keyframe],
+        mosaic: SphereMosaic,
+        view: View,
+        trail: Array,
+        slack: Array,
+    ) -> None:
+        self.belief, self.mosaic, self.view = belief, mosaic, view
+        self.coarse = coarse_lens(view, belief.lens)
+        kinematics = belief.motors.after(trail)
+        self.R_world_camera = kinematics.R_world_camera
+        ahead, newest_first = self.R_world_camera[:, 2], keyframes[::-1]
+        self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
+        in_motion = kinematics.by_shafts * slack
+        self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
+        self.spread = self.noise.copy()
+        for near in self.keyframes[:1]:
+            R_b_a = self.R_world_camera.T @ near.R_world_camera
+            design = kinematics.by_parameters - R_b_a @ near.pose_by_parameters[:, MOTORS]
+            self.spread += design @ belief.motor_covariance @ design.T
+            self.spread += R_b_a @ near.pose_covariance @ R_b_a.T
+        self.doubt_rad = float(np.sqrt(np.trace(self.spread)))
+
+    def error(self, R_world_camera: Array) -> Array:
+        return log(self.R_world_camera.T @ R_world_camera)
+
+    def pose(self, error: Array) -> Array:
+        R_world_camera: Array = self.R_world_camera @ exp(error)
+        return R_world_camera
+
+    def proposals(self) -> list[Array]:
+        """The poses at the highest peaks of g, on the plane that touches the intended gaze."""
+        focal_px = self.coarse.focal_px
+        half = (2 * focal_px * np.tan(self.coarse.view_rad / 4)).astype(int)
+        margin = int(_SEARCH_REACH * 2 * half.max())
+        rays = tangent_rays(focal_px, *half + margin)
+        mean, variance = self.mosaic.expect(rays, self.R_world_camera)
+        pixels = self.coarse.pixels(rays[margin:-margin, margin:-margin])
+        texture, weight = (cv2.remap(x, pixels, None, cv2.INTER_LINEAR) for x in self.view.texture)
+        match = search.pixel_surface(texture, _PIXEL_WEIGHT * weight, mean, variance + SENSOR_VARIANCE)
+        to_cells = focal_px * np.array([[0, 1, 0], [-1, 0, 0]])
+        spread = to_cells @ self.spread @ to_cells.T + np.eye(2)
+        motion = search.motion_surface(match.shape, np.full(2, margin), spread)
+        # With a heavy tail as well, a clear picture can overrule motors that have changed.
+        surfaces = match + motion, match - 3 * np.log1p(-motion / 2)
+        found = np.unique([peak for g in surfaces for peak in search.peaks(g, _PEAKS)], axis=0)
+        heights = match[found[:, 1], found[:, 0]] - np.median(match)
+        centres = found[heights >= 0.3 * heights.max()] + half
+        towards = rays[centres[:, 1], centres[:, 0]].astype(float)
+        return [self.R_world_camera @ between(np.eye(3)[2], unit(each)) for each in towards]
+
+    def score(
+        self, R_world_camera: Array, R_before: Array
+    ) -> tuple[Transform, tuple[float, float]]:
+        """tau from an earlier pose with the terms of g, and the pixels' share of the free energy."""
+        lens, texture = self.belief.lens, self.view.texture[0]
+        weight = _PIXEL_WEIGHT * self.view.visible(texture.shape)
+        mean, variance = self.mosaic.expect(pixel_rays(self.coarse), R_world_camera)
+        R_before_now = R_before.T @ R_world_camera
+        towards = R_before_now @ lens.gaze
+        angle = np.arccos(np.clip(towards @ lens.gaze, -1, 1))
+        transform = Transform(
+            log(R_before_now),
+            unit((lens.gaze - towards)[:2]) * angle * lens.focal_px,
+            -mahalanobis2(self.error(R_world_camera), self.spread) / 2,
+            *search.pixel_terms(texture, weight, mean, variance + SENSOR_VARIANCE),
+        )
+        return transform, pixel_free_energy(mean, variance, texture, SENSOR_VARIANCE, weight)
+
+    def divergence(self, R_world_camera: Array, covariance: Array) -> float:
+        """The KL from this prediction. alpha acts only through tau, so it is alpha's share too."""
+        return gaussian_divergence(self.error(R_world_camera), covariance, self.spread)

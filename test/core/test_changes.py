@@ -1,0 +1,54 @@
+"""Lasting changes are noticed and recovered from. Passing ones are not taken for them."""
+
+import numpy as np
+import pytest
+from heads import marks, teach
+
+CHANGES = {
+    "pan horn": lambda head: head.slip_horn(0, 5),
+    "tilt horn": lambda head: head.slip_horn(1, 5),
+    "nudged": lambda head: head.remount((3, 2, -1)),
+    "remounted": lambda head: head.remount((90, -4, 3)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_twenty_fixations_mend_a_change(calibrated, change):
+    learner, head = calibrated
+    change(head)
+    statuses = []
+    for _ in range(20):
+        teach(learner, head, 1)
+        statuses.append(learner.status)
+    assert any("changed" in each for each in statuses)
+    assert learner.changes == 1 and learner.verified and not learner.alarmed
+    assert marks(learner, head).ratio < 1.6
+
+
+@pytest.mark.parametrize("angle_deg", [12, 150])
+def test_a_turned_base_costs_the_mosaic_and_not_the_motor_model(calibrated, angle_deg):
+    learner, head = calibrated
+    head.turn_base(angle_deg)
+    for _ in range(18):
+        teach(learner, head, 1)
+        assert learner.calibrated
+    assert learner.changes == 1 and learner.verified and learner.coverage.fixations < 18
+    assert marks(learner, head).ratio < 1.5
+
+
+def test_someone_in_front_of_the_lens_is_no_change(calibrated):
+    learner, head = calibrated
+    stranger = head.look((1.0, 0.3))[::-1].copy()
+    for posture in np.repeat(np.linspace(-0.3, 0.3, 5), 4):
+        assert not learner.observe(stranger, (posture, 0)).trusted
+    assert all(each.trusted for each in teach(learner, head, 4))
+    assert not learner.changes and learner.verified
+
+
+def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
+    learner, head = calibrated
+    belief = learner.belief
+    head.slip_horn(0, 5)
+    result = marks(learner, head, 6)
+    assert learner.alarmed and not learner.verified and learner.belief is belief
+    assert result.ratio < 2.5

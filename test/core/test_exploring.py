@@ -1,0 +1,64 @@
+"""Choosing where to look, and knowing when to stop."""
+
+import numpy as np
+import pytest
+from heads import marks, small_head, taught, teach
+
+from learn_to_look import Learner, Settings
+from learn_to_look.planning.workspace import mosaic_share
+
+
+def test_the_first_moves_are_small():
+    head = small_head()
+    postures = [each.gaze.posture for each in teach(Learner(limits=head.limits), head, 8)]
+    steps = np.abs(np.diff(postures, axis=0)) / np.ptp(head.limits, axis=1)
+    assert steps[0].max() <= 0.02 and steps[1].max() <= 0.15 and steps.max() > 0.3
+
+
+def test_information_beats_brownian_motion():
+    by_information = taught(small_head(), 10)
+    by_chance = taught(small_head(), 10, settings=Settings(exploration="brownian"))
+    assert by_information.progress().miss_rad < 0.7 * by_chance.progress().miss_rad
+
+
+def test_it_stops_once_it_is_as_accurate_as_asked():
+    head, accuracy_rad = small_head(), np.radians(0.12)
+    learner = Learner(limits=head.limits)
+    while not learner.progress(accuracy_rad).done and learner.fixations < 30:
+        teach(learner, head, 1)
+    assert learner.fixations < 30 and learner.miss_map(7)[1].max() <= accuracy_rad
+    assert marks(learner, head).ratio < 1.7
+
+
+def test_it_says_when_the_servos_are_too_noisy_for_that(calibrated):
+    learner, head = calibrated
+    teach(learner, head, 7)
+    result = learner.progress(np.radians(0.01))
+    assert not result.done and "noise" in result.obstacle
+
+
+def test_the_mosaic_goal_fills_the_field_of_regard():
+    head = small_head(hfov_deg=45)
+    learner = taught(head, 8)
+    before = mosaic_share(learner.belief, learner.coverage, head.limits)
+    teach(learner, head, 30, "mosaic")
+    assert before < 0.6 and mosaic_share(learner.belief, learner.coverage, head.limits) > 0.95
+
+
+def test_the_field_of_regard_is_within_two_percent(calibrated):
+    learner, head = calibrated
+    found, truth = learner.field_of_regard(), head.field_of_regard()
+    assert found.view_deg == pytest.approx(truth.view_deg, rel=0.02)
+    assert found.regard_deg == pytest.approx(truth.view_deg + truth.travel_deg, rel=0.02)
+    assert found.ratio == pytest.approx(truth.regard_sr / truth.view_sr, rel=0.02)
+
+
+def test_long_dwelling_costs_neither_memory_nor_the_spread_of_the_keyframes():
+    head = small_head()
+    learner = taught(head, 16, settings=Settings(keyframes=16))
+    spread = np.ptp(learner.coverage.postures, axis=0)
+    for posture in np.random.default_rng(0).normal(0, 0.02, (25, 2)):
+        learner.observe(head.look(posture), posture)
+    assert len(learner.coverage.postures) == 16
+    assert (np.ptp(learner.coverage.postures, axis=0) > 0.8 * spread).all()
+    assert marks(learner, head).ratio < 1.6
