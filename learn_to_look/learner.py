@@ -289,7 +289,7 @@ class Learner:
     def _trail_to(self, posture: ArrayLike) -> Array:
         set_points = np.asarray(posture, float)
         if set_points.shape != (2,) or not np.isfinite(set_points).all():
-            raise ValueError(f"a posture must be two finite set-points, not {posture}")
+            raise ValueError(f"a posture must be two finite set-points, not {posture!r}")
         return extend_trail(self.gaze.trail if self.gaze else None, set_points)
 
     def _last_gaze(self) -> Gaze:

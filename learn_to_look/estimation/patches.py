@@ -128,7 +128,7 @@ class _Stencil:
         x, y = (np.ascontiguousarray(nodes[..., axis]) @ self.weights for axis in (0, 1))
         image = view.levels[self.level]
         samples = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return samples.reshape(-1, self.side, self.side)
+        return np.asarray(samples.reshape(-1, self.side, self.side))
 
     def normalise(self, samples: Array) -> Array:
         return unit(self._flatten(samples[:, 1:-1, 1:-1]))

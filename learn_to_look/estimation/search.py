@@ -31,7 +31,7 @@ def pixel_surface(picture: Array, weight: Array, mean: Array, variance: Array) -
     def spectrum(image: Array) -> Array:
         padded = np.zeros(shape, mean.dtype)
         padded[: image.shape[0], : image.shape[1]] = image
-        return cv2.dft(padded, nonzeroRows=image.shape[0])
+        return np.asarray(cv2.dft(padded, nonzeroRows=image.shape[0]))
 
     pairs = (
         (1 / variance, weight * picture * picture),

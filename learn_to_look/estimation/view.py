@@ -58,7 +58,7 @@ class View:
 
     @property
     def grey(self) -> Array:
-        return cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY)
+        return np.asarray(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY))
 
     @cached_property
     def levels(self) -> list[Array]:
@@ -190,7 +190,7 @@ def _check(frame: Array) -> None:
 
 
 def _resize(image: Array, shape: tuple[int, ...]) -> Array:
-    return cv2.resize(image, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(image, (shape[1], shape[0]), interpolation=cv2.INTER_AREA))
 
 
 def _tile_means(image: Array, side: int) -> Array:
@@ -203,4 +203,4 @@ def _halve(image: Array) -> Array:
 
 
 def _blur(image: Array, sigma: float) -> Array:
-    return cv2.GaussianBlur(image, (0, 0), sigma)
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma))

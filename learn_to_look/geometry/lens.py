@@ -35,7 +35,7 @@ class Lens:
     @property
     def middle(self) -> Array:
         """The pixel that a look brings its target to."""
-        return (np.array(self.size) - 1) / 2
+        return np.asarray((np.array(self.size) - 1) / 2)
 
     @cached_property
     def gaze(self) -> Array:

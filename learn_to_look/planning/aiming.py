@@ -53,7 +53,7 @@ def checked_direction(direction: ArrayLike) -> Array:
     """The unit vector along a direction of any length."""
     vector = np.asarray(direction, float)
     if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
-        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction}")
+        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction!r}")
     return unit(vector / np.abs(vector).max())
 
 
@@ -103,7 +103,9 @@ def _aim_on_sphere(
     origin = start if seen else motors.at(belief.forward_posture)
     moved_rad = np.linalg.norm((end.R_world_camera - start.R_world_camera) @ middle)
     variance = belief.move_variance(origin, end, seen) + np.trace(noise[:2, :2]) + short_rad**2
-    variance += seen * (np.trace(gaze.covariance[:2, :2]) + 2 * (belief.misfit * moved_rad) ** 2)
+    variance += seen * (
+        np.trace(gaze.covariance[:2, :2]) + (belief.misfit_at(target) * moved_rad) ** 2
+    )
     variance += (np.linalg.norm(lasting) * moved_rad) ** 2
     sigma_rad = min(float(np.sqrt(variance)), np.pi)
     expected = Gaze(trail, log(R_lasting @ end.R_world_camera), noise)
@@ -119,7 +121,8 @@ def _solve(
     for _ in range(12):
         kinematics = motors.at(shafts)
         towards = target @ kinematics.R_world_camera
-        slopes, error = hat(towards) @ kinematics.by_shafts, middle - towards
+        slopes = hat(towards) @ kinematics.by_shafts
+        error: Array = middle - towards
         downhill = error @ slopes
         pinned = shafts == np.where(downhill > 0, limits[:, 1], limits[:, 0])
         step = np.linalg.lstsq(slopes * ~pinned, error, rcond=1e-6)[0]
@@ -127,4 +130,4 @@ def _solve(
         if turn_rad < 1e-6:
             break
         shafts = (shafts + step / max(1.0, float(turn_rad))).clip(*limits.T)
-    return shafts, float(2 * np.arcsin(min(np.linalg.norm(error) / 2, 1)))
+    return shafts, float(2 * np.arcsin(min(float(np.linalg.norm(error)) / 2, 1)))

@@ -43,11 +43,12 @@ def next_posture(
     if not coverage.textures.any():  # nothing to build on, so search more and more widely
         return _brownian(trail[-1], bounds, rng, min(_FIRST_STEP * 2**coverage.failures, 0.3))
     candidates = _candidates(belief, coverage, bounds, rng)
-    expected = forecast(belief, coverage, trail[-1], candidates)
+    expected = forecast(belief, coverage, trail, candidates)
     travel_rad = np.abs((candidates - trail[-1]) * belief.motors.gains).max(1)
     worth = expected.link_chance * expected.information - _NATS_FOR_A_RADIAN * travel_rad
     kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
     worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
+    worth[(candidates == trail[-1]).all(1)] = -np.inf  # staying put is no new sample of the motors
     best: Array = candidates[worth.argmax()]
     return best
 

@@ -77,7 +77,7 @@ def _misses(belief: Belief, coverage: Coverage, postures: Array) -> tuple[Array,
     sides = np.broadcast_to(_DIAGONALS, starts.shape)
     start, end = motors.at(starts, sides * (1, -1)), motors.at(ends, -sides)
     noise = np.trace(belief.noise(end)[..., :2, :2], axis1=-2, axis2=-1).mean(-1)
-    floor = noise + 2 * (belief.misfit * np.linalg.norm(reach * motors.gains)) ** 2
+    floor = noise + (belief.misfit * np.linalg.norm(reach * motors.gains)) ** 2
     # The first pose is as uncertain as the last unless the mosaic can place it.
     unplaced = _unplaced_share(belief, coverage, start.R_world_camera[..., 0, :, 2])
     model = belief.move_variance(start, end).mean(-1)

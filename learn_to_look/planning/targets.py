@@ -69,7 +69,7 @@ class Target:
                 first.scale,
             )
             if shift is not None:
-                return lens.transfer((pixel - shift)[None], R_first_later.T)[0]
+                return np.asarray(lens.transfer((pixel - shift)[None], R_first_later.T)[0])
         return None
 
 

@@ -19,13 +19,15 @@ _PAPER_FIXATIONS = 400
 def checked_limits(limits: ArrayLike) -> Array:
     bounds = np.array(limits, float)
     if bounds.shape != (2, 2) or not np.isfinite(bounds).all() or (np.diff(bounds) <= 0).any():
-        raise ValueError(f"limits must be (low, high) for each of two servos, not {limits}")
+        raise ValueError(f"limits must be (low, high) for each of two servos, not {limits!r}")
     return bounds
 
 
 def posture_grid(limits: Array, count: int) -> Array:
     """Postures (count, count, 2) from limit to limit."""
-    return np.stack(np.meshgrid(*np.linspace(*limits.T, count).T, indexing="ij"), -1)
+    return np.stack(
+        np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], count).T, indexing="ij"), -1
+    )
 
 
 def field_of_regard(belief: Belief, limits: ArrayLike) -> Regard | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import io
 import os
 import shutil
 import zipfile
@@ -54,6 +55,8 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any]) -> None:
     A file that is damaged, newer or for another camera mode is refused and left as it is.
     """
     target = Path(path).resolve()
+    content = io.BytesIO()
+    np.savez_compressed(content, format=FORMAT, version=VERSION, **snapshot)
     target.parent.mkdir(parents=True, exist_ok=True)
     with _only_writer(target.parent) as folder:
         if target.exists():
@@ -62,7 +65,7 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any]) -> None:
         draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
         try:
             with open(draft, "wb") as file:
-                np.savez_compressed(file, format=FORMAT, version=VERSION, **snapshot)
+                file.write(content.getbuffer())
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():  # by a copy, so that the file itself is there at every moment

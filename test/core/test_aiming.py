@@ -13,9 +13,18 @@ from learn_to_look.simulator import HOTEL_ROOM, Panel, Room
 
 HEADS = {
     "rolled 17": {"mount_rpy_deg": (17, 3, 0), "gain": (-1, 1)},
-    "rolled 90, swapped": {"mount_rpy_deg": (90, 0, 2), "swapped": True, "limits": ((-0.6, 0.6), (-1, 1))},
+    "rolled 90, swapped": {
+        "mount_rpy_deg": (90, 0, 2),
+        "swapped": True,
+        "limits": ((-0.6, 0.6), (-1, 1)),
+    },
     "upside down, mirrored": {"mount_rpy_deg": (180, 0, 0), "mirrored": True},
-    "hobby": {"gain": (0.75, -0.75), "curvature": (0.04, -0.03), "backlash_deg": 2, "jitter_deg": 0.1},
+    "hobby": {
+        "gain": (0.75, -0.75),
+        "curvature": (0.04, -0.03),
+        "backlash_deg": 2,
+        "jitter_deg": 0.1,
+    },
     "15 degrees": {"hfov_deg": 15, "distortion": (0, 0), "limits": ((-0.3, 0.3), (0, 0.3))},
     "110 degrees": {"hfov_deg": 110, "distortion": (-0.1, 0.012), "size": (320, 180)},
     "dim": {"contrast": 0.3, "noise": 3, "vignetting": 0.5},
@@ -50,7 +59,9 @@ def test_the_summary_is_the_truth_within_its_sigmas():
         "carrying servo": 0,
     }
     for name, value in truth.items():
-        assert abs(found[name].value - value) < 4 * found[name].sigma < 0.1 * abs(value) + 0.25, name
+        assert abs(found[name].value - value) < 4 * found[name].sigma < 0.1 * abs(value) + 0.25, (
+            name
+        )
 
 
 def test_a_target_is_hit_from_both_sides_of_the_play():

@@ -27,7 +27,9 @@ def test_the_two_terms_of_the_free_energy_add_up_to_the_surprise():
     mean, variance, seen = rng.uniform(0.1, 1, (3, 50))
     terms = kalman.pixel_free_energy(mean, variance, seen, 0.3, np.ones(50))
     total = variance + 0.3
-    assert sum(terms) == pytest.approx(((seen - mean) ** 2 / total + np.log(2 * np.pi * total)).sum() / 2)
+    assert sum(terms) == pytest.approx(
+        ((seen - mean) ** 2 / total + np.log(2 * np.pi * total)).sum() / 2
+    )
     assert terms[1] > 0
 
 
@@ -41,7 +43,7 @@ def test_the_fft_surface_is_g_at_every_shift(seed):
     rng = np.random.default_rng(seed)
     rows, columns = rng.integers(2, 9, 2)
     picture, weight = rng.random((rows, columns)), rng.random((rows, columns)).round()
-    window = (rows, columns) + rng.integers(1, 12, 2)
+    window = rng.integers(1, 12, 2) + np.array([rows, columns])
     mean, variance = rng.random(window), rng.uniform(0.01, 0.3, window)
     expected, root = rng.uniform(0, 10, 2), rng.normal(size=(2, 2))
     covariance = root @ root.T + np.eye(2)
@@ -55,7 +57,9 @@ def test_the_fft_surface_is_g_at_every_shift(seed):
         total = off @ np.linalg.inv(covariance) @ off
         for row, column in np.argwhere(weight):
             spread = variance[y + row, x + column]
-            total += (picture[row, column] - mean[y + row, x + column]) ** 2 / spread + np.log(spread)
+            total += (picture[row, column] - mean[y + row, x + column]) ** 2 / spread + np.log(
+                spread
+            )
         assert g[y, x] == pytest.approx(-total / 2)
 
 

@@ -80,7 +80,9 @@ def test_tau_is_the_cameras_turn_and_the_contents_shift(calibrated):
     learner.observe(head.look((0, 0)), (0, 0))
     before, point = head.pose()[0], head.point_at_pixel((159.5, 119.5))
     tau = learner.observe(head.look((0.1, 0.05)), (0.1, 0.05)).inferred
-    assert tau.rotation == pytest.approx(cv2.Rodrigues(before.T @ head.pose()[0])[0].ravel(), abs=5e-4)
+    assert tau.rotation == pytest.approx(
+        cv2.Rodrigues(before.T @ head.pose()[0])[0].ravel(), abs=5e-4
+    )
     assert tau.shift_px == pytest.approx(head.pixel_of_point(point) - (159.5, 119.5), abs=0.4)
 
 

@@ -52,8 +52,9 @@ def test_a_shaft_lags_by_half_the_play_and_rests_within_it():
 
 def test_the_mosaic_has_left_on_its_left_and_up_on_top():
     grid = Grid.globe(180)
-    assert np.array(grid.locate(np.array([X, Y, unit(X + Z)]))).T == pytest.approx(
-        np.array([[179.5, 89.5], [89.5, 89.5], [179.5, 44.5]])
+    assert (
+        pytest.approx(np.array([[179.5, 89.5], [89.5, 89.5], [179.5, 44.5]]))
+        == np.array(grid.locate(np.array([X, Y, unit(X + Z)]))).T
     )
     assert grid.direction(89.5, 89.5) == pytest.approx(Y)
 
@@ -102,7 +103,9 @@ def test_the_jacobians_of_the_motors(seed):
     def turn(kinematics):
         return log(exact.R_world_camera.T @ kinematics.R_world_camera)
 
-    by_parameters = slopes(lambda p: turn(Motors(p, motors.reference_posture).after(trail)), parameters)
+    by_parameters = slopes(
+        lambda p: turn(Motors(p, motors.reference_posture).after(trail)), parameters
+    )
     by_shafts = slopes(lambda shafts: turn(motors.at(shafts)), motors.shafts(trail)[0])
     assert exact.by_parameters == pytest.approx(by_parameters, abs=1e-5)
     assert exact.by_shafts == pytest.approx(by_shafts, abs=1e-5)

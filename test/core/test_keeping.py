@@ -58,7 +58,10 @@ def test_a_new_room_keeps_the_motor_model_and_drops_the_mosaic(calibrated, path)
 def test_new_settings_take_effect_on_loading(calibrated, path):
     calibrated[0].save(path)
     learner = Learner.load(path, settings=Settings(forward_posture=(0.5, 0)))
-    shift = learner.aim_at_direction((1, 0, 0)).posture - calibrated[0].aim_at_direction((1, 0, 0)).posture
+    shift = (
+        learner.aim_at_direction((1, 0, 0)).posture
+        - calibrated[0].aim_at_direction((1, 0, 0)).posture
+    )
     assert shift == pytest.approx([0.5, 0], abs=0.01)
 
 

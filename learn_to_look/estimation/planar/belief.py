@@ -58,7 +58,7 @@ class PlanarBelief:
 
     @property
     def middle(self) -> Array:
-        return (np.array(self.size) - 1) / 2
+        return np.asarray((np.array(self.size) - 1) / 2)
 
     def design(self, action: Array) -> Array:
         """C: one block phi(a)' for each element of tau."""

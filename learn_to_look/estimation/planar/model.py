@@ -197,4 +197,4 @@ class PlanarModel:
 
 
 def _to_bgr(light: Array) -> Array:
-    return cv2.cvtColor(cv2.convertScaleAbs(light, alpha=255), cv2.COLOR_GRAY2BGR)
+    return np.asarray(cv2.cvtColor(cv2.convertScaleAbs(light, alpha=255), cv2.COLOR_GRAY2BGR))

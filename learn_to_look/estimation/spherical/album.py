@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.links import Keyframe, Link, overlaps, tie
 from learn_to_look.estimation.spherical.recognition import recognise
@@ -17,6 +19,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
 _LINKS_EACH = 3
+_TEXTURE_SHAPE = (6, 8)
 _STALE_FOCAL = 0.03  # patches were warped with a focal length this far off
 _RING_GAP = 0.05  # of the way round: how far apart the two ends of a ring may have been placed
 _POSE_FIELDS = (
@@ -94,6 +97,22 @@ class Album:
         older = [link for link in keyframe.links if link.partner not in links]
         keyframe.links = [*links.values(), *older][: _LINKS_EACH + 1]
         keyframe.linked_at_focal_px = lens.focal_px
+
+    def coverage(self, belief: SphericalBelief, blank_trails: Array) -> Coverage:
+        """The keyframes, after some views that showed nothing, which count as seen."""
+        blank, count = len(blank_trails), len(blank_trails) + len(self.keyframes)
+        postures, poses = np.zeros((count, 2)), np.zeros((count, 3, 3))
+        slopes, covariances = np.zeros((count, 3, len(belief.mean))), np.zeros((count, 3, 3))
+        textures = np.zeros((count, *_TEXTURE_SHAPE), np.float32)
+        if blank:
+            postures[:blank] = blank_trails[:, -1]
+            poses[:blank] = belief.motors.after(blank_trails).R_world_camera
+        for row, each in enumerate(self.keyframes, blank):
+            postures[row], poses[row] = each.trail[-1], each.R_world_camera
+            slopes[row], covariances[row] = each.pose_by_parameters, each.pose_covariance
+            tiles = each.view.textured.astype(np.float32)
+            textures[row] = cv2.resize(tiles, _TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA)
+        return Coverage(postures, poses, slopes, covariances, textures)
 
     def state(self) -> dict[str, Any]:
         number = {keyframe: index for index, keyframe in enumerate(self.keyframes)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -19,6 +19,7 @@ NAMES = LENS_NAMES + MOTOR_NAMES
 LENS, MOTORS = slice(0, len(LENS_NAMES)), slice(len(LENS_NAMES), len(NAMES))
 OFFSET, SIDEWAYS_OFFSET, FORWARD_OFFSET = slice(5, 8), slice(5, 7), 7
 AXES, CURVATURE, BACKLASH, ORDER = slice(8, 14), slice(14, 16), slice(16, 18), 18
+PARALLAX_CELL = 1 / 6  # of the view
 
 _PICTURE_UP = np.array([0.0, -1, 0])
 
@@ -29,7 +30,7 @@ class SphericalBelief:
 
     A move ends off its expected pose by noise about each servo's axis and a wobble about all:
     `noise_variances` holds those three, in square radians, and `noise_samples` what they rest on.
-    `misfit` is what no rotation explains, mostly parallax, in radians for each radian moved.
+    `parallax` is what no rotation explains, place by place: see `parallax.parallax_map`.
     """
 
     model: ClassVar[str] = "spherical"
@@ -43,7 +44,7 @@ class SphericalBelief:
     upside_down: bool
     noise_variances: Array
     noise_samples: Array
-    misfit: float = 0.0
+    parallax: Array = field(default_factory=lambda: np.zeros((0, 4)))
     calibrated: bool = False
 
     @cached_property
@@ -79,6 +80,17 @@ class SphericalBelief:
         variances = np.diag(self.motor_covariance)[:6].reshape(2, 3).sum(1)
         doubt: Array = np.sqrt(variances) / np.maximum(self.motors.gains, 1e-30)
         return doubt
+
+    @cached_property
+    def misfit(self) -> float:
+        """The parallax of most places, in radians for each radian moved."""
+        return float(np.quantile(self.parallax[:, 3], 0.7)) if len(self.parallax) else 0.0
+
+    def misfit_at(self, direction: Array) -> float:
+        """That of the worst place around a direction of the world."""
+        around = np.cos(1.75 * PARALLAX_CELL * self.lens.view_rad.max())
+        near = self.parallax[:, :3] @ direction > around
+        return float(self.parallax[near, 3].max(initial=self.misfit))
 
     def noise_shapes(self, kinematics: Kinematics) -> Array:
         """The three covariances (..., 3, 3, 3) that `noise_variances` scale."""

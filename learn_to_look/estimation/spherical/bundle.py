@@ -12,9 +12,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from learn_to_look.estimation.spherical.belief import BACKLASH, OFFSET, MOTORS, NAMES, SphericalBelief
+from learn_to_look.estimation.spherical.belief import (
+    BACKLASH,
+    MOTORS,
+    NAMES,
+    OFFSET,
+    SphericalBelief,
+)
 from learn_to_look.estimation.spherical.links import Keyframe, Link, Quadratic, robust_weights
-from learn_to_look.estimation.spherical.parallax import misfit, strays_px
+from learn_to_look.estimation.spherical.parallax import strays_px
 from learn_to_look.estimation.spherical.prior import Prior
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import Lens
@@ -72,7 +78,6 @@ def refine(
     belief = replace(
         _with_noise(belief, prior, slips, slip_covariances),
         covariance=(covariance[:_COUNT, :_COUNT] + covariance[:_COUNT, :_COUNT].T) / 2,
-        misfit=misfit(keyframes, belief.lens),
     )
     return belief, np.einsum("ki,kij,kj->k", slips.residuals, slips.precision, slips.residuals)
 

@@ -76,7 +76,7 @@ class Tie:
     @property
     def confirms(self) -> bool:
         """Enough for a pose that was expected."""
-        return self.agreeing >= np.clip(0.25 * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
+        return self.agreeing >= min(max(0.25 * self.tried, LEAST_MATCHES), 2 * LEAST_MATCHES)
 
     @property
     def convinces(self) -> bool:
@@ -155,9 +155,7 @@ def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int) -> Tie:
         turn = -np.linalg.solve(information, gradient[:3])
     R_world_camera = link.partner.R_world_camera @ (exp(turn) @ R_b_a).T
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    return Tie(
-        link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried
-    )
+    return Tie(link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried)
 
 
 def robust_weights(residuals: Array, variances: Array, scale: float) -> Array:

@@ -8,17 +8,18 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 
 from learn_to_look.estimation.results import Coverage, Gaze, Panorama, Quality, Quantity
 from learn_to_look.estimation.sighting import Sighting
 from learn_to_look.estimation.spherical import painting, physical
 from learn_to_look.estimation.spherical.album import Album
-from learn_to_look.estimation.spherical.belief import FORWARD_OFFSET, NAMES, SphericalBelief
+from learn_to_look.estimation.spherical.belief import FORWARD_OFFSET, SphericalBelief
 from learn_to_look.estimation.spherical.bundle import refine
+from learn_to_look.estimation.spherical.drawing import Drawing
 from learn_to_look.estimation.spherical.links import Keyframe
-from learn_to_look.estimation.spherical.mosaic import SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.mosaic import SphereMosaic
+from learn_to_look.estimation.spherical.parallax import parallax_map
 from learn_to_look.estimation.spherical.prediction import Prediction
 from learn_to_look.estimation.spherical.prior import Prior
 from learn_to_look.estimation.spherical.registration import Registrar, Registration, report
@@ -26,21 +27,27 @@ from learn_to_look.estimation.spherical.repair import Fit, repaired
 from learn_to_look.estimation.spherical.vigilance import Vigilance
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import TRAIL_LENGTH
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
-
-TEXTURE_SHAPE = (6, 8)
 
 _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _LINKED_TO_TRUST = 6
 _AXIS_DOUBT_TO_TRUST = 0.03
 _ANCHORS = 6  # pictures kept while no two have matched
 _FALSE_CHI2 = 100.0
-_REDRAW_CELLS = 0.5
 
 
 class SphericalModel:
     """The posterior over lens and alpha, the keyframes that it rests on, and the mosaic."""
+
+    # What belongs to one room:
+    album: Album
+    drawing: Drawing
+    _blanks: deque[Array]  # the trails to views that showed nothing
+    _fixations: int
+    _next_repair: float  # in fixations
+    _repeat_rad: float
 
     def __init__(self, settings: Settings, size: tuple[int, int], limits: Array) -> None:
         self.settings = settings
@@ -74,7 +81,9 @@ class SphericalModel:
 
     def locate(self, view: View, trail: Array, slack: Array) -> Sighting:
         at_rest = not slack.any()
-        prediction = Prediction(self.belief, self.album.keyframes, self.mosaic, view, trail, slack)
+        prediction = Prediction(
+            self.belief, self.album.keyframes, self.drawing.mosaic, view, trail, slack
+        )
         on_trial = at_rest and self._recovering and not self.verified
         found = Registrar(prediction, self.settings.least_sharpness, on_trial).register(at_rest)
         R_before = exp(self.gaze.pose) if self.gaze else prediction.R_world_camera
@@ -90,15 +99,12 @@ class SphericalModel:
         self._failures = 0 if fixation.trusted else self._failures + 1
         self._trouble = "" if fixation.trusted else fixation.reason
         self._repeat_rad = min(1.3 * self._repeat_rad, sighting.evidence.repeat_rad)
-        if not self.belief.calibrated and sighting.view.quality is Quality.GOOD:
+        usable = sighting.view.quality is Quality.GOOD
+        if usable and not self.belief.calibrated:
             self._repeat_rad = min(self._repeat_rad, sighting.view.repeat_px / self.belief.focal_px)
         if fixation.quality in _BARREN:
             self._blanks.append(trail)
-        if (
-            not fixation.trusted
-            and self._vigilance.lasting
-            and sighting.view.quality is Quality.GOOD
-        ):
+        if self._vigilance.lasting and usable and not fixation.trusted:
             self._recover(sighting)
         elif fixation.quality is Quality.UNPLACED and not self.album.linked:
             self._anchor(sighting.view, trail)
@@ -133,43 +139,19 @@ class SphericalModel:
             self.gaze = Gaze(gaze.trail, pose, keyframe.slip_covariance, bool(keyframe.links))
 
     def update_mosaic(self, sighting: Sighting) -> None:
-        """Draws the picture, or all keyframes anew if the fit has moved them."""
         view, keyframes = sighting.view, self.album.keyframes
-        lens = coarse_lens(view, self.belief.lens)
-        shifts = [
-            np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
-            for each in keyframes
-            if each in self._drawn
-        ]
-        zoom = abs(lens.focal_px / self._drawn_focal - 1) * lens.reach_rad
-        if not shifts or (max(shifts) + zoom) * lens.focal_px > _REDRAW_CELLS:
-            self._redraw(keyframes)
-            return
-        latest = keyframes[-1]
-        pose = latest.R_world_camera if latest.view is view else sighting.evidence.R_world_camera
-        self.mosaic.update(view, lens, pose)
-        self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
+        placed = keyframes[-1] if keyframes[-1].view is view else sighting.evidence
+        self.drawing = self.drawing.adding(view, placed.R_world_camera, keyframes, self.belief.lens)
 
     @property
     def coverage(self) -> Coverage:
-        """The keyframes, after the blank views, which count as seen."""
-        keyframes, blanks = self.album.keyframes, np.reshape(self._blanks, (-1, 8, 2))
-        count, blank = len(keyframes) + len(blanks), len(blanks)
-        postures, poses = np.zeros((count, 2)), np.zeros((count, 3, 3))
-        slopes, covariances = np.zeros((count, 3, len(NAMES))), np.zeros((count, 3, 3))
-        textures = np.zeros((count, *TEXTURE_SHAPE), np.float32)
-        if blank:
-            postures[:blank] = blanks[:, -1]
-            poses[:blank] = self.belief.motors.after(blanks).R_world_camera
-        for row, each in enumerate(keyframes, blank):
-            postures[row], poses[row] = each.trail[-1], each.R_world_camera
-            slopes[row], covariances[row] = each.pose_by_parameters, each.pose_covariance
-            tiles = each.view.textured.astype(np.float32)
-            textures[row] = cv2.resize(tiles, TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA)
-        return Coverage(
-            postures, poses, slopes, covariances, textures,
-            self._fixations, self._failures, self._trouble, self._repeat_rad,
-        )  # fmt: skip
+        return replace(
+            self.album.coverage(self.belief, np.reshape(self._blanks, (-1, TRAIL_LENGTH, 2))),
+            fixations=self._fixations,
+            failures=self._failures,
+            trouble=self._trouble,
+            repeat_rad=self._repeat_rad,
+        )
 
     def summary(self) -> list[Quantity]:
         return physical.summary(self.belief)
@@ -178,14 +160,14 @@ class SphericalModel:
         return painting.view_from(self.belief, self._photographs(), exp(gaze.pose))
 
     def painter(self) -> Callable[[], Panorama]:
-        mosaic = SphereMosaic(self.mosaic.cells.copy())
+        mosaic = SphereMosaic(self.drawing.mosaic.cells.copy())
         return partial(painting.panorama, self.belief, self._photographs(), mosaic)
 
     def state(self) -> dict[str, Any]:
         return {
             **self.album.state(),
             **{f"prior_{name}": value for name, value in vars(self.prior).items()},
-            "mosaic": self.mosaic.cells.copy(),
+            "mosaic": self.drawing.mosaic.cells.copy(),
             "mosaic_fixations": self._fixations,
         }
 
@@ -195,10 +177,10 @@ class SphericalModel:
         self.prior = Prior(**{f.name: state[f"prior_{f.name}"][()] for f in fields(Prior)})
         self.prior.mean[FORWARD_OFFSET] = self._ignorant.mean[FORWARD_OFFSET]  # told, not learned
         self.album.restore(state, self.belief.size, state.get("mask"))
-        self.mosaic, self._fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
-        for keyframe in self.album.keyframes:
-            self._drawn[keyframe] = keyframe.R_world_camera
-            self._drawn_focal = coarse_lens(keyframe.view, self.belief.lens).focal_px
+        self.drawing = Drawing(
+            SphereMosaic(state["mosaic"]), self.album.keyframes, self.belief.lens
+        )
+        self._fixations = int(state["mosaic_fixations"])
         self._vigilance = Vigilance.on_trial(changed=False)
 
     def _refit(self) -> None:
@@ -211,7 +193,11 @@ class SphericalModel:
             belief, self.prior, self.album = fit.belief, fit.prior, fit.album
         supported = self.belief.calibrated or self.album.linked >= _LINKED_TO_TRUST
         trusted = supported and belief.axis_doubt.max() < _AXIS_DOUBT_TO_TRUST
-        self.belief = replace(belief, calibrated=bool(trusted))
+        self.belief = replace(
+            belief,
+            parallax=parallax_map(self.album.keyframes, belief.lens),
+            calibrated=bool(trusted),
+        )
         if trusted and album is self.album and chi2[:-1].max(initial=0) > _FALSE_CHI2:
             album.drop([album.keyframes[int(chi2[:-1].argmax())]])
 
@@ -221,7 +207,9 @@ class SphericalModel:
         if not self.prior.borrowed:
             self.belief = replace(self.belief, reference_posture=trail[-1])
         pose = self.belief.motors.after(trail).R_world_camera
-        self._redraw([self.album.add(self.belief, view, trail, pose)])
+        self.drawing = Drawing.of(
+            [self.album.add(self.belief, view, trail, pose)], self.belief.lens
+        )
 
     def _start_from(self, anchor: Keyframe) -> None:
         """Makes one anchor the first keyframe."""
@@ -232,11 +220,10 @@ class SphericalModel:
     def _recover(self, sighting: Sighting) -> None:
         """Gives up the least that can explain the surprise: the room, the mounting, or all."""
         belief, again = self.belief, self._recovering and not self.verified
-        if not belief.calibrated or (
-            again and self._vigilance.displaced and self.prior.gains.any()
-        ):
+        remounted = again and self._vigilance.displaced
+        if not belief.calibrated or (remounted and self.prior.gains.any()):
             self.prior = self._ignorant
-        elif again and self._vigilance.displaced:
+        elif remounted:
             self.prior = self.prior.remounted(belief)
         else:
             self.prior = self.prior.inheriting(belief)
@@ -256,21 +243,13 @@ class SphericalModel:
         self.gaze, self._failures = self.belief.expect(sighting.fixation.gaze.trail), 0
 
     def _forget_the_room(self) -> None:
-        self.album, self.mosaic = Album(), SphereMosaic.blank(np.inf)
-        self._blanks: deque[Array] = deque(maxlen=self.settings.keyframes)
-        self._repeat_rad = np.inf
-        self._drawn: dict[Keyframe, Array] = {}
-        self._drawn_focal, self._fixations, self._next_repair = 1.0, 0, float(_LINKED_TO_TRUST)
-
-    def _redraw(self, keyframes: list[Keyframe]) -> None:
-        lens = coarse_lens(keyframes[0].view, self.belief.lens)
-        self.mosaic = SphereMosaic.blank(1 / lens.focal_px)
-        for each in keyframes:
-            self.mosaic.update(each.view, lens, each.R_world_camera)
-        self._drawn = {each: each.R_world_camera for each in keyframes}
-        self._drawn_focal = lens.focal_px
+        self.album, self.drawing = Album(), Drawing.of([], self.belief.lens)
+        self._blanks = deque(maxlen=self.settings.keyframes)
+        self._fixations, self._next_repair, self._repeat_rad = 0, _LINKED_TO_TRUST, np.inf
 
     def _photographs(self) -> list[painting.Photograph]:
         return [
-            (each.view, each.R_world_camera) for each in self.album.keyframes if each in self._drawn
+            (each.view, each.R_world_camera)
+            for each in self.album.keyframes
+            if each in self.drawing.poses
         ]

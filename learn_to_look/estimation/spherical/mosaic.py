@@ -45,7 +45,9 @@ class SphereMosaic:
         """The cells in directions (rows, columns, 3) of the world."""
         column, row = self.grid.locate(directions.astype(np.float32, copy=False) @ _R_GRID_WORLD.T)
         row = row.clip(0, self.grid.height - 1)
-        return cv2.remap(self.cells, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+        return np.asarray(
+            cv2.remap(self.cells, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+        )
 
     def expect(self, rays: Array, R_world_camera: Array) -> tuple[Array, Array]:
         """The mean and the variance along rays (rows, columns, 3) of a camera."""

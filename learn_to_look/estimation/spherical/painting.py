@@ -138,10 +138,10 @@ def _radius2(lens: Lens, pixels: Array) -> Array:
 
 
 def _project(layers: Array, lens: Lens, directions: Array) -> Array:
-    return cv2.remap(layers, lens.pixels(directions), None, cv2.INTER_LINEAR)
+    return np.asarray(cv2.remap(layers, lens.pixels(directions), None, cv2.INTER_LINEAR))
 
 
 def _developed(canvas: Array) -> Array:
     colour = cv2.convertScaleAbs(canvas[..., :3] / np.maximum(canvas[..., 3:], 1e-30))
     colour[canvas[..., 3] == 0] = _UNSEEN_GREY
-    return colour
+    return np.asarray(colour)

@@ -76,7 +76,9 @@ class Prediction:
         mean, variance = self.mosaic.expect(rays, self.R_world_camera)
         pixels = self.coarse.pixels(rays[margin:-margin, margin:-margin])
         texture, weight = (cv2.remap(x, pixels, None, cv2.INTER_LINEAR) for x in self.view.texture)
-        match = search.pixel_surface(texture, _PIXEL_WEIGHT * weight, mean, variance + SENSOR_VARIANCE)
+        match = search.pixel_surface(
+            texture, _PIXEL_WEIGHT * weight, mean, variance + SENSOR_VARIANCE
+        )
         to_cells = focal_px * np.array([[0, 1, 0], [-1, 0, 0]])
         spread = to_cells @ self.spread @ to_cells.T + np.eye(2)
         motion = search.motion_surface(match.shape, np.full(2, margin), spread)
@@ -91,7 +93,7 @@ class Prediction:
     def score(
         self, R_world_camera: Array, R_before: Array
     ) -> tuple[Transform, tuple[float, float]]:
-        """tau from an earlier pose with the terms of g, and the pixels' share of the free energy."""
+        """tau from an earlier pose with the terms of g, and the pixels' free energy."""
         lens, texture = self.belief.lens, self.view.texture[0]
         weight = _PIXEL_WEIGHT * self.view.visible(texture.shape)
         mean, variance = self.mosaic.expect(pixel_rays(self.coarse), R_world_camera)

@@ -70,7 +70,9 @@ class Registrar:
         expected: list[Tie] = []
         if self.doubt_px < _TRACKABLE_PX:
             expected = self._ties(intended, shared, 1 if sure else COARSE, 2 + 3 * self.doubt_px)
-        places = [p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)]
+        places = [
+            p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)
+        ]
         # Until the motors are known, the expected place may be only a repeat of the true one.
         if not calibrated or (not places and (ample or (shared and not sure))):
             for pose in self.prediction.proposals():
@@ -79,7 +81,9 @@ class Registrar:
         place, repeat_rad = self._choose(places)
         if not place and thorough and (ample or not calibrated):
             place = self._recognise()
-        found = self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
+        found = (
+            self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
+        )
         return replace(found, repeat_rad=repeat_rad)
 
     def _choose(self, places: Sequence[_Place]) -> tuple[_Place | None, float]:
