@@ -83,12 +83,12 @@ class SphericalBelief:
 
     @cached_property
     def misfit(self) -> float:
-        """The parallax of most places, in radians for each radian moved."""
-        return float(np.quantile(self.parallax[:, 3], 0.7)) if len(self.parallax) else 0.0
+        """The parallax that nine places in ten stay below, in radians for each radian moved."""
+        return float(np.quantile(self.parallax[:, 3], 0.9)) if len(self.parallax) else 0.0
 
     def misfit_at(self, direction: Array) -> float:
-        """That of the worst place around a direction of the world."""
-        around = np.cos(1.75 * PARALLAX_CELL * self.lens.view_rad.max())
+        """The misfit, or more if a place around a direction of the world has shown more."""
+        around = np.cos(1.2 * PARALLAX_CELL * self.lens.view_rad.max())
         near = self.parallax[:, :3] @ direction > around
         return float(self.parallax[near, 3].max(initial=self.misfit))
 

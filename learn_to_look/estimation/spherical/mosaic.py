@@ -21,6 +21,7 @@ SENSOR_VARIANCE = 1.0  # q^2. It is wide, because it has to cover a cell's worth
 # The world is a camera's frame. The grid's poles lie above and below that camera.
 _R_GRID_WORLD = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], np.float32)
 _ROWS_RANGE = (90, 1000)
+_RIM = 2  # cells at the edge of a picture, whose texture has surroundings on one side only
 _LEAST_DRIFT = 0.01
 _MEMORY = 30  # visits
 _STILL_CHANGE = 0.15  # resampling alone makes two looks at a still cell differ by this share
@@ -62,7 +63,8 @@ class SphereMosaic:
         )
         pixels = lens.pixels(directions.astype(np.float32) @ R_grid_camera)
         texture = view.texture[0]
-        layers = cv2.merge([texture, view.visible(texture.shape)])
+        visible = np.pad(view.visible(texture.shape)[_RIM:-_RIM, _RIM:-_RIM], _RIM)
+        layers = cv2.merge([texture, visible])
         seen, share = cv2.split(cv2.remap(layers, pixels, None, cv2.INTER_LINEAR))
         inside = share > 0.99
         band = self.cells[rows[0] : rows[-1] + 1]
