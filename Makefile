@@ -9,8 +9,9 @@ PACKAGE := install/learn_to_look/built
 demo: build
 	$(RUN) python -m learn_to_look.nodes.demo --out out/demo
 
+# The tests of the nodes mostly wait, so three files run at a time even on two cores.
 test: build
-	$(RUN) python -m pytest $(ARGS)
+	$(RUN) python -m pytest -p xdist.plugin -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(RUN) ruff check .

@@ -5,14 +5,16 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from learn_to_look_interfaces.msg import Command, FreeEnergy, MoveTiming
+from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand, MoveTiming, Observation
 from learn_to_look_interfaces.srv import LookAt
 from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory
 
 from benchmark.common import print_table
 from learn_to_look.nodes import qos
@@ -30,21 +32,45 @@ def timing(quick: bool) -> None:
         with _robot({"delay_s": delay_s, "stamp_offset_s": -0.7}) as robot:
             energies = robot.listen(FreeEnergy, "free_energy")
             timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
+            lags_ns: list[int] = []
+            robot.sandbox.node.create_subscription(
+                Observation, "observation", partial(_note_lag, robot, lags_ns), qos.EVENTS
+            )
             began_s, result = time.monotonic(), robot.calibrate()
             took = f"{time.monotonic() - began_s:.1f}" if result.success else result.message
             moving = {nanoseconds(each.header.stamp) for each in robot.truth if each.in_motion}
             bad = sum(e.learned and nanoseconds(e.header.stamp) in moving for e in energies)
-            return [f"{1e3 * delay_s:.0f}", f"{1e3 * timings[-1].delay_s:.0f}", took, bad]
+            learned_s = timings[-1].delay_s
+            true_s = learned_s + np.median(lags_ns[-15:]) / 1e9
+            return [*(f"{1e3 * each_s:.0f}" for each_s in (delay_s, true_s, learned_s)), took, bad]
 
-    header = ["delay, ms", "learned, ms", "calibration, s", "moving frames learned"]
+    header = [
+        "camera's delay, ms",
+        "with transport, ms",
+        "learned, ms",
+        "calibration, s",
+        "moving frames learned",
+    ]
     print_table("The time course", header, map(row, (0.4,) if quick else (0.03, 0.1, 0.2, 0.4)))
 
 
+def _note_lag(robot: SimulatedRobot, lags_ns: list[int], observation: Observation) -> None:
+    """How much later than the truth a frame is believed to have been exposed."""
+    for truth in robot.truth[-10:]:
+        if truth.header.stamp == observation.header.stamp:
+            lags_ns.append(nanoseconds(observation.exposed) - nanoseconds(truth.exposed))
+
+
 def latency(quick: bool) -> None:
+    _latency_to_command(quick)
+    _latency_to_servo(quick)
+
+
+def _latency_to_command(quick: bool) -> None:
     """From sending a request until the planner stamps its command, with 1080p streaming in."""
     with _robot({"size": _FULL_HD}) as robot:
         robot.calibrate()
-        commands = robot.listen(Command, "command")
+        commands = robot.listen(MoveCommand, "move_command")
         rng, frames, began_s = np.random.default_rng(0), len(robot.truth), time.monotonic()
         waits_ms: dict[str, list[float]] = {"look_at": [], "stop": [], "cancel": []}
 
@@ -55,7 +81,10 @@ def latency(quick: bool) -> None:
                 waits_ms[name].append((nanoseconds(commands[count].header.stamp) - asked_ns) / 1e6)
             return answer
 
-        ask, slow = robot.sandbox.call_async, {"kind": 2, "x": 1.0, "y": 0.5, "max_speed": 0.05}
+        ask, slow = (
+            robot.sandbox.call_async,
+            {"kind": 2, "x": 1.0, "y": 0.5, "max_speed_rad_s": 0.05},
+        )
         for _ in range(20 if quick else 100):
             u, v = (rng.uniform(0.3, 0.7, 2) * _FULL_HD).tolist()
             measure("look_at", ask, LookAt, "look_at", x=u, y=v)
@@ -66,17 +95,39 @@ def latency(quick: bool) -> None:
             time.sleep(rng.uniform(0.5, 0.7))
             measure("stop", ask, Trigger, "stop")
             robot.call(Trigger, "resume")
-            goal = robot.start_calibration(goal=1, max_speed=0.05)
+            goal = robot.start_calibration(kind=1, max_speed_rad_s=0.05)
             time.sleep(rng.uniform(1.5, 1.7))
             measure("cancel", goal.cancel_goal_async)
         rate = (len(robot.truth) - frames) / (time.monotonic() - began_s)
-    rows = [
-        [name, len(waits), f"{np.median(waits):.1f}", f"{max(waits):.1f}"]
-        for name, waits in waits_ms.items()
-        if waits
-    ]
-    header = ["request", "count", "median, ms", "longest, ms"]
-    print_table(f"Request to command, with 1080p at {rate:.0f} Hz", header, rows)
+    _print_waits(f"Request to command, with 1080p at {rate:.0f} Hz", waits_ms)
+
+
+def _latency_to_servo(quick: bool) -> None:
+    """From sending a request until an emulated servo at 57,600 baud has taken its new goal."""
+    with _robot({"joint_reports": "none"}, on_bus=True) as robot:
+        turned_s: list[float] = []
+        robot.sandbox.node.create_subscription(
+            JointTrajectory, "horn_trajectory", lambda _: turned_s.append(time.monotonic()), 10
+        )
+        rng = np.random.default_rng(0)
+
+        def wait_ms(name: str) -> float:
+            robot.wait_until_at_rest()
+            turned_s.clear()
+            goal = robot.start_calibration(max_speed_rad_s=0.002, accuracy_rad=1e-9)
+            robot.sandbox.wait_until(turned_s.copy, "the move")
+            time.sleep(rng.uniform(0.1, 0.2))
+            turned_s.clear()
+            asked_s = time.monotonic()
+            robot.call(Trigger, "stop") if name == "stop" else goal.cancel_goal_async()
+            robot.sandbox.wait_until(turned_s.copy, "the halt")
+            robot.call(Trigger, "resume")
+            return 1e3 * (turned_s[0] - asked_s)
+
+        count = 3 if quick else 15
+        _print_waits(
+            "Request to servo", {n: [wait_ms(n) for _ in range(count)] for n in ("stop", "cancel")}
+        )
 
 
 def memory(quick: bool) -> None:
@@ -98,11 +149,24 @@ def memory(quick: bool) -> None:
         print_table("Each node's own memory, MB", ["minute", "looks", *NODES[1:]], rows())
 
 
+def _print_waits(title: str, waits_ms: Mapping[str, list[float]]) -> None:
+    rows = [
+        [name, len(waits), f"{np.median(waits):.1f}", f"{max(waits):.1f}"]
+        for name, waits in waits_ms.items()
+        if waits
+    ]
+    print_table(title, ["request", "count", "median, ms", "longest, ms"], rows)
+
+
 @contextmanager
-def _robot(simulator: Mapping[str, Any]) -> Iterator[SimulatedRobot]:
+def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[SimulatedRobot]:
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
-        planner = {"max_speed": 2.1, "silence_s": 10.0}
-        robot = SimulatedRobot(sandbox, simulator=simulator, saccade_planner=planner)
+        planner = {"max_speed_rad_s": 2.1, "silence_s": 10.0}
+        remap = {"simulator": {"joint_trajectory": "horn_trajectory"}} if on_bus else None
+        if on_bus:
+            for node in ("servo_emulator", "dynamixel_driver"):
+                sandbox.start(node, port=Path(folder, "port"))
+        robot = SimulatedRobot(sandbox, "", remap, simulator=simulator, saccade_planner=planner)
         robot.wait_until_at_rest()
         yield robot
 

@@ -6,6 +6,6 @@
   ros__parameters:
     joints: [pan, tilt]
     ids: [1, 2]
-    # Radians. Without them, the head keeps to a window around its first starting pose.
-    # lower_limits: [-1.2, -0.5]
-    # upper_limits: [1.2, 0.5]
+    # Without them, the head keeps to a window around its first starting pose.
+    # lower_limits_rad: [-1.2, -0.5]
+    # upper_limits_rad: [1.2, 0.5]

@@ -52,13 +52,15 @@ def start_nodes(context):
         ("joint_faults", str(PurePosixPath(given["joint_states_topic"]).parent / "joint_faults")),
     ]
 
+    clock = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
+
     def node(executable, package="learn_to_look", arguments=(), **parameters):
         return Node(
             package=package,
             executable=executable,
             namespace=given["namespace"] or None,
             arguments=list(arguments),
-            parameters=[*files, {"use_sim_time": is_on("use_sim_time"), **parameters}],
+            parameters=[*files, clock | parameters],
             remappings=remappings,
             output="screen",
             additional_env={"OPENBLAS_NUM_THREADS": "1"},  # small matrices; more threads only spin

@@ -30,11 +30,12 @@ def start_simulation(context):
 
     def node(executable, remappings=(), **parameters):
         files = [Path(given("params_file")).expanduser()] if given("params_file") else []
+        clock = {"use_sim_time": True} if is_on("use_sim_time") else {}
         return Node(
             package="learn_to_look",
             executable=executable,
             namespace=given("namespace") or None,
-            parameters=[*files, {"use_sim_time": is_on("use_sim_time"), **parameters}],
+            parameters=[*files, clock | parameters],
             remappings=list(remappings),
             output="screen",
             on_exit=Shutdown(),
@@ -47,7 +48,9 @@ def start_simulation(context):
     if is_on("dynamixel"):
         port = str(folder / "port")
         nodes = [
-            node("simulator", [("joint_trajectory", "horn_trajectory")], feedback="none", **head),
+            node(
+                "simulator", [("joint_trajectory", "horn_trajectory")], joint_reports="none", **head
+            ),
             node("servo_emulator", port=port),
         ]
     robot = IncludeLaunchDescription(

@@ -7,6 +7,12 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; threads only spin
 
 
+def pytest_collection_modifyitems(items):
+    """Files that start nodes take longest. They go first, so that parallel runs end together."""
+    slow = {item.path for item in items if "sandbox_type" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def sandbox_type():
     reason = "needs ROS 2 and the built interfaces: run `make test`"

@@ -22,5 +22,5 @@ head_controller:
     controller: forward
     # Its commands carry no names: it must have just these two joints, in this order.
     joints: [head_pan_joint, head_tilt_joint]
-    lower_limits: [-1.2, -0.5]
-    upper_limits: [1.2, 0.5]
+    lower_limits_rad: [-1.2, -0.5]
+    upper_limits_rad: [1.2, 0.5]

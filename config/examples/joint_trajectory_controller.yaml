@@ -23,5 +23,5 @@ head_controller:
   ros__parameters:
     joints: [head_pan_joint, head_tilt_joint]
     # Keep inside the limits of the robot's model, or leave both out for a modest window.
-    lower_limits: [-1.2, -0.5]
-    upper_limits: [1.2, 0.5]
+    lower_limits_rad: [-1.2, -0.5]
+    upper_limits_rad: [1.2, 0.5]

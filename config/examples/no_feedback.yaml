@@ -9,7 +9,7 @@
     controller: forward
     feedback: false
     # Required. Nothing can feel a stall, so try by hand that the head is free to go this far.
-    lower_limits: [-0.7, -0.4]
-    upper_limits: [0.7, 0.4]
+    lower_limits_rad: [-0.7, -0.4]
+    upper_limits_rad: [0.7, 0.4]
     # No more than the servos can do under load. The first move, from an unknown pose, is a jump.
-    max_speed: 1.5
+    max_speed_rad_s: 1.5

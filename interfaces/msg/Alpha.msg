@@ -14,7 +14,7 @@ bool learning           # false while learning is frozen
 string status           # a sentence
 string obstacle         # why the model must not be aimed with; empty if it may
 
-float64[] lower_limits  # stored with the calibration; empty if there are none yet
-float64[] upper_limits
+float64[] lower_limits_rad  # stored with the calibration; empty if there are none yet
+float64[] upper_limits_rad
 
 uint8[] archive         # the whole belief, for this package's nodes; its content may change

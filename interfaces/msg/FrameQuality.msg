@@ -1,4 +1,4 @@
-# Whether a frame taken at rest can be relied on.
+# Whether a frame can be relied on.
 
 std_msgs/Header header  # the frame's
 bool trusted

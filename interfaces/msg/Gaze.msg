@@ -12,4 +12,4 @@ bool settled
 
 float64[3] pose                  # in the model's own coordinates
 float64[9] covariance            # of pose, row by row
-float64[] trail                  # as in Command
+float64[] trail                  # as in MoveCommand

@@ -13,11 +13,11 @@ uint32 width                     # of the camera's frame
 uint32 height
 bool mirrored                    # whether the picture was flipped left to right
 
-uint64 move_id      # the last Command before the frame arrived; with 0, the posture is unknown
+uint64 move_id      # the last MoveCommand before the frame arrived; with 0, the posture is unknown
 float64[2] posture  # commanded if the move is over, else an estimate
 float64[2] slack    # one sigma of that estimate; zero if settled
 float64[2] change   # of the commanded posture in this move
-float64[] trail     # as in Command, ending in this posture
+float64[] trail     # as in MoveCommand, ending in this posture
 
 uint8 phase
 string doubt        # why it is restless or astray

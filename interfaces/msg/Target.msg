@@ -10,4 +10,4 @@ uint8 kind
 float64 x
 float64 y
 float64 z
-float64 max_speed
+float64 max_speed_rad_s

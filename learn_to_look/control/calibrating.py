@@ -28,7 +28,6 @@ def calibrate(
     tell: Callable[[], None],
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
-    goal.check()
     head, failures, home, shares = situation.head, 0, None, []
     while True:
         doubt, coverage = yield from _fixation(situation)
@@ -50,11 +49,13 @@ def calibrate(
         posture = next_posture(
             known.belief, coverage, trail, head.free_limits, rng, policy, purpose
         )
-        head.go(posture, goal.max_speed, situation.now_s)
+        if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
+            posture = next_posture(known.belief, coverage, trail, head.free_limits, rng, "brownian")
+        head.go(posture, goal.max_speed_rad_s, situation.now_s)
         situation.exploring = True
         report.fixations += 1
     if ending.status is Status.REACHED and home is not None:  # rather than stare into a corner
-        head.go(home, goal.max_speed, situation.now_s)
+        head.go(home, goal.max_speed_rad_s, situation.now_s)
         situation.exploring = True
         yield from _fixation(situation)
     return ending

@@ -38,7 +38,7 @@ class Head:
         self,
         joints: Sequence[str],
         limits: Array | None,
-        max_speed: float,
+        max_speed_rad_s: float,
         tolerance: float,
         send: Callable[[Order], None],
     ) -> None:
@@ -48,7 +48,7 @@ class Head:
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
         self._leeway = _LEEWAY_OF_A_WINDOW if limits is None else _LEEWAY
-        self._max_speed, self._tolerance, self._send = max_speed, tolerance, send
+        self._max_speed_rad_s, self._tolerance, self._send = max_speed_rad_s, tolerance, send
         self._order_tolerance = tolerance
         self._trail_before: Array | None = None
         self._next_id = time.time_ns() // 1000
@@ -105,19 +105,19 @@ class Head:
         """Sets off, within the limits and the speed cap. A `speed` of zero is the cap."""
         lowest, highest = self.free_limits.T
         posture = np.clip(posture, lowest, highest)
-        start, self._trail_before = self.position(now_s), self.trail(now_s)
+        start, self._trail_before = self._start(now_s), self.trail(now_s)
         if start is None:
             start, distance = np.full(2, math.nan), np.maximum(posture - lowest, highest - posture)
         else:
             distance = np.abs(posture - start)
-        speed = max(min(speed or math.inf, self._max_speed), _SLOWEST)
+        speed = max(min(speed or math.inf, self._max_speed_rad_s), _SLOWEST)
         duration_s = max(float(distance.max()) / speed, _SHORTEST_S)
         self._order(start, extend_trail(self._trail_before, posture), duration_s, now_s, True)
         self.under_way = True
 
     def halt(self, now_s: float) -> None:
         """Commands the present position. Which side the gears then rest on is unknown."""
-        position = self.position(now_s)
+        position = self._start(now_s)
         if position is None or self.limits is None:
             return
         within = ((self.limits[:, 0] <= position) & (position <= self.limits[:, 1])).all()
@@ -146,6 +146,13 @@ class Head:
 
     def forget_obstacles(self) -> None:
         self._clear = np.array([[-math.inf, math.inf]] * 2)
+
+    def _start(self, now_s: float) -> Array | None:
+        """The position as a set-point: a joint at its limit may read a little beyond it."""
+        if (position := self.position(now_s)) is None or self.limits is None:
+            return position
+        within = np.clip(position, *self.limits.T)
+        return np.where(np.abs(within - position) <= self._tolerance, within, position)
 
     def _order(
         self, start: Array, trail: Array, duration_s: float, now_s: float, drives: bool

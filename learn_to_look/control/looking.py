@@ -42,7 +42,7 @@ def _pursue(
     situation: Situation, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
 ) -> Steps[Ending]:
     while True:
-        situation.head.go(plan.posture, look.max_speed, situation.now_s)
+        situation.head.go(plan.posture, look.max_speed_rad_s, situation.now_s)
         report.moves += 1
         report.measured_error_px = report.measured_error_rad = math.nan
         frame = yield from situation.wait_for_arrival()
@@ -54,7 +54,9 @@ def _pursue(
         assert gaze is not None
         pixel = None if frame.phase is Phase.RESTLESS else target.sight(belief, frame.view, gaze)
         if pixel is None:
+            known = situation.known
             why = frame.doubt or "the pictures cannot confirm it"
+            why += "" if known.verified else f" ({known.status})"
             return Ending(Status.UNVERIFIED, f"moved there, but {why}")
         direction = belief.direction(gaze, pixel)
         report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
@@ -82,7 +84,7 @@ def follow(situation: Situation, look: Look, dead_zone_rad: float) -> Steps[Endi
         at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         if near or at_limit:
             return Ending(Status.PLANNED, "within the dead zone")
-    head.go(plan.posture, look.max_speed, situation.now_s)
+    head.go(plan.posture, look.max_speed_rad_s, situation.now_s)
     return Ending(Status.UNVERIFIED, "on the way")
 
 

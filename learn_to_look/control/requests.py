@@ -54,7 +54,7 @@ class Look:
     coordinates: tuple[float, float, float]
     stamp: int = 0
     frame_id: str = ""
-    max_speed: float = 0.0
+    max_speed_rad_s: float = 0.0
     tolerance_px: float = 0.0
     tolerance_rad: float = 0.0
     max_corrections: int = 0
@@ -71,7 +71,7 @@ class Look:
             raise Ending(Status.INVALID, f"kind must be 0 to {max(Kind):d}, not {self.kind}")
         if not all(map(math.isfinite, self.coordinates)):
             raise Ending(Status.INVALID, f"x, y and z must be finite, not {self.coordinates}")
-        _check_amounts(self, "max_speed", "tolerance_px", "tolerance_rad", "timeout_s")
+        _check_amounts(self, "max_speed_rad_s", "tolerance_px", "tolerance_rad", "timeout_s")
 
 
 @dataclass
@@ -90,19 +90,19 @@ class LookReport:
 class Calibration:
     """The fields of a Calibrate goal."""
 
-    goal: int = 0
+    kind: int = 0
     accuracy_rad: float = 0.0
     max_fixations: int = 0
-    max_speed: float = 0.0
+    max_speed_rad_s: float = 0.0
 
     @property
     def fills_mosaic(self) -> bool:
-        return self.goal == 1
+        return self.kind == 1
 
     def check(self) -> None:
-        if self.goal not in (0, 1):
-            raise Ending(Status.INVALID, f"goal must be 0 (aim) or 1 (mosaic), not {self.goal}")
-        _check_amounts(self, "accuracy_rad", "max_speed")
+        if self.kind not in (0, 1):
+            raise Ending(Status.INVALID, f"kind must be 0 (aim) or 1 (mosaic), not {self.kind}")
+        _check_amounts(self, "accuracy_rad", "max_speed_rad_s")
 
 
 @dataclass

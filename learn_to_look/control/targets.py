@@ -88,8 +88,9 @@ def _mosaic_pixel(situation: Situation, look: Look) -> Steps[Array]:
         return mosaics.get(look.stamp or next(reversed(mosaics), 0))
 
     if not (grid := (yield from situation.wait(find, _LATE_S))):
-        which = "no recent mosaic has that stamp" if mosaics else "no mosaic has been published"
-        raise Ending(Status.INVALID, which)
+        if mosaics:
+            raise Ending(Status.INVALID, "no recent mosaic has that stamp")
+        raise Ending(Status.INVALID, "there is no mosaic until something subscribes to it")
     return grid.direction(*_within(look, (grid.width, grid.height), "mosaic"))
 
 

@@ -62,7 +62,9 @@ class Joint:
         self._model = model = servo.model
         self._top_speed = min(int(self._max_speed_rad_s / model.speed_unit_rad_s), _FASTEST)
         if self._top_speed < 1:  # to a servo, speed 0 means unlimited
-            raise BusError(f"max_speed is below the slowest that an {model.name} can go: raise it")
+            raise BusError(
+                f"max_speed_rad_s is below the slowest that an {model.name} can go: raise it"
+            )
         condition, motion = servo.condition(), servo.motion()
         self._allowed = self._allowed_ticks(condition)
         hold = Order(self._starting_goal(condition, motion), self._top_speed)

@@ -1,7 +1,7 @@
 """Passes the planner's orders on: to the other nodes, and to whatever turns the joints."""
 
 import numpy as np
-from learn_to_look_interfaces.msg import Command
+from learn_to_look_interfaces.msg import MoveCommand
 from rclpy.duration import Duration
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
@@ -24,7 +24,7 @@ class Actuator:
         self, node: Node, stopwatch: Stopwatch, joints: tuple[str, ...], forward: bool
     ) -> None:
         self._node, self._stopwatch, self._joints = node, stopwatch, list(joints)
-        self._commands = node.create_publisher(Command, "command", qos.LATCHED)
+        self._commands = node.create_publisher(MoveCommand, "move_command", qos.LATCHED)
         self._forward, self._ramp = forward, None
         if forward:
             self._head = node.create_publisher(Float64MultiArray, "commands", qos.EVENTS)
@@ -39,16 +39,16 @@ class Actuator:
 
     def send(self, order: Order, limits: Array) -> None:
         move = order.move
-        command = Command(
+        command = MoveCommand(
             move_id=move.id,
             joint_names=self._joints,
             start=floats(move.start),
             posture=floats(move.posture),
             trail=floats(move.trail),
             duration_s=move.duration_s,
-            arrival_tolerance=order.tolerance,
-            lower_limits=floats(limits[:, 0]),
-            upper_limits=floats(limits[:, 1]),
+            arrival_tolerance_rad=order.tolerance,
+            lower_limits_rad=floats(limits[:, 0]),
+            upper_limits_rad=floats(limits[:, 1]),
         )
         command.header.stamp = self._node.get_clock().now().to_msg()
         self._commands.publish(command)

@@ -18,6 +18,13 @@ class Stopwatch:
         return read_s + self._offset_s
 
 
+def clock_trouble(node: Node) -> str:
+    """A sentence if time has not begun, since no wait could then end."""
+    if node.get_clock().now().nanoseconds:
+        return ""
+    return "use_sim_time is set, but nothing has published /clock"
+
+
 def nanoseconds(stamp: Time) -> int:
     return int(stamp.sec) * 10**9 + int(stamp.nanosec)
 

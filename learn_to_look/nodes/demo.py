@@ -21,7 +21,7 @@ from learn_to_look.report import write_results
 
 PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}
 _LOOKS = 10
-_LIMITS = {"lower_limits": [-0.8, -0.4], "upper_limits": [0.8, 0.4]}
+_LIMITS = {"lower_limits_rad": [-0.8, -0.4], "upper_limits_rad": [0.8, 0.4]}
 
 
 def demo(out: Path, model: str, scratch: Path) -> bool:
@@ -49,7 +49,7 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
     return landed
 
 
-def _calibrate(robot: SimulatedRobot, title: str, goal: int) -> bool:
+def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> bool:
     with tqdm(total=100, desc=title, bar_format="{l_bar}{bar:30}| {elapsed}{postfix}") as bar:
 
         def show(feedback: Any) -> None:
@@ -57,7 +57,7 @@ def _calibrate(robot: SimulatedRobot, title: str, goal: int) -> bool:
             miss_deg = math.degrees(feedback.predicted_error_rad)
             bar.set_postfix_str(f"{feedback.fixations} moves, predicted miss {miss_deg:.2f}°")
 
-        result = robot.calibrate(show, goal=goal)
+        result = robot.calibrate(show, kind=kind)
     print(f"{'Done' if result.success else 'Failed'}: {result.message}")
     return bool(result.success)
 

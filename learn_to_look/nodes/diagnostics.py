@@ -8,6 +8,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from learn_to_look.nodes import qos
+from learn_to_look.nodes.clock import clock_trouble
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 
@@ -31,7 +32,8 @@ class Diagnostics:
         node.create_timer(1.0, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def publish(self) -> None:
-        health = self._check()
+        trouble = clock_trouble(self._node)
+        health = Health(ERROR, trouble) if trouble else self._check()
         if health.level != OK and health.message != self._last_message:
             self._node.get_logger().warning(health.message)
         self._last_message = health.message

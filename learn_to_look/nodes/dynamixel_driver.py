@@ -30,11 +30,11 @@ class Parameters:
     ids: tuple[int, ...] = parameter((1, 2), "Each joint's servo ID.", between=(0, MAX_ID))
     baud_rate: int = parameter(0, "Of the servos; 0 finds it.", between=(0, 10_500_000))
     protocol: int = parameter(0, "Of the servos; 0 finds it.", choices=(0, 1, 2))
-    lower_limits: tuple[float, ...] = parameter(
-        (), "One for each joint, in radians from the servo's centre; empty: the servo's own."
+    lower_limits_rad: tuple[float, ...] = parameter(
+        (), "One for each joint, from the servo's centre; empty: the servo's own."
     )
-    upper_limits: tuple[float, ...] = parameter((), "As lower_limits.")
-    max_speed: float = parameter(2.0, "The speed cap of every joint, rad/s.", between=(0.025, 20))
+    upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.")
+    max_speed_rad_s: float = parameter(2.0, "The speed cap of every joint.", between=(0.025, 20))
     hold_at_shutdown: bool = parameter(True, "Keep torque on at the end, so that nothing drops.")
 
 
@@ -104,17 +104,17 @@ class DynamixelDriver(Node):
 
 def _joints(parameters: Parameters) -> list[Joint]:
     count = len(parameters.joints)
-    lower = parameters.lower_limits or (-math.inf,) * count
-    upper = parameters.upper_limits or (math.inf,) * count
+    lower = parameters.lower_limits_rad or (-math.inf,) * count
+    upper = parameters.upper_limits_rad or (math.inf,) * count
     for name, values in {
         "ids": parameters.ids,
-        "lower_limits": lower,
-        "upper_limits": upper,
+        "lower_limits_rad": lower,
+        "upper_limits_rad": upper,
     }.items():
         if len(values) != count:
             raise ValueError(f"{name}: give one value for each of the {count} joints")
     rows = zip(parameters.joints, parameters.ids, lower, upper, strict=True)
-    return [Joint(name, i, (low, high), parameters.max_speed) for name, i, low, high in rows]
+    return [Joint(name, i, (low, high), parameters.max_speed_rad_s) for name, i, low, high in rows]
 
 
 def _plans(trajectory: JointTrajectory) -> dict[str, list[Waypoint]]:

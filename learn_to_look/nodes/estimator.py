@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
-from learn_to_look_interfaces.msg import Command, Observation
+from learn_to_look_interfaces.msg import MoveCommand, Observation
 from rclpy.node import Node
 from std_srvs.srv import SetBool
 
@@ -40,6 +40,7 @@ class Estimator(Node):
         self._stopwatch, self._outputs = Stopwatch(self), Outputs(self, given.base_frame)
         self._learning, self._mirrored = not given.frozen, False
         self._limits: Array | None = None
+        self._frame_size: tuple[int, int] | None = None
         self._located_s = self._changed_s = -math.inf
         self._located = 0, 0  # move and phase
         self._tries, self._recording_error = 0, ""
@@ -52,7 +53,7 @@ class Estimator(Node):
             self._load(path) if path.exists() else self._start_afresh()
         except (CalibrationError, OSError) as error:
             raise StartError(f"{error}. Move it away, or name another calibration_file") from error
-        self.create_subscription(Command, "command", self._on_command, qos.LATCHED)
+        self.create_subscription(MoveCommand, "move_command", self._on_command, qos.LATCHED)
         self.create_subscription(Observation, "observation", self._on_observation, qos.NEWEST)
         self.create_service(SetBool, "freeze", self._on_freeze)
         Diagnostics(self, self._health)
@@ -69,6 +70,8 @@ class Estimator(Node):
         learner = Learner.load(path, settings=self._settings)
         if learner.model != self._parameters.model:
             raise CalibrationError(f"{path} is of the {learner.model} model")
+        if mismatch := self._mismatch(learner):
+            raise CalibrationError(f"{path}: {mismatch}")
         if self._limits is None and learner.size:
             self._limits = np.array(learner.limits)
         self._adopt(learner)
@@ -95,8 +98,8 @@ class Estimator(Node):
             self._learner, self._finished_move, self._learning, self._obstacle, has_limits
         )
 
-    def _on_command(self, command: Command) -> None:
-        limits = np.column_stack([command.lower_limits, command.upper_limits])
+    def _on_command(self, command: MoveCommand) -> None:
+        limits = np.column_stack([command.lower_limits_rad, command.upper_limits_rad])
         if self._limits is None or (limits != self._limits).any():
             self._learner.limits = self._limits = limits
             self._publish_model()
@@ -142,17 +145,25 @@ class Estimator(Node):
         if observation.mirrored != self._mirrored:
             self._mirrored = observation.mirrored
             self._apply_mask()
-        size, obstacle = (observation.width, observation.height), ""
-        if self._learner.size not in (None, size) and self._learner.fixations <= 1:
+        self._frame_size = observation.width, observation.height
+        if self._mismatch(self._learner) and self._learner.fixations <= 1:
             self._start_afresh()  # one picture is no loss
-        if (learned := self._learner.size) and learned != size:
-            obstacle = (
-                "the calibration is for frames of {}x{}, but the camera sends {}x{}: restore that"
-                " mode, or restart with another calibration_file than {}"
-            ).format(*learned, *size, self._keeper.path)
+        if obstacle := self._mismatch(self._learner):
+            obstacle += (
+                ": restore that mode, or restart with another calibration_file than"
+                f" {self._keeper.path}"
+            )
         if obstacle != self._obstacle:
             self._obstacle = obstacle
             self._publish_model()
+
+    def _mismatch(self, learner: Learner) -> str:
+        """A sentence if the learner is of another camera mode."""
+        learned, sent = learner.size, self._frame_size
+        if not (learned and sent) or learned == sent:
+            return ""
+        words = "the calibration is for frames of {}x{}, but the camera sends {}x{}"
+        return words.format(*learned, *sent)
 
     def _learn(self, observation: Observation, view: View, sighting: Sighting) -> None:
         learner = self._learner

@@ -44,8 +44,8 @@ class Outputs:
             learning=learning,
             status=learner.status,
             obstacle=obstacle,
-            lower_limits=floats(limits[:, 0]),
-            upper_limits=floats(limits[:, 1]),
+            lower_limits_rad=floats(limits[:, 0]),
+            upper_limits_rad=floats(limits[:, 1]),
             archive=pack(belief.fields()),
         )
         self._alpha.publish(alpha)

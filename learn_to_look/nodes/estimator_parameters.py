@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,9 +13,14 @@ import numpy as np
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.parameters import parameter
 from learn_to_look.nodes.running import StartError
-from learn_to_look.settings import Settings
+from learn_to_look.settings import Settings, TableOne
 
 _USUAL = Settings()
+
+
+def _of_table_one(name: str, meaning: str) -> Any:
+    description = f"Planar model: the standard deviation of {meaning}."
+    return parameter(getattr(_USUAL.table_one, name), description, between=(0.0001, 10_000))
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Parameters:
     scene_distance_m: float = parameter(
         _USUAL.scene_distance_m, "Typical; it only scales the lens offset.", between=(0.05, 1000)
     )
+    nominal_gain: float = parameter(
+        _USUAL.nominal_gain,
+        "The camera's turn for each radian of set-point, as a prior; 0 if unknown.",
+        between=(0, 100),
+    )
     keyframes: int = parameter(
         _USUAL.keyframes, "Pictures kept for refinement; time and memory grow.", between=(8, 512)
     )
@@ -54,6 +65,12 @@ class Parameters:
     save_period_s: float = parameter(30.0, "Between saves while it learns.", between=(0.5, 86400))
     mosaic_period_s: float = parameter(2.0, "The least between two mosaics.", between=(0.2, 3600))
     record_folder: str = parameter("", "Record the run here, for `learn-to-look replay`.")
+    light_prior: float = _of_table_one("light_prior", "light that has not been seen")
+    light_drift: float = _of_table_one("light_drift", "the light's change in one fixation")
+    sensor_noise: float = _of_table_one("sensor_noise", "a pixel's noise")
+    alpha_prior_px: float = _of_table_one("alpha_prior_px", "alpha at the start")
+    alpha_drift_px: float = _of_table_one("alpha_drift_px", "alpha's change in one fixation")
+    motor_noise_px: float = _of_table_one("motor_noise_px", "a move's error")
 
     def settings(self) -> Settings:
         if not self.base_frame or self.base_frame.startswith("/"):
@@ -62,11 +79,13 @@ class Parameters:
         try:
             return Settings(
                 keyframes=self.keyframes,
+                nominal_gain=self.nominal_gain,
                 least_sharpness=self.least_sharpness,
                 forward_posture=(first, second),
                 upside_down=self.upside_down,
                 lens_offset_m=(right, down, forward),
                 scene_distance_m=self.scene_distance_m,
+                table_one=TableOne(**{f.name: getattr(self, f.name) for f in fields(TableOne)}),
             )
         except ValueError as error:
             raise StartError(f"parameter {error}") from error

@@ -1,5 +1,6 @@
 """Pairs each camera frame with the posture at which it was exposed, and says if it had settled."""
 
+import ctypes
 import math
 import time
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from learn_to_look_interfaces.msg import Command, JointFault, MoveTiming, Observation
+from learn_to_look_interfaces.msg import JointFault, MoveCommand, MoveTiming, Observation
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -26,6 +27,7 @@ from learn_to_look.timing.course import Move
 from learn_to_look.timing.watcher import Phase, Verdict, Watcher
 
 _SILENCE_S = 2.0
+_MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class ImageSubscriber(Node):
     def __init__(self) -> None:
         super().__init__("image_subscriber")
         self._parameters = declare(self, Parameters)
+        _reuse_freed_memory()
         self._stopwatch, self._watcher = Stopwatch(self), Watcher()
         self._frame_number = time.time_ns() // 1000
         self._heard_s, self._error, self._doubt = -math.inf, "", ""
@@ -48,7 +51,7 @@ class ImageSubscriber(Node):
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
         self._announce(at_rest=False)
-        self.create_subscription(Command, "command", self._on_command, qos.LATCHED_EVENTS)
+        self.create_subscription(MoveCommand, "move_command", self._on_command, qos.LATCHED_EVENTS)
         self.create_subscription(JointState, "joint_states", self._on_joints, qos.ANY_PUBLISHER)
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
         suffix = "/compressed" if self._parameters.compressed else ""
@@ -73,10 +76,10 @@ class ImageSubscriber(Node):
             self.destroy_subscription(self._camera)
             self._camera = self._subscribe(wanted)
 
-    def _on_command(self, command: Command) -> None:
+    def _on_command(self, command: MoveCommand) -> None:
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
-        self._watcher.command(move, tuple(command.joint_names), command.arrival_tolerance)
+        self._watcher.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
         self._announce(at_rest=False)
 
     def _on_joints(self, state: JointState) -> None:
@@ -127,7 +130,7 @@ class ImageSubscriber(Node):
         timing = MoveTiming(
             moves=course.moves,
             delay_s=course.delay_s,
-            speed=course.speed,
+            speed_rad_s=course.speed,
             settling_s=course.settling_s,
             frame_interval_s=course.frame_interval_s,
         )
@@ -149,6 +152,13 @@ class ImageSubscriber(Node):
         if self._doubt:
             return Health(WARN, self._doubt, values)
         return Health(OK, f"frames arrive on {self._topic}", values)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each large frame's pages back, and getting them anew doubles this node's cost."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, size in _MALLOC_BYTES.items():
+            mallopt(option, size)
 
 
 def main() -> None:

@@ -1,7 +1,10 @@
 """A node's parameters, defined once as a dataclass, then declared, checked and documented."""
 
 import dataclasses
+import difflib
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -13,6 +16,7 @@ from learn_to_look.nodes.running import StartError
 T = TypeVar("T")
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_UNIT = re.compile(r"_(rad_s|deg_s|rad|deg|px|hz|s|m)$")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Rule:
         if self.lengths:
             parts.append(" or ".join(map(str, self.lengths)) + " values")
         if self.between:
-            parts.append(f"from {self.between[0]:g} to {self.between[1]:g}")
+            parts.append("from {:.10g} to {:.10g}".format(*self.between))
         if self.choices:
             parts.append("one of " + ", ".join(map(repr, self.choices)))
         return ", ".join(parts)
@@ -55,6 +59,7 @@ def declare(node: Node, group: type[T]) -> T:
     of an empty list.
     """
     types = get_type_hints(group)
+    check_spelling(node._parameter_overrides, types)
     values = {}
     for field in dataclasses.fields(group):  # type: ignore[arg-type]
         rule, kind = field.metadata["rule"], types[field.name]
@@ -69,6 +74,20 @@ def declare(node: Node, group: type[T]) -> T:
             ) from None
         node.set_descriptor(field.name, _descriptor(kind, rule))
     return group(**values)
+
+
+def check_spelling(given: Iterable[str], known: Iterable[str]) -> None:
+    """ROS drops an unknown parameter in silence, and with it perhaps a limit.
+
+    Other nodes' parameters arrive here too, under `/**`, so only a near miss is refused.
+    """
+    stems = {_UNIT.sub("", name): name for name in known}
+    for name in set(given) - set(known):
+        if near := difflib.get_close_matches(_UNIT.sub("", name), stems, 1, 0.9):
+            raise StartError(
+                f"there is no parameter '{name}': write '{stems[near[0]]}', or if it is another"
+                " node's, put it under that node's name"
+            )
 
 
 def _checked(value: Any, kind: Any, rule: Rule) -> Any:

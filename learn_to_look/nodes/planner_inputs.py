@@ -66,7 +66,7 @@ class Inputs:
         self._step()
 
     def _on_alpha(self, alpha: msg.Alpha) -> None:
-        limits = np.column_stack([alpha.lower_limits, alpha.upper_limits])
+        limits = np.column_stack([alpha.lower_limits_rad, alpha.upper_limits_rad])
         self._situation.knowledge = Knowledge(
             belief=belief_from(unpack(alpha.archive)),
             move_id=alpha.move_id,
@@ -137,6 +137,6 @@ def look_of(request: Any, **more: Any) -> Look:
         coordinates=(request.x, request.y, request.z),
         stamp=nanoseconds(request.header.stamp),
         frame_id=request.header.frame_id,
-        max_speed=request.max_speed,
+        max_speed_rad_s=request.max_speed_rad_s,
         **more,
     )

@@ -23,19 +23,19 @@ class Parameters:
         choices=("trajectory", "forward"),
     )
     feedback: bool = parameter(True, "The joints report on `joint_states`. If not, give limits.")
-    lower_limits: tuple[float, ...] = parameter(
-        (), "In radians; empty: those saved with the calibration, else `window`.", lengths=(0, 2)
+    lower_limits_rad: tuple[float, ...] = parameter(
+        (), "Empty: those saved with the calibration, else `window_rad`.", lengths=(0, 2)
     )
-    upper_limits: tuple[float, ...] = parameter((), "As lower_limits.", lengths=(0, 2))
-    window: tuple[float, ...] = parameter(
+    upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.", lengths=(0, 2))
+    window_rad: tuple[float, ...] = parameter(
         (0.6, 0.35),
-        "The default limits: radians each way from the first starting pose.",
+        "The default limits: this far each way from the first starting pose.",
         between=(0.05, 3.2),
         lengths=(2,),
     )
-    max_speed: float = parameter(2.0, "The speed cap, rad/s.", between=(0.025, 20))
-    arrival_tolerance: float = parameter(
-        0.035, "How near its set-point a joint must report, in radians.", between=(0.002, 0.5)
+    max_speed_rad_s: float = parameter(2.0, "The speed cap.", between=(0.025, 20))
+    arrival_tolerance_rad: float = parameter(
+        0.035, "How near its set-point a joint must report.", between=(0.002, 0.5)
     )
     dead_zone_rad: float = parameter(
         0.01, "A streamed target this near the gaze causes no move.", between=(0, 1)
@@ -55,14 +55,14 @@ class Parameters:
         """Those that were given, as (servo, low or high). Checks what no one parameter can."""
         if len(set(self.joints) - {""}) != 2:
             raise StartError(f"parameter 'joints' must be two different names, not {self.joints}")
-        both = "parameters 'lower_limits' and 'upper_limits'"
-        if len(self.lower_limits) != len(self.upper_limits):
+        both = "parameters 'lower_limits_rad' and 'upper_limits_rad'"
+        if len(self.lower_limits_rad) != len(self.upper_limits_rad):
             raise StartError(f"{both} must be given together")
-        if not self.lower_limits:
+        if not self.lower_limits_rad:
             if not self.feedback:
                 raise StartError(f"{both} are required for servos without feedback")
             return None
-        limits = np.column_stack([self.lower_limits, self.upper_limits])
+        limits = np.column_stack([self.lower_limits_rad, self.upper_limits_rad])
         if (limits[:, 0] >= limits[:, 1]).any():
             raise StartError(f"{both}: each lower limit must be below its upper one")
         if np.abs(limits).max() > 2 * np.pi + 0.01:

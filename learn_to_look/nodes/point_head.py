@@ -16,7 +16,9 @@ from rclpy.action.server import ServerGoalHandle
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.client import Client
 from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
+from rclpy.validate_topic_name import validate_topic_name
 from std_msgs.msg import Header
 
 from learn_to_look.geometry import pointing
@@ -24,7 +26,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes import qos
 from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
 from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import run
+from learn_to_look.nodes.running import StartError, run
 
 _PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
 _LOOK_S = 20.0  # for settling and corrections, beyond the travel
@@ -33,6 +35,7 @@ _SLOWEST_RAD_S = 0.05
 
 @dataclass(frozen=True)
 class Parameters:
+    action_name: str = parameter("point_head", "The name that your clients call.")
     tolerance_rad: float = parameter(0.02, "A goal succeeds within this.", between=(0.001, 1))
     camera_frame: str = parameter(
         "",
@@ -56,10 +59,14 @@ class PointHeadAdapter(Node):
         self._look_at = self.create_client(LookAt, "look_at")
         self._transform_point = self.create_client(TransformPoint, "transform_point")
         self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
+        try:
+            validate_topic_name(self._settings.action_name)
+        except InvalidTopicNameException as error:
+            raise StartError(f"parameter 'action_name': {error}") from error
         self._server = ActionServer(
             self,
             PointHead,
-            "point_head",
+            self._settings.action_name,
             self._execute,
             callback_group=ReentrantCallbackGroup(),
             cancel_callback=lambda _: CancelResponse.ACCEPT,
@@ -94,8 +101,8 @@ class PointHeadAdapter(Node):
         look = await self._request(handle, self._gaze)
         turn_rad = pointing.pan_and_tilt(_looking(self._gaze), vector_of(look))
         travel_rad = float(np.abs(turn_rad).max())
-        look.max_speed = _speed(handle.request, travel_rad)
-        look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed or 1.0)
+        look.max_speed_rad_s = _speed(handle.request, travel_rad)
+        look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed_rad_s or 1.0)
         look.tolerance_rad = self._settings.tolerance_rad
         self._look = look
         answer = await self._call(handle, self._look_at, look, look.timeout_s)

@@ -32,7 +32,7 @@ from learn_to_look.control.requests import (
 from learn_to_look.control.situation import Situation
 from learn_to_look.nodes import qos
 from learn_to_look.nodes.actuator import Actuator
-from learn_to_look.nodes.clock import Stopwatch, nanoseconds
+from learn_to_look.nodes.clock import Stopwatch, clock_trouble, nanoseconds
 from learn_to_look.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.messages import arrow_message
 from learn_to_look.nodes.parameters import declare
@@ -54,12 +54,12 @@ class SaccadePlanner(Node):
         self._rng = np.random.default_rng(given.seed)
         self._actuator = Actuator(self, stopwatch, given.joints, given.controller == "forward")
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
-        tolerance = given.arrival_tolerance if given.feedback else 0.0
-        head = Head(given.joints, given.limits(), given.max_speed, tolerance, self._send)
+        tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
+        head = Head(given.joints, given.limits(), given.max_speed_rad_s, tolerance, self._send)
         transformer = Transformer(self, stopwatch, self._step)
         self._situation = Situation(head, given.silence_s, transformer, self._actuator.unheard)
         self._pilot = Pilot(
-            self._situation, np.array(given.window), given.dead_zone_rad, self._note
+            self._situation, np.array(given.window_rad), given.dead_zone_rad, self._note
         )
         self._calibrations: dict[bytes, Job] = {}
         self._calibrates_unasked = given.calibrate_at_start
@@ -113,15 +113,22 @@ class SaccadePlanner(Node):
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)
 
-    def _look(self, look: Look, report: LookReport, answer: Answer) -> None:
+    def _admits(self, request: Look | Calibration, job: Job) -> bool:
+        """Answers a request that cannot be served, before it can pre-empt a sound one."""
         try:
-            look.check()
-        except Ending as refusal:  # before it can pre-empt a sound request
-            return answer(refusal)
+            request.check()
+        except Ending as refusal:
+            job.end(refusal)
+        if trouble := clock_trouble(self):
+            job.end(Ending(Status.FAULT, trouble))
+        return not job.over
+
+    def _look(self, look: Look, report: LookReport, answer: Answer) -> None:
         timeout_s = look.timeout_s or self._parameters.look_timeout_s
         job = Job(look_at(self._situation, look, report), answer, timeout_s)
-        self._pilot.look(job, look.dry_run)
-        self._step()
+        if self._admits(look, job):
+            self._pilot.look(job, look.dry_run)
+            self._step()
 
     async def _on_look_at(self, request: LookAt.Request, _: Any) -> LookAt.Response:
         look = look_of(request, **{name: getattr(request, name) for name in _LOOK_FIELDS})
@@ -157,13 +164,16 @@ class SaccadePlanner(Node):
         job = Job(
             calibrate(self._situation, goal, self._rng, given.exploration, report, tell), answer
         )
-        self._pilot.calibrate(job)
-        self._step()
+        if self._admits(goal, job):
+            self._pilot.calibrate(job)
+            self._step()
         return job
 
     async def _on_calibrate(self, handle: Any) -> Calibrate.Result:
         asked, key = handle.request, bytes(handle.goal_id.uuid)
-        goal = Calibration(asked.goal, asked.accuracy_rad, asked.max_fixations, asked.max_speed)
+        goal = Calibration(
+            asked.kind, asked.accuracy_rad, asked.max_fixations, asked.max_speed_rad_s
+        )
         report, ended = CalibrationReport(), Future(executor=self.executor)
 
         def tell() -> None:

@@ -20,7 +20,9 @@ class Parameters:
     port: str = parameter("", "The path to create for the driver to open. Required.")
     joints: tuple[str, ...] = parameter(("pan", "tilt"), "The simulated joints that they turn.")
     ids: tuple[int, ...] = parameter((1, 2), "Each joint's servo ID.", between=(0, MAX_ID))
-    model: str = parameter("XM430-W350", "Of all the servos, such as AX-12A, MX-28 or XL-320.")
+    servo_model: str = parameter(
+        "XM430-W350", "Of all the servos, such as AX-12A, MX-28 or XL-320."
+    )
     corrupt_share: float = parameter(0.0, "Of replies that are garbled.", between=(0, 1))
     late_share: float = parameter(0.0, "Of replies that come too late.", between=(0, 1))
 
@@ -34,7 +36,9 @@ class ServoEmulator(Node):
         if len(parameters.ids) != len(parameters.joints):
             raise StartError("parameter 'ids' must hold one value for each of the joints")
         try:
-            servos = [EmulatedServo(servo_id, parameters.model) for servo_id in parameters.ids]
+            servos = [
+                EmulatedServo(servo_id, parameters.servo_model) for servo_id in parameters.ids
+            ]
             publish_horns(self, parameters.joints, servos)
             self._bus = EmulatedBus(parameters.port, servos)
         except ValueError as error:

@@ -19,7 +19,7 @@ from learn_to_look.nodes.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.messages import floats, image_message
 from learn_to_look.nodes.parameters import declare, parameter
 from learn_to_look.nodes.running import StartError, run
-from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Room, TimedHead, Timing
+from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Panel, Room, TimedHead, Timing
 
 _LAST_STAMP_NS = 2 * 10**18
 
@@ -35,6 +35,9 @@ class Parameters:
     mount_rpy_deg: tuple[float, ...] = parameter(
         (), "The camera on its bracket; empty: the head's own.", lengths=(0, 3)
     )
+    panel_m: float = parameter(
+        0.0, "The distance of a near thing straight ahead; 0: none.", between=(0, 2)
+    )
     mirrored: bool = parameter(False, "Deliver a mirror image.")
     covered: bool = parameter(False, "Leave the lens cap on.")
     joints: tuple[str, ...] = parameter(("pan", "tilt"), "The joints' names.", lengths=(2,))
@@ -43,10 +46,10 @@ class Parameters:
     bracket_upper: tuple[float, ...] = parameter((9.0, 9.0), "As bracket_lower.", lengths=(2,))
     speed_deg_s: float = parameter(120.0, "The servos' top speed.", between=(1, 2000))
     settling_s: float = parameter(0.08, "The final approach of a move.", between=(0, 2))
-    feedback: str = parameter(
+    joint_reports: str = parameter(
         "measured", "What `joint_states` holds.", choices=("measured", "echo", "none")
     )
-    frame_rate: float = parameter(30.0, "Frames a second.", between=(1, 120))
+    frame_rate_hz: float = parameter(30.0, "Frames a second.", between=(1, 120))
     delay_s: float = parameter(0.06, "From exposure to delivery.", between=(0, 2))
     stamps: str = parameter("exposure", "Of the frames.", choices=("exposure", "zero", "backwards"))
     stamp_offset_s: float = parameter(0.0, "Added to the stamps of `exposure`.", between=(-10, 10))
@@ -58,7 +61,9 @@ def build_head(parameters: Parameters) -> Head:
     spec = HEADS[parameters.head]
     chosen = {"size": parameters.size, "mount_rpy_deg": parameters.mount_rpy_deg}
     changes: dict[str, Any] = {name: value for name, value in chosen.items() if value}
-    room = Room(Path(parameters.scene).expanduser() if parameters.scene else HOTEL_ROOM)
+    photograph = Path(parameters.scene).expanduser() if parameters.scene else HOTEL_ROOM
+    panels = (Panel(distance_m=parameters.panel_m),) if parameters.panel_m else ()
+    room = Room(photograph, panels=panels)
     spec = replace(spec, mirrored=parameters.mirrored, **changes)
     head = Head(spec, room, parameters.seed, parameters.start_posture)
     head.covered = parameters.covered
@@ -86,8 +91,8 @@ class Simulator(Node):
         self._truth = self.create_publisher(SimulatorTruth, "truth", qos.EVENTS)
         self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
         self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
-        self.create_timer(1 / parameters.frame_rate, self._publish_frame)
-        if parameters.feedback != "none":
+        self.create_timer(1 / parameters.frame_rate_hz, self._publish_frame)
+        if parameters.joint_reports != "none":
             self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
             self.create_timer(0.025, self._publish_joints)
 
@@ -130,7 +135,7 @@ class Simulator(Node):
         self._frames.publish(image_message(exposure.picture, header))
 
     def _publish_joints(self) -> None:
-        echo = self._parameters.feedback == "echo"
+        echo = self._parameters.joint_reports == "echo"
         positions: Array = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
         state = JointState(name=list(self._parameters.joints), position=floats(positions))
         state.header.stamp = self.get_clock().now().to_msg()

@@ -57,7 +57,7 @@ def test_an_interrupted_calibration_is_cancelled(robot, head):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        head.calibrate(interrupt, goal=1, max_speed=0.3)
+        head.calibrate(interrupt, kind=1, max_speed_rad_s=0.3)
     robot.wait_until_at_rest()
     seen = len(robot.truth)
     robot.sandbox.wait_until(lambda: len(robot.truth) > seen + 15)

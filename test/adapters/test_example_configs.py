@@ -63,7 +63,7 @@ def run_example(ros, name, topic, kind, **simulator):
     planner = sections(path)["/**/saccade_planner"]
     remapped = next(to for to in launch_arguments(path).values() if to.endswith(f"/{topic}"))
     sent, remap = ros.listen(kind, remapped), {topic: remapped}
-    simulator |= {"joints": planner.get("joints", ["pan", "tilt"]), "frame_rate": 15.0}
+    simulator |= {"joints": planner.get("joints", ["pan", "tilt"]), "frame_rate_hz": 15.0}
     robot = Robot(ros, "", {"simulator": remap, "saccade_planner": remap}, simulator, planner)
     outcome = robot.outcome(robot.start_calibration())
     assert outcome.success, outcome.message
@@ -90,11 +90,14 @@ def test_a_joint_trajectory_controller_is_sent_only_what_it_accepts(ros):
 
 @pytest.mark.parametrize(
     ("name", "simulator"),
-    [("forward_position_controller", {}), ("no_feedback", {"head": "hobby", "feedback": "none"})],
+    [
+        ("forward_position_controller", {}),
+        ("no_feedback", {"head": "hobby", "joint_reports": "none"}),
+    ],
 )
 def test_a_forward_controller_is_sent_ramps_within_the_limits(ros, name, simulator):
     sent, planner = run_example(ros, name, "commands", Float64MultiArray, **simulator)
     postures = np.array([command.data for command in sent])
-    assert (postures >= planner["lower_limits"]).all()
-    assert (postures <= planner["upper_limits"]).all()
+    assert (postures >= planner["lower_limits_rad"]).all()
+    assert (postures <= planner["upper_limits_rad"]).all()
     assert np.median(np.abs(np.diff(postures, axis=0)).max(axis=1)) < 0.15

@@ -22,6 +22,7 @@ from tf2_msgs.msg import TFMessage
 from learn_to_look.geometry.pointing import angle_between
 from learn_to_look.nodes import qos
 
+ACTION = "/head_controller/point_head_action"
 HEIGHT_M = 1.5
 LAMP_M = np.array([0.3, 0.0, 0.0])  # to the right of the lens
 
@@ -39,7 +40,9 @@ class Client:
     def __init__(self, robot):
         self.robot, self.ros, self.errors_rad = robot, robot.sandbox, []
         self.ros.start("tf_adapter", "head")
-        self.node = self.ros.start("point_head", "head", camera_frame="camera_optical")
+        self.node = self.ros.start(
+            "point_head", "head", camera_frame="camera_optical", action_name=ACTION
+        )
         links = [
             fixed("base_link", "head_base", z=HEIGHT_M, yaw=math.pi / 2),
             fixed("camera_optical", "lamp", x=float(LAMP_M[0])),
@@ -47,7 +50,7 @@ class Client:
         self.ros.publisher(TFMessage, "/tf_static", qos.LATCHED).publish(
             TFMessage(transforms=links)
         )
-        self.action = ActionClient(self.ros.node, PointHead, "/head/point_head")
+        self.action = ActionClient(self.ros.node, PointHead, ACTION)
         self.ros.on_exit(self.action.destroy)
         self.ros.wait_until(self.action.server_is_ready)
 

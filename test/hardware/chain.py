@@ -1,7 +1,7 @@
 """The whole chain: planner, driver, SDK, emulated bus, simulated camera, estimator."""
 
 import numpy as np
-from learn_to_look_interfaces.msg import Command, FreeEnergy
+from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand
 from robot import Robot
 
 from learn_to_look.nodes import qos
@@ -22,11 +22,11 @@ class Eye(Robot):
             "image_subscriber": on_bus,
             "saccade_planner": on_bus,
         }
-        simulator = {"joints": joints, "feedback": "none", "seed": seed, "frame_rate": 15.0}
-        limits = {"lower_limits": (-REACH_RAD).tolist(), "upper_limits": REACH_RAD.tolist()}
+        simulator = {"joints": joints, "joint_reports": "none", "seed": seed, "frame_rate_hz": 15.0}
+        limits = {"lower_limits_rad": (-REACH_RAD).tolist(), "upper_limits_rad": REACH_RAD.tolist()}
         planner = {"joints": joints, "silence_s": 5.0, **limits}
         super().__init__(ros, namespace, remap, simulator, planner, **others)
-        self._commands = self.listen(Command, "command", qos.LATCHED_EVENTS)
+        self._commands = self.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
         self._fixations = self.listen(FreeEnergy, "free_energy")
 
     def learned(self):

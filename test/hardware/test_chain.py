@@ -15,7 +15,7 @@ from learn_to_look.nodes.servo_emulator import publish_horns
 def test_two_eyes_on_one_bus_of_protocol_2_land_within_twice_the_floor(ros, tmp_path):
     joints = ["left_pan", "left_tilt", "right_pan", "right_tilt"]
     bus = {"port": tmp_path / "ttyUSB0", "joints": joints, "ids": [1, 2, 3, 4]}
-    ros.start("servo_emulator", model="XM430-W350", **bus)
+    ros.start("servo_emulator", servo_model="XM430-W350", **bus)
     ros.start("dynamixel_driver", protocol=2, **bus)
     eyes = Eye(ros, "left", joints[:2], seed=1), Eye(ros, "right", joints[2:], seed=2)
 

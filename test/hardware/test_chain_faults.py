@@ -37,7 +37,7 @@ class Rig:
 
     def interrupt_a_turn(self, accident):
         """The answer to a slow look that met with the accident."""
-        answer = self.start_turn(-0.5, max_speed=0.2)
+        answer = self.start_turn(-0.5, max_speed_rad_s=0.2)
         self.ros.wait_until(lambda: self.pan.position_rad < -0.1 or answer.done())
         assert not answer.done(), answer.result().message
         accident()

@@ -37,8 +37,8 @@ def test_it_moves_named_joints_stops_refuses_and_holds_at_the_end(ros, emulate):
         port=emulate(*servos).port,
         joints=["pan", "tilt", "lid"],
         ids=[4, 9, 2],
-        lower_limits=[-1, -1, -1],
-        upper_limits=[1.0, 0.3, 1.0],
+        lower_limits_rad=[-1, -1, -1],
+        upper_limits_rad=[1.0, 0.3, 1.0],
     )
     commands = ros.publisher(JointTrajectory, "joint_trajectory")
     status = status_with(ros, reports, "connected at 57600 baud, protocol 2")
@@ -98,8 +98,12 @@ def test_it_waits_for_its_port_and_reports_each_trouble(ros, emulate):
     [
         ("dynamixel_driver", {"ids": [1]}, "ids: give one value for each of the 2 joints"),
         ("dynamixel_driver", {"ids": [1, 1]}, "ids: give each joint an ID of its own"),
-        ("dynamixel_driver", {"lower_limits": [1, 0], "upper_limits": [0, 1]}, "limit of pan"),
-        ("servo_emulator", {"model": "SG90"}, "model: 'SG90' is none of"),
+        (
+            "dynamixel_driver",
+            {"lower_limits_rad": [1, 0], "upper_limits_rad": [0, 1]},
+            "limit of pan",
+        ),
+        ("servo_emulator", {"servo_model": "SG90"}, "model: 'SG90' is none of"),
     ],
 )
 def test_a_bad_parameter_stops_the_start_by_name(ros, tmp_path, executable, parameters, words):
@@ -115,7 +119,7 @@ def test_the_emulator_node_tells_the_simulator_where_its_horns_go(ros, tmp_path)
         ros.listen(JointTrajectory, "horn_trajectory"),
         ros.listen(JointState, "joint_states"),
     )
-    emulator = ros.start("servo_emulator", port=port, model="MX-28")
+    emulator = ros.start("servo_emulator", port=port, servo_model="MX-28")
     ros.start("dynamixel_driver", port=port)
     commands = ros.publisher(JointTrajectory, "joint_trajectory")
     ros.wait_until(lambda: states and len(states[-1].name) == 2, "both joints")

@@ -8,7 +8,7 @@ import pytest
 from robot import Robot
 
 # isort: split
-from learn_to_look_interfaces.msg import Command, FreeEnergy, MoveTiming, Observation
+from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand, MoveTiming, Observation
 from rosgraph_msgs.msg import Clock
 
 from learn_to_look import Learner
@@ -62,10 +62,10 @@ def start(ros, name, folder):
         simulator={**CAMERAS[name], **simulated},
         image_subscriber=simulated,
         estimator={"record_folder": folder / name, **simulated},
-        saccade_planner={"max_speed": 2.1, **simulated},
+        saccade_planner={"max_speed_rad_s": 2.1, **simulated},
     )
     robot.frames, robot.energies = [], robot.listen(FreeEnergy, "free_energy")
-    robot.commands = robot.listen(Command, "command", qos.LATCHED_EVENTS)
+    robot.commands = robot.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
     robot.timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
 
     def note(seen):

@@ -1,14 +1,16 @@
-"""image_subscriber with cameras that come, go and differ."""
+"""Cameras that come, go and differ."""
 
 import cv2
 import numpy as np
 from robot import Robot
 
 # isort: split
-from learn_to_look_interfaces.msg import Observation
+from learn_to_look_interfaces.msg import MoveCommand, Observation
+from learn_to_look_interfaces.srv import LookAt
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
+from learn_to_look.nodes import qos
 from learn_to_look.nodes.encodings import decode
 
 ALONE = {"simulator": None, "estimator": None, "saccade_planner": None}
@@ -60,3 +62,30 @@ def test_compressed_and_mirrored_frames(ros):
     stream(ros, ros.publisher(CompressedImage, "/usb/image/compressed"), message, observations.copy)
     assert decode(observations[0].picture)[0, [0, -1]].tolist() == [[0, 0, 0], [255, 0, 0]]
     assert (observations[0].mirrored, observations[0].move_id) == (True, 0)
+
+
+def test_a_cancel_cuts_a_move_short_while_1080p_streams_and_the_mosaic_is_read(ros):
+    robot = Robot(ros, simulator={"size": [1920, 1080]})
+    clouds = robot.listen(PointCloud2, "mosaic_cloud", qos.LATCHED)
+    commands = robot.listen(MoveCommand, "move_command")
+    ros.wait_until(lambda: clouds, "the mosaic")
+    handle = robot.start_calibration(max_speed_rad_s=0.002)
+    ros.wait_until(lambda: commands and commands[-1].duration_s > 2, "a slow move")
+    ros.wait_until(lambda: robot.truth[-1].in_motion, "motion")
+    move = commands[-1]
+    handle.cancel_goal_async()
+    assert robot.outcome(handle).message == "cancelled"
+    ros.wait_until(lambda: commands[-1] is not move, "the halt")
+    assert list(commands[-1].posture) == list(commands[-1].start)
+    observations = robot.listen(Observation, "observation")
+    seen = ros.wait_until(observations.copy, "a frame")[0]
+    assert seen.width == 1920
+    assert len(seen.picture.data) < 250_000  # what the other nodes queue and keep
+
+
+def test_a_simulated_clock_that_never_starts_is_named(ros):
+    robot = Robot(ros, **ALONE | {"saccade_planner": {"use_sim_time": True}})
+    answer = robot.look(x=1.0)
+    assert (answer.status, "/clock" in answer.message) == (LookAt.Response.FAULT, True)
+    assert "/clock" in robot.outcome(robot.start_calibration()).message
+    robot.wait_for_diagnosis("saccade_planner", "/clock")

@@ -43,12 +43,12 @@ def test_the_simulation_calibrates_when_asked_to_and_saves_at_ctrl_c(ros, tmp_pa
         dynamixel=dynamixel,
         calibrate=True,
         calibration_file=tmp_path / "kept.npz",
-        params_file=parameters(tmp_path, silence_s=10, window=[0.5, 0.3]),
+        params_file=parameters(tmp_path, silence_s=10, window_rad=[0.5, 0.3]),
     )
     robot = Robot(ros, "simulation", **ELSEWHERE)
     ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 200)
     assert robot.look(kind=LookAt.Request.DIRECTION, x=1.0, y=0.2).measured_error_rad < 0.01
-    assert robot.alpha[-1].upper_limits == pytest.approx([0.5, 0.3], abs=0.01)
+    assert robot.alpha[-1].upper_limits_rad == pytest.approx([0.5, 0.3], abs=0.01)
     assert ("dynamixel_driver" in ros.node.get_node_names()) == dynamixel
     assert launched.interrupt() == 0
     assert (tmp_path / "kept.npz").exists()
@@ -57,7 +57,10 @@ def test_the_simulation_calibrates_when_asked_to_and_saves_at_ctrl_c(ros, tmp_pa
 
 @needs_launch
 def test_a_bad_parameter_or_a_missing_file_ends_the_launch(ros, tmp_path):
-    files = {"'max_speed' must be": parameters(tmp_path, max_speed=99), "no file": "absent.yaml"}
+    files = {
+        "'max_speed_rad_s' must be": parameters(tmp_path, max_speed_rad_s=99),
+        "no file": "absent.yaml",
+    }
     for words, path in files.items():
         launched = launch(ros, "robot.launch.py", image_topic="image_raw", params_file=path)
         launched.process.wait(60)

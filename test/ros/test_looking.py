@@ -22,6 +22,7 @@ from learn_to_look import Learner
 from learn_to_look.nodes import qos
 from learn_to_look.nodes.clock import stamp_at
 from learn_to_look.nodes.encodings import decode
+from learn_to_look.simulator import Head
 
 Ask, Answer = LookAt.Request, LookAt.Response
 LANDED_DEG = 0.3
@@ -33,7 +34,7 @@ def running(sandbox_type, calibration, tmp_path_factory):
     folder = tmp_path_factory.mktemp("looking")
     with sandbox_type(folder) as ros:
         estimator = {"calibration_file": shutil.copy(calibration, folder), "mosaic_period_s": 60}
-        limits = {"lower_limits": [-1.6, -0.7], "upper_limits": [1.6, 0.7]}
+        limits = {"lower_limits_rad": [-1.6, -0.7], "upper_limits_rad": [1.6, 0.7]}
         robot = Robot(ros, simulator={"delay_s": 0.1}, estimator=estimator, saccade_planner=limits)
         robot.trajectories = robot.listen(JointTrajectory, "joint_trajectory")
         robot.wait_until_at_rest()
@@ -54,7 +55,7 @@ def robot(running):
 
 def set_off(robot, **fields):
     """Starts a slow look to the left, and returns its future once the frames show it moving."""
-    fields = {"kind": Ask.DIRECTION, "x": 1.0, "y": 1.0, "max_speed": 0.05, **fields}
+    fields = {"kind": Ask.DIRECTION, "x": 1.0, "y": 1.0, "max_speed_rad_s": 0.05, **fields}
     start = robot.true_angles()
     future = robot.sandbox.call_async(LookAt, "look_at", **fields)
     robot.sandbox.wait_until(lambda: robot.truth[-1].angles[0] > start[0] + 0.01, "motion")
@@ -127,7 +128,7 @@ def test_a_mosaic_pixel_and_the_cloud_show_what_the_camera_finds_there(robot):
 
 def test_a_pixel_of_a_frame_taken_in_motion_is_resolved_at_that_frames_pose(robot):
     gazes = robot.listen(msg.Gaze, "gaze")
-    earlier = set_off(robot, max_speed=0.4)
+    earlier = set_off(robot, max_speed_rad_s=0.4)
 
     def old_frame():
         located = [gaze.header.stamp for gaze in gazes if gaze.registered and not gaze.settled]
@@ -153,7 +154,7 @@ def test_a_pixel_of_a_frame_taken_in_motion_is_resolved_at_that_frames_pose(robo
         ({"x": math.nan}, Answer.INVALID, "finite"),
         ({"x": 320.5}, Answer.INVALID, "outside the 320x240 frame"),
         ({"kind": 9}, Answer.INVALID, "kind"),
-        ({"max_speed": -1.0}, Answer.INVALID, "max_speed"),
+        ({"max_speed_rad_s": -1.0}, Answer.INVALID, "max_speed_rad_s"),
         ({"header": Header(stamp=stamp_at(10**9))}, Answer.INVALID, "last 3 s"),
         ({"kind": Ask.POINT, "x": 1.0, "header": Header(frame_id="map")}, Answer.INVALID, "'map'"),
     ],
@@ -186,7 +187,7 @@ def test_a_move_ends_with_its_request(robot):
     assert robot.look(kind=Ask.DIRECTION, x=-1.0).status == Answer.UNREACHABLE
     assert robot.sandbox.result(looking).status == Answer.PREEMPTED
     assert resting_pan(robot) < 0.4
-    late = robot.look(kind=Ask.DIRECTION, x=1.0, y=1.0, max_speed=0.05, timeout_s=0.3)
+    late = robot.look(kind=Ask.DIRECTION, x=1.0, y=1.0, max_speed_rad_s=0.05, timeout_s=0.3)
     assert (late.status, late.message) == (Answer.FAULT, "out of time after 0.3 s")
     assert resting_pan(robot) < 0.5
 
@@ -225,10 +226,11 @@ def test_a_detector_that_is_300_ms_late_causes_no_overshoot(robot):
 
 def test_a_look_is_served_between_the_moves_of_a_calibration_that_can_be_cancelled(robot):
     heard = []
-    handle = robot.start_calibration(heard.append, goal=Calibrate.Goal.MOSAIC)
+    handle = robot.start_calibration(heard.append, kind=Calibrate.Goal.MOSAIC)
     result = handle.get_result_async()
     robot.sandbox.wait_until(lambda: robot.trajectories or result.done(), "a move")
     assert robot.look(kind=Ask.DIRECTION, x=1.0, y=0.1).status in MOVED
+    assert "accuracy_rad" in robot.outcome(robot.start_calibration(accuracy_rad=-1.0)).message
     moves = len(robot.trajectories)
     robot.sandbox.wait_until(lambda: len(robot.trajectories) > moves, "it to go on")
     robot.sandbox.result(handle.cancel_goal_async())
@@ -238,8 +240,7 @@ def test_a_look_is_served_between_the_moves_of_a_calibration_that_can_be_cancell
 
 
 def test_a_goal_that_cannot_be_met_says_why(robot):
-    assert "accuracy_rad" in robot.calibrate(accuracy_rad=-1.0).message
-    result = robot.calibrate(goal=Calibrate.Goal.AIM, accuracy_rad=1e-9, max_fixations=1)
+    result = robot.calibrate(kind=Calibrate.Goal.AIM, accuracy_rad=1e-9, max_fixations=1)
     assert not result.success
     assert "degrees" in result.message
 
@@ -286,6 +287,12 @@ def test_files_are_saved_loaded_and_exported_on_request(running, tmp_path):
         answer = running.call(UseFile, service, path=str(other))
         assert (answer.success, str(other) in answer.message) == (False, True)
     assert other.read_text() == "my notes"
+    larger = Learner()
+    larger.observe(Head().look((0, 0)), (0, 0))
+    larger.save(tmp_path / "vga.npz")
+    answer = running.call(UseFile, "load", path=str(tmp_path / "vga.npz"))
+    assert not answer.success
+    assert "vga.npz: the calibration is for frames of 640x480" in answer.message
     assert not running.call(UseFile, "load", path=str(tmp_path / "absent.npz")).success
     assert running.call(UseFile, "export_camera_info", path=str(tmp_path / "lens.yaml")).success
     assert "image_width: 320" in (tmp_path / "lens.yaml").read_text()

@@ -14,8 +14,9 @@ pytest.importorskip("robot")
 
 import rclpy
 
-from learn_to_look.nodes.parameters import declare, parameter
+from learn_to_look.nodes.parameters import check_spelling, declare, parameter
 from learn_to_look.nodes.running import StartError
+from learn_to_look.settings import Settings, TableOne
 
 ROOT = Path(__file__).parents[2]
 NODES = [
@@ -61,10 +62,31 @@ def test_every_node_is_in_the_reference():
     assert {path.stem for path in sources if "declare(self" in path.read_text()} == set(NODES)
 
 
+def every_name():
+    return {name for node in NODES for name in names_in(parameters_of(node))}
+
+
+def names_in(group):
+    return {field.name for field in dataclasses.fields(group)}
+
+
 def test_the_shipped_file_sets_only_parameters_that_exist():
-    known = {field.name for node in NODES for field in dataclasses.fields(parameters_of(node))}
     for block in yaml.safe_load((ROOT / "config" / "head.yaml").read_text()).values():
-        assert set(block["ros__parameters"]) <= known
+        assert set(block["ros__parameters"]) <= every_name()
+
+
+def test_every_setting_of_the_learner_is_a_parameter():
+    assert (names_in(Settings) | names_in(TableOne)) - every_name() == {"table_one"}
+
+
+def test_one_block_can_set_the_parameters_of_all_nodes():
+    """As `/**` does. No name means two things, or looks like a misspelling of another node's."""
+    kinds = {}
+    for group in map(parameters_of, NODES):
+        check_spelling(every_name(), names_in(group))
+        for field in dataclasses.fields(group):
+            kind = type(field.default), field.metadata["rule"].choices
+            assert kinds.setdefault(field.name, kind) == kind, field.name
 
 
 @pytest.fixture(scope="module")
@@ -89,15 +111,29 @@ def read(sandbox_type, tmp_path_factory):
 @pytest.mark.parametrize(
     ("node", "assignments", "words"),
     [
-        ("saccade_planner", ["max_speed:=0"], "'max_speed' must be from 0.025 to 20, not 0"),
-        ("saccade_planner", ["max_speed:=.nan"], "'max_speed' must be a number"),
+        (
+            "saccade_planner",
+            ["max_speed_rad_s:=0"],
+            "'max_speed_rad_s' must be from 0.025 to 20, not 0",
+        ),
+        ("saccade_planner", ["max_speed_rad_s:=.nan"], "'max_speed_rad_s' must be a number"),
         ("saccade_planner", ["joints:=pan"], "'joints' must be a list"),
         ("saccade_planner", ["joints:=[pan, pan]"], "'joints' must be two different"),
         ("saccade_planner", ["controller:=pid"], "one of 'trajectory', 'forward'"),
         ("saccade_planner", ["feedback:=false"], "required for servos without feedback"),
-        ("saccade_planner", ["lower_limits:=[0, 0]"], "must be given together"),
-        ("saccade_planner", ["lower_limits:=[0, 1]", "upper_limits:=[1, 1]"], "must be below"),
-        ("saccade_planner", ["lower_limits:=[0, 0]", "upper_limits:=[90, 45]"], "are in radians"),
+        ("saccade_planner", ["lower_limits_rad:=[0, 0]"], "must be given together"),
+        (
+            "saccade_planner",
+            ["lower_limits_rad:=[0, 1]", "upper_limits_rad:=[1, 1]"],
+            "must be below",
+        ),
+        (
+            "saccade_planner",
+            ["lower_limits_rad:=[0, 0]", "upper_limits_rad:=[90, 45]"],
+            "are in radians",
+        ),
+        ("saccade_planner", ["lower_limit:=[0, 0]"], "'lower_limit': write 'lower_limits_rad'"),
+        ("dynamixel_driver", ["max_speed_deg_s:=30"], "write 'max_speed_rad_s'"),
         ("estimator", ["keyframes:=8.5"], "'keyframes' must be a whole number"),
         ("estimator", ["base_frame:=/head"], "'base_frame'"),
         ("estimator", ["lens_offset_m:=[0.0, 0.0, 0.9]"], "scene_distance_m"),
@@ -111,15 +147,15 @@ def test_a_bad_value_is_named(read, node, assignments, words):
 
 
 def test_whole_numbers_pass_for_reals(read):
-    values = read("saccade_planner", "max_speed:=1", "window:=[1, 1]")
-    assert (values.max_speed, values.window) == (1.0, (1.0, 1.0))
+    values = read("saccade_planner", "max_speed_rad_s:=1", "window_rad:=[1, 1]")
+    assert (values.max_speed_rad_s, values.window_rad) == (1.0, (1.0, 1.0))
 
 
 def test_a_refused_start_ends_the_process_without_a_traceback_and_touches_no_file(ros, tmp_path):
     damaged = tmp_path / "calibration.npz"
     damaged.write_bytes(b"PK half a file")
     refusals = {
-        "'max_speed' must be": ros.start("all_in_one", max_speed=-1.0),
+        "'max_speed_rad_s' must be": ros.start("all_in_one", max_speed_rad_s=-1.0),
         f"{damaged} is damaged": ros.start("estimator", calibration_file=damaged),
     }
     for words, node in refusals.items():
