@@ -17,6 +17,8 @@ GOALS = ("calibrate", "mosaic")
 _BROWNIAN_STEP = 0.05  # of each servo's range
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
 _GROWTH = 6.0  # a step may be this many times the ground covered so far
+_TRIES_IN_ONE_PLACE = 3  # at a first match: a curtain has texture, and yet nothing to hold on to
+_ELSEWHERE = 0.2  # of the range
 _CANDIDATES = 96
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
 _NATS_FOR_A_RADIAN = 0.03
@@ -42,13 +44,17 @@ def next_posture(
         return _brownian(trail[-1], bounds, rng, _BROWNIAN_STEP)
     if not coverage.textures.any():  # nothing to build on, so search more and more widely
         return _brownian(trail[-1], bounds, rng, min(_FIRST_STEP * 2**coverage.failures, 0.3))
+    if (
+        not belief.motors.gains.any()
+        and coverage.failures % _TRIES_IN_ONE_PLACE == _TRIES_IN_ONE_PLACE - 1
+    ):
+        return _brownian(trail[-1], bounds, rng, _ELSEWHERE)
     candidates = _candidates(belief, coverage, bounds, rng)
-    expected = forecast(belief, coverage, trail, candidates)
+    expected = forecast(belief, coverage, trail[-1], candidates)
     travel_rad = np.abs((candidates - trail[-1]) * belief.motors.gains).max(1)
     worth = expected.link_chance * expected.information - _NATS_FOR_A_RADIAN * travel_rad
     kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
     worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
-    worth[(candidates == trail[-1]).all(1)] = -np.inf  # staying put is no new sample of the motors
     best: Array = candidates[worth.argmax()]
     return best
 
@@ -72,8 +78,11 @@ def _candidates(
     reach = np.minimum(0.85 * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
     if not belief.calibrated:
         reach = np.minimum(reach, np.maximum(_GROWTH * np.ptp(known, axis=0), _FIRST_STEP * span))
+        reach *= 0.6 ** min(coverage.failures, 4) if gains.any() else 1
     if coverage.repeat_rad < belief.lens.view_rad.max():  # only short steps are unambiguous
         reach = reach * 0.03 ** rng.random((_CANDIDATES, 1))
     around = known[rng.integers(len(known), size=_CANDIDATES)]
     candidates: Array = around + reach * np.sin(rng.uniform(-np.pi, np.pi, (_CANDIDATES, 2)))
-    return candidates.clip(*limits.T)
+    # The very same set-point would repeat its rounding to a tick, and so hide that noise.
+    margin = rng.uniform(0, _FIRST_STEP, candidates.shape) * span
+    return candidates.clip(limits[:, 0] + margin, limits[:, 1] - margin)

@@ -32,12 +32,10 @@ class Forecast:
 
 
 def forecast(
-    belief: SphericalBelief, coverage: Coverage, trail: Array, candidates: Array
+    belief: SphericalBelief, coverage: Coverage, posture: Array, candidates: Array
 ) -> Forecast:
     lens, motors, rows = belief.lens, belief.motors, np.arange(len(candidates))
-    side = np.where(
-        candidates == trail[-1], motors.shafts(trail)[1], np.sign(trail[-1] - candidates)
-    )
+    side = np.where(candidates > posture, -1.0, 1.0)
     kinematics = motors.at(candidates + side * motors.half_backlash, side)
     gazes = kinematics.R_world_camera[..., 2]
     # Of views that seem to coincide, as all do at first, the later ones are tried first.

@@ -1,11 +1,13 @@
 """Choosing where to look, and knowing when to stop."""
 
+import cv2
 import numpy as np
 import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
 from learn_to_look.planning.workspace import mosaic_share
+from learn_to_look.simulator import Room
 
 
 def test_the_first_moves_are_small():
@@ -62,3 +64,22 @@ def test_long_dwelling_costs_neither_memory_nor_the_spread_of_the_keyframes():
     assert len(learner.coverage.postures) == 16
     assert (np.ptp(learner.coverage.postures, axis=0) > 0.8 * spread).all()
     assert marks(learner, head).ratio < 1.6
+
+
+def test_a_start_in_front_of_the_curtains_is_given_up_for_a_better_place():
+    head = small_head(Room(heading_deg=-20), hfov_deg=24)
+    learner = taught(head, 36)
+    assert learner.calibrated and marks(learner, head).ratio < 2
+
+
+def test_pictures_that_never_match_never_calibrate():
+    learner, rng = Learner(), np.random.default_rng(0)
+    for _ in range(40):
+        blotches = cv2.resize(rng.integers(0, 255, (24, 32), np.uint8), (320, 240))
+        learner.observe(blotches, learner.next_posture())
+        assert not learner.calibrated
+
+
+def test_no_set_point_is_tried_twice(calibrated):
+    postures = np.array([each.gaze.posture for each in teach(*calibrated, 12)])
+    assert len(np.unique(postures)) == postures.size

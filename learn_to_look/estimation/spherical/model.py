@@ -35,6 +35,7 @@ _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _LINKED_TO_TRUST = 6
 _AXIS_DOUBT_TO_TRUST = 0.03
 _ANCHORS = 6  # pictures kept while no two have matched
+_FALSE_START = 4  # setbacks, after which a few links are not worth building on
 _FALSE_CHI2 = 100.0
 
 
@@ -46,6 +47,7 @@ class SphericalModel:
     drawing: Drawing
     _blanks: deque[Array]  # the trails to views that showed nothing
     _fixations: int
+    _setbacks: int  # pictures with texture that could not be linked
     _next_repair: float  # in fixations
     _repeat_rad: float
 
@@ -104,9 +106,13 @@ class SphericalModel:
             self._repeat_rad = min(self._repeat_rad, sighting.view.repeat_px / self.belief.focal_px)
         if fixation.quality in _BARREN:
             self._blanks.append(trail)
-        if self._vigilance.lasting and usable and not fixation.trusted:
-            self._recover(sighting)
-        elif fixation.quality is Quality.UNPLACED and not self.album.linked:
+        if usable and not fixation.trusted:
+            self._setbacks += bool(self.album.linked)
+            false_start = self._setbacks >= _FALSE_START + self.album.linked / 2
+            if self._vigilance.lasting or (false_start and not self.belief.calibrated):
+                self._recover(sighting)
+                return False
+        if fixation.quality is Quality.UNPLACED and not self.album.linked:
             self._anchor(sighting.view, trail)
         # A sighting may have waited while the keyframes that placed it were dropped.
         ties = sighting.evidence.ties
@@ -234,18 +240,21 @@ class SphericalModel:
             covariance=prior.covariance,
             noise_variances=prior.noise_variances,
             noise_samples=prior.noise_samples,
-            calibrated=prior.mean is belief.mean,
+            calibrated=belief.calibrated and not remounted,
         )
         self.changes += belief.calibrated and not again
         self._recovering, self._vigilance = self.changes > 0, Vigilance.on_trial(changed=True)
         self._forget_the_room()
-        self._anchor(sighting.view, sighting.fixation.gaze.trail)
-        self.gaze, self._failures = self.belief.expect(sighting.fixation.gaze.trail), 0
+        self._failures = 0 if belief.calibrated else _FALSE_START  # which sends the search afar
+        if belief.calibrated:
+            self._anchor(sighting.view, sighting.fixation.gaze.trail)
+        self.gaze = self.belief.expect(sighting.fixation.gaze.trail)
 
     def _forget_the_room(self) -> None:
         self.album, self.drawing = Album(), Drawing.of([], self.belief.lens)
         self._blanks = deque(maxlen=self.settings.keyframes)
-        self._fixations, self._next_repair, self._repeat_rad = 0, _LINKED_TO_TRUST, np.inf
+        self._fixations = self._setbacks = 0
+        self._next_repair, self._repeat_rad = _LINKED_TO_TRUST, np.inf
 
     def _photographs(self) -> list[painting.Photograph]:
         return [
