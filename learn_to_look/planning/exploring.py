@@ -16,6 +16,7 @@ GOALS = ("calibrate", "mosaic")
 
 _BROWNIAN_STEP = 0.05  # of each servo's range
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
+_FIRST_STEP_AMONG_REPEATS = 0.004
 _GROWTH = 6.0  # a step may be this many times the ground covered so far
 _TRIES_IN_ONE_PLACE = 3  # at a first match: a curtain has texture, and yet nothing to hold on to
 _ELSEWHERE = 0.2  # of the range
@@ -76,10 +77,15 @@ def _candidates(
     if not gains.any():
         known = known[-1:]
     reach = np.minimum(0.85 * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
+    repeating = coverage.repeat_rad < belief.lens.view_rad.max()
     if not belief.calibrated:
-        reach = np.minimum(reach, np.maximum(_GROWTH * np.ptp(known, axis=0), _FIRST_STEP * span))
+        ground = np.ptp(known, axis=0) / span
+        share = np.maximum(_GROWTH * ground, _FIRST_STEP)
+        if repeating:  # if the ground only doubles, a prediction errs by no more than the play
+            share = max(ground.min(), _FIRST_STEP_AMONG_REPEATS)
+        reach = np.minimum(reach, share * span)
         reach *= 0.6 ** min(coverage.failures, 4) if gains.any() else 1
-    if coverage.repeat_rad < belief.lens.view_rad.max():  # only short steps are unambiguous
+    elif repeating:  # only short steps are unambiguous
         reach = reach * 0.03 ** rng.random((_CANDIDATES, 1))
     around = known[rng.integers(len(known), size=_CANDIDATES)]
     candidates: Array = around + reach * np.sin(rng.uniform(-np.pi, np.pi, (_CANDIDATES, 2)))

@@ -62,7 +62,8 @@ def forecast(
 
     by_motors = design[:, 8:, MOTORS]
     doubt2 = np.einsum("nij,nij->n", by_motors @ belief.motor_covariance, by_motors)
-    doubt = np.sqrt(doubt2) / min(_FINDABLE * lens.view_rad.min(), coverage.repeat_rad / 6)
+    unambiguous_rad = coverage.repeat_rad / 6 if belief.calibrated else np.inf
+    doubt = np.sqrt(doubt2) / min(_FINDABLE * lens.view_rad.min(), unambiguous_rad)
     needed = _TILES_FOR_EVEN_ODDS * (1 + min(coverage.failures, 3) / 2 + (not belief.calibrated))
     shared = tiles.sum(1)
     chance = expit(4 * (shared / needed - 1)) * np.exp(-(doubt**2) / 2)
