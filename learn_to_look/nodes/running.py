@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import cv2
@@ -46,8 +46,12 @@ def run(*factories: Callable[[], Node]) -> None:
                 tidying.callback(nodes[-1].destroy_node)
             # A thread for each node: learning must not hold up `stop` in a shared process.
             with ThreadPoolExecutor(len(nodes)) as threads:
-                for spinning in [threads.submit(spin, node, ending) for node in nodes]:
-                    spinning.result()
+                spinning = [threads.submit(spin, node, ending) for node in nodes]
+                # Only this thread runs handlers, and a signal that lands on another won't wake it.
+                while wait(spinning, _POLL_S).not_done:
+                    pass
+            for each in spinning:
+                each.result()
     except StartError as error:
         get_logger("learn_to_look").fatal(str(error))
         sys.exit(2)

@@ -14,8 +14,9 @@ class Lens:
         self.size = spec.size
         self.focal_px = float(spec.size[0] / 2 / np.tan(np.radians(spec.hfov_deg) / 2))
         self.middle = (np.array(spec.size) - 1) / 2
-        self.centre = self.middle + spec.centre_offset_px
-        self._scale = self.focal_px * np.array([-1.0 if spec.mirrored else 1.0, 1.0])
+        flip = np.array([-1.0 if spec.mirrored else 1.0, 1.0])
+        self.centre = self.middle + flip * spec.centre_offset_px
+        self._scale = flip * self.focal_px
 
         # The distortion is tabulated as far as it can be inverted.
         k1, k2 = spec.distortion

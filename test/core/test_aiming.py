@@ -36,8 +36,8 @@ HEADS = {
 @pytest.mark.parametrize("changes", HEADS.values(), ids=HEADS)
 def test_it_aims_near_the_floor_and_knows_its_error(changes):
     head = small_head(**changes)
-    learner = taught(head, 22)
-    result = marks(learner, head)
+    learner = taught(head, 30)
+    result = marks(learner, head, 30)
     assert learner.calibrated and not learner.changes
     assert result.ratio < 1.5
     assert result.honest_share >= 0.9 and 1 / 1.6 < result.sigma_over_rms < 1.6
@@ -105,7 +105,17 @@ def test_parallax_shows_in_sigma_and_a_correction_removes_it():
     head = small_head(room, lens_offset_m=(0.04, 0, 0))
     learner = taught(head, 24)
     assert marks(learner, head).honest_share >= 0.85
-    start, point = (0.4, 0.1), np.array([0.5, 0.03, 0.02])
+    # The fit can suit the panels' depth or the walls', and never both.
+    start = (0.0, 0.05)
+    head.move(start)
+    near, far = head.point_at_pixel((95, 110)), head.point_at_pixel((40, 110))
+    assert np.linalg.norm(near) < 0.6 < 2 < np.linalg.norm(far)
+    first, second = np.transpose([two_moves(learner, head, start, each) for each in (near, far)])
+    assert first.max() > 0.5 and second.max() < 0.25
+
+
+def two_moves(learner, head, start, point):
+    """The misses after a look, and after its correction."""
     view = View.of(head.look(start))
     learner.observe(view.picture, start, learn=False)
     target = Target.at_pixel(learner.belief, view, learner.gaze, head.pixel_of_point(point))
@@ -118,7 +128,7 @@ def test_parallax_shows_in_sigma_and_a_correction_removes_it():
         pixel = target.sight(learner.belief, View.of(frame), learner.gaze)
         assert pixel == pytest.approx(head.pixel_of_point(point), abs=0.7)
         direction = learner.belief.direction(learner.gaze, pixel)
-    assert misses[0] > 0.5 and misses[1] < 0.25
+    return misses
 
 
 def test_a_known_offset_corrects_the_focal_length():

@@ -146,10 +146,10 @@ def test_a_disk_that_fills_up_leaves_the_old_file(path):
 
 
 def test_format_version_1_opens_whole_and_goes_on_learning():
-    """The fixtures are `small_head(size=(160, 120))` after 9 fixations, and a sliding picture."""
+    """The fixtures: `small_head(size=(160, 120))` after 12 fixations, and a sliding picture."""
     head = small_head(size=(160, 120))
     learner = Learner.load(FIXTURES / "version_1_spherical.npz")
-    assert learner.calibrated and learner.fixations == 9 and learner.panorama().seen.mean() > 0.3
+    assert learner.calibrated and learner.fixations == 12 and learner.panorama().seen.mean() > 0.3
     assert learner.camera.matrix[0, 0] == pytest.approx(head.lens.focal_px, rel=0.005)
     teach(learner, head, 6)
     assert learner.verified and not learner.changes and marks(learner, head).ratio < 1.8

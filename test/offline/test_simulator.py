@@ -83,6 +83,11 @@ def test_a_spot_is_drawn_where_the_truth_says(tmp_path):
     assert centroid == pytest.approx(head.pixel_of_point((1, 0, 0)), abs=0.05)
 
 
+def test_a_mirrored_camera_is_the_same_camera_flipped():
+    plain, mirrored = (Head(replace(HEADS["smart"], mirrored=each)) for each in (False, True))
+    assert mirrored.point_at_pixel((639 - 50, 80)) == pytest.approx(plain.point_at_pixel((50, 80)))
+
+
 def test_backlash_lags_by_half_the_play_from_each_side():
     head = Head(replace(IDEAL, backlash_deg=1))
     head.move((0.5, -0.5))

@@ -47,7 +47,9 @@ class RobotTime(threading.Thread):
         if not (robot.truth and robot.frames and robot.commands):
             return False
         stamp, move_id, settled = robot.frames[-1]
-        if stamp != robot.truth[-1].header.stamp:
+        truth, delay_s = robot.truth[-1], CAMERAS[robot.namespace]["delay_s"]
+        overdue = self.now_s - nanoseconds(truth.exposed) / 1e9 - delay_s > 1.4 * FRAME_S
+        if overdue or stamp != truth.header.stamp:
             return True
         if not (settled and robot in self.calibrating and move_id == robot.commands[-1].move_id):
             return False
@@ -64,12 +66,14 @@ def start(ros, name, folder):
         estimator={"record_folder": folder / name, **simulated},
         saccade_planner={"max_speed_rad_s": 2.1, **simulated},
     )
-    robot.frames, robot.energies = [], robot.listen(FreeEnergy, "free_energy")
+    robot.frames, robot.exposed_ns = [], {}
+    robot.energies = robot.listen(FreeEnergy, "free_energy")
     robot.commands = robot.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
     robot.timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
 
     def note(seen):
         robot.frames.append((seen.header.stamp, seen.move_id, seen.phase == seen.SETTLED))
+        robot.exposed_ns[nanoseconds(seen.header.stamp)] = nanoseconds(seen.exposed)
 
     ros.node.create_subscription(Observation, robot.name("observation"), note, qos.NEWEST)
     return robot
@@ -126,8 +130,11 @@ def test_it_refuses_to_look_until_calibrated_which_takes_under_20_s(robot):
 
 
 def test_the_delay_is_learned_to_within_a_frame(robot):
-    delay_s = CAMERAS[robot.namespace]["delay_s"]
-    assert robot.timings[-1].delay_s == pytest.approx(delay_s, abs=FRAME_S)
+    """It includes the transport, so it is judged by the times of exposure that it yields."""
+    true_ns = {nanoseconds(each.header.stamp): nanoseconds(each.exposed) for each in robot.truth}
+    errors_ns = [ns - true_ns[key] for key, ns in robot.exposed_ns.items() if key in true_ns]
+    assert abs(np.median(errors_ns[-100:])) / 1e9 < FRAME_S
+    assert robot.timings[-1].delay_s > CAMERAS[robot.namespace]["delay_s"] - FRAME_S
 
 
 def test_no_frame_exposed_in_motion_is_learned_from(robot):
