@@ -43,6 +43,8 @@ def test_a_learner_that_has_seen_nothing_can_be_kept(path):
 def test_after_a_restart_frames_confirm_the_model(calibrated, path):
     calibrated[0].save(path)
     learner, head = Learner.load(path), small_head(seed=1)
+    for pan in (0, 0.005, 0.01):  # too short to try the gains
+        assert learner.observe(head.look((pan, 0)), (pan, 0)).trusted
     assert learner.calibrated and not learner.verified
     assert marks(learner, head, 10).ratio < 1.5 and learner.verified
 

@@ -15,6 +15,7 @@ _RELIEF = 0.7
 _LASTING, _LASTING_ON_TRIAL = 3.0, 1.6
 _CONFIRMATIONS = 2
 _CONFIRMATIONS_AFTER_CHANGE = 4
+_TELLING_MOVE_RAD = np.radians(2)  # a shorter one would fit a wrong gain too
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Vigilance:
     suspicion: float = 0.0
     displaced: bool = False  # the motors are in doubt, and not only the room
     _posture: Array | None = None
+    _confirmed_pose: Array | float = np.inf
 
     @classmethod
     def on_trial(cls, changed: bool) -> Vigilance:
@@ -44,7 +46,10 @@ class Vigilance:
         if confirms:
             self.suspicion = max(self.suspicion - _RELIEF, 0.0)
             self.displaced &= self.suspicion > 0
-            self.confirmations_due -= self.confirmations_due > 0 and not self.suspicion
+            moved_rad = np.linalg.norm(fixation.gaze.pose - self._confirmed_pose)
+            if self.confirmations_due and not self.suspicion and moved_rad > _TELLING_MOVE_RAD:
+                self.confirmations_due -= 1
+                self._confirmed_pose = fixation.gaze.pose
         else:
             self.suspicion = min(self.suspicion + _SUSPICION[fixation.quality], 2 * _LASTING)
             self.displaced |= fixation.quality is Quality.DISPLACED
