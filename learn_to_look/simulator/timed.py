@@ -114,6 +114,8 @@ class TimedHead:
             arrived = np.abs(self._position - self._end()) < 1e-5
             self._position = np.where(arrived, self._end(), self._position)
             self._turn(self.head.servos.to_tick(self._position))
+        if not self._under_way():
+            self._position = self._end()  # or the next move would start up to half a tick behind
         self._now_s = max(self._now_s, now_s)
 
     def _turn(self, shafts: Array) -> None:

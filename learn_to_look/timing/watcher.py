@@ -148,7 +148,7 @@ class Watcher:
         still = self._stillness
         if (
             still.frames >= _STILL_FRAMES
-            and still.until_s - still.since_s >= self.course.settling_s / 2
+            and still.until_s - still.since_s >= self.course.settling_s
         ):
             return Phase.SETTLED, ""
         self._unquiet_frames += 1  # a gap in the frames is no proof of unrest

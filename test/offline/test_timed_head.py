@@ -62,3 +62,10 @@ def test_external_shafts_move_it():
     frames = [head.capture(now_s) for now_s in (1.05, 1.105, 1.2)]
     assert [frame.shafts[0] for frame in frames] == [0, 0.25, 0.25]
     assert [frame.in_motion for frame in frames] == [False, True, False]
+
+
+def test_a_slow_move_of_one_tick_ends_in_its_time_whatever_move_came_before():
+    head = timed()
+    head.command((-5 * TICK, 0), 0.0, speed_rad_s=10 * TICK)
+    head.command((-5.6 * TICK, 0), 1.0, speed_rad_s=0.6 * TICK)
+    assert head.moving(1.5) and not head.moving(2.0)
