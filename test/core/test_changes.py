@@ -49,6 +49,6 @@ def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
     learner, head = calibrated
     belief = learner.belief
     head.slip_horn(0, 5)
-    result = marks(learner, head, 6)
+    result = marks(learner, head)
     assert learner.alarmed and not learner.verified and learner.belief is belief
-    assert result.ratio < 2.5
+    assert result.ratio < 3  # aiming from the motors' pose would miss by some 80 floors

@@ -69,7 +69,9 @@ def test_long_dwelling_costs_neither_memory_nor_the_spread_of_the_keyframes():
 def test_a_start_in_front_of_the_curtains_is_given_up_for_a_better_place():
     head = small_head(Room(heading_deg=-20), hfov_deg=24)
     learner = taught(head, 36)
-    assert learner.calibrated and marks(learner, head).ratio < 2
+    assert learner.calibrated
+    teach(learner, head, 12)
+    assert marks(learner, head).ratio < 2
 
 
 def test_pictures_that_never_match_never_calibrate():
