@@ -18,6 +18,7 @@ __all__ = ["Progress", "miss_map", "mosaic_share", "progress"]
 
 _TYPICAL_MOVE = 0.26  # of the view each way: the RMS distance of a random pixel from the middle
 _GOOD_ENOUGH = 1.7  # times the floor, at the worst posture
+_FIXATIONS_TO_KNOW_THE_FLOOR = 10  # before that it is mostly the prior's, and too high
 _PATIENCE = 12  # frames in a row that teach nothing
 _PLANAR_FIXATIONS = 150
 _STILL_FIXATIONS = 30
@@ -51,6 +52,8 @@ def progress(
         fraction = coverage.fixations / _PLANAR_FIXATIONS
     else:
         fraction = (goal_rad / miss_rad) ** 0.7 if belief.calibrated else coverage.fixations / 20
+        if not accuracy_rad:
+            fraction = min(fraction, coverage.fixations / _FIXATIONS_TO_KNOW_THE_FLOOR)
     done = belief.calibrated and fraction >= 1 and miss_rad <= goal_rad
     obstacle = "" if done else _obstacle(belief, coverage, goal_rad, floor_rad)
     return Progress(miss_rad, floor_rad, 1.0 if done else min(fraction, 0.99), done, obstacle)
