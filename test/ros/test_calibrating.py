@@ -18,6 +18,7 @@ from learn_to_look.replay import replay
 
 FRAME_S = 1 / 30
 THINKING_S = 0.2  # the most that one fixation's sums are charged, however busy this machine is
+SETTLING_S = 0.3  # for the servos' last tremor, and for the still frames that prove it over
 
 CAMERAS = {
     "near": {"delay_s": 0.03, "stamp_offset_s": 0.7},
@@ -122,12 +123,23 @@ def robot(robots, request):
     return robots[request.param]
 
 
-def test_it_refuses_to_look_until_calibrated_at_a_pace_of_16_fixations_in_20_s(robot):
-    """How many it needs is partly luck, so the benchmark has the whole time."""
+def test_it_refuses_to_look_until_calibrated(robot):
     assert robot.refusal.status == robot.refusal.NOT_CALIBRATED
     assert robot.result.success, robot.result.message
-    assert robot.took_s / robot.result.fixations < 20 / 16
     assert robot.feedback[0].progress < 0.5 < robot.feedback[-1].progress
+
+
+def test_a_prompt_camera_calibrates_within_20_s_of_robot_time(robots):
+    """A late one has little to spare if it needs many fixations: the benchmark has its time."""
+    assert robots["near"].took_s < 20
+
+
+def test_the_next_move_follows_soon_after_the_camera_shows_the_last_one_ending(robot):
+    moves = [command for command in robot.commands if command.duration_s]
+    moves = moves[: robot.result.fixations]
+    issued_s = np.array([nanoseconds(move.header.stamp) / 1e9 for move in moves])
+    shown_s = issued_s + [move.duration_s + CAMERAS[robot.namespace]["delay_s"] for move in moves]
+    assert 0 < np.median(issued_s[1:] - shown_s[:-1]) < SETTLING_S + THINKING_S
 
 
 def test_the_delay_is_learned_to_within_a_frame(robot):
