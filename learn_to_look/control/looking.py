@@ -64,6 +64,11 @@ def _pursue(
         reached = _within_tolerance(look, report, usual_px)
         if reached or report.moves > look.corrections:
             break
+        if report.moves > 1:
+            # Aiming takes a small gap between the measured gaze and the motors' for noise. One
+            # that outlasts a correction may be there to stay, so turn by the miss alone.
+            gaze = belief.expect(gaze.trail)
+            direction = belief.direction(gaze, pixel)
         if not (plan := _plan(situation, gaze, direction, True, report)).reachable:
             break
     off = f"{report.measured_error_px:.1f} px from the middle"

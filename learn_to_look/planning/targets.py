@@ -13,6 +13,7 @@ from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import COARSE, TILE_PX, View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import exp
 
 _AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
@@ -38,39 +39,43 @@ class Target:
         """The target's pixel in a later frame, or None if the pictures cannot tell.
 
         Its own surroundings are the best witness: they show parallax, which the mosaic cannot.
+        They are sought where the gazes put them, then where the motors do, since something new
+        and near can mislead the registration.
         """
-        expected = belief.pixel(gaze, self.direction)
-        if isinstance(belief, SphericalBelief):
-            found = self._find_surroundings(belief, view, gaze, expected)
-            if found is not None:
-                return found
+        if isinstance(belief, SphericalBelief) and self.view and self.gaze:
+            pixel = belief.pixel(self.gaze, self.direction)
+            by_motors = belief.expect(self.gaze.trail), belief.expect(gaze.trail)
+            for first, later in ((self.gaze, gaze), by_motors):
+                R_first_later = exp(first.pose).T @ exp(later.pose)
+                found = _find_surroundings(pixel, self.view, view, belief.lens, R_first_later)
+                if found is not None:
+                    return found
         placed = gaze.registered and (self.gaze is None or self.gaze.registered)
-        return expected if placed else None
+        return belief.pixel(gaze, self.direction) if placed else None
 
-    def _find_surroundings(
-        self, belief: SphericalBelief, view: View, gaze: Gaze, expected: Array
-    ) -> Array | None:
-        lens, first = belief.lens, self.view
-        if first is None or self.gaze is None or view.quality is not Quality.GOOD:
-            return None
-        pixel = belief.pixel(self.gaze, self.direction)
-        R_first_later = exp(self.gaze.pose).T @ exp(gaze.pose)
-        for spread in (1, 3):
-            around = pixel + spread * _AROUND / first.scale
-            around = around[lens.contains(around, TILE_PX / 2 / first.scale)]
-            around = around[first.is_textured_at(around)]
-            if len(around) < 3:
-                continue
-            matches = track(view, first, around, lens, R_first_later, COARSE)[0]
-            shift = _agreed_shift(
-                matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
-                matches.axes,
-                matches.variances,
-                first.scale,
-            )
-            if shift is not None:
-                return np.asarray(lens.transfer((pixel - shift)[None], R_first_later.T)[0])
+
+def _find_surroundings(
+    pixel: Array, first: View, later: View, lens: Lens, R_first_later: Array
+) -> Array | None:
+    """Where a pixel of the first picture is in the later one, if near where a turn puts it."""
+    if later.quality is not Quality.GOOD:
         return None
+    for spread in (1, 3):
+        around = pixel + spread * _AROUND / first.scale
+        around = around[lens.contains(around, TILE_PX / 2 / first.scale)]
+        around = around[first.is_textured_at(around)]
+        if len(around) < 3:
+            continue
+        matches = track(later, first, around, lens, R_first_later, COARSE)[0]
+        shift = _agreed_shift(
+            matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
+            matches.axes,
+            matches.variances,
+            first.scale,
+        )
+        if shift is not None:
+            return np.asarray(lens.transfer((pixel - shift)[None], R_first_later.T)[0])
+    return None
 
 
 def _agreed_shift(shifts: Array, axes: Array, variances: Array, scale: float) -> Array | None:
