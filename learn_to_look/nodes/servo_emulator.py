@@ -6,11 +6,13 @@ from functools import partial
 
 from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from learn_to_look.hardware.bus import MAX_ID
 from learn_to_look.hardware.emulator import EmulatedBus, EmulatedServo, Faults
 from learn_to_look.nodes import qos
+from learn_to_look.nodes.diagnostics import OK, Diagnostics, Health
 from learn_to_look.nodes.parameters import declare, parameter
 from learn_to_look.nodes.running import StartError, run
 
@@ -39,20 +41,25 @@ class ServoEmulator(Node):
             servos = [
                 EmulatedServo(servo_id, parameters.servo_model) for servo_id in parameters.ids
             ]
-            publish_horns(self, parameters.joints, servos)
+            self._horns = publish_horns(self, parameters.joints, servos)
             self._bus = EmulatedBus(parameters.port, servos)
         except ValueError as error:
             raise StartError(f"parameter {error}") from error
         except OSError as error:
             raise StartError(f"parameter 'port': {error}") from error
         self._bus.faults = Faults(parameters.corrupt_share, parameters.late_share)
+        Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
         self._bus.close()
         super().destroy_node()
 
+    def _health(self) -> Health:
+        """A simulator misses the moves that come before it counts as a follower."""
+        return Health(OK, f"followers of the horns: {self._horns.get_subscription_count()}")
 
-def publish_horns(node: Node, joints: Sequence[str], servos: Sequence[EmulatedServo]) -> None:
+
+def publish_horns(node: Node, joints: Sequence[str], servos: Sequence[EmulatedServo]) -> Publisher:
     """Tell `horn_trajectory` where and when each horn will stop, whenever that changes.
 
     The simulator follows that topic as it would follow the planner, so it needs no servo code.
@@ -66,6 +73,7 @@ def publish_horns(node: Node, joints: Sequence[str], servos: Sequence[EmulatedSe
 
     for joint, servo in zip(joints, servos, strict=True):
         servo.on_course = partial(publish, joint)
+    return publisher
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The whole chain: planner, driver, SDK, emulated bus, simulated camera, estimator."""
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand
 from robot import Robot
 
@@ -41,7 +42,7 @@ class Eye(Robot):
         assert len(known) >= len(pairs) - 1  # the very first may have come before we listened
         for truth, posture in known:
             assert not truth.in_motion
-            assert np.abs(truth.angles - posture).max() < _PLAY_RAD
+            assert np.abs(truth.angles - posture).max() < _PLAY_RAD, (truth.angles, posture)
 
     def miss_over_floor(self, looks=14):
         """The RMS miss of single moves to pixels, over that of a controller with the true model."""
@@ -57,6 +58,12 @@ class Eye(Robot):
         ratio = np.sqrt(np.mean(np.square(misses_deg)) / np.mean(np.square(floors_deg)))
         print(f"{self.name('look_at')} misses by {ratio:.2f} times the floor")
         return ratio
+
+
+def wait_for_followers(ros, count):
+    """Discovery can take seconds, and until then the emulator node's horns turn unheard."""
+    reports, words = ros.listen(DiagnosticArray, "/diagnostics"), f"followers of the horns: {count}"
+    ros.wait_until(lambda: any(report.status[0].message == words for report in reports), words)
 
 
 def check_goals(servos):

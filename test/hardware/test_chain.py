@@ -6,7 +6,7 @@ import pytest
 
 pytest.importorskip("learn_to_look_interfaces.msg", reason="needs ROS 2: run `make test`")
 
-from hardware.chain import Eye, check_goals
+from hardware.chain import Eye, check_goals, wait_for_followers
 
 from learn_to_look.hardware.emulator import EmulatedServo, Faults
 from learn_to_look.nodes.servo_emulator import publish_horns
@@ -18,6 +18,7 @@ def test_two_eyes_on_one_bus_of_protocol_2_land_within_twice_the_floor(ros, tmp_
     ros.start("servo_emulator", servo_model="XM430-W350", **bus)
     ros.start("dynamixel_driver", protocol=2, **bus)
     eyes = Eye(ros, "left", joints[:2], seed=1), Eye(ros, "right", joints[2:], seed=2)
+    wait_for_followers(ros, 2)
 
     def learn_and_look(eye):
         outcome = eye.calibrate()
@@ -31,10 +32,11 @@ def test_two_eyes_on_one_bus_of_protocol_2_land_within_twice_the_floor(ros, tmp_
 
 def test_a_noisy_bus_of_protocol_1_lands_though_its_driver_is_killed(ros, emulate):
     servos = [EmulatedServo(1, "MX-28"), EmulatedServo(2, "MX-28")]
-    publish_horns(ros.node, ["pan", "tilt"], servos)
+    horns = publish_horns(ros.node, ["pan", "tilt"], servos)
     wire = emulate(*servos)
     wire.faults = Faults(corrupt=0.05, late=0.05)
     driver, eye = ros.start("dynamixel_driver", port=wire.port, protocol=1), Eye(ros)
+    ros.wait_until(horns.get_subscription_count, "the simulator to follow the horns")
     eye.wait_until_at_rest()
 
     calibration = eye.start_calibration()

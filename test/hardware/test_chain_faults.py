@@ -23,9 +23,10 @@ FREE = (-math.inf, math.inf)
 class Rig:
     def __init__(self, ros, wire):
         self.ros, self.wire, self.pan = ros, wire, wire.servos[0]
-        publish_horns(ros.node, ["pan", "tilt"], wire.servos)
+        horns = publish_horns(ros.node, ["pan", "tilt"], wire.servos)
         ros.start("dynamixel_driver", port=wire.port)
         self.eye = Eye(ros)
+        ros.wait_until(horns.get_subscription_count, "the simulator to follow the horns")
 
     def start_turn(self, pan_rad, **fields):
         x, y = math.cos(pan_rad), math.sin(pan_rad)

@@ -9,6 +9,7 @@ from learn_to_look.hardware.emulator import EmulatedServo
 pytest.importorskip("learn_to_look_interfaces.msg", reason="needs ROS 2: run `make test`")
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from hardware.chain import wait_for_followers
 from learn_to_look_interfaces.msg import JointFault
 from rclpy.duration import Duration
 from sensor_msgs.msg import JointState
@@ -123,6 +124,7 @@ def test_the_emulator_node_tells_the_simulator_where_its_horns_go(ros, tmp_path)
     ros.start("dynamixel_driver", port=port)
     commands = ros.publisher(JointTrajectory, "joint_trajectory")
     ros.wait_until(lambda: states and len(states[-1].name) == 2, "both joints")
+    wait_for_followers(ros, 1)
     commands.publish(trajectory(["tilt"], [0.4], duration_s=0.5))
     ros.wait_until(lambda: horns and horns[-1].points[0].positions[0] > 0.39, "the horn")
     assert horns[-1].joint_names == ["tilt"]

@@ -77,7 +77,7 @@ def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):
 def test_another_crop_of_the_same_size_is_reported_and_no_look_passes_for_reached(ros, saved):
     robot = Robot(ros, simulator={"head": "narrow"}, estimator=saved)
     robot.wait_until_at_rest()
-    answers = [robot.look(x=u, y=120.0) for u in (100.0, 220.0) * 3]
+    answers = [robot.look(x=u, y=120.0) for u in (100.0, 220.0) * 6]
     assert {answer.status for answer in answers} <= {Answer.UNVERIFIED, Answer.NOT_CALIBRATED}
     assert "has changed" in answers[-1].message
     robot.wait_for_diagnosis("estimator", "lasting surprise")
