@@ -21,6 +21,7 @@ from learn_to_look.timing.flow import Glimpse
 from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness
 
 _PLAIN_MOVE = 0.06  # radians; no gear play can swallow it
+_VISIBLE_MOVE = 0.01  # worth waiting for, on servos good enough to report
 _STILL_FRAMES = 3
 _PATIENCE_S = 1.0
 _PATIENCE_WITHOUT_FEEDBACK_S = 4.0  # the servos may be far slower than they were asked to be
@@ -139,10 +140,11 @@ class Watcher:
         stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _PATIENCE_S
         if doubt:
             return (Phase.ASTRAY, doubt) if stuck else (Phase.MOVING, "")
-        if self._departure and not self._departure.seen and move.distance > _PLAIN_MOVE:
+        awaited = move.distance > (_VISIBLE_MOVE if self._tolerance else _PLAIN_MOVE)
+        if self._departure and not self._departure.seen and awaited:
             if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
-            if not self._departure.stirred:
+            if move.distance > _PLAIN_MOVE and not self._departure.stirred:
                 return Phase.ASTRAY, "the picture did not move: are the servos powered?"
         # A servo's last ticks come far apart, the further the longer it takes to settle.
         still = self._stillness

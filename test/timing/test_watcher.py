@@ -107,6 +107,18 @@ def test_a_delay_that_grows_lets_no_stale_frame_through_and_is_learned_anew():
     assert bench.watcher.course.delay_s == pytest.approx(0.4, abs=FRAME_S)
 
 
+def test_a_small_move_that_starts_late_does_not_settle_before_it_starts():
+    """Joints within their tolerance cannot tell. A driver on a noisy bus may be this late."""
+    bench = Bench(delay_s=0.03)
+    bench.wander(5)
+    bench.go((0, 0))
+    bench.powered = False
+    bench.command((0.02, 0))
+    assert {bench.frame().phase for _ in range(20)} == {Phase.MOVING}
+    bench.head.command((0.02, 0), bench.now_s)
+    assert [bench.frame().phase for _ in range(15)][-1] is Phase.SETTLED
+
+
 def test_an_overlay_does_not_pass_for_stillness():
     bench = Bench(feedback="none", spec={"overlay": True}, speed_deg_s=50)
     bench.wander(4)
