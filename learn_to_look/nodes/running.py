@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_S = 0.1
+_LEAVING_S = 10
 
 
 class StartError(Exception):
@@ -27,6 +28,10 @@ def run(*factories: Callable[[], Node]) -> None:
 
     Under `ros2 launch` one Ctrl-C arrives twice, and Python's own handler would break into the
     tidying with the second. So signals only ever set a flag.
+
+    Fast DDS can hang for good, holding the GIL, if it hears from another process while its last
+    node goes (https://github.com/eProsima/Fast-DDS/issues/6513). So the nodes' handles outlive all
+    tidying, however long that takes, and from then on an alarm ends a process that cannot leave.
     """
     ending, first = threading.Event(), threading.Lock()
 
@@ -39,10 +44,12 @@ def run(*factories: Callable[[], Node]) -> None:
     cv2.setNumThreads(1)  # the pictures are small, and idle workers spin
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        with ExitStack() as tidying:
+        with ExitStack() as leaving, ExitStack() as tidying:
+            tidying.callback(signal.alarm, _LEAVING_S)
             nodes = []
             for factory in factories:
                 nodes.append(factory())
+                leaving.enter_context(nodes[-1].handle)
                 tidying.callback(nodes[-1].destroy_node)
             # A thread for each node: learning must not hold up `stop` in a shared process.
             with ThreadPoolExecutor(len(nodes)) as threads:

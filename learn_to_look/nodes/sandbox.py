@@ -56,10 +56,14 @@ class NodeProcess:
         self.process.wait()
 
     def interrupt(self) -> int:
-        """Ends it as Ctrl-C does, and returns its exit code."""
+        """Ends it as Ctrl-C does, and returns its exit code. The TimeoutError shows its stacks."""
         self.process.send_signal(signal.SIGINT)
         try:
             return self.process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # see PYTHONFAULTHANDLER
+            self.process.wait()
+            raise TimeoutError(f"{self.command} did not end\n{self.log}") from None
         finally:
             self.kill()
 
@@ -185,6 +189,7 @@ class Sandbox:
             ROS_HOME=str(self.folder / "ros_home"),
             FASTRTPS_DEFAULT_PROFILES_FILE=str(profile),
             OPENBLAS_NUM_THREADS="1",
+            PYTHONFAULTHANDLER="1",
         )
         if os.environ.get("ROS_DISTRO") == "humble":  # which has no discovery range
             os.environ["ROS_LOCALHOST_ONLY"] = "1"

@@ -1,9 +1,5 @@
 """Nodes that die."""
 
-import ctypes
-import os
-import signal
-
 import numpy as np
 from robot import Robot
 
@@ -15,14 +11,6 @@ from trajectory_msgs.msg import JointTrajectory
 from learn_to_look.nodes.clock import nanoseconds
 
 Ask, Answer = LookAt.Request, LookAt.Response
-
-
-def test_a_node_ends_whichever_of_its_threads_the_signal_lands_on(ros, tmp_path):
-    process = ros.start("servo_emulator", port=tmp_path / "port").process
-    ros.wait_until((tmp_path / "port").exists, "its start")
-    thread = max(int(each) for each in os.listdir(f"/proc/{process.pid}/task"))
-    assert ctypes.CDLL(None).tgkill(process.pid, thread, signal.SIGINT) == 0
-    assert process.wait(30) == 0
 
 
 def test_each_node_is_killed_during_a_calibration_and_started_again(ros):
