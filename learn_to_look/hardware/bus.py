@@ -43,8 +43,11 @@ class _Port(sdk.PortHandler):
         self._received = 0
 
     def clearPort(self) -> None:
-        # The SDK calls this before each request. Up to 4.0.4 its own keeps the input, so that
-        # after one late reply every read returns the previous request's value, with success.
+        """The SDK calls this before each packet, but a sweep needs the replies to earlier ones."""
+
+    def drop_input(self) -> None:
+        # Up to 4.0.4 the SDK never does, so that after one late reply every read returns the
+        # previous request's value, with success.
         self.ser.reset_input_buffer()
         self._received = 0
 
@@ -120,6 +123,7 @@ class Bus:
         header, exchange_bytes = (rb"\xff\xff", 12) if self.line.protocol == 1 else (_HEADER_2, 24)
         heard = b""
         with self._guard():
+            self._port.drop_input()
             for servo_id in range(MAX_ID + 1):
                 self._packets.txPacket(self._port, self._packet(servo_id, sdk.INST_PING, b""))
                 self._port.is_using = False
@@ -136,6 +140,7 @@ class Bus:
         for _ in range(attempts):
             with self._guard():
                 request = self._packet(servo_id, instruction, parameters)
+                self._port.drop_input()
                 reply, result, error = self._packets.txRxPacket(self._port, request)
             if result == sdk.COMM_SUCCESS and len(data := self._data(reply)) == size:
                 return Reply(data, error)

@@ -124,6 +124,17 @@ def test_scan_lists_each_servo_and_writes_nothing(emulate):
     assert not any(servo.writes for servo in servos)
 
 
+def test_a_sweep_keeps_replies_that_arrive_between_its_reads(emulate):
+    """An adapter hands replies over when it pleases, which may be just before the next ping."""
+    ids = list(range(0, 200, 4))
+    wire = emulate(*map(EmulatedServo, ids))
+    wire.faults = Faults(late=1.0, late_by_s=0.016)
+    with closing(Bus(wire.port)) as bus:
+        ping = bus._packet
+        bus._packet = lambda *fields: time.sleep(0.005) or ping(*fields)  # a busy machine
+        assert bus.sweep() == ids
+
+
 def test_scan_explains_silence_and_a_shared_id(emulate):
     port = emulate(*[EmulatedServo(1, baud_rate=4_000_000) for _ in range(2)]).port
     with pytest.raises(BusError, match="power supply"):
