@@ -7,7 +7,7 @@ PACKAGE := install/learn_to_look/built
 .PHONY: demo test lint bench build lock clean
 
 demo: build
-	$(RUN) python -m learn_to_look.nodes.demo --out out/demo
+	$(RUN) python -m learn_to_look.testing.demo --out out/demo
 
 # The tests of the nodes mostly wait, so three files run at a time even on two cores.
 test: build

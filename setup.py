@@ -8,7 +8,6 @@ from setuptools import find_packages, setup
 PACKAGE = "learn_to_look"
 NODES = [
     "all_in_one",
-    "demo",
     "dynamixel_driver",
     "estimator",
     "image_subscriber",
@@ -22,6 +21,7 @@ NODES = [
 scripts = [f"learn-to-look = {PACKAGE}.cli:main"]
 if "AMENT_PREFIX_PATH" in os.environ:  # without ROS they could not run, and would clutter PATH
     scripts += [f"{node} = {PACKAGE}.nodes.{node}:main" for node in NODES]
+    scripts += [f"demo = {PACKAGE}.testing.demo:main"]
 
 setup(
     name=PACKAGE,

@@ -15,7 +15,7 @@ import numpy as np
 
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.simulation import Trial
+from learn_to_look.offline.simulation import Trial
 from learn_to_look.simulator import HEADS, Head, Room
 
 FIXATIONS = 40

@@ -9,7 +9,7 @@ import numpy as np
 from benchmark import common
 from learn_to_look import Learner, Settings
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.simulation import trials
+from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 
 _POLICIES = ("information", "brownian", "grid")

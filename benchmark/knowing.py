@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmark import common
 from learn_to_look import Learner
-from learn_to_look.simulation import trials
+from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 
 _EARLY = 8

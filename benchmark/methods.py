@@ -12,7 +12,7 @@ from benchmark.rule_based import RuleBased
 from benchmark.stitching import Stitching
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.simulation import trials
+from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 from learn_to_look.simulator._types import Limits
 

@@ -17,10 +17,10 @@ from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from benchmark.common import print_table
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.clock import nanoseconds
-from learn_to_look.nodes.sandbox import Sandbox
-from learn_to_look.nodes.simulated_robot import NODES, SimulatedRobot
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.testing.sandbox import Sandbox
+from learn_to_look.testing.simulated_robot import NODES, SimulatedRobot
 
 _FULL_HD = (1920, 1080)
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmark import common
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.simulation import Trial, trials
+from learn_to_look.offline.simulation import Trial, trials
 from learn_to_look.simulator import HEADS, Head
 
 

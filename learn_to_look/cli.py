@@ -8,12 +8,12 @@ from pathlib import Path
 
 from learn_to_look.hardware.scan import scan
 from learn_to_look.hardware.trouble import BusError
-from learn_to_look.history import Run
 from learn_to_look.learner import Learner
-from learn_to_look.replay import replay
+from learn_to_look.offline.history import Run
+from learn_to_look.offline.replay import replay
+from learn_to_look.offline.simulation import PAPER_FIXATIONS, examine, explore, paper_experiment
 from learn_to_look.report import write_paper_results, write_results
 from learn_to_look.report.verdict import judge
-from learn_to_look.simulation import PAPER_FIXATIONS, examine, explore, paper_experiment
 from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Room
 
 MOST_FIXATIONS = 10_000

@@ -1,6 +1,7 @@
 """Fixtures for every test folder. Tests that take `ros` are skipped where there is no ROS."""
 
 import os
+from copy import deepcopy
 
 import pytest
 
@@ -17,7 +18,7 @@ def pytest_collection_modifyitems(items):
 def sandbox_type():
     reason = "needs ROS 2 and the built interfaces: run `make test`"
     pytest.importorskip("learn_to_look_interfaces.msg", reason=reason)
-    from learn_to_look.nodes.sandbox import Sandbox
+    from learn_to_look.testing.sandbox import Sandbox
 
     return Sandbox
 
@@ -29,3 +30,17 @@ def ros(sandbox_type, tmp_path):
         yield sandbox
     print(sandbox.logs())  # shown if the test fails
     assert "Traceback" not in sandbox.logs()
+
+
+@pytest.fixture(scope="session")
+def _calibrated():
+    from heads import small_head, taught  # imports numpy, so only after the setting above
+
+    head = small_head()
+    return taught(head, 24), head
+
+
+@pytest.fixture
+def calibrated(_calibrated):
+    """A learner after 24 fixations and its head, to do anything with."""
+    return deepcopy(_calibrated)

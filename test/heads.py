@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look import Learner
-from learn_to_look.simulation import trials
+from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import HEADS, Head
 
 

@@ -11,7 +11,7 @@ pytest.importorskip(
 
 from diagnostic_msgs.msg import DiagnosticArray
 
-from learn_to_look.nodes.simulated_robot import SimulatedRobot
+from learn_to_look.testing.simulated_robot import SimulatedRobot
 
 PATIENT = {"silence_s": 10.0, "look_timeout_s": 60.0}
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.timing.watcher import Phase
+from learn_to_look.timing.settling import Phase
 
 HISTORY_S = 3.0
 _MOST_FRAMES = 200

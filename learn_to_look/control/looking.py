@@ -6,55 +6,55 @@ import math
 
 import numpy as np
 
-from learn_to_look.control.requests import Ending, Kind, Look, LookReport, Status, Steps
-from learn_to_look.control.situation import Situation
+from learn_to_look.control.requests import Ending, Look, LookReport, Status, Steps, TargetKind
+from learn_to_look.control.state import PlannerState
 from learn_to_look.control.targets import check_model, resolve
 from learn_to_look.estimation.belief import Belief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.aiming import Aim, aim
 from learn_to_look.planning.targets import Target
-from learn_to_look.timing.watcher import Phase
+from learn_to_look.timing.settling import Phase
 
 _USUAL_SIGMAS = 3.0
 _LEAST_TOLERANCE_PX = 2.0
 _MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
 
 
-def look_at(situation: Situation, look: Look, report: LookReport) -> Steps[Ending]:
-    target, slack_rad = yield from resolve(situation, look)
-    while situation.exploring and not look.dry_run:
+def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending]:
+    target, slack_rad = yield from resolve(state, look)
+    while state.exploring and not look.dry_run:
         yield
-    seen = look.kind == Kind.PIXEL
-    plan = _plan(situation, situation.present_gaze(), target.direction, seen, report)
+    seen = look.kind == TargetKind.PIXEL
+    plan = _plan(state, state.present_gaze(), target.direction, seen, report)
     report.predicted_error_rad = math.hypot(plan.sigma_rad, slack_rad)
     report.predicted_error_px *= report.predicted_error_rad / plan.sigma_rad
     if not plan.reachable:
         return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
     if look.dry_run:
         return Ending(Status.PLANNED, "planned; the head did not move")
-    most_px = _MOST_TOLERANCE * situation.known.belief.size[0]
+    most_px = _MOST_TOLERANCE * state.known.belief.size[0]
     usual_px = min(max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX), most_px)
-    return (yield from _pursue(situation, look, target, plan, usual_px, report))
+    return (yield from _pursue(state, look, target, plan, usual_px, report))
 
 
 def _pursue(
-    situation: Situation, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
+    state: PlannerState, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
 ) -> Steps[Ending]:
     while True:
-        situation.head.go(plan.posture, look.max_speed_rad_s, situation.now_s)
+        state.head.go(plan.posture, look.max_speed_rad_s, state.now_s)
         report.moves += 1
         report.measured_error_px = report.measured_error_rad = math.nan
-        frame = yield from situation.wait_for_arrival()
+        frame = yield from state.wait_for_arrival()
         if frame.phase is Phase.ASTRAY:
-            situation.head.back_off(situation.now_s)
+            state.head.back_off(state.now_s)
             return Ending(Status.FAULT, frame.doubt)
-        check_model(situation)
-        belief, gaze = situation.known.belief, frame.gaze
+        check_model(state)
+        belief, gaze = state.known.belief, frame.gaze
         assert gaze is not None
         pixel = None if frame.phase is Phase.RESTLESS else target.sight(belief, frame.view, gaze)
         if pixel is None:
-            known = situation.known
+            known = state.known
             why = frame.doubt or "the pictures cannot confirm it"
             why += "" if known.verified else f" ({known.status})"
             return Ending(Status.UNVERIFIED, f"moved there, but {why}")
@@ -69,19 +69,19 @@ def _pursue(
             # that outlasts a correction may be there to stay, so turn by the miss alone.
             gaze = belief.expect(gaze.trail)
             direction = belief.direction(gaze, pixel)
-        if not (plan := _plan(situation, gaze, direction, True, report)).reachable:
+        if not (plan := _plan(state, gaze, direction, True, report)).reachable:
             break
     off = f"{report.measured_error_px:.1f} px from the middle"
-    if not situation.known.verified:
+    if not state.known.verified:
         return Ending(Status.UNVERIFIED, f"{off}, but frames have yet to confirm the calibration")
     return Ending(Status.REACHED if reached else Status.MISSED, f"the target is {off}")
 
 
-def follow(situation: Situation, look: Look, dead_zone_rad: float) -> Steps[Ending]:
+def follow(state: PlannerState, look: Look, dead_zone_rad: float) -> Steps[Ending]:
     """Sets off towards one target of a stream, or as near to it as the limits allow."""
-    target, slack_rad = yield from resolve(situation, look)
-    head, belief = situation.head, situation.known.belief
-    gaze = situation.present_gaze()
+    target, slack_rad = yield from resolve(state, look)
+    head, belief = state.head, state.known.belief
+    gaze = state.present_gaze()
     plan = aim(belief, gaze, target.direction, head.free_limits)
     if move := head.move:
         heading = belief.expect(move.trail) if head.under_way else gaze
@@ -89,14 +89,12 @@ def follow(situation: Situation, look: Look, dead_zone_rad: float) -> Steps[Endi
         at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         if near or at_limit:
             return Ending(Status.PLANNED, "within the dead zone")
-    head.go(plan.posture, look.max_speed_rad_s, situation.now_s)
+    head.go(plan.posture, look.max_speed_rad_s, state.now_s)
     return Ending(Status.UNVERIFIED, "on the way")
 
 
-def _plan(
-    situation: Situation, gaze: Gaze, direction: Array, seen: bool, report: LookReport
-) -> Aim:
-    plan = aim(situation.known.belief, gaze, direction, situation.head.free_limits, seen=seen)
+def _plan(state: PlannerState, gaze: Gaze, direction: Array, seen: bool, report: LookReport) -> Aim:
+    plan = aim(state.known.belief, gaze, direction, state.head.free_limits, seen=seen)
     if plan.reachable or not report.moves:
         report.posture = tuple(plan.posture.tolist())
         report.predicted_error_px = float(plan.sigma_px)

@@ -14,7 +14,7 @@ Steps: TypeAlias = Generator[None, None, T]
 _CORRECTIONS = 3
 
 
-class Kind(IntEnum):
+class TargetKind(IntEnum):
     """As in the LookAt service."""
 
     PIXEL = 0
@@ -67,8 +67,8 @@ class Look:
         return max(self.max_corrections or usual, 0)
 
     def check(self) -> None:
-        if self.kind not in list(Kind):
-            raise Ending(Status.INVALID, f"kind must be 0 to {max(Kind):d}, not {self.kind}")
+        if self.kind not in list(TargetKind):
+            raise Ending(Status.INVALID, f"kind must be 0 to {max(TargetKind):d}, not {self.kind}")
         if not all(map(math.isfinite, self.coordinates)):
             raise Ending(Status.INVALID, f"x, y and z must be finite, not {self.coordinates}")
         _check_amounts(self, "max_speed_rad_s", "tolerance_px", "tolerance_rad", "timeout_s")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallWatch
 from learn_to_look.hardware.servo import Condition, Motion, Order, Servo
-from learn_to_look.hardware.trouble import AlertError, BusError, Kind, ReplyError, Trouble
+from learn_to_look.hardware.trouble import AlertError, BusError, FaultKind, ReplyError, Trouble
 
 _BACK_OFF_RAD = 0.7 * STALL_RAD  # less than a stall, so that a jammed joint retreats only once
 _RESTING_RAD = 0.02  # how far from its goal, or beyond its limit, a healthy joint may rest
@@ -43,7 +43,7 @@ class Joint:
         self.id = servo_id
         self.servo: Servo | None = None
         # Why it is not engaged; also its answer to a goal, which REFUSED would blame on a limit.
-        self.fault = Trouble(name, Kind.COMMUNICATION, "not connected yet")
+        self.fault = Trouble(name, FaultKind.COMMUNICATION, "not connected yet")
         self.alerts: tuple[str, ...] = ()  # faults that the servo reports but works with
         self.news: deque[Trouble] = deque()  # for the driver to pass on
         self._limits_rad = limits_rad
@@ -114,7 +114,9 @@ class Joint:
         goal = self._bound(wanted)
         self._send(self.servo, goal, self._speed(goal, duration_s, now))
         if abs(goal - wanted) > 1:
-            self._tell(Kind.REFUSED, f"a goal was cut short at the limits, {self._reach_text()}")
+            self._tell(
+                FaultKind.REFUSED, f"a goal was cut short at the limits, {self._reach_text()}"
+            )
 
     def poll(self) -> float | None:
         """The present angle, or None if the servo did not just confirm that all is well."""
@@ -150,7 +152,9 @@ class Joint:
         if not condition.torque_on:
             raise AlertError(f"ID {self.id} has restarted: check that its power supply is enough")
         if set(condition.faults) - set(self.alerts):
-            self._tell(Kind.ALERT, f"ID {self.id} reports a fault: {', '.join(condition.faults)}")
+            self._tell(
+                FaultKind.ALERT, f"ID {self.id} reports a fault: {', '.join(condition.faults)}"
+            )
         self.alerts, self._audited_at = condition.faults, time.monotonic()
 
     def _allowed_ticks(self, condition: Condition) -> tuple[int, int]:
@@ -196,7 +200,7 @@ class Joint:
         self._plan.clear()
         self._send(servo, edge, self._order.speed)
         self._tell(
-            Kind.STALL,
+            FaultKind.STALL,
             f"stalled at {self._model.to_rad(position):.3f} rad and backed off; until the driver "
             f"restarts it stays within {self._reach_text()}",
         )
@@ -228,5 +232,5 @@ class Joint:
     def _shutdown_text(self, condition: Condition) -> str:
         return f"ID {self.id} has shut down ({', '.join(condition.faults) or 'torque limit 0'})"
 
-    def _tell(self, kind: Kind, message: str) -> None:
+    def _tell(self, kind: FaultKind, message: str) -> None:
         self.news.append(Trouble(self.name, kind, message))

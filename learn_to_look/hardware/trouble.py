@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Kind(Enum):
+class FaultKind(Enum):
     COMMUNICATION = auto()
     ALERT = auto()
     STALL = auto()
@@ -15,29 +15,29 @@ class Trouble(NamedTuple):
     """Word that a joint did not, or may not, do as it was told."""
 
     joint: str
-    kind: Kind
+    kind: FaultKind
     message: str
 
 
 class BusError(Exception):
     """The port or a servo cannot be used as it is."""
 
-    kind = Kind.REFUSED
+    kind = FaultKind.REFUSED
 
 
 class PortError(BusError):
     """The serial port cannot be opened, or has gone."""
 
-    kind = Kind.COMMUNICATION
+    kind = FaultKind.COMMUNICATION
 
 
 class ReplyError(BusError):
     """A servo's reply was missing, garbled, or the answer to an earlier request."""
 
-    kind = Kind.COMMUNICATION
+    kind = FaultKind.COMMUNICATION
 
 
 class AlertError(BusError):
     """A servo has dropped its torque."""
 
-    kind = Kind.ALERT
+    kind = FaultKind.ALERT

@@ -2,10 +2,10 @@
 
 import sys
 
-from learn_to_look.nodes.estimator import Estimator
+from learn_to_look.nodes.common.running import run
+from learn_to_look.nodes.estimator.node import Estimator
 from learn_to_look.nodes.image_subscriber import ImageSubscriber
-from learn_to_look.nodes.running import run
-from learn_to_look.nodes.saccade_planner import SaccadePlanner
+from learn_to_look.nodes.saccade_planner.node import SaccadePlanner
 from learn_to_look.nodes.simulator import Simulator
 
 

@@ -22,8 +22,8 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.running import spin
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.running import spin
 
 
 class HeadClient:

@@ -13,11 +13,11 @@ from trajectory_msgs.msg import JointTrajectory
 from learn_to_look.hardware.bus import MAX_ID
 from learn_to_look.hardware.driver import Driver
 from learn_to_look.hardware.joint import Joint, Waypoint
-from learn_to_look.hardware.trouble import Kind, Trouble
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import StartError, run
+from learn_to_look.hardware.trouble import FaultKind, Trouble
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import StartError, run
 
 _WARNING_S = 5.0
 _NOISY_REPLIES = 2  # bad ones between two reports
@@ -71,7 +71,9 @@ class DynamixelDriver(Node):
             self._driver.command(_plans(trajectory) or dict.fromkeys(names, ()))
         except ValueError as error:
             for name in names:
-                self._publish_trouble(Trouble(name, Kind.REFUSED, f"trajectory refused: {error}"))
+                self._publish_trouble(
+                    Trouble(name, FaultKind.REFUSED, f"trajectory refused: {error}")
+                )
 
     def _publish_angles(self, angles_rad: dict[str, float]) -> None:
         state = JointState(name=list(angles_rad), position=list(angles_rad.values()))

@@ -16,15 +16,15 @@ from sensor_msgs.msg import CompressedImage, Image, JointState
 from std_msgs.msg import Bool
 
 from learn_to_look.estimation.view import shrink
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.clock import Stopwatch, stamp_at
-from learn_to_look.nodes.diagnostics import ERROR, OK, WARN, Diagnostics, Health
-from learn_to_look.nodes.encodings import decode, decode_compressed
-from learn_to_look.nodes.messages import floats, image_message, trail_of
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import run
-from learn_to_look.timing.course import Move
-from learn_to_look.timing.watcher import Phase, Verdict, Watcher
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.encodings import decode, decode_compressed
+from learn_to_look.nodes.common.messages import floats, image_message, trail_of
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import run
+from learn_to_look.timing.moves import Move
+from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 
 _SILENCE_S = 2.0
 _MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
@@ -43,7 +43,7 @@ class ImageSubscriber(Node):
         super().__init__("image_subscriber")
         self._parameters = declare(self, Parameters)
         _reuse_freed_memory()
-        self._stopwatch, self._watcher = Stopwatch(self), Watcher()
+        self._stopwatch, self._detector = Stopwatch(self), SettleDetector()
         self._frame_number = time.time_ns() // 1000
         self._heard_s, self._error, self._doubt = -math.inf, "", ""
         self._is_at_rest: bool | None = None
@@ -79,18 +79,18 @@ class ImageSubscriber(Node):
     def _on_command(self, command: MoveCommand) -> None:
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
-        self._watcher.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
+        self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
         self._announce(at_rest=False)
 
     def _on_joints(self, state: JointState) -> None:
-        self._watcher.feedback.note(state.name, state.position, self._stopwatch.now_s())
+        self._detector.feedback.note(state.name, state.position, self._stopwatch.now_s())
 
     def _on_fault(self, fault: JointFault) -> None:
-        self._watcher.fault(fault.joint_name, fault.message)
+        self._detector.fault(fault.joint_name, fault.message)
 
     def _on_frame(self, image: Any) -> None:
         now_s, self._heard_s = self._stopwatch.now_s(), time.monotonic()
-        exposed_ns = self.get_clock().now().nanoseconds - 1e9 * self._watcher.course.delay_s
+        exposed_ns = self.get_clock().now().nanoseconds - 1e9 * self._detector.timing_model.delay_s
         try:
             frame = decode_compressed(image) if self._parameters.compressed else decode(image)
             picture = shrink(cv2.flip(frame, 1) if self._parameters.mirrored else frame)
@@ -108,14 +108,14 @@ class ImageSubscriber(Node):
             height=frame.shape[0],
             mirrored=self._parameters.mirrored,
         )
-        if verdict := self._watcher.frame(picture, now_s):
+        if verdict := self._detector.frame(picture, now_s):
             self._describe(observation, verdict)
         self._observations.publish(observation)
         self._doubt = observation.doubt
         self._announce(at_rest=observation.phase == Phase.SETTLED)
 
-    def _describe(self, observation: Observation, verdict: Verdict) -> None:
-        move = self._watcher.move
+    def _describe(self, observation: Observation, verdict: FrameState) -> None:
+        move = self._detector.move
         assert move is not None
         observation.move_id, observation.change = move.id, floats(move.change)
         observation.posture, observation.trail = floats(verdict.trail[-1]), floats(verdict.trail)
@@ -125,23 +125,23 @@ class ImageSubscriber(Node):
     def _announce(self, at_rest: bool) -> None:
         if at_rest == self._is_at_rest:
             return
-        self._is_at_rest, course = at_rest, self._watcher.course
+        self._is_at_rest, timing_model = at_rest, self._detector.timing_model
         self._at_rest.publish(Bool(data=at_rest))
         timing = MoveTiming(
-            moves=course.moves,
-            delay_s=course.delay_s,
-            speed_rad_s=course.speed,
-            settling_s=course.settling_s,
-            frame_interval_s=course.frame_interval_s,
+            moves=timing_model.moves,
+            delay_s=timing_model.delay_s,
+            speed_rad_s=timing_model.speed,
+            settling_s=timing_model.settling_s,
+            frame_interval_s=timing_model.frame_interval_s,
         )
         timing.header.stamp = self.get_clock().now().to_msg()
         self._timing.publish(timing)
 
     def _health(self) -> Health:
-        course = self._watcher.course
+        timing_model = self._detector.timing_model
         values = {
-            "frames a second": f"{1 / course.frame_interval_s:.1f}",
-            "delay, s": f"{course.delay_s:.3f}" if course.moves else "not measured yet",
+            "frames a second": f"{1 / timing_model.frame_interval_s:.1f}",
+            "delay, s": f"{timing_model.delay_s:.3f}" if timing_model.moves else "not measured yet",
         }
         if time.monotonic() - self._heard_s > _SILENCE_S:
             self._announce(at_rest=False)

@@ -23,10 +23,10 @@ from std_msgs.msg import Header
 
 from learn_to_look.geometry import pointing
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import StartError, run
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import StartError, run
 
 _PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
 _LOOK_S = 20.0  # for settling and corrections, beyond the travel

@@ -11,10 +11,10 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from learn_to_look.hardware.bus import MAX_ID
 from learn_to_look.hardware.emulator import EmulatedBus, EmulatedServo, Faults
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.diagnostics import OK, Diagnostics, Health
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import StartError, run
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.diagnostics import OK, Diagnostics, Health
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import StartError, run
 
 
 @dataclass(frozen=True)

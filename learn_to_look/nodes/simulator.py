@@ -14,11 +14,11 @@ from std_msgs.msg import Float64MultiArray, Header
 from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.clock import Stopwatch, nanoseconds, stamp_at
-from learn_to_look.nodes.messages import floats, image_message
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import StartError, run
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
+from learn_to_look.nodes.common.messages import floats, image_message
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Panel, Room, TimedHead, Timing
 
 _LAST_STAMP_NS = 2 * 10**18

@@ -13,12 +13,12 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.time import Time
 
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.adapting import Ticker, rotation_of, vector_of
-from learn_to_look.nodes.clock import nanoseconds
-from learn_to_look.nodes.diagnostics import ERROR, OK, Diagnostics, Health
-from learn_to_look.nodes.parameters import declare, parameter
-from learn_to_look.nodes.running import run
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
+from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, Diagnostics, Health
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import run
 
 _WILD_STAMP_S = 2.0  # usb_cam's stamps are up to one second early
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from learn_to_look.history import Run
+from learn_to_look.offline.history import Run
 from learn_to_look.report import sections
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge

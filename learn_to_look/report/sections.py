@@ -7,8 +7,8 @@ import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Panorama, Quantity
 from learn_to_look.geometry.rotations import exp
-from learn_to_look.history import Run
 from learn_to_look.learner import Learner
+from learn_to_look.offline.history import Run
 from learn_to_look.report import charts
 from learn_to_look.report.markup import Markup, columns, section, table, tag
 from learn_to_look.report.verdict import Verdict

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learn_to_look.history import Run
 from learn_to_look.learner import Learner
+from learn_to_look.offline.history import Run
 from learn_to_look.planning.progress import Progress
 
 _GOOD_DEG = 0.5

@@ -12,11 +12,11 @@ from learn_to_look.geometry.arrays import Array
 
 _AREA = 160 * 120
 _LEAST_CORNERS = 8
-_MOST_MISFIT = 20  # half of the contrast that every glimpse is given
+_MOST_MISFIT = 20  # half of the contrast that every thumbnail is given
 _LEAST_DETAIL = 1.0  # grey levels; smoothed noise stays below it
 
 
-class Glimpse:
+class Thumbnail:
     """A picture at about 160 x 120, without its local brightness and contrast."""
 
     def __init__(self, picture: Array) -> None:
@@ -41,7 +41,7 @@ class Glimpse:
     def blank(self) -> bool:
         return len(self._corners) < _LEAST_CORNERS
 
-    def shifts_to(self, later: Glimpse) -> Array:
+    def shifts_to(self, later: Thumbnail) -> Array:
         """How far each corner has moved in these small pixels, least first; infinite if lost.
 
         From a blank picture there is one shift: zero if the later one is blank too.

@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.timing.flow import Glimpse
+from learn_to_look.timing.flow import Thumbnail
 
 STILL_PX = 0.1
-"""In a glimpse's pixels: about a twentieth of a degree with an ordinary lens."""
+"""In a thumbnail's pixels: about a twentieth of a degree with an ordinary lens."""
 
 _DEPARTED_PX = 0.3
 _CONFIRMING_FRAMES = 3
@@ -28,7 +28,7 @@ class Stillness:
     def __init__(self) -> None:
         self.frames = 0
         self.since_s = self.until_s = math.inf
-        self._anchor: Glimpse | None = None
+        self._anchor: Thumbnail | None = None
         self._anchored_s = 0.0
 
     @property
@@ -36,16 +36,18 @@ class Stillness:
         """A blank picture looks still however fast the head turns."""
         return self._anchor is None or self._anchor.blank
 
-    def see(self, glimpse: Glimpse, now_s: float, limit_px: float, departed: bool) -> None:
+    def see(self, thumbnail: Thumbnail, now_s: float, limit_px: float, departed: bool) -> None:
         anchor, share = self._anchor, _SOME if departed else _HALF
-        if anchor is None or _stillest(anchor.shifts_to(glimpse), share) > limit_px:
-            if anchor and glimpse.blank and now_s - self.until_s < _BLINK_S:
+        if anchor is None or _stillest(anchor.shifts_to(thumbnail), share) > limit_px:
+            if anchor and thumbnail.blank and now_s - self.until_s < _BLINK_S:
                 return
             self.frames, self.since_s = 0, now_s
         self.frames, self.until_s = self.frames + 1, now_s
-        due = now_s - self._anchored_s > _RENEWAL_S and not glimpse.blank  # light and people drift
+        due = (
+            now_s - self._anchored_s > _RENEWAL_S and not thumbnail.blank
+        )  # light and people drift
         if self.frames == 1 or due:
-            self._anchor, self._anchored_s = glimpse, now_s
+            self._anchor, self._anchored_s = thumbnail, now_s
 
 
 class Departure:
@@ -54,7 +56,7 @@ class Departure:
     A flash or a passing hand changes it too, but then it comes back.
     """
 
-    def __init__(self, before: Glimpse, issued_s: float) -> None:
+    def __init__(self, before: Thumbnail, issued_s: float) -> None:
         self.issued_s = issued_s
         self.began_s = issued_s
         self.stirred = False  # a good part of the picture is elsewhere, if not all of it
@@ -66,8 +68,8 @@ class Departure:
     def seen(self) -> bool:
         return self._frames_away >= _CONFIRMING_FRAMES
 
-    def see(self, glimpse: Glimpse, now_s: float) -> None:
-        shifts = self._before.shifts_to(glimpse)
+    def see(self, thumbnail: Thumbnail, now_s: float) -> None:
+        shifts = self._before.shifts_to(thumbnail)
         self.stirred = _stillest(shifts, _MANY) > _DEPARTED_PX
         if _stillest(shifts, _FEW) <= _DEPARTED_PX:
             self._same_s, self._frames_away = now_s, 0

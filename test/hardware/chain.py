@@ -5,9 +5,9 @@ from diagnostic_msgs.msg import DiagnosticArray
 from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand
 from robot import Robot
 
-from learn_to_look.nodes import qos
-from learn_to_look.nodes.clock import nanoseconds
-from learn_to_look.simulation import trials
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.offline.simulation import trials
 
 REACH_RAD = np.array([0.6, 0.35])
 _PLAY_RAD = 0.008  # the most that ticks, backlash and jitter put between a set-point and the truth

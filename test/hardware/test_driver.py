@@ -7,7 +7,7 @@ import pytest
 
 from learn_to_look.hardware.emulator import EmulatedServo, Faults
 from learn_to_look.hardware.joint import Joint, Waypoint
-from learn_to_look.hardware.trouble import Kind
+from learn_to_look.hardware.trouble import FaultKind
 
 FAMILIES = ["XM430-W350", "MX-28", "AX-12A", "XL-320"]
 
@@ -63,7 +63,7 @@ def test_limits_and_speed_cap_bind_whatever_is_asked(emulate, drive, model):
     bench.until(lambda: servo["speed"] == 1)
     assert -0.103 <= min(servo.goals_rad) <= max(servo.goals_rad) <= 0.15
     assert 0 < min(speeds_rad_s(servo)) <= max(speeds_rad_s(servo)) <= 1.5
-    assert bench.trouble("cut short").kind is Kind.REFUSED
+    assert bench.trouble("cut short").kind is FaultKind.REFUSED
 
 
 def test_waypoints_are_followed_in_turn_at_their_own_speeds(emulate, drive):
@@ -126,7 +126,7 @@ def test_it_backs_off_from_a_bracket_and_stays_away(emulate, drive, model, way):
     bench = drive(emulate(servo).port)
     bench.fresh()
     bench.until(lambda: bench.move(pan=0.8 * way) or bench.troubles)  # a stream, as in tracking
-    assert bench.trouble("stalled at").kind is Kind.STALL
+    assert bench.trouble("stalled at").kind is FaultKind.STALL
     bench.until(lambda: abs(servo.position_rad) < 0.28)
     seen = len(servo.goals_rad)
     bench.move(pan=0.9 * way)
@@ -142,7 +142,7 @@ def test_the_slowest_move_and_a_push_at_rest_are_no_stall(emulate, drive):
     pushed.stops_rad = (0.2, 1.0)
     pushed.turn_by_hand(0.2)
     bench.until(lambda: slow.position_rad > 0.018)
-    assert not [trouble for trouble in bench.troubles if trouble.kind is Kind.STALL]
+    assert not [trouble for trouble in bench.troubles if trouble.kind is FaultKind.STALL]
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_a_bad_starting_pose_is_refused(
     bench = drive(emulate(servo).port, Joint("pan", 1, limits_rad))
     bench.trouble(words)
     bench.move(pan=0.0)
-    assert bench.troubles[-1].kind is Kind.REFUSED
+    assert bench.troubles[-1].kind is FaultKind.REFUSED
     assert not servo.writes
     assert not bench.readings
 
@@ -182,7 +182,7 @@ def test_a_silent_servo_is_reported_and_the_other_goes_on(emulate, drive):
     bench = drive(emulate(pan, tilt).port, Joint("pan", 1), Joint("tilt", 2))
     bench.fresh("tilt")
     tilt.silent = True
-    assert bench.trouble("ID 2 does not answer")[:2] == ("tilt", Kind.COMMUNICATION)
+    assert bench.trouble("ID 2 does not answer")[:2] == ("tilt", FaultKind.COMMUNICATION)
     bench.reach(pan=0.2)
     assert "tilt" not in bench.readings[-1]
     tilt.silent = False
@@ -222,7 +222,7 @@ def _overload_and_recover(emulate, drive, servos):
         servo.trip("overload")
     stopped_rad = [servo.position_rad for servo in servos]
     for servo in servos:
-        assert bench.trouble(f"ID {servo.id} has shut down (overload)").kind is Kind.ALERT
+        assert bench.trouble(f"ID {servo.id} has shut down (overload)").kind is FaultKind.ALERT
     after_rad = [bench.fresh(joint, count=3) for joint in ("pan", "tilt")]
     assert after_rad == pytest.approx(stopped_rad, abs=0.004)
     bench.reach(pan=-0.1, tilt=-0.1)
@@ -261,10 +261,10 @@ def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emula
     bench = drive(wire.port)
     bench.fresh()
     wire.unplug()
-    assert bench.trouble("plug the adapter in").kind is Kind.COMMUNICATION
+    assert bench.trouble("plug the adapter in").kind is FaultKind.COMMUNICATION
     told = len(bench.troubles)
     bench.move(pan=0.9)
-    assert {trouble.kind for trouble in bench.troubles[told:]} == {Kind.COMMUNICATION}
+    assert {trouble.kind for trouble in bench.troubles[told:]} == {FaultKind.COMMUNICATION}
     wire.plug()
     assert bench.fresh(count=5) == 0.0
     bench.reach(pan=0.1)

@@ -6,10 +6,10 @@ import pytest
 from learn_to_look import Learner
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.motors import extend_trail
-from learn_to_look.replay import replay
+from learn_to_look.offline import recording
+from learn_to_look.offline.recording import INDEX, Recorder, RecordingError
+from learn_to_look.offline.replay import replay
 from learn_to_look.simulator import HEADS, Head
-from learn_to_look.storage import recording
-from learn_to_look.storage.recording import INDEX, Recorder, RecordingError
 
 
 def record(parent, learner, head, count, frozen=()):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from learn_to_look.replay import replay, unwrap
+from learn_to_look.offline.replay import replay, unwrap
 from learn_to_look.simulator import HEADS, Head
 
 GIMBAL = replace(HEADS["smart"], size=(320, 240), hfov_deg=70.0, backlash_deg=0.0, jitter_deg=0.2)

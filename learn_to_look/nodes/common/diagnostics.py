@@ -1,0 +1,49 @@
+"""A node's health on /diagnostics."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import clock_trouble
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+
+
+@dataclass(frozen=True)
+class Health:
+    level: bytes
+    message: str
+    values: Mapping[str, object] = field(default_factory=dict)
+
+
+class Diagnostics:
+    """Asks for the node's health every second, publishes it, and logs each new trouble once."""
+
+    def __init__(self, node: Node, check: Callable[[], Health]) -> None:
+        self._node = node
+        self._check = check
+        self._last_message = ""
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos.EVENTS)
+        # On the wall clock, so that a simulated clock that never starts can be reported too.
+        node.create_timer(1.0, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def publish(self) -> None:
+        trouble = clock_trouble(self._node)
+        health = Health(ERROR, trouble) if trouble else self._check()
+        if health.level != OK and health.message != self._last_message:
+            self._node.get_logger().warning(health.message)
+        self._last_message = health.message
+        status = DiagnosticStatus(
+            level=health.level,
+            name=self._node.get_fully_qualified_name(),
+            message=health.message,
+            hardware_id=self._node.get_namespace(),
+            values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
+        )
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(report)

@@ -1,0 +1,3 @@
+from learn_to_look.nodes.estimator import main
+
+main()

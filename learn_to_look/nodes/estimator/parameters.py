@@ -1,0 +1,105 @@
+"""What can be set of the estimator."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes.common.parameters import parameter
+from learn_to_look.nodes.common.running import StartError
+from learn_to_look.settings import Settings, TableOne
+
+_USUAL = Settings()
+
+
+def _of_table_one(name: str, meaning: str) -> Any:
+    description = f"Planar model: the standard deviation of {meaning}."
+    return parameter(getattr(_USUAL.table_one, name), description, between=(0.0001, 10_000))
+
+
+@dataclass(frozen=True)
+class Parameters:
+    model: str = parameter(
+        "spherical", "`planar` is the paper's model.", choices=("spherical", "planar")
+    )
+    base_frame: str = parameter(
+        "head_base", "At the pivot: z along the carrying axis, x as `forward_posture` looks."
+    )
+    forward_posture: tuple[float, ...] = parameter(
+        (0.0, 0.0), "The set-points at which the head looks along x.", lengths=(2,)
+    )
+    upside_down: bool = parameter(_USUAL.upside_down, "The picture's top points to the floor.")
+    lens_offset_m: tuple[float, ...] = parameter(
+        _USUAL.lens_offset_m,
+        "The lens from the pivot: right, down and forward as the camera sees.",
+        between=(-1, 1),
+        lengths=(3,),
+    )
+    scene_distance_m: float = parameter(
+        _USUAL.scene_distance_m, "Typical; it only scales the lens offset.", between=(0.05, 1000)
+    )
+    nominal_gain: float = parameter(
+        _USUAL.nominal_gain,
+        "The camera's turn for each radian of set-point, as a prior; 0 if unknown.",
+        between=(0, 100),
+    )
+    keyframes: int = parameter(
+        _USUAL.keyframes, "Pictures kept for refinement; time and memory grow.", between=(8, 512)
+    )
+    least_sharpness: float = parameter(
+        _USUAL.least_sharpness,
+        "A frame less sharp than this share of the remembered view is blurred.",
+        between=(0, 0.95),
+    )
+    mask_file: str = parameter("", "A picture that is black where frames are to be ignored.")
+    frozen: bool = parameter(False, "Start with learning frozen.")
+    calibration_file: str = parameter(
+        "", "Empty: `learn_to_look/NAMESPACE/calibration.npz` in the ROS home folder."
+    )
+    save_period_s: float = parameter(30.0, "Between saves while it learns.", between=(0.5, 86400))
+    mosaic_period_s: float = parameter(2.0, "The least between two mosaics.", between=(0.2, 3600))
+    record_folder: str = parameter("", "Record the run here, for `learn-to-look replay`.")
+    light_prior: float = _of_table_one("light_prior", "light that has not been seen")
+    light_drift: float = _of_table_one("light_drift", "the light's change in one fixation")
+    sensor_noise: float = _of_table_one("sensor_noise", "a pixel's noise")
+    alpha_prior_px: float = _of_table_one("alpha_prior_px", "alpha at the start")
+    alpha_drift_px: float = _of_table_one("alpha_drift_px", "alpha's change in one fixation")
+    motor_noise_px: float = _of_table_one("motor_noise_px", "a move's error")
+
+    def settings(self) -> Settings:
+        if not self.base_frame or self.base_frame.startswith("/"):
+            raise StartError("parameter 'base_frame' must be a name that does not start with /")
+        (first, second), (right, down, forward) = self.forward_posture, self.lens_offset_m
+        try:
+            return Settings(
+                keyframes=self.keyframes,
+                nominal_gain=self.nominal_gain,
+                least_sharpness=self.least_sharpness,
+                forward_posture=(first, second),
+                upside_down=self.upside_down,
+                lens_offset_m=(right, down, forward),
+                scene_distance_m=self.scene_distance_m,
+                table_one=TableOne(**{f.name: getattr(self, f.name) for f in fields(TableOne)}),
+            )
+        except ValueError as error:
+            raise StartError(f"parameter {error}") from error
+
+    def calibration_path(self, namespace: str) -> Path:
+        home = Path(os.environ.get("ROS_HOME") or "~/.ros", "learn_to_look", namespace.strip("/"))
+        return Path(self.calibration_file or home / "calibration.npz").expanduser()
+
+    def mask(self) -> Array | None:
+        if not self.mask_file:
+            return None
+        picture = cv2.imread(os.path.expanduser(self.mask_file), cv2.IMREAD_GRAYSCALE)
+        if picture is None:
+            raise StartError(f"parameter 'mask_file': {self.mask_file} is not a readable picture")
+        if not (open_ := picture > 127).any():  # a JPEG's black is not quite zero
+            raise StartError(f"parameter 'mask_file': {self.mask_file} is dark all over")
+        return np.where(open_, 255, 0).astype(np.uint8)

@@ -1,0 +1,70 @@
+"""What can be set of the saccade planner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes.common.parameters import parameter
+from learn_to_look.nodes.common.running import StartError
+from learn_to_look.settings import POLICIES
+
+
+@dataclass(frozen=True)
+class Parameters:
+    joints: tuple[str, ...] = parameter(
+        ("pan", "tilt"), "The two joints, in a forward controller's order.", lengths=(2,)
+    )
+    controller: str = parameter(
+        "trajectory",
+        "Publish `joint_trajectory`, or `commands` for a forward position controller.",
+        choices=("trajectory", "forward"),
+    )
+    feedback: bool = parameter(True, "The joints report on `joint_states`. If not, give limits.")
+    lower_limits_rad: tuple[float, ...] = parameter(
+        (), "Empty: those saved with the calibration, else `window_rad`.", lengths=(0, 2)
+    )
+    upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.", lengths=(0, 2))
+    window_rad: tuple[float, ...] = parameter(
+        (0.6, 0.35),
+        "The default limits: this far each way from the first starting pose.",
+        between=(0.05, 3.2),
+        lengths=(2,),
+    )
+    max_speed_rad_s: float = parameter(2.0, "The speed cap.", between=(0.025, 20))
+    arrival_tolerance_rad: float = parameter(
+        0.035, "How near its set-point a joint must report.", between=(0.002, 0.5)
+    )
+    dead_zone_rad: float = parameter(
+        0.01, "A streamed target this near the gaze causes no move.", between=(0, 1)
+    )
+    look_timeout_s: float = parameter(20.0, "For a look that names none.", between=(0.1, 3600))
+    silence_s: float = parameter(
+        2.0, "Motion ends when camera or estimator is silent this long.", between=(0.5, 60)
+    )
+    exploration: str = parameter(
+        "", "How a calibration moves; empty: the model's own.", choices=("", *POLICIES)
+    )
+    max_fixations: int = parameter(400, "For a goal that names none.", between=(1, 100_000))
+    calibrate_at_start: bool = parameter(False, "Calibrate once everything runs. This moves.")
+    seed: int = parameter(0, "Of the exploration.", between=(0, 2**31 - 1))
+
+    def limits(self) -> Array | None:
+        """Those that were given, as (servo, low or high). Checks what no one parameter can."""
+        if len(set(self.joints) - {""}) != 2:
+            raise StartError(f"parameter 'joints' must be two different names, not {self.joints}")
+        both = "parameters 'lower_limits_rad' and 'upper_limits_rad'"
+        if len(self.lower_limits_rad) != len(self.upper_limits_rad):
+            raise StartError(f"{both} must be given together")
+        if not self.lower_limits_rad:
+            if not self.feedback:
+                raise StartError(f"{both} are required for servos without feedback")
+            return None
+        limits = np.column_stack([self.lower_limits_rad, self.upper_limits_rad])
+        if (limits[:, 0] >= limits[:, 1]).any():
+            raise StartError(f"{both}: each lower limit must be below its upper one")
+        if np.abs(limits).max() > 2 * np.pi + 0.01:
+            raise StartError(f"{both} are in radians, and must be within a full turn each way")
+        return limits

@@ -1,0 +1,1 @@
+"""Runs without ROS: replays of recordings and tables, and simulated runs."""

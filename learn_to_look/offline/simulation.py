@@ -1,0 +1,102 @@
+"""Puts a learner on a simulated head, and judges its aim by the simulator's truth."""
+
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.learner import Learner
+from learn_to_look.offline.history import History, Run
+from learn_to_look.simulator import HEADS, Head, Room
+
+PAPER_FIXATIONS = 400
+
+# Like the paper's two robots, these differ in lens, in travel and in which way each motor turns.
+_PAPER_ROBOTS = {
+    "Surveillance camera": (HEADS["small"], 50.0),
+    "Humanoid eye": (
+        replace(
+            HEADS["small"],
+            hfov_deg=44.0,
+            limits=((-0.35, 0.35), (-0.55, 0.55)),
+            swapped=True,
+            gain=(-1.0, -1.0),
+            mount_rpy_deg=(-4.0, 8.0, 0.0),
+            backlash_deg=0.8,
+        ),
+        -115.0,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The `head`, as it was, stands at `posture` and sees `frame`, whose `pixel` shows `point`."""
+
+    head: Head
+    posture: Array
+    frame: Array
+    pixel: Array
+    point: Array
+    floor_deg: float  # the miss of a controller that knows the true model
+
+    def miss_deg(self, posture: Array) -> float:
+        """How far from the point a move to `posture` ends. Every such move has the same jitter."""
+        return self.head.miss_deg(self.point, self.head.servos.rehearse(posture))
+
+
+def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = False) -> Run:
+    """Let the learner choose its moves: to calibrate, and once that is done to fill the mosaic."""
+    history = History(fixations)
+    for _ in tqdm(range(fixations), "Learning", unit=" fixations", disable=not show_progress):
+        posture = learner.next_posture("mosaic" if learner.progress().done else "calibrate")
+        history.note(learner, learner.observe(head.look(posture), posture))
+    return Run(learner, history)
+
+
+def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
+    """Move to random postures and pick random pixels, of those that the head can centre."""
+    rng = np.random.default_rng(seed)
+    lowest, highest = np.transpose(head.limits)
+    margin = 0.02 * (highest - lowest)
+    while count:
+        posture = rng.uniform(lowest + margin, highest - margin)
+        pixel = rng.uniform(0.05, 0.95, 2) * head.spec.size
+        point = head.point_at_pixel(pixel, head.servos.rehearse(posture))
+        best = head.best_posture(point)
+        if (best > lowest + margin).all() and (best < highest - margin).all():
+            count -= 1
+            frame = head.look(posture)
+            as_it_was = copy(head)
+            as_it_was.servos = deepcopy(head.servos)
+            yield Trial(as_it_was, posture, frame, pixel, point, head.floor_deg(point))
+
+
+def examine(learner: Learner, head: Head, targets: int = 40, seed: int = 0) -> list[float]:
+    """The miss in degrees of one move to each target, with learning off."""
+    misses_deg = []
+    for trial in trials(head, targets, seed):
+        learner.observe(trial.frame, trial.posture, learn=False)
+        misses_deg.append(trial.miss_deg(learner.aim_at_pixel(*trial.pixel).posture))
+    return misses_deg
+
+
+def paper_experiment(
+    fixations: int = PAPER_FIXATIONS, seed: int = 0, show_progress: bool = False
+) -> dict[str, Run]:
+    """Section IV: two robots start from Table I and make the same Brownian moves."""
+    runs = {}
+    for name, (spec, heading_deg) in _PAPER_ROBOTS.items():
+        head = Head(spec, Room(heading_deg=heading_deg), seed)
+        lowest, highest = np.transpose(head.limits)
+        # The paper's actions are shares of each motor's range; one seed makes them the same.
+        learner, history = Learner("planar", ((0, 1), (0, 1)), seed), History(fixations)
+        for _ in tqdm(range(fixations), name, unit=" fixations", disable=not show_progress):
+            shares = learner.next_posture()
+            frame = head.look(lowest + shares * (highest - lowest))
+            history.note(learner, learner.observe(frame, shares))
+        runs[name] = Run(learner, history)
+    return runs

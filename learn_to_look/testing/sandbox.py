@@ -1,0 +1,207 @@
+"""A ROS graph of its own for the demo, the tests and the benchmark.
+
+It stays on this machine, in a domain that no other sandbox uses, with its own ROS home folder, so
+it can neither move a real head nor touch a real calibration.
+"""
+
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import rclpy
+import yaml
+from ament_index_python.packages import get_package_share_directory
+from rclpy.signals import SignalHandlerOptions
+
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.running import spin
+
+T = TypeVar("T")
+
+PATIENCE_S = 60.0
+_DOMAINS = range(60, 100)  # away from the low numbers that robots use
+
+
+class NodeProcess:
+    """One executable of this package, running."""
+
+    def __init__(self, command: list[str], log_path: Path) -> None:
+        self.command = command
+        self._log_path = log_path
+        self.start()
+
+    def start(self) -> None:
+        """Starts it, or starts it again after it has ended."""
+        with self._log_path.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.STDOUT
+            )
+
+    @property
+    def log(self) -> str:
+        return self._log_path.read_text(errors="replace")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def interrupt(self) -> int:
+        """Ends it as Ctrl-C does, and returns its exit code. The TimeoutError shows its stacks."""
+        self.process.send_signal(signal.SIGINT)
+        try:
+            return self.process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # see PYTHONFAULTHANDLER
+            self.process.wait()
+            raise TimeoutError(f"{self.command} did not end\n{self.log}") from None
+        finally:
+            self.kill()
+
+
+class Sandbox:
+    """Starts nodes as processes, and talks to them through `node`, which spins by itself.
+
+    While it is open, this process's environment names its domain, so other children join it too.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.processes: list[NodeProcess] = []
+        self._numbers = itertools.count()
+        self._clients: dict[str, Any] = {}
+        self._tidying = ExitStack()
+
+    def __enter__(self) -> "Sandbox":
+        self._isolate()
+        self.context = rclpy.Context()
+        rclpy.init(args=[], context=self.context, signal_handler_options=SignalHandlerOptions.NO)
+        self._tidying.callback(self.context.shutdown)
+        self.node = rclpy.create_node("sandbox", context=self.context)
+        self._tidying.callback(self.node.destroy_node)
+        self.on_exit = self._tidying.enter_context(ExitStack()).callback  # once nothing spins
+        ending = threading.Event()
+        spinner = threading.Thread(target=spin, args=(self.node, ending), daemon=True)
+        spinner.start()
+        self._tidying.callback(spinner.join)
+        self._tidying.callback(ending.set)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._tidying:
+            for node in self.processes:  # all at once, since each takes a moment
+                node.process.send_signal(signal.SIGINT)
+            for node in self.processes:
+                self._tidying.callback(node.interrupt)
+
+    def start(
+        self,
+        executable: str,
+        namespace: str = "/",
+        remap: Mapping[str, str] | None = None,
+        arguments: Sequence[str] = (),
+        **parameters: Any,
+    ) -> NodeProcess:
+        """Starts an executable of this package with these parameters."""
+        module = f"learn_to_look.nodes.{executable}"
+        command = [sys.executable, "-m", module, *arguments, "--ros-args"]
+        for source, target in {"__ns": "/" + namespace.strip("/"), **(remap or {})}.items():
+            command += ["--remap", f"{source}:={target}"]
+        if parameters:
+            path = self.folder / f"{next(self._numbers)}.yaml"
+            plain = json.loads(json.dumps(parameters, default=str))  # ROS reads no tags or aliases
+            path.write_text(yaml.safe_dump({"/**": {"ros__parameters": plain}}))
+            command += ["--params-file", str(path)]
+        return self.run(command)
+
+    def run(self, command: list[str]) -> NodeProcess:
+        """Starts any command, to be interrupted at the end."""
+        self.processes.append(NodeProcess(command, self.folder / f"{next(self._numbers)}.log"))
+        return self.processes[-1]
+
+    def listen(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> list[Any]:
+        """A list that grows by each message on the topic."""
+        messages: list[Any] = []
+        self.node.create_subscription(
+            kind, topic, lambda message: messages.append(message), quality
+        )
+        return messages
+
+    def publisher(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> Any:
+        """A publisher, once somebody listens to it."""
+        publisher = self.node.create_publisher(kind, topic, quality)
+        self.wait_until(publisher.get_subscription_count, f"a subscriber to {topic}")
+        return publisher
+
+    def call_async(self, kind: Any, service: str, /, **fields: Any) -> Any:
+        """The future of a service call; see `result`."""
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(kind, service)
+        self.wait_until(self._clients[service].service_is_ready, f"the service {service}")
+        return self._clients[service].call_async(kind.Request(**fields))
+
+    def call(self, kind: Any, service: str, /, **fields: Any) -> Any:
+        return self.result(self.call_async(kind, service, **fields))
+
+    def result(self, future: Any, timeout_s: float = PATIENCE_S) -> Any:
+        self.wait_until(future.done, "an answer", timeout_s)
+        return future.result()
+
+    def wait_until(
+        self,
+        condition: Callable[[], T],
+        what: str = "a condition",
+        timeout_s: float = PATIENCE_S,
+        period_s: float = 0.005,
+    ) -> T:
+        """The condition's first true value. The TimeoutError carries every node's log."""
+        deadline = time.monotonic() + timeout_s
+        while not (value := condition()):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"waited {timeout_s:g} s for {what}\n{self.logs()}")
+            if any(node.process.poll() == 1 for node in self.processes):
+                raise ChildProcessError(f"a node crashed during the wait for {what}\n{self.logs()}")
+            time.sleep(period_s)
+        return value
+
+    def logs(self) -> str:
+        return "".join(f"--- {node.command[2]}\n{node.log}" for node in self.processes)
+
+    def _isolate(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._tidying.callback(os.environ.update, dict(os.environ))
+        self._tidying.callback(os.environ.clear)
+        for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOG_DIR", "CYCLONEDDS_URI"):
+            os.environ.pop(name, None)
+        profile = Path(get_package_share_directory("learn_to_look"), "config", "fastdds.xml")
+        os.environ.update(
+            ROS_DOMAIN_ID=str(self._claim_domain()),
+            ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
+            ROS_HOME=str(self.folder / "ros_home"),
+            FASTRTPS_DEFAULT_PROFILES_FILE=str(profile),
+            OPENBLAS_NUM_THREADS="1",
+            PYTHONFAULTHANDLER="1",
+        )
+        if os.environ.get("ROS_DISTRO") == "humble":  # which has no discovery range
+            os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+    def _claim_domain(self) -> int:
+        """An abstract socket is a lock that leaves no file, and that ends with its process."""
+        lock = self._tidying.enter_context(socket.socket(socket.AF_UNIX))
+        for step in range(len(_DOMAINS)):
+            domain = _DOMAINS[(os.getpid() + step) % len(_DOMAINS)]
+            try:
+                lock.bind(f"\0learn_to_look_domain_{domain}")
+            except OSError:
+                continue
+            return domain
+        raise RuntimeError(f"all {len(_DOMAINS)} sandbox domains are in use")

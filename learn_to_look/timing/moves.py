@@ -1,0 +1,99 @@
+"""A head's delay, speed and settling time, fitted to its latest moves.
+
+seen moving for = max(time given, distance / speed) + settling
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array
+
+LONGEST_DELAY_S = 1.2  # assumed until a move has been seen to begin
+
+_MEMORY = 15  # moves; short, since a camera that restarts may come back with another delay
+_GUESSED_DELAY_S = 0.1
+_GUESSED_SETTLING_S = 0.3
+_GUESSED_SPEED = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """A command, as of the moment when it came. `start` is NaN if nobody knows it."""
+
+    id: int
+    issued_s: float
+    start: Array
+    trail: Array
+    duration_s: float
+
+    @property
+    def posture(self) -> Array:
+        posture: Array = self.trail[-1]
+        return posture
+
+    @property
+    def change(self) -> Array:
+        change: Array = np.nan_to_num(self.posture - self.start)
+        return change
+
+    @property
+    def distance(self) -> float:
+        """Of the servo that has further to go."""
+        return float(np.abs(self.change).max())
+
+    def posture_after(self, elapsed_s: float, travel_s: float) -> Array:
+        """Where a head is that goes in a straight line and takes `travel_s` for it."""
+        share = min(max(elapsed_s / max(travel_s, 1e-9), 0.0), 1.0)
+        posture: Array = self.posture - (1 - share) * self.change
+        return posture
+
+
+class TimingModel:
+    """What has been measured so far. Medians keep one odd move from mattering."""
+
+    def __init__(self) -> None:
+        self.moves = 0
+        self.delay_s = _GUESSED_DELAY_S
+        self.longest_delay_s = LONGEST_DELAY_S
+        self.speed = _GUESSED_SPEED
+        self.settling_s = _GUESSED_SETTLING_S
+        self.frame_interval_s = 1 / 30
+        self._delays: deque[float] = deque(maxlen=_MEMORY)
+        self._travels: deque[tuple[float, float, float]] = deque(maxlen=_MEMORY)
+        self._fastest = _GUESSED_SPEED  # that the servos may be able to go
+
+    def travel_s(self, move: Move) -> float:
+        """A speed from short moves alone is a poor guide, so it is not carried beyond them."""
+        longest_s = max((seen_s for *_, seen_s in self._travels), default=0.0)
+        return max(move.duration_s, min(move.distance / self._fastest, longest_s))
+
+    def note_interval(self, interval_s: float) -> None:
+        """The time between two frames."""
+        interval_s = min(interval_s, 3 * self.frame_interval_s)
+        self.frame_interval_s += 0.05 * (interval_s - self.frame_interval_s)
+
+    def note_delay(self, delay_s: float) -> None:
+        self.moves += 1
+        self._delays.append(delay_s)
+        self.delay_s = float(np.median(self._delays))
+        self.longest_delay_s = max(self._delays) + self.frame_interval_s + 0.3 / len(self._delays)
+
+    def note_travel(self, move: Move, moving_s: float) -> None:
+        """How long the pictures showed a move, from its beginning to its last tremor."""
+        self._travels.append((move.distance, max(move.duration_s, 1e-3), moving_s))
+        distances, given_s, seen_s = np.transpose(self._travels)
+        asked = (distances / given_s).max()
+        shown = (distances / (np.maximum(seen_s, given_s) + self.frame_interval_s)).max()
+        speeds = np.geomspace(asked, shown, 100)
+        left_s = seen_s - np.maximum(given_s, distances / speeds[:, None])
+        settling_s = np.maximum(np.median(left_s, axis=1), 0)
+        misfits_s = np.sort(np.abs(left_s - settling_s[:, None]), axis=1)
+        misfit_s = misfits_s[:, : max(len(seen_s) - 1, 1)].mean(axis=1)  # without the oddest move
+        # Frames are too coarse to tell close fits apart: of those, believe the fastest.
+        best = int(np.argmax(misfit_s <= misfit_s.min() + self.frame_interval_s / 20))
+        self.speed, self.settling_s = float(speeds[best]), float(settling_s[best])
+        self._fastest = self.speed if best else _GUESSED_SPEED
