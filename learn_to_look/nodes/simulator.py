@@ -13,7 +13,6 @@ from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray, Header
 from trajectory_msgs.msg import JointTrajectory
 
-from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.common.messages import floats, image_message
@@ -21,7 +20,9 @@ from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Panel, Room, TimedHead, Timing
 
-_LAST_STAMP_NS = 2 * 10**18
+_LAST_STAMP_NS = 2 * 10**18  # in 2033: where stamps that run backwards count down from
+_JOINT_PERIOD_S = 0.025  # 40 Hz, as servos on a serial bus manage
+_CRAWL_RAD_S = 0.01  # the least speed, so that a joint that is nearly there still arrives
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ class Simulator(Node):
         super().__init__("simulator")
         self._parameters = parameters = declare(self, Parameters)
         self._stopwatch = Stopwatch(self)
-        low, high = parameters.bracket_lower, parameters.bracket_upper
-        bracket = (low[0], high[0]), (low[1], high[1])
+        bracket: Any = tuple(zip(parameters.bracket_lower, parameters.bracket_upper, strict=True))
         timing = Timing(
             parameters.speed_deg_s, parameters.settling_s, parameters.delay_s, bracket=bracket
         )
@@ -94,7 +94,7 @@ class Simulator(Node):
         self.create_timer(1 / parameters.frame_rate_hz, self._publish_frame)
         if parameters.joint_reports != "none":
             self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
-            self.create_timer(0.025, self._publish_joints)
+            self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
 
     def _follow(self, trajectory: JointTrajectory) -> None:
         """Heads for the last point, with whichever of the joints it names."""
@@ -105,9 +105,8 @@ class Simulator(Node):
         for name, position in zip(trajectory.joint_names, point.positions, strict=False):
             if name in self._parameters.joints and math.isfinite(position):
                 servo = self._parameters.joints.index(name)
-                distance = abs(position - shafts[servo])
-                self._goal[servo] = position
-                self._speeds[servo] = max(distance / time_s, 0.01) if time_s > 0 else math.inf
+                speed = abs(position - shafts[servo]) / time_s if time_s > 0 else math.inf
+                self._goal[servo], self._speeds[servo] = position, max(speed, _CRAWL_RAD_S)
         self._head.command(self._goal, now_s, self._speeds)
 
     def _jump(self, command: Float64MultiArray) -> None:
@@ -136,10 +135,9 @@ class Simulator(Node):
 
     def _publish_joints(self) -> None:
         echo = self._parameters.joint_reports == "echo"
-        positions: Array = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
-        state = JointState(name=list(self._parameters.joints), position=floats(positions))
-        state.header.stamp = self.get_clock().now().to_msg()
-        self._states.publish(state)
+        positions = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
+        header, names = Header(stamp=self.get_clock().now().to_msg()), self._parameters.joints
+        self._states.publish(JointState(header=header, name=names, position=floats(positions)))
 
 
 def main() -> None:

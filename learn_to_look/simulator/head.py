@@ -3,6 +3,7 @@
 Points and directions are in the base frame: x forward, y left, z up, origin at the pivot.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import cv2
@@ -21,6 +22,8 @@ from learn_to_look.simulator.spec import HEADS, HeadSpec
 
 _X, _Y, _Z = np.eye(3)
 _R_BODY_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+_REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 25  # about a degree apart; for each servo
+_WIDEST_COSINE = 0.2  # no simulated lens sees further than 78 degrees from its axis
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Head:
 
     def slip_horn(self, servo: int, angle_deg: float) -> None:
         """Turn a joint on its shaft, unseen by the encoder."""
-        self.servos.slip[servo] += np.radians(angle_deg)
+        self.servos.horn_offsets[servo] += np.radians(angle_deg)
 
     def turn_base(self, angle_deg: float) -> None:
         """Turn the whole robot to the left. Points of the room taken earlier are then stale."""
@@ -151,12 +154,13 @@ class Head:
     def field_of_regard(self, limits: Limits | None = None) -> TrueRegard:
         """Count the directions, of many spread evenly, that some posture brings into view."""
         ranges = np.array(limits or self.limits)
-        directions = unseen = _spread_over_sphere(40_000)
-        for first in np.linspace(ranges[0, 0], ranges[0, 1], 25):
-            for second in np.linspace(ranges[1, 0], ranges[1, 1], 25):
-                R_base_optical, _ = self.pose(self.servos.nominal_angles((first, second)))
-                ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > 0.2)
-                unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
+        directions = unseen = _spread_over_sphere(_REGARD_DIRECTIONS)
+        for posture in itertools.product(
+            *np.linspace(ranges[:, 0], ranges[:, 1], _REGARD_POSTURES).T
+        ):
+            R_base_optical, _ = self.pose(self.servos.nominal_angles(posture))
+            ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > _WIDEST_COSINE)
+            unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
         travel = np.degrees(np.ptp(self.servos.nominal_angles(ranges.T), axis=0))
         return TrueRegard(
             view_deg=self.lens.view_deg(),

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from learn_to_look.simulator._types import Array
 from learn_to_look.simulator.spec import HeadSpec
 
+_RADII = np.linspace(0, 6, 30001)  # in focal lengths: to 80 degrees, in steps below a pixel
+
 
 class Lens:
     """OpenCV's pinhole with two radial terms. Rays are in the optical frame."""
@@ -20,10 +22,9 @@ class Lens:
 
         # The distortion is tabulated as far as it can be inverted.
         k1, k2 = spec.distortion
-        ideal = np.linspace(0, 6, 30001)
-        bent = ideal * (1 + k1 * ideal**2 + k2 * ideal**4)
+        bent = _RADII * (1 + k1 * _RADII**2 + k2 * _RADII**4)
         rising = np.logical_and.accumulate(np.diff(bent, prepend=-1) > 0)
-        self._ideal, self._bent = ideal[rising], bent[rising]
+        self._ideal, self._bent = _RADII[rising], bent[rising]
         corner_px = np.linalg.norm(self.middle + np.abs(spec.centre_offset_px))
         if corner_px / self.focal_px > self._bent[-1]:
             raise ValueError(

@@ -7,8 +7,8 @@ from learn_to_look.simulator._types import Array
 
 _AZIMUTH_RAD = (-1.2, 1.2)  # where their middles go, in the room
 _ELEVATION_RAD = (-0.55, 0.15)  # feet and heads
-_WIDTH_RAD = 0.22
-_PACE_RAD = 0.08
+_WIDTH_RAD = 0.22  # shoulders at 2 m
+_PACE_RAD = 0.08  # one sigma of a step
 
 
 class Movers:

@@ -11,7 +11,8 @@ from learn_to_look.simulator.lens import Lens
 from learn_to_look.simulator.room import Room, bearings, load_texture
 
 _POLAR_RAD = math.radians(70)  # nearer the poles, bearings bend too fast to interpolate
-_WIDEST_TEXTURE = 4096
+_WIDEST_TEXTURE_PX = 4096  # 25 MB, and finer than the photographs
+_INTERPOLATION_PX = 0.04  # the error allowed between traced rays: far below any servo's
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,13 @@ class Rendering:
 
 
 class Renderer:
-    """Traces a coarse grid of rays and interpolates between them.
-
-    Linear interpolation errs by about step^2 / focal pixels, so the step is chosen to keep
-    that under a twentieth of a pixel.
-    """
+    """Traces a coarse grid of rays and interpolates, which errs by step^2 / focal pixels."""
 
     def __init__(self, lens: Lens, room: Room, contrast: float) -> None:
         self._lens, self._room = lens, room
-        width = min(_WIDEST_TEXTURE, 256 * math.ceil(2 * math.pi * lens.focal_px / 256))
+        width = min(_WIDEST_TEXTURE_PX, 256 * math.ceil(2 * math.pi * lens.focal_px / 256))
         self._texture = load_texture(room.photograph, width, contrast)
-        self._step = max(1, int(math.sqrt(lens.focal_px / 25)))
+        self._step = max(1, int(math.sqrt(lens.focal_px * _INTERPOLATION_PX)))
         self._rays: dict[int, Array] = {}
         self._last: tuple[bytes, Rendering] | None = None
 

@@ -10,7 +10,8 @@ import numpy as np
 from learn_to_look.simulator._types import Array, Triple
 
 HOTEL_ROOM = Path(__file__).parent / "scenes" / "hotel_room.jpg"
-MID_GREY = 115.0
+MID_GREY = 115.0  # the level that auto-exposure aims at
+_ASPECT_TOLERANCE = 0.02  # a panorama that is a few pixels off 2:1 still serves
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def load_texture(photograph: Path, width: int, contrast: float = 1.0) -> Array:
     if picture is None:
         raise ValueError(f"{photograph} is missing or is not a picture")
     rows, columns = picture.shape[:2]
-    if abs(columns / rows - 2) > 0.02:
+    if abs(columns / rows - 2) > _ASPECT_TOLERANCE:
         raise ValueError(
             f"{photograph} is {columns}x{rows}, but an equirectangular photograph is twice as "
             "wide as it is high"

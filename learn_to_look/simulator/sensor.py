@@ -7,16 +7,16 @@ from learn_to_look.simulator._types import Array
 from learn_to_look.simulator.room import MID_GREY
 from learn_to_look.simulator.spec import HeadSpec
 
-_GAIN_RANGE = (0.5, 2.0)
-_DARK = 10
-_SPARE_NOISE = 1 << 20
+_GAIN_RANGE = (0.5, 2.0)  # of auto-exposure: a stop either way
+_DARK = 10  # the grey level under a lens cap
+_SPARE_NOISE = 1 << 20  # samples beyond one frame's, so that two frames rarely share their noise
 
 
 class Sensor:
     """Works in 8 bits throughout, and cuts each frame's noise out of one long strip."""
 
     def __init__(self, spec: HeadSpec, rng: np.random.Generator) -> None:
-        self._spec, self._rng = spec, rng
+        self._spec, self._rng, self._frames = spec, rng, 0
         width, height = spec.size
         x, y = np.arange(width) - (width - 1) / 2, np.arange(height) - (height - 1) / 2
         radius2 = (x**2 + y[:, None] ** 2) / (x[0] ** 2 + y[0] ** 2)
@@ -24,7 +24,6 @@ class Sensor:
         self._shade = cv2.cvtColor(shade, cv2.COLOR_GRAY2BGR)
         noise = rng.standard_normal(self._shade.size + _SPARE_NOISE, dtype=np.float32)
         self._noise = np.clip(noise * spec.noise + 128.5, 0, 255).astype(np.uint8)
-        self._frames = 0
 
     def expose(self, light: Array, brightness: float, covered: bool) -> Array:
         """A new BGR frame."""

@@ -15,16 +15,15 @@ class Servos:
         self._gain, self._curvature = np.array(spec.gain), np.array(spec.curvature)
         self._play = np.radians(spec.backlash_deg) / 2
         self.shafts = self.to_tick(posture)
-        self.slip = np.zeros(2)
-        self._gears = self._respond(self.shafts)
-        self._jitter = np.zeros(2)
+        self.horn_offsets = np.zeros(2)  # of each joint on its shaft
+        self._gears, self._jitter = self._respond(self.shafts), np.zeros(2)
         # Drawn ahead, so that a move can be rehearsed with the luck that it will really have.
         self._next_jitter = self._draw_jitter()
 
     @property
     def angles(self) -> Array:
         """The joints' true angles."""
-        return np.asarray(self._gears + self._jitter + self.slip)
+        return np.asarray(self._gears + self._jitter + self.horn_offsets)
 
     def to_tick(self, posture: ArrayLike) -> Array:
         """The nearest shaft positions that the servos can hold."""
@@ -42,15 +41,15 @@ class Servos:
     def rehearse(self, posture: ArrayLike) -> Array:
         """The angles at which a move to `posture` would end."""
         gears, jitter = self._outcome(self.to_tick(posture))
-        return np.asarray(gears + jitter + self.slip)
+        return np.asarray(gears + jitter + self.horn_offsets)
 
     def nominal_angles(self, posture: ArrayLike) -> Array:
         """The angles of a posture without ticks, backlash or jitter."""
-        return np.asarray(self._respond(np.asarray(posture, float)) + self.slip)
+        return np.asarray(self._respond(np.asarray(posture, float)) + self.horn_offsets)
 
     def posture_for(self, angles: Array) -> Array:
         """The set-points that bring the joints from here to `angles`, taking up the play."""
-        gears = angles - self.slip
+        gears = angles - self.horn_offsets
         linear = (gears + np.sign(gears - self._gears) * self._play) / self._gain
         # The root of s + curvature * s^2 = linear, in the form that allows no curvature.
         root = np.sqrt(np.maximum(1 + 4 * self._curvature * linear, 0))

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from learn_to_look.simulator._types import Array, Limits
 from learn_to_look.simulator.head import Head
 
-_STEP_S = 0.004
+_STEP_S = 0.004  # of the integration: shorter than an exposure
+_ARRIVED_RAD = 1e-5  # far below a tick; an exponential approach would never end
 _PACE_S = 0.2  # between the movers' paces
 _HISTORY = 2048  # steps: eight seconds of unbroken motion
 
@@ -111,7 +112,7 @@ class TimedHead:
             most = self._speed * step_s
             step = np.clip((self._goal - self._position) * share, -most, most)
             self._position = self._within_bracket(self._position + step)
-            arrived = np.abs(self._position - self._end()) < 1e-5
+            arrived = np.abs(self._position - self._end()) < _ARRIVED_RAD
             self._position = np.where(arrived, self._end(), self._position)
             self._turn(self.head.servos.to_tick(self._position))
         if not self._under_way():

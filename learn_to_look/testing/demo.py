@@ -19,7 +19,7 @@ from learn_to_look.report import write_results
 from learn_to_look.testing.sandbox import Sandbox
 from learn_to_look.testing.simulated_robot import SimulatedRobot
 
-PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}
+PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}  # median misses that sound runs stay under
 _LOOKS = 10
 _LIMITS = {"lower_limits_rad": [-0.8, -0.4], "upper_limits_rad": [0.8, 0.4]}
 
@@ -35,10 +35,12 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
             estimator={"model": model, "record_folder": recording},
             saccade_planner={**_LIMITS, "silence_s": 10.0},  # the computer may be busy
         )
-        if not _calibrate(robot, "Calibrating", Calibrate.Goal.AIM):
+        result = _calibrate(robot, "Calibrating", Calibrate.Goal.AIM)
+        print(f"{'Done' if result.success else 'Failed'}: {result.message}")
+        if not result.success:
             return False
         misses_deg = _look_around(robot)
-        if model == "spherical":
+        if model == "spherical":  # the last corners may stay blank, which is no failure
             _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC)
     run = replay(recording, show_progress=True)
     report = write_results(out, run, "the ROS 2 demo, with a simulated head", misses_deg)
@@ -49,7 +51,7 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
     return landed
 
 
-def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> bool:
+def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
     with tqdm(total=100, desc=title, bar_format="{l_bar}{bar:30}| {elapsed}{postfix}") as bar:
 
         def show(feedback: Any) -> None:
@@ -57,9 +59,7 @@ def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> bool:
             miss_deg = math.degrees(feedback.predicted_error_rad)
             bar.set_postfix_str(f"{feedback.fixations} moves, predicted miss {miss_deg:.2f}°")
 
-        result = robot.calibrate(show, kind=kind)
-    print(f"{'Done' if result.success else 'Failed'}: {result.message}")
-    return bool(result.success)
+        return robot.calibrate(show, kind=kind)
 
 
 def _look_around(robot: SimulatedRobot) -> list[float]:

@@ -28,7 +28,7 @@ from learn_to_look.nodes.common.running import spin
 
 T = TypeVar("T")
 
-PATIENCE_S = 60.0
+PATIENCE_S = 60.0  # for any one wait: only a hang takes as long, even on a loaded machine
 _DOMAINS = range(60, 100)  # away from the low numbers that robots use
 
 
@@ -36,8 +36,7 @@ class NodeProcess:
     """One executable of this package, running."""
 
     def __init__(self, command: list[str], log_path: Path) -> None:
-        self.command = command
-        self._log_path = log_path
+        self.command, self._log_path = command, log_path
         self.start()
 
     def start(self) -> None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from std_msgs.msg import Header
 
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import clock_trouble
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_PERIOD_S = 1.0  # as diagnostic_updater has it
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,10 @@ class Diagnostics:
     """Asks for the node's health every second, publishes it, and logs each new trouble once."""
 
     def __init__(self, node: Node, check: Callable[[], Health]) -> None:
-        self._node = node
-        self._check = check
-        self._last_message = ""
+        self._node, self._check, self._last_message = node, check, ""
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos.EVENTS)
         # On the wall clock, so that a simulated clock that never starts can be reported too.
-        node.create_timer(1.0, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        node.create_timer(_PERIOD_S, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def publish(self) -> None:
         trouble = clock_trouble(self._node)
@@ -44,6 +44,5 @@ class Diagnostics:
             hardware_id=self._node.get_namespace(),
             values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
         )
-        report = DiagnosticArray(status=[status])
-        report.header.stamp = self._node.get_clock().now().to_msg()
-        self._publisher.publish(report)
+        header = Header(stamp=self._node.get_clock().now().to_msg())
+        self._publisher.publish(DiagnosticArray(header=header, status=[status]))

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _UNIT = re.compile(r"_(rad_s|deg_s|rad|deg|px|hz|s|m)$")
+_MISSPELT = 0.9  # difflib's likeness: one letter in ten; no two nodes' own names are as near
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def check_spelling(given: Iterable[str], known: Iterable[str]) -> None:
     """
     stems = {_UNIT.sub("", name): name for name in known}
     for name in set(given) - set(known):
-        if near := difflib.get_close_matches(_UNIT.sub("", name), stems, 1, 0.9):
+        if near := difflib.get_close_matches(_UNIT.sub("", name), stems, 1, _MISSPELT):
             raise StartError(
                 f"there is no parameter '{name}': write '{stems[near[0]]}', or if it is another"
                 " node's, put it under that node's name"

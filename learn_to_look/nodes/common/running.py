@@ -15,8 +15,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_POLL_S = 0.1
-_LEAVING_S = 10
+_POLL_S = 0.1  # the longest that a request to end goes unnoticed
+_LEAVING_S = 10  # for the middleware to shut down, which takes under a second unless it hangs
 
 
 class StartError(Exception):
