@@ -16,7 +16,7 @@ from learn_to_look.report import write_paper_results, write_results
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Room
 
-MOST_FIXATIONS = 10_000
+MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

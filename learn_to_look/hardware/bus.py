@@ -17,6 +17,8 @@ from learn_to_look.hardware.trouble import PortError, ReplyError
 MAX_ID = 252
 _HEADER_2 = rb"\xff\xff\xfd\x00"
 _LONGEST_ANSWER = 8192  # bytes; a sweep that every ID answers is under half of it
+_READ_S, _WRITE_S = 0.002, 0.5  # a nap between looks for a reply; a port that blocks longer is gone
+_TURNAROUND_S, _LATENCY_S = 0.001, 0.05  # above a servo's reply delay; above an adapter's 16 ms
 
 
 class Line(NamedTuple):
@@ -39,7 +41,7 @@ class _Port(sdk.PortHandler):
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
-        self.ser = serial.Serial(path, timeout=0.002, write_timeout=0.5, exclusive=True)
+        self.ser = serial.Serial(path, timeout=_READ_S, write_timeout=_WRITE_S, exclusive=True)
         self._received = 0
 
     def clearPort(self) -> None:
@@ -86,9 +88,8 @@ class Bus:
 
     def answers(self, servo_id: int, attempts: int = 3) -> bool:
         """Whether that ID answers a ping."""
-        size = 0 if self.line.protocol == 1 else 3
         try:
-            self._ask(servo_id, sdk.INST_PING, b"", size, attempts)
+            self._ask(servo_id, sdk.INST_PING, b"", 0 if self.line.protocol == 1 else 3, attempts)
         except ReplyError:
             return False
         return True
@@ -104,11 +105,9 @@ class Bus:
 
     def write(self, servo_id: int, address: int, data: bytes) -> None:
         """Write without a reply, whatever the status return level. Read back to be sure."""
-        parameters = [servo_id, *data]
+        entry = [servo_id, *data]
         with self._guard():
-            self._packets.syncWriteTxOnly(
-                self._port, address, len(data), parameters, len(parameters)
-            )
+            self._packets.syncWriteTxOnly(self._port, address, len(data), entry, len(entry))
 
     def reboot(self, servo_id: int) -> None:
         with suppress(ReplyError):  # at a low status return level it obeys without a reply
@@ -127,9 +126,9 @@ class Bus:
             for servo_id in range(MAX_ID + 1):
                 self._packets.txPacket(self._port, self._packet(servo_id, sdk.INST_PING, b""))
                 self._port.is_using = False
-                time.sleep(exchange_bytes * 10 / self.line.baud_rate + 0.001)
+                time.sleep(exchange_bytes * 10 / self.line.baud_rate + _TURNAROUND_S)
                 heard += self._port.readPort(self._port.getBytesAvailable())
-            time.sleep(0.05)
+            time.sleep(_LATENCY_S)
             heard += self._port.readPort(self._port.getBytesAvailable())
         return sorted({found[0] for found in re.findall(header + rb"([\x00-\xfc])", heard)})
 

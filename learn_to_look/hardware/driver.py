@@ -14,14 +14,14 @@ from learn_to_look.hardware.scan import find_line
 from learn_to_look.hardware.servo import Servo
 from learn_to_look.hardware.trouble import BusError, PortError, Trouble
 
-_POLL_S = 0.02
-_RETRY_S = 0.5
+_POLL_S = 0.02  # 50 Hz: about as fast as two servos answer at their factory baud rate
+_RETRY_S = 0.5  # seldom enough that a missing servo does not slow the others
 
 
 class Driver:
     """Keeps any number of joints on one port engaged, from its creation until `close`.
 
-    `on_angles` gets the angles that were just read, by name; a joint that is in doubt is left out.
+    `on_angles` gets the angles that were just read, by name; a joint that gave none is left out.
     `on_trouble` hears why. Both are called from the driver's thread, and the second from `command`
     too.
     """

@@ -7,13 +7,13 @@ from learn_to_look.hardware.models import Model
 from learn_to_look.hardware.servo import Motion
 
 STALL_RAD = 0.05  # nearer to its goal than this, a joint has arrived
-_STALL_S = 0.4
-_PROGRESS_TICKS = 2
-_REST_S = 2.0
-_REVIVALS, _REVIVAL_WINDOW_S = 3, 600.0
+_STALL_S = 0.4  # without progress: longer than a loaded servo takes to get going
+_PROGRESS_TICKS = 2  # more than an encoder jitters
+_REST_S = 2.0  # for whatever overloaded it to go away
+_REVIVALS, _REVIVAL_WINDOW_S = 3, 600.0  # more than that is no accident
 
 
-class StallWatch:
+class StallDetector:
     """Judges by progress and not by a deadline, which a stream of goals would keep renewing."""
 
     def __init__(self, model: Model) -> None:
@@ -23,13 +23,13 @@ class StallWatch:
         self._furthest, self._since = 0, 0.0
 
     def stalled(self, motion: Motion, now: float) -> bool:
-        model, short = self._model, motion.order.goal - motion.position
+        model, short = self._model, motion.command.goal - motion.position
         self.arrived |= abs(short) * model.tick_rad <= STALL_RAD
         way = 0 if self.arrived else 1 if short > 0 else -1
         if not way or way != self.way or way * (motion.position - self._furthest) > _PROGRESS_TICKS:
             self.way, self._furthest, self._since = way, motion.position, now
             return False
-        tick_s = model.tick_rad / (motion.order.speed * model.speed_unit_rad_s)
+        tick_s = model.tick_rad / (motion.command.speed * model.speed_unit_rad_s)
         return now - self._since > _STALL_S + 2 * _PROGRESS_TICKS * tick_s
 
 

@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallWatch
-from learn_to_look.hardware.servo import Condition, Motion, Order, Servo
+from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallDetector
+from learn_to_look.hardware.servo import Command, Condition, Motion, Servo
 from learn_to_look.hardware.trouble import AlertError, BusError, FaultKind, ReplyError, Trouble
 
 _BACK_OFF_RAD = 0.7 * STALL_RAD  # less than a stall, so that a jammed joint retreats only once
 _RESTING_RAD = 0.02  # how far from its goal, or beyond its limit, a healthy joint may rest
 _FASTEST = 1023  # the largest speed that every model takes
-_MISSES_TO_LOSE = 8
-_AUDIT_S = 1.0
+_MISSES_TO_LOSE = 8  # polls in a row: too many for a cable that is only noisy
+_AUDIT_S = 1.0  # between reads of the settings, which are too long for every poll
 
 
 class Waypoint(NamedTuple):
@@ -67,14 +67,14 @@ class Joint:
             )
         condition, motion = servo.condition(), servo.motion()
         self._allowed = self._allowed_ticks(condition)
-        hold = Order(self._starting_goal(condition, motion), self._top_speed)
+        hold = Command(self._starting_goal(condition, motion), self._top_speed)
         if condition.shut_down:
             raise self._recover(servo, condition, hold)
         servo.confirm(hold)
         servo.set_torque(True)
         if not servo.condition().torque_on:
             raise AlertError(f"ID {self.id} does not turn its torque on: check its power supply")
-        self._order, self._motion, self._watch = hold, motion, StallWatch(model)
+        self._command, self._motion, self._stall = hold, motion, StallDetector(model)
         self._read_at, self._audited_at, self._misses = time.monotonic(), -math.inf, 0
         self._revivals.reset()
         self.servo = servo
@@ -97,7 +97,7 @@ class Joint:
         for position_rad, time_s in waypoints:
             self._plan.append((now + last_s, time_s - last_s, position_rad))
             last_s = time_s
-        short_rad = abs(self._order.goal - self._motion.position) * self._model.tick_rad
+        short_rad = abs(self._command.goal - self._motion.position) * self._model.tick_rad
         if not self._plan and short_rad > _RESTING_RAD:
             # Back to the last reading: that needs no reply, so it works on a failing bus too.
             self._send(self.servo, self._motion.position, self._top_speed)
@@ -134,14 +134,14 @@ class Joint:
 
     def _check(self, servo: Servo) -> None:
         motion, now = servo.motion(attempts=1), time.monotonic()
-        obeys = motion.order == self._order
-        stalled = obeys and self._watch.stalled(motion, now)
+        obeys = motion.command == self._command
+        stalled = obeys and self._stall.stalled(motion, now)
         alerted = motion.error != self._motion.error
         if stalled or alerted or not obeys or now - self._audited_at > _AUDIT_S:
             self._audit(servo.condition(attempts=1))
         self._motion, self._read_at = motion, now
         if not obeys:
-            servo.send(self._order)
+            servo.send(self._command)
             raise ReplyError(f"ID {self.id} does not take goals: check its cable")
         if stalled:
             self._back_off(servo, motion.position)
@@ -173,18 +173,18 @@ class Joint:
                 f"{place}, across its encoder's wrap: turn it back by hand, or refit the horn so "
                 "that the head's middle is near the servo's centre"
             )
-        slack = _RESTING_RAD / model.tick_rad
-        if not low - slack <= motion.position <= high + slack:
+        tolerance = _RESTING_RAD / model.tick_rad
+        if not low - tolerance <= motion.position <= high + tolerance:
             raise BusError(
                 f"{place}, outside its limits of {model.to_rad(low):.3f} to "
                 f"{model.to_rad(high):.3f}: turn it inside them by hand while its torque is off, "
                 "or widen them"
             )
         # A loaded servo rests short of its goal. To make that the goal would sag at each start.
-        holding = condition.torque_on and abs(motion.order.goal - motion.position) <= slack
-        return min(max(motion.order.goal if holding else motion.position, low), high)
+        holding = condition.torque_on and abs(motion.command.goal - motion.position) <= tolerance
+        return min(max(motion.command.goal if holding else motion.position, low), high)
 
-    def _recover(self, servo: Servo, condition: Condition, hold: Order) -> AlertError:
+    def _recover(self, servo: Servo, condition: Condition, hold: Command) -> AlertError:
         """Revive it after an overload, if that is due. Either way it is of no use just now."""
         now, text = time.monotonic(), self._shutdown_text(condition)
         if set(condition.faults) - {"overload"} or self._revivals.used_up(now):
@@ -194,11 +194,11 @@ class Joint:
         return AlertError(text)
 
     def _back_off(self, servo: Servo, position: int) -> None:
-        way = self._watch.way
+        way = self._stall.way
         edge = self._bound(position - way * _BACK_OFF_RAD / self._model.tick_rad)
         self._clear[way > 0] = edge
         self._plan.clear()
-        self._send(servo, edge, self._order.speed)
+        self._send(servo, edge, self._command.speed)
         self._tell(
             FaultKind.STALL,
             f"stalled at {self._model.to_rad(position):.3f} rad and backed off; until the driver "
@@ -211,16 +211,16 @@ class Joint:
         model, position = self._model, self._motion.position
         # It has gone on since it was read. Without counting that, a stop would creep back.
         unseen_rad = min(
-            abs(self._order.goal - position) * model.tick_rad,
-            self._order.speed * model.speed_unit_rad_s * (now - self._read_at),
+            abs(self._command.goal - position) * model.tick_rad,
+            self._command.speed * model.speed_unit_rad_s * (now - self._read_at),
         )
         distance_rad = abs(goal - position) * model.tick_rad + unseen_rad
         wanted = min(distance_rad / duration_s / model.speed_unit_rad_s, self._top_speed)
         return max(math.ceil(wanted), 1)
 
     def _send(self, servo: Servo, goal: int, speed: int) -> None:
-        self._order, self._watch.arrived = Order(self._bound(goal), speed), False
-        servo.send(self._order)
+        self._command, self._stall.arrived = Command(self._bound(goal), speed), False
+        servo.send(self._command)
 
     def _bound(self, tick: float) -> int:
         tick = min(max(tick, self._clear[0]), self._clear[1])

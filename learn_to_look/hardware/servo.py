@@ -11,7 +11,7 @@ _TIME_BASED_PROFILE = 0b100
 
 
 @dataclass(frozen=True)
-class Order:
+class Command:
     """A goal in ticks, and the speed to go there in the servo's own units."""
 
     goal: int
@@ -20,7 +20,7 @@ class Order:
 
 @dataclass(frozen=True)
 class Motion:
-    order: Order
+    command: Command
     position: int
     error: int  # the reply's error byte: a change says that the condition is worth reading
 
@@ -67,8 +67,8 @@ class Servo:
         table = self._table
         start = min(table.goal, table.speed).address
         block, error = self._bus.read(self._id, start, table.position.end - start, attempts)
-        order = Order(table.goal.decode(block, start), table.speed.decode(block, start))
-        return Motion(order, table.position.decode(block, start), error)
+        command = Command(table.goal.decode(block, start), table.speed.decode(block, start))
+        return Motion(command, table.position.decode(block, start), error)
 
     def condition(self, attempts: int = 3) -> Condition:
         """Raises BusError if the servo is set up so that a goal is no safe position."""
@@ -90,16 +90,16 @@ class Servo:
             faults=faults,
         )
 
-    def send(self, order: Order) -> None:
+    def send(self, command: Command) -> None:
         """Write goal and speed in one packet, so that a goal never meets another's speed."""
-        parts = sorted([(self._table.goal, order.goal), (self._table.speed, order.speed)])
+        parts = sorted([(self._table.goal, command.goal), (self._table.speed, command.speed)])
         data = b"".join(register.encode(value) for register, value in parts)
         self._bus.write(self._id, parts[0][0].address, data)
 
     def set_torque(self, on: bool) -> None:
         self._write(self._table.torque, int(on))
 
-    def revive(self, hold: Order) -> None:
+    def revive(self, hold: Command) -> None:
         """Undo a shutdown. Newer servos need a reboot, older ones their torque limit back."""
         table = self._table
         if table.faults or not (table.torque_limit and table.max_torque):
@@ -109,11 +109,11 @@ class Servo:
         block = self._bus.read(self._id, 0, table.settings_size).data
         self._write(table.torque_limit, table.max_torque.decode(block))
 
-    def confirm(self, order: Order) -> None:
-        """Send an order, and make sure that the servo has it."""
+    def confirm(self, command: Command) -> None:
+        """Send a command, and make sure that the servo has it."""
         for _ in range(3):
-            self.send(order)
-            if self.motion().order == order:
+            self.send(command)
+            if self.motion().command == command:
                 return
         raise BusError(f"ID {self._id} does not take goals: check its cable and its angle limits")
 

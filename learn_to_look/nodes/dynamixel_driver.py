@@ -19,7 +19,7 @@ from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics,
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import StartError, run
 
-_WARNING_S = 5.0
+_WARNING_S = 5.0  # a passing trouble stays in the diagnostics long enough to be read
 _NOISY_REPLIES = 2  # bad ones between two reports
 
 

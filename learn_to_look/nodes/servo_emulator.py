@@ -72,7 +72,7 @@ def publish_horns(node: Node, joints: Sequence[str], servos: Sequence[EmulatedSe
         publisher.publish(JointTrajectory(joint_names=[joint], points=[point]))
 
     for joint, servo in zip(joints, servos, strict=True):
-        servo.on_course = partial(publish, joint)
+        servo.on_move = partial(publish, joint)
     return publisher
 
 

@@ -19,11 +19,11 @@ from learn_to_look.geometry.motors import TRAIL_LENGTH
 from learn_to_look.learner import Learner
 
 INDEX = "frames.jsonl"
-MOST_FRAMES = 20_000
+MOST_FRAMES = 20_000  # about 3 GB
 
 _VERSION = 1
 _START = "start.npz"
-_MOST_LINE_BYTES = 1000
+_MOST_LINE_BYTES = 1000  # twice what a line takes
 
 
 class RecordingError(ValueError):

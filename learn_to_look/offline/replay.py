@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,9 @@ _LEAST_TRAVEL_RAD = 0.02  # less than this shows nothing of an axis
 _ROUNDS = 3  # how often the pictures that are left are offered
 _NEIGHBOURS = 20  # a first picture that matches none of so many is given up
 _STARTS = 5  # how many first pictures are tried
+_OUTSIDE_GAP = 1.5  # times the next widest: no longer the scatter of even steps
+_APART_VIEWS = 0.7  # of a picture's shorter side: what is left overlaps too little to match
+_LEAST_SHARPNESS = 0.25  # of its neighbours': a soft picture cannot be taken again, so it is used
 
 
 def replay(source: Path | str, show_progress: bool = False) -> Run:
@@ -42,7 +46,7 @@ def unwrap(angles_deg: Array) -> Array:
     ordered = np.sort(angles_deg)
     gaps = np.diff(ordered, append=ordered[0] + 360)
     widest = int(gaps.argmax())
-    if gaps[-1] < 0 or widest == len(gaps) - 1 or gaps[widest] < 1.5 * np.sort(gaps)[-2]:
+    if gaps[-1] < 0 or widest == len(gaps) - 1 or gaps[widest] < _OUTSIDE_GAP * np.sort(gaps)[-2]:
         return angles_deg
     joined = np.where(angles_deg > ordered[widest], angles_deg - 360, angles_deg)
     return np.asarray(joined - 360 * np.rint(joined.mean() / 360))
@@ -83,9 +87,7 @@ def _replay_table(rows: list[Row], show_progress: bool) -> Run:
     postures = np.radians(np.column_stack([unwrap(axis) for axis in angles_deg.T]))
     if not np.ptp(postures, axis=0).any():
         raise TableError("all pictures have the same angles, so they show nothing of the motors")
-    trails = [extend_trail(None, postures[0])]
-    for posture in postures[1:]:
-        trails.append(extend_trail(trails[-1], posture))
+    trails = list(accumulate(postures[1:], extend_trail, initial=extend_trail(None, postures[0])))
 
     # A first picture that few others overlap leads nowhere, so another may do better.
     detail = np.array([view.textured.sum() * (view.quality is Quality.GOOD) for view in views])
@@ -94,7 +96,7 @@ def _replay_table(rows: list[Row], show_progress: bool) -> Run:
         growths.append(_Growth(views, np.array(trails)))
         growths[-1].spread_from(int(detail.argmax()), show_progress)
         detail[growths[-1].placed] = 0
-        if growths[-1].placed.mean() > 0.5 or not detail.any():
+        if 2 * growths[-1].placed.sum() > len(views) or not detail.any():
             break
     best = max(growths, key=lambda growth: int(growth.placed.sum()))
     unused = tuple((rows[i].name, best.reasons[i]) for i in np.flatnonzero(~best.placed))
@@ -102,9 +104,8 @@ def _replay_table(rows: list[Row], show_progress: bool) -> Run:
 
 
 def _read_views(rows: list[Row], show_progress: bool) -> list[View]:
-    frames, views = read_pictures(rows), []
-    for row in tqdm(rows, "Reading", unit=" pictures", disable=not show_progress):
-        frame = next(frames)
+    views, frames = [], zip(rows, read_pictures(rows), strict=True)
+    for row, frame in tqdm(frames, "Reading", len(rows), unit=" files", disable=not show_progress):
         try:
             views.append(View.of(frame))
         except ValueError as error:
@@ -120,8 +121,7 @@ class _Growth:
         self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
         limits = np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])
         keyframes = max(len(views), Settings.keyframes)  # all of them, so that no hole opens
-        # A soft picture cannot be taken again, so it is used.
-        settings = Settings(keyframes=keyframes, nominal_gain=1.0, least_sharpness=0.25)
+        settings = Settings(keyframes=keyframes, nominal_gain=1.0, least_sharpness=_LEAST_SHARPNESS)
         self.learner = Learner(limits=limits, settings=settings)
         self.history = History(len(views))
         self.placed = np.zeros(len(views), bool)
@@ -177,4 +177,4 @@ class _Growth:
         apart = np.abs(postures[self.placed] - postures[index])
         view_rad = min(self.learner.size or ()) / self.learner.belief.focal_px
         along_known = apart[:, ~moved].max(initial=0) < 2 * _LEAST_TRAVEL_RAD
-        return bool(along_known and np.linalg.norm(apart, axis=1).min() > 0.7 * view_rad)
+        return bool(along_known and np.linalg.norm(apart, axis=1).min() > _APART_VIEWS * view_rad)

@@ -13,6 +13,7 @@ from learn_to_look.offline.history import History, Run
 from learn_to_look.simulator import HEADS, Head, Room
 
 PAPER_FIXATIONS = 400
+_MARGIN, _BORDER = 0.02, 0.05  # shares of the travel and of the picture: noise leaves a trial in
 
 # Like the paper's two robots, these differ in lens, in travel and in which way each motor turns.
 _PAPER_ROBOTS = {
@@ -61,10 +62,10 @@ def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
     """Move to random postures and pick random pixels, of those that the head can centre."""
     rng = np.random.default_rng(seed)
     lowest, highest = np.transpose(head.limits)
-    margin = 0.02 * (highest - lowest)
+    margin = _MARGIN * (highest - lowest)
     while count:
         posture = rng.uniform(lowest + margin, highest - margin)
-        pixel = rng.uniform(0.05, 0.95, 2) * head.spec.size
+        pixel = rng.uniform(_BORDER, 1 - _BORDER, 2) * head.spec.size
         point = head.point_at_pixel(pixel, head.servos.rehearse(posture))
         best = head.best_posture(point)
         if (best > lowest + margin).all() and (best < highest - margin).all():

@@ -12,8 +12,8 @@ from PIL import Image
 
 from learn_to_look.storage.table import Row, TableError
 
-MOST_PIXELS = 64_000_000
-LEAST_SIDE_PX = 64
+MOST_PIXELS = 64_000_000  # 200 MB when decoded
+LEAST_SIDE_PX = 64  # four tiles of the learner
 
 _EXIF_ORIENTATION = 0x0112
 

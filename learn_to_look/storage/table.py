@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 COLUMNS = ("file", "pan_deg", "tilt_deg")
-MOST_PICTURES = 500
-MOST_BYTES = 1_000_000
-MOST_DEGREES = 3600
+MOST_PICTURES = 500  # the learner keeps at most 512 keyframes
+MOST_BYTES = 1_000_000  # 2 kB a row: anything larger is another kind of file
+MOST_DEGREES = 3600  # ten turns: more is a count of encoder ticks
 
 _SEPARATORS = ",;\t| "
 _ANGLE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(?:°|deg)?", re.IGNORECASE)

@@ -92,7 +92,7 @@ def test_feedback_that_never_settles_ends_the_wait(rig):
     rig.pan.jitter_ticks = 60
     answer = rig.turn(-0.3)
     assert "out of time" not in answer.message
-    assert answer.status == answer.FAULT or answer.measured_error_rad < 0.01
+    assert answer.status in (answer.FAULT, answer.REACHED), answer.message
 
 
 def test_feedback_that_stops_ends_the_move(rig):
@@ -104,7 +104,7 @@ def test_feedback_that_stops_ends_the_move(rig):
 def test_a_jammed_servo_that_echoes_its_goal_is_not_believed(rig, free_rad):
     rig.pan.echoes, rig.pan.stops_rad = True, (rig.pan.position_rad - free_rad, 1.0)
     answer = rig.turn(-0.3)
-    assert answer.status in (answer.FAULT, answer.MISSED), answer.message
+    assert answer.status == (answer.MISSED if free_rad else answer.FAULT), answer.message
     assert "out of time" not in answer.message
 
 

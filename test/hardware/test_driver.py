@@ -17,9 +17,9 @@ def speeds_rad_s(servo):
     return [w.value * servo.model.speed_unit_rad_s for w in writes if w.register == "speed"]
 
 
-def record_courses(servo):
+def record_moves(servo):
     ends_rad = []
-    servo.on_course = lambda end_rad, _: ends_rad.append(end_rad)
+    servo.on_move = lambda end_rad, _: ends_rad.append(end_rad)
     return ends_rad
 
 
@@ -34,7 +34,7 @@ def record_courses(servo):
 )
 def test_it_takes_hold_without_a_jump_and_then_moves(emulate, drive, options):
     servo = EmulatedServo(1, position_rad=0.4, **options)
-    ends_rad = record_courses(servo)
+    ends_rad = record_moves(servo)
     bench = drive(emulate(servo).port)
     assert bench.fresh(count=3) == pytest.approx(0.4, abs=0.003)
     assert servo["torque_enable"] == 1
@@ -45,7 +45,7 @@ def test_it_takes_hold_without_a_jump_and_then_moves(emulate, drive, options):
 
 def test_a_lost_first_goal_does_not_let_torque_on(emulate, drive):
     servo = EmulatedServo(1, position_rad=0.4)
-    servo.deaf_to_writes, ends_rad = 4, record_courses(servo)
+    servo.deaf_to_writes, ends_rad = 4, record_moves(servo)
     drive(emulate(servo).port).fresh()
     assert ends_rad == pytest.approx([0.4] * len(ends_rad), abs=0.001)
 
@@ -247,7 +247,7 @@ def test_after_a_dip_in_the_supply_it_holds_where_it_is(emulate, drive, model):
     servo = EmulatedServo(1, model, position_rad=0.3)
     bench = drive(emulate(servo).port)
     bench.fresh()
-    ends_rad = record_courses(servo)
+    ends_rad = record_moves(servo)
     servo.restart()
     bench.trouble("has restarted")
     bench.fresh()

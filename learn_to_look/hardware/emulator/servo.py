@@ -65,11 +65,11 @@ class EmulatedServo:
         self.silent = False  # obeys, but never replies
         self.deaf_to_writes = 0  # how many of the next writes get lost
         self.writes: deque[Write] = deque(maxlen=100_000)
-        self.on_course: Callable[[float, float], None] | None = None  # told end_rad, duration_s
+        self.on_move: Callable[[float, float], None] | None = None  # told end_rad, duration_s
         self._lock = threading.RLock()
         self._random = random.Random(servo_id)
         self._memory = bytearray(self._family.size)
-        self._course = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S  # from, to, when, speed
+        self._move = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S  # from, to, when, speed
         self._turns = self._fault_bits = 0
         self._shut_down = False
         self._reset(from_address=0)
@@ -86,13 +86,13 @@ class EmulatedServo:
     @property
     def position_rad(self) -> float:
         """Where the horn truly is."""
-        start_rad, end_rad, since, speed = self._course
+        start_rad, end_rad, since, speed = self._move
         gone_rad = min(speed * (time.monotonic() - since), abs(end_rad - start_rad))
         return start_rad + math.copysign(gone_rad, end_rad - start_rad)
 
     @property
     def moving(self) -> bool:
-        return abs(self.position_rad - self._course[1]) > 1e-9
+        return abs(self.position_rad - self._move[1]) > 1e-9
 
     @property
     def goals_rad(self) -> list[float]:
@@ -102,7 +102,7 @@ class EmulatedServo:
 
     def turn_by_hand(self, position_rad: float) -> None:
         with self._lock:
-            self._course = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S
+            self._move = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S
             self._steer()
 
     def trip(self, fault: str = "overload", *, shut_down: bool = True) -> None:
@@ -166,7 +166,7 @@ class EmulatedServo:
         self["position"] = tick if self._family is X else tick % self.model.ticks
         self["moving"] = self.moving
         if self._has("velocity"):
-            start_rad, end_rad, _, speed = self._course
+            start_rad, end_rad, _, speed = self._move
             units = math.copysign(speed, end_rad - start_rad) / self.model.speed_unit_rad_s
             self["velocity"] = round(units) * self.moving
         if self._has("hardware_error"):
@@ -211,9 +211,9 @@ class EmulatedServo:
             end_rad = self.model.to_rad(self["goal"] - self._tick_shift())
             end_rad = min(max(end_rad, self.stops_rad[0]), self.stops_rad[1])
         speed = min(self["speed"] * self.model.speed_unit_rad_s or math.inf, _FULL_SPEED_RAD_S)
-        self._course = here_rad, end_rad, time.monotonic(), speed
-        if self.on_course:
-            self.on_course(end_rad, abs(end_rad - here_rad) / speed)
+        self._move = here_rad, end_rad, time.monotonic(), speed
+        if self.on_move:
+            self.on_move(end_rad, abs(end_rad - here_rad) / speed)
 
     def _fold(self) -> None:
         """The encoder forgets whole turns."""
