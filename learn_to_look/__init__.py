@@ -2,7 +2,7 @@
 
 from learn_to_look.estimation.results import Fixation, Quality
 from learn_to_look.learner import Learner
-from learn_to_look.planning.aiming import Aim
+from learn_to_look.planning.targets import Aim
 from learn_to_look.settings import Settings, TableOne
 from learn_to_look.storage.calibration import CalibrationError
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.model import Belief, LocatedFrame, Model
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
 from learn_to_look.estimation.results import (
@@ -23,13 +23,14 @@ from learn_to_look.estimation.results import (
     Quantity,
     Regard,
 )
-from learn_to_look.estimation.sighting import Sighting
 from learn_to_look.estimation.spherical.model import SphericalModel
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
-from learn_to_look.planning import aiming, exploring, progress, workspace
-from learn_to_look.planning.targets import Target
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.limits import checked_limits
+from learn_to_look.planning.planner import Planner, Progress
+from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.settings import Settings, TableOne
 from learn_to_look.storage import calibration
 
@@ -62,10 +63,13 @@ class Learner:
             raise ValueError("the planar model explores by Brownian motion only")
         if model != "planar" and features:
             raise ValueError("features belong to the planar model")
-        self._limits, self.mask = workspace.checked_limits(limits), mask
+        self._limits, self.mask = checked_limits(limits), mask
         self._features, self._rng = features, np.random.default_rng(seed)
         self.size: tuple[int, int] | None = None  # of the frames: width, height
         self.fixations = 0  # learned from
+        self._view: View | None = None  # the last at rest
+        self._target: Target | None = None
+        self._moves = 0  # made for that target and observed
         self._begin(_PLACEHOLDER_SIZE, self._limits)
 
     # The paper's five steps: 1 choose and look, 2 and 3 locate, 4 learn, 5 repeat.
@@ -74,16 +78,14 @@ class Learner:
         """Step 1: the set-points to try next, to "calibrate" or to fill in the "mosaic"."""
         trail = self.gaze.trail if self.gaze else None
         policy = self.settings.exploration
-        return exploring.next_posture(
-            self.belief, self.coverage, trail, self._limits, self._rng, policy, goal
-        )
+        return self._planner.next_posture(self.coverage, trail, self._rng, policy, goal)
 
     def observe(self, frame: Array, posture: ArrayLike, learn: bool = True) -> Fixation:
         """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture."""
         sighting = self.locate(View.of(frame), self._trail_to(posture))
         return self.learn(sighting) if learn else sighting.fixation
 
-    def locate(self, view: View, trail: Array, slack: ArrayLike = (0, 0)) -> Sighting:
+    def locate(self, view: View, trail: Array, slack: ArrayLike = (0, 0)) -> LocatedFrame[Any]:
         """Steps 2 and 3: tau* = argmax g(tau), and the gaze moves by it. No calibration changes.
 
         `slack` is one sigma of the posture, for a frame that was taken in motion.
@@ -96,11 +98,15 @@ class Learner:
                 "this calibration is for frames of {}x{}, not {}x{}".format(*self.size, *view.size)
             )
         masked = view if view.mask is self._mask else View(view.picture, view.size, self._mask)
-        return self._model.locate(masked, np.array(trail, float), np.asarray(slack, float))
+        located = self._model.locate(masked, np.array(trail, float), np.asarray(slack, float))
+        self._view = masked if located.at_rest else self._view
+        return located
 
-    def learn(self, sighting: Sighting) -> Fixation:
+    def learn(self, sighting: LocatedFrame[Any]) -> Fixation:
         """Step 4: updates p(alpha) and p(lambda) given tau*, if the frame can be trusted."""
-        if not (sighting.at_rest and self._model.admit(sighting)):
+        if sighting.at_rest:
+            self._model.adapt_to_changes(sighting)
+        if not (sighting.at_rest and self._model.accepts(sighting)):
             return sighting.fixation
         self._model.update_alpha(sighting)
         self._model.update_mosaic(sighting)
@@ -109,16 +115,29 @@ class Learner:
 
     # Aiming
 
-    def aim_at_pixel(self, u: float, v: float) -> aiming.Aim:
+    def aim_at_pixel(self, u: float, v: float) -> Aim:
         """The posture that brings a pixel of the last frame to the middle."""
-        gaze = self._last_gaze()
-        target = Target.at_pixel(self.belief, None, gaze, (u, v))
-        return aiming.aim(self.belief, gaze, target.direction, self._limits)
+        return self._aim(Target.at_pixel(self.belief, self._view, self._last_gaze(), (u, v)))
 
-    def aim_at_direction(self, direction: ArrayLike) -> aiming.Aim:
+    def aim_at_direction(self, direction: ArrayLike) -> Aim:
         """The posture that looks along a vector of the base frame: x forward, y left, z up."""
-        in_world = self.belief.from_base(aiming.checked_direction(direction))
-        return aiming.aim(self.belief, self._last_gaze(), in_world, self._limits, seen=False)
+        return self._aim(Target.along(direction))
+
+    def find_target(self) -> Array | None:
+        """The pixel at which the last frame shows the last target. None if it cannot be found."""
+        if self._target is None or self._view is None:
+            raise ValueError("nothing has been aimed at and observed yet")
+        return self._planner.find(self._target, self._view, self._last_gaze())
+
+    def correct(self) -> Aim | None:
+        """After a move and its frame: one more move that removes the miss, if that can be seen."""
+        if (pixel := self.find_target()) is None:
+            return None
+        assert self._target and self._view
+        self._moves += 1
+        return self._planner.correct(
+            self._target, self._view, self._last_gaze(), pixel, self._moves
+        )
 
     def predicted_view(self, posture: ArrayLike) -> Array:
         """The small BGR picture expected at a posture, before the head moves there."""
@@ -143,9 +162,7 @@ class Learner:
     @property
     def camera(self) -> Camera | None:
         """The lens. None for the planar model, and before the first frame."""
-        if isinstance(self._model, SphericalModel) and self.size:
-            return self._model.belief.camera
-        return None
+        return self.belief.camera if self.size else None
 
     @property
     def calibrated(self) -> bool:
@@ -178,16 +195,16 @@ class Learner:
         trouble = self.coverage.trouble
         return f"{state}; {trouble}" if trouble else state
 
-    def progress(self, accuracy_rad: float = 0.0) -> progress.Progress:
+    def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
-        return progress.progress(self.belief, self.coverage, self._limits, accuracy_rad)
+        return self._planner.progress(self.coverage, accuracy_rad)
 
     def miss_map(self, n: int = 21) -> tuple[Array, Array]:
         """Postures (n, n, 2), and the expected RMS miss in radians of a look from each."""
-        return progress.miss_map(self.belief, self.coverage, self._limits, n)
+        return self._planner.miss_map(self.coverage, n)
 
     def field_of_regard(self) -> Regard | None:
-        return workspace.field_of_regard(self.belief, self._limits)
+        return self._planner.field_of_regard()
 
     def summary(self) -> list[Quantity]:
         """The lens and the servos in physical units."""
@@ -209,7 +226,7 @@ class Learner:
 
     @limits.setter
     def limits(self, limits: ArrayLike) -> None:
-        self._limits = workspace.checked_limits(limits)
+        self._limits = checked_limits(limits)
 
     @property
     def mask(self) -> Array | None:
@@ -280,11 +297,19 @@ class Learner:
     def _begin(self, size: tuple[int, int], limits: Array) -> None:
         """The first limits give the priors their scale, since the set-points' unit is unknown."""
         self._first_limits = limits
-        self._model: PlanarModel | SphericalModel = (
+        self._model: Model[Any] = (
             PlanarModel(self.settings.table_one, self._features or linear_features, size, limits)
             if self.model == "planar"
             else SphericalModel(self.settings, size, limits)
         )
+
+    @property
+    def _planner(self) -> Planner[Belief]:
+        return planner_for(self.belief, self._limits)
+
+    def _aim(self, target: Target) -> Aim:
+        self._target, self._moves = target, 0
+        return self._planner.aim(self._last_gaze(), target)
 
     def _trail_to(self, posture: ArrayLike) -> Array:
         set_points = np.asarray(posture, float)

@@ -10,8 +10,7 @@ import numpy as np
 from learn_to_look.control.requests import Calibration, CalibrationReport, Ending, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Coverage
-from learn_to_look.planning.exploring import next_posture
-from learn_to_look.planning.progress import mosaic_share, progress
+from learn_to_look.planning import planner_for
 from learn_to_look.timing.settling import Phase
 
 _FAILED_MOVES = 5  # in a row
@@ -46,11 +45,10 @@ def calibrate(
         if trail is not None and home is None:
             home = trail[-1]
         purpose = "mosaic" if goal.fills_mosaic and known.belief.calibrated else "calibrate"
-        posture = next_posture(
-            known.belief, coverage, trail, head.free_limits, rng, policy, purpose
-        )
+        planner = planner_for(known.belief, head.free_limits)
+        posture = planner.next_posture(coverage, trail, rng, policy, purpose)
         if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
-            posture = next_posture(known.belief, coverage, trail, head.free_limits, rng, "brownian")
+            posture = planner.next_posture(coverage, trail, rng, "brownian")
         head.go(posture, goal.max_speed_rad_s, state.now_s)
         state.exploring = True
         report.fixations += 1
@@ -99,14 +97,14 @@ def _check_estimator(state: PlannerState) -> None:
 def _assess(
     state: PlannerState, goal: Calibration, coverage: Coverage, report: CalibrationReport
 ) -> Ending | None:
-    known, limits = state.known, state.head.free_limits
-    progressed = progress(known.belief, coverage, limits, goal.accuracy_rad)
+    known, planner = state.known, planner_for(state.known.belief, state.head.free_limits)
+    progressed = planner.progress(coverage, goal.accuracy_rad)
     report.progress, report.message = float(progressed.fraction), known.status
     report.predicted_error_rad = float(progressed.miss_rad)
     done, obstacle = progressed.done, progressed.obstacle
     achieved = f"the predicted miss is {math.degrees(progressed.miss_rad):.2f} degrees"
     if goal.fills_mosaic:
-        share = float(mosaic_share(known.belief, coverage, limits))
+        share = planner.mosaic_share(coverage)
         report.progress, done = min(share / _FULL_MOSAIC, 1.0), share >= _FULL_MOSAIC
         achieved = f"the mosaic holds {share:.0%} of the field of regard"
         obstacle = "" if known.belief.calibrated else obstacle

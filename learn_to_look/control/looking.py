@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from learn_to_look.control.requests import Ending, Look, LookReport, Status, Steps, TargetKind
+from learn_to_look.control.requests import Ending, Look, LookReport, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.control.targets import check_model, resolve
-from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.planning.aiming import Aim, aim
-from learn_to_look.planning.targets import Target
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.timing.settling import Phase
 
 _USUAL_SIGMAS = 3.0
@@ -25,8 +25,8 @@ def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending
     target, slack_rad = yield from resolve(state, look)
     while state.exploring and not look.dry_run:
         yield
-    seen = look.kind == TargetKind.PIXEL
-    plan = _plan(state, state.present_gaze(), target.direction, seen, report)
+    planner = planner_for(state.known.belief, state.head.free_limits)
+    plan = _noted(planner.aim(state.present_gaze(), target), report)
     report.predicted_error_rad = math.hypot(plan.sigma_rad, slack_rad)
     report.predicted_error_px *= report.predicted_error_rad / plan.sigma_rad
     if not plan.reachable:
@@ -52,7 +52,8 @@ def _pursue(
         check_model(state)
         belief, gaze = state.known.belief, frame.gaze
         assert gaze is not None
-        pixel = None if frame.phase is Phase.RESTLESS else target.sight(belief, frame.view, gaze)
+        planner = planner_for(belief, state.head.free_limits)
+        pixel = None if frame.phase is Phase.RESTLESS else planner.find(target, frame.view, gaze)
         if pixel is None:
             known = state.known
             why = frame.doubt or "the pictures cannot confirm it"
@@ -64,12 +65,8 @@ def _pursue(
         reached = _within_tolerance(look, report, usual_px)
         if reached or report.moves > look.corrections:
             break
-        if report.moves > 1:
-            # Aiming takes a small gap between the measured gaze and the motors' for noise. One
-            # that outlasts a correction may be there to stay, so turn by the miss alone.
-            gaze = belief.expect(gaze.trail)
-            direction = belief.direction(gaze, pixel)
-        if not (plan := _plan(state, gaze, direction, True, report)).reachable:
+        plan = _noted(planner.correct(target, frame.view, gaze, pixel, report.moves), report)
+        if not plan.reachable:
             break
     off = f"{report.measured_error_px:.1f} px from the middle"
     if not state.known.verified:
@@ -82,7 +79,7 @@ def follow(state: PlannerState, look: Look, dead_zone_rad: float) -> Steps[Endin
     target, slack_rad = yield from resolve(state, look)
     head, belief = state.head, state.known.belief
     gaze = state.present_gaze()
-    plan = aim(belief, gaze, target.direction, head.free_limits)
+    plan = planner_for(belief, head.free_limits).aim(gaze, target)
     if move := head.move:
         heading = belief.expect(move.trail) if head.under_way else gaze
         near = _off_middle_rad(belief, heading, target.direction) < dead_zone_rad + 2 * slack_rad
@@ -93,8 +90,7 @@ def follow(state: PlannerState, look: Look, dead_zone_rad: float) -> Steps[Endin
     return Ending(Status.UNVERIFIED, "on the way")
 
 
-def _plan(state: PlannerState, gaze: Gaze, direction: Array, seen: bool, report: LookReport) -> Aim:
-    plan = aim(state.known.belief, gaze, direction, state.head.free_limits, seen=seen)
+def _noted(plan: Aim, report: LookReport) -> Aim:
     if plan.reachable or not report.moves:
         report.posture = tuple(plan.posture.tolist())
         report.predicted_error_px = float(plan.sigma_px)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from learn_to_look.control.commander import Commander
 from learn_to_look.control.frames import Frame, Frames
 from learn_to_look.control.requests import Ending, Look, Status, Steps, T
-from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Coverage, Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail

@@ -8,7 +8,7 @@ from learn_to_look.control.frames import HISTORY_S, Frame
 from learn_to_look.control.requests import Ending, Look, Status, Steps, TargetKind
 from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Gaze
-from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.planning.targets import Target
 from learn_to_look.timing.settling import Phase
@@ -34,9 +34,9 @@ def resolve(state: PlannerState, look: Look) -> Steps[tuple[Target, float]]:
         in_base = np.array(look.coordinates)
     else:
         in_base = yield from state.to_base_frame(look, state.known.base_frame)
-    if not 0 < (longest := np.abs(in_base).max()) < np.inf:
+    if not 0 < np.abs(in_base).max() < np.inf:
         raise Ending(Status.INVALID, "a target at the head's own pivot has no direction")
-    return Target(state.known.belief.from_base(unit(in_base / longest))), 0.0
+    return (Target.at_point if look.kind == TargetKind.POINT else Target.along)(in_base), 0.0
 
 
 def check_model(state: PlannerState) -> None:

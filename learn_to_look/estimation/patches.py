@@ -105,8 +105,8 @@ def _damped_inverse(stiffness: Array) -> Array:
 
 def _sharpness(slopes: Array, other_slopes: Array) -> float:
     own, other = ((each @ transposed(each)).sum(0) for each in (slopes, other_slopes))
-    slack = (0.05 * np.trace(other) + 1e-9) * np.eye(2)
-    return float(np.linalg.eigvals(np.linalg.solve(other + slack, own + slack)).real.min())
+    damping = (0.05 * np.trace(other) + 1e-9) * np.eye(2)
+    return float(np.linalg.eigvals(np.linalg.solve(other + damping, own + damping)).real.min())
 
 
 class _Stencil:

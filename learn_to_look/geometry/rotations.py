@@ -51,6 +51,13 @@ def between(start: Array, end: Array) -> Array:
     return exp(normal * np.arctan2(sine, start @ end) / sine)
 
 
+def rigid(rotation: Array, translation: Array) -> Array:
+    """The 4x4 transforms T_a_b, from R_a_b and b's origin in a."""
+    transform = np.zeros((*rotation.shape[:-2], 4, 4))
+    transform[..., :3, :3], transform[..., :3, 3], transform[..., 3, 3] = rotation, translation, 1
+    return transform
+
+
 def _cross_and_angle(vector: Array) -> tuple[Array, Array]:
     angle = np.sqrt(np.einsum("...i,...i->...", vector, vector) + 1e-24)
     return hat(vector), angle[..., None, None]

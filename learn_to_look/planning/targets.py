@@ -1,92 +1,75 @@
-"""A target, and finding it again after a move so that the move can be judged and corrected."""
+"""What is to be looked at, and the plan for it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learn_to_look.estimation.belief import Belief
-from learn_to_look.estimation.patches import track
-from learn_to_look.estimation.results import Gaze, Quality
-from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.view import COARSE, TILE_PX, View
-from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.lens import Lens
-from learn_to_look.geometry.rotations import exp
+from learn_to_look.estimation.model import Belief
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array, unit
 
-_AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
-_SURE_PX = 0.5  # of the picture
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """A posture within the limits, the expected RMS miss there, and the gaze expected there.
+
+    If the target is not `reachable`, the posture is the nearest that the limits allow.
+    """
+
+    posture: Array
+    reachable: bool
+    sigma_px: float
+    sigma_rad: float
+    gaze: Gaze
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A direction in the model's world, with the picture that it was picked in, if any."""
+    """A ray in the base frame, and the inverse of the metres along it: 0 is infinitely far.
 
+    One that was picked in a picture keeps its `pixel` and that frame's `gaze` and `view`.
+    """
+
+    origin: Array
     direction: Array
-    view: View | None = None
+    inverse_depth: float = 0.0
+    inverse_depth_sigma: float = 0.0
+    pixel: Array | None = None
     gaze: Gaze | None = None
+    view: View | None = None
 
     @classmethod
-    def at_pixel(cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike) -> Target:
+    def at_pixel(
+        cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike, depth_m: float = 0.0
+    ) -> Target:
+        """`depth_m` is along the optical axis, or 0 if unknown."""
         point, (width, height) = np.asarray(pixel, float), belief.size
         if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
             raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
-        return cls(belief.direction(gaze, point), view, gaze)
+        return cls(np.zeros(3), belief.direction(gaze, point), pixel=point, gaze=gaze, view=view)
 
-    def sight(self, belief: Belief, view: View, gaze: Gaze) -> Array | None:
-        """The target's pixel in a later frame, or None if the pictures cannot tell.
+    @classmethod
+    def along(cls, direction: ArrayLike) -> Target:
+        """Of a vector of any length."""
+        vector = np.asarray(direction, float)
+        if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
+            raise ValueError(f"a target must be three finite numbers, not all zero: {direction!r}")
+        return cls(np.zeros(3), unit(vector / np.abs(vector).max()))
 
-        Its own surroundings are the best witness: they show parallax, which the mosaic cannot.
-        They are sought where the gazes put them, then where the motors do, since something new
-        and near can mislead the registration.
-        """
-        if isinstance(belief, SphericalBelief) and self.view and self.gaze:
-            pixel = belief.pixel(self.gaze, self.direction)
-            by_motors = belief.expect(self.gaze.trail), belief.expect(gaze.trail)
-            for first, later in ((self.gaze, gaze), by_motors):
-                R_first_later = exp(first.pose).T @ exp(later.pose)
-                found = _find_surroundings(pixel, self.view, view, belief.lens, R_first_later)
-                if found is not None:
-                    return found
-        placed = gaze.registered and (self.gaze is None or self.gaze.registered)
-        return belief.pixel(gaze, self.direction) if placed else None
+    @classmethod
+    def at_point(cls, point: ArrayLike) -> Target:
+        ray, vector = cls.along(point), np.asarray(point, float)
+        return replace(ray, inverse_depth=float(np.abs(ray.direction).max() / np.abs(vector).max()))
 
+    def moved(self, T_new_old: Array) -> Target:
+        """The same target in another frame, such as that of the base at a later time."""
+        R, t = T_new_old[:3, :3], T_new_old[:3, 3]
+        return replace(self, origin=R @ self.origin + t, direction=R @ self.direction)
 
-def _find_surroundings(
-    pixel: Array, first: View, later: View, lens: Lens, R_first_later: Array
-) -> Array | None:
-    """Where a pixel of the first picture is in the later one, if near where a turn puts it."""
-    if later.quality is not Quality.GOOD:
-        return None
-    for spread in (1, 3):
-        around = pixel + spread * _AROUND / first.scale
-        around = around[lens.contains(around, TILE_PX / 2 / first.scale)]
-        around = around[first.is_textured_at(around)]
-        if len(around) < 3:
-            continue
-        matches = track(later, first, around, lens, R_first_later, COARSE)[0]
-        shift = _agreed_shift(
-            matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
-            matches.axes,
-            matches.variances,
-            first.scale,
-        )
-        if shift is not None:
-            return np.asarray(lens.transfer((pixel - shift)[None], R_first_later.T)[0])
-    return None
-
-
-def _agreed_shift(shifts: Array, axes: Array, variances: Array, scale: float) -> Array | None:
-    """The shift that the patches agree on, if they fix it both ways."""
-    if len(shifts) < 3:
-        return None
-    along, design = np.einsum("nij,nj->ni", axes, shifts).ravel(), axes.reshape(-1, 2)
-    variances = variances.ravel() + (0.2 / scale) ** 2
-    shift = np.median(shifts, axis=0)
-    for _ in range(4):
-        weighted = design.T / (variances + (design @ shift - along) ** 2)
-        information = weighted @ design + 1e-9 * np.eye(2)
-        shift = np.linalg.solve(information, weighted @ along)
-    return shift if np.linalg.eigvalsh(information)[0] > (scale / _SURE_PX) ** 2 else None
+    def seen_from(self, position: Array) -> Array:
+        """The unit vector from a place in the base frame to the target."""
+        return unit(self.direction + self.inverse_depth * (self.origin - position))

@@ -7,7 +7,7 @@ import numpy as np
 
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
-from learn_to_look.planning.progress import Progress
+from learn_to_look.planning.planner import Progress
 
 _GOOD_DEG = 0.5
 _POOR_DEG = 2.0

@@ -16,6 +16,7 @@ from learn_to_look.control.state import Knowledge, PlannerState
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.planning import planner_for
 from learn_to_look.planning.targets import Target
 from learn_to_look.simulator import Panel, Room
 from learn_to_look.timing.settling import Phase
@@ -71,5 +72,5 @@ def test_a_target_is_found_in_a_frame_that_the_mosaic_misplaces(calibrated):
     later = View.of(head.look(posture))
     gaze = learner.observe(later.picture, posture, learn=False).gaze
     misplaced = replace(gaze, pose=log(exp(gaze.pose) @ exp(np.array([0.15, 0, 0]))))
-    found = target.sight(learner.belief, later, misplaced)
+    found = planner_for(learner.belief, head.limits).find(target, later, misplaced)
     assert found == pytest.approx(head.pixel_of_point(point), abs=0.7)

@@ -6,9 +6,6 @@ import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
-from learn_to_look.estimation.view import View
-from learn_to_look.planning.aiming import aim
-from learn_to_look.planning.targets import Target
 from learn_to_look.simulator import HOTEL_ROOM, Panel, Room
 
 HEADS = {
@@ -116,18 +113,13 @@ def test_parallax_shows_in_sigma_and_a_correction_removes_it():
 
 def two_moves(learner, head, start, point):
     """The misses after a look, and after its correction."""
-    view = View.of(head.look(start))
-    learner.observe(view.picture, start, learn=False)
-    target = Target.at_pixel(learner.belief, view, learner.gaze, head.pixel_of_point(point))
-    direction, misses = target.direction, []
+    learner.observe(head.look(start), start, learn=False)
+    aim, misses = learner.aim_at_pixel(*head.pixel_of_point(point)), []
     for _ in range(2):
-        posture = aim(learner.belief, learner.gaze, direction, head.limits).posture
-        frame = head.look(posture)
+        learner.observe(head.look(aim.posture), aim.posture, learn=False)
         misses.append(head.miss_deg(point))
-        learner.observe(frame, posture, learn=False)
-        pixel = target.sight(learner.belief, View.of(frame), learner.gaze)
-        assert pixel == pytest.approx(head.pixel_of_point(point), abs=0.7)
-        direction = learner.belief.direction(learner.gaze, pixel)
+        assert learner.find_target() == pytest.approx(head.pixel_of_point(point), abs=0.7)
+        aim = learner.correct()
     return misses
 
 

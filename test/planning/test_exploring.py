@@ -6,7 +6,7 @@ import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
-from learn_to_look.planning.workspace import mosaic_share
+from learn_to_look.planning import planner_for
 from learn_to_look.simulator import Room
 
 
@@ -42,9 +42,12 @@ def test_it_says_when_the_servos_are_too_noisy_for_that(calibrated):
 def test_the_mosaic_goal_fills_the_field_of_regard():
     head = small_head(hfov_deg=45)
     learner = taught(head, 8)
-    before = mosaic_share(learner.belief, learner.coverage, head.limits)
+    before = planner_for(learner.belief, head.limits).mosaic_share(learner.coverage)
     teach(learner, head, 30, "mosaic")
-    assert before < 0.6 and mosaic_share(learner.belief, learner.coverage, head.limits) > 0.95
+    assert (
+        before < 0.6
+        and planner_for(learner.belief, head.limits).mosaic_share(learner.coverage) > 0.95
+    )
 
 
 def test_the_field_of_regard_is_within_two_percent(calibrated):

@@ -11,6 +11,7 @@ import numpy as np
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.geometry.rotations import rigid
 
 PICTURE_WIDTH_PX = 160  # Table I is in pixels of a picture this wide
 
@@ -31,6 +32,8 @@ class PlanarBelief:
     """
 
     model: ClassVar[str] = "planar"
+    camera: ClassVar[None] = None
+    up_is_known: ClassVar[bool] = True
 
     size: tuple[int, int]
     mean: Array
@@ -71,13 +74,11 @@ class PlanarBelief:
         return design @ self.mean, spread
 
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
-        """The gaze expected after a move."""
         shift, spread = self.tau(posture - gaze.posture)
         pose = gaze.pose - np.r_[shift, 0.0]
         return Gaze(extend_trail(gaze.trail, posture), pose, np.pad(spread, (0, 1)))
 
     def expect(self, trail: Array) -> Gaze:
-        """The gaze by the motor model alone."""
         known = Gaze(extend_trail(None, self.known_posture), self.known_pose, np.zeros((3, 3)))
         expected = self.follow(known, trail[-1])
         return Gaze(trail, expected.pose, expected.covariance)
@@ -91,17 +92,11 @@ class PlanarBelief:
         pixel: Array = self.middle + (place - gaze.pose[:2]) / self.scale
         return pixel
 
-    def to_base(self, direction: Array) -> Array:
-        return direction
-
-    def from_base(self, direction: Array) -> Array:
-        return direction
-
-    def orientation(self, gaze: Gaze) -> Array:
-        """R_base_optical of an upright camera that faces the picture's place on the mosaic."""
+    def optical_pose(self, gaze: Gaze) -> Array:
+        """That of an upright camera that faces the picture's place on the mosaic."""
         forward = self.direction(gaze, self.middle)
         right = unit(np.cross(forward, [0.0, 0, 1]))
-        return np.stack([right, np.cross(forward, right), forward], -1)
+        return rigid(np.stack([right, np.cross(forward, right), forward], -1), np.zeros(3))
 
     def fields(self) -> dict[str, Any]:
         """Everything but the features, which are code."""

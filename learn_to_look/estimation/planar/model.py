@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 
 from learn_to_look.estimation import search
 from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy, update_vector
+from learn_to_look.estimation.model import LocatedFrame
 from learn_to_look.estimation.planar.belief import PICTURE_WIDTH_PX, Features, PlanarBelief
 from learn_to_look.estimation.planar.mosaic import PlanarMosaic
 from learn_to_look.estimation.results import (
@@ -22,11 +23,12 @@ from learn_to_look.estimation.results import (
     Quantity,
     Transform,
 )
-from learn_to_look.estimation.sighting import Sighting
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.settings import TableOne
+
+Frame: TypeAlias = LocatedFrame["tuple[Array, Array] | None"]  # the action and its tau*, if any
 
 _FIXATIONS_TO_TRUST = 40
 _REACH_PX = 1500  # from the first picture; a gaze that is lost must not grow the mosaic for ever
@@ -59,7 +61,7 @@ class PlanarModel:
         self.verified = True
         self._fixations = self._failures = 0
 
-    def locate(self, view: View, trail: Array, slack: Array) -> Sighting:
+    def locate(self, view: View, trail: Array, posture_sigma: Array) -> Frame:
         """tau* = argmax g(tau), over every whole shift within one picture of the intended one."""
         picture, weight = self._sense(view)
         start = self.gaze or Gaze(trail, np.zeros(3), np.zeros((3, 3)))
@@ -104,19 +106,21 @@ class PlanarModel:
             divergence + gaussian_divergence(tau - intended, _ROUNDING, spread),
         )
         moved = None if self.gaze is None else (action, tau)
-        if not slack.any():
+        if not posture_sigma.any():
             self.gaze, self.verified = fixation.gaze, self.verified or bool(usable)
-        return Sighting(view, fixation, not slack.any(), moved)
+        return LocatedFrame(view, fixation, not posture_sigma.any(), moved)
 
-    def admit(self, sighting: Sighting) -> bool:
-        self._failures = 0 if sighting.fixation.trusted else self._failures + 1
-        return sighting.fixation.trusted
+    def adapt_to_changes(self, frame: Frame) -> None:
+        self._failures = 0 if frame.fixation.trusted else self._failures + 1
 
-    def update_alpha(self, sighting: Sighting) -> None:
-        belief, gaze = self.belief, sighting.fixation.gaze
+    def accepts(self, frame: Frame) -> bool:
+        return frame.fixation.trusted
+
+    def update_alpha(self, frame: Frame) -> None:
+        belief, gaze = self.belief, frame.fixation.gaze
         mean, covariance = belief.mean, belief.covariance
-        if sighting.evidence is not None:
-            action, tau = sighting.evidence
+        if frame.evidence is not None:
+            action, tau = frame.evidence
             noise = belief.motor_variance * np.eye(2)
             mean, covariance = update_vector(mean, covariance, belief.design(action), tau, noise)
         self._fixations += 1
@@ -130,10 +134,10 @@ class PlanarModel:
         )
         self.belief = replace(self.belief, calibrated=self._knows_both_motors())
 
-    def update_mosaic(self, sighting: Sighting) -> None:
-        picture, weight = self._sense(sighting.view)
+    def update_mosaic(self, frame: Frame) -> None:
+        picture, weight = self._sense(frame.view)
         self.mosaic.drift(self.table.light_drift**2)
-        corner = sighting.fixation.gaze.pose[:2].astype(int)
+        corner = frame.fixation.gaze.pose[:2].astype(int)
         self.mosaic.update(corner, picture, np.where(weight, self.table.sensor_noise**2, np.inf))
 
     @property
@@ -187,13 +191,13 @@ class PlanarModel:
         return small / 255, view.visible(self.shape).astype(float)
 
     def _knows_both_motors(self) -> bool:
-        """Whether each way of moving the servos shifts the picture by more than alpha's doubt."""
+        """Whether each way of moving the servos shifts the picture by more than alpha's sigma."""
         still = self.belief.design(np.zeros(2))
         steps = np.diag(0.05 * self._span)
         designs = [self.belief.design(step) - still for step in steps]
         weakest = np.linalg.svd([each @ self.belief.mean for each in designs], compute_uv=False)[-1]
-        doubt = max(np.trace(each @ self.belief.covariance @ each.T) / 2 for each in designs)
-        return self._fixations >= _FIXATIONS_TO_TRUST and bool(weakest**2 > doubt)
+        sigma = max(np.trace(each @ self.belief.covariance @ each.T) / 2 for each in designs)
+        return self._fixations >= _FIXATIONS_TO_TRUST and bool(weakest**2 > sigma)
 
 
 def _to_bgr(light: Array) -> Array:

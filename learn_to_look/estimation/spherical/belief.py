@@ -13,7 +13,7 @@ from learn_to_look.estimation.results import Camera, Gaze
 from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.lens import LENS_NAMES, Lens
 from learn_to_look.geometry.motors import MOTOR_NAMES, Kinematics, Motors, extend_trail
-from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.geometry.rotations import exp, log, rigid
 
 NAMES = LENS_NAMES + MOTOR_NAMES
 LENS, MOTORS = slice(0, len(LENS_NAMES)), slice(len(LENS_NAMES), len(NAMES))
@@ -35,6 +35,7 @@ class SphericalBelief:
 
     model: ClassVar[str] = "spherical"
     names: ClassVar[tuple[str, ...]] = NAMES
+    up_is_known: ClassVar[bool] = True
 
     size: tuple[int, int]
     mean: Array
@@ -75,11 +76,11 @@ class SphericalBelief:
         return np.linalg.inv(np.linalg.inv(self.covariance)[MOTORS, MOTORS])
 
     @cached_property
-    def axis_doubt(self) -> Array:
+    def axis_sigma(self) -> Array:
         """The standard deviation of each servo's axis, as a share of its gain."""
         variances = np.diag(self.motor_covariance)[:6].reshape(2, 3).sum(1)
-        doubt: Array = np.sqrt(variances) / np.maximum(self.motors.gains, 1e-30)
-        return doubt
+        sigma: Array = np.sqrt(variances) / np.maximum(self.motors.gains, 1e-30)
+        return sigma
 
     @cached_property
     def misfit(self) -> float:
@@ -106,9 +107,9 @@ class SphericalBelief:
         """
         variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
         # A short run may or may not have crossed the play, which no Gaussian over it can express.
-        play, doubt = self.motors.half_backlash, np.sqrt(np.diag(self.covariance)[BACKLASH])
-        unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * doubt))
-        loose = (unsure * doubt**2 + ~kinematics.engaged * play**2) * self.motors.gains**2
+        play, sigma = self.motors.half_backlash, np.sqrt(np.diag(self.covariance)[BACKLASH])
+        unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * sigma))
+        loose = (unsure * sigma**2 + ~kinematics.engaged * play**2) * self.motors.gains**2
         scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)
         noise: Array = np.einsum("...c,...cij->...ij", scales, self.noise_shapes(kinematics))
         return noise
@@ -131,20 +132,18 @@ class SphericalBelief:
         return variance
 
     def expect(self, trail: Array) -> Gaze:
-        """The gaze by the motor model alone."""
         kinematics = self.motors.after(trail)
         return Gaze(trail, log(kinematics.R_world_camera), self.noise(kinematics))
 
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
-        """The gaze expected after a move."""
         return self.expect(extend_trail(gaze.trail, posture))
 
     def direction(self, gaze: Gaze, pixel: Array) -> Array:
-        direction: Array = exp(gaze.pose) @ self.lens.directions(np.asarray(pixel, float))
+        direction: Array = self.optical_pose(gaze)[:3, :3] @ self.lens.directions(np.asarray(pixel))
         return direction
 
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
-        return self.lens.pixels(unit(direction) @ exp(gaze.pose))
+        return self.lens.pixels(unit(direction) @ self.optical_pose(gaze)[:3, :3])
 
     @cached_property
     def R_base_world(self) -> Array:
@@ -159,18 +158,8 @@ class SphericalBelief:
         left = unit(np.cross(up, R_world_camera @ self.lens.gaze + 1e-9 * top))
         return np.array([np.cross(left, up), left, up])
 
-    def to_base(self, direction: Array) -> Array:
-        turned: Array = direction @ self.R_base_world.T
-        return turned
-
-    def from_base(self, direction: Array) -> Array:
-        turned: Array = direction @ self.R_base_world
-        return turned
-
-    def orientation(self, gaze: Gaze) -> Array:
-        """R_base_optical."""
-        R_base_optical: Array = self.R_base_world @ exp(gaze.pose)
-        return R_base_optical
+    def optical_pose(self, gaze: Gaze) -> Array:
+        return rigid(self.R_base_world @ exp(gaze.pose), np.zeros(3))
 
     def fields(self) -> dict[str, Any]:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}

@@ -2,14 +2,15 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.msg import MoveCommand, Observation
 from rclpy.node import Node
 from std_srvs.srv import SetBool
 
+from learn_to_look.estimation.model import LocatedFrame
 from learn_to_look.estimation.results import Quality
-from learn_to_look.estimation.sighting import Sighting
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
@@ -127,13 +128,13 @@ class Estimator(Node):
             return
         self._record_start()
         verified = self._learner.verified
-        sighting = self._learner.locate(view, trail_of(observation), observation.slack)
+        located = self._learner.locate(view, trail_of(observation), observation.slack)
         if verified != self._learner.verified:  # first, since it bears on the look in hand
             self._publish_model()
-        self._outputs.gaze(self._learner, observation, sighting.fixation)
-        self._outputs.quality(observation, sighting.fixation)
+        self._outputs.gaze(self._learner, observation, located.fixation)
+        self._outputs.quality(observation, located.fixation)
         if is_fixation:
-            self._learn(observation, view, sighting)
+            self._learn(observation, view, located)
 
     def _is_due(self, observation: Observation) -> bool:
         """Every frame in motion counts, since a detector may point into any of them."""
@@ -165,9 +166,9 @@ class Estimator(Node):
         words = "the calibration is for frames of {}x{}, but the camera sends {}x{}"
         return words.format(*learned, *sent)
 
-    def _learn(self, observation: Observation, view: View, sighting: Sighting) -> None:
+    def _learn(self, observation: Observation, view: View, located: LocatedFrame[Any]) -> None:
         learner = self._learner
-        fixation = learner.learn(sighting) if self._learning else sighting.fixation
+        fixation = learner.learn(located) if self._learning else located.fixation
         self._finished_move, self._tries = observation.move_id, 0
         self._publish_model()
         self._outputs.fixation(observation, fixation)

@@ -77,7 +77,7 @@ class Outputs:
             lost = observation.phase == observation.ASTRAY and not message.registered
             message.calibrated = bool(learner.calibrated) and not lost
         if seen and message.calibrated:
-            R_base_optical = learner.belief.orientation(seen.gaze)
+            R_base_optical = learner.belief.optical_pose(seen.gaze)[:3, :3]
             message.optical_pose = pose_message(R_base_optical)
             header = Header(stamp=observation.exposed, frame_id=self._base_frame)
             self._arrow.publish(PoseStamped(header=header, pose=arrow_message(R_base_optical)))

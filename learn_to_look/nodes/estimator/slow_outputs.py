@@ -12,13 +12,13 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
-from learn_to_look.estimation.belief import Belief
+from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import floats, image_message
-from learn_to_look.planning.workspace import field_of_regard
+from learn_to_look.planning import planner_for
 
 _MOST_POINTS = 200_000
 _LOOK_S = 0.2
@@ -90,7 +90,7 @@ class SlowOutputs:
         self._cloud.publish(_cloud(panorama, header.frame_id))
 
     def _publish_regard(self, belief: Belief, limits: Any, header: Header) -> None:
-        if regard := field_of_regard(belief, limits):
+        if regard := planner_for(belief, limits).field_of_regard():
             view_deg, regard_deg = floats(regard.view_deg), floats(regard.regard_deg)
             self._regard.publish(
                 FieldOfRegard(

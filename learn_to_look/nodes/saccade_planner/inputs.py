@@ -14,7 +14,7 @@ from std_msgs.msg import Header
 from learn_to_look.control.frames import Frame
 from learn_to_look.control.requests import Ending, Look, Status, Steps, TargetKind
 from learn_to_look.control.state import Knowledge, PlannerState
-from learn_to_look.estimation.belief import belief_from
+from learn_to_look.estimation.beliefs import belief_from
 from learn_to_look.estimation.results import Coverage, Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.sphere import Grid

@@ -108,7 +108,7 @@ class SaccadePlanner(Node):
         self._actuator.send(order, limits)
         if knowledge and knowledge.belief.calibrated:
             gaze = knowledge.belief.expect(order.move.trail)
-            pose = PoseStamped(pose=arrow_message(knowledge.belief.orientation(gaze)))
+            pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)[:3, :3]))
             pose.header.frame_id = knowledge.base_frame
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)

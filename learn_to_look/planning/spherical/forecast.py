@@ -61,12 +61,12 @@ def forecast(
     about_noise = np.linalg.slogdet(np.eye(3) + link[:, 8:, 8:] @ noise)[1]
 
     by_motors = design[:, 8:, MOTORS]
-    doubt2 = np.einsum("nij,nij->n", by_motors @ belief.motor_covariance, by_motors)
+    variance = np.einsum("nij,nij->n", by_motors @ belief.motor_covariance, by_motors)
     unambiguous_rad = coverage.repeat_rad / 6 if belief.calibrated else np.inf
-    doubt = np.sqrt(doubt2) / min(_FINDABLE * lens.view_rad.min(), unambiguous_rad)
+    sigma = np.sqrt(variance) / min(_FINDABLE * lens.view_rad.min(), unambiguous_rad)
     needed = _TILES_FOR_EVEN_ODDS * (1 + min(coverage.failures, 3) / 2 + (not belief.calibrated))
     shared = tiles.sum(1)
-    chance = expit(4 * (shared / needed - 1)) * np.exp(-(doubt**2) / 2)
+    chance = expit(4 * (shared / needed - 1)) * np.exp(-(sigma**2) / 2)
     barren = coverage.R_world_camera[~coverage.textures.any((1, 2)), :, 2]
     chance *= 0.3 ** (gazes @ barren.T > np.cos(0.3 * lens.view_rad.min())).sum(1).clip(0, 3)
     return Forecast((about_all - about_noise) / 2, chance, 1 - inside.any(1).mean(-1))

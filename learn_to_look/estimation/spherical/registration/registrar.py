@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Gaze, Quality
-from learn_to_look.estimation.spherical.links import Overlap, Tie, overlaps, tie
-from learn_to_look.estimation.spherical.prediction import Prediction
-from learn_to_look.estimation.spherical.recognition import recognise
+from learn_to_look.estimation.spherical.registration.prediction import Prediction
+from learn_to_look.estimation.spherical.room.links import Alignment, Overlap, align, overlaps
+from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.rotations import log
 
 _PATCHES = 40
-# A prediction's doubt, in pixels of the picture, up to which it: counts in the pose, needs no
+# A prediction's sigma, in pixels of the picture, up to which it: counts in the pose, needs no
 # search, and can place a picture by itself.
 _SURE_PX, _TRACKABLE_PX, _PLACEABLE_PX = 2.0, 10.0, 25.0
 _SAME_PLACE_PX = 3.0
@@ -29,26 +29,26 @@ _FAR_RAD, _LOOK_ALIKE_RAD = np.radians([0.3, 20])
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """Where a picture lies, the ties that say so, and the verdict on it."""
+    """Where a picture lies, the alignments that say so, and the verdict on it."""
 
     quality: Quality
     R_world_camera: Array
     covariance: Array
-    ties: Sequence[Tie] = ()
+    alignments: Sequence[Alignment] = ()
     repeat_rad: float = np.inf  # to the next place that matches as well
 
 
 @dataclass(frozen=True, eq=False)
 class _Place:
-    """What some ties alone say of the prediction's error."""
+    """What some alignments alone say of the prediction's error."""
 
-    ties: Sequence[Tie]
+    alignments: Sequence[Alignment]
     error: Array
     covariance: Array
 
     @property
     def likeness(self) -> float:
-        return max(each.likeness for each in self.ties)
+        return max(each.likeness for each in self.alignments)
 
 
 class Registrar:
@@ -58,7 +58,7 @@ class Registrar:
         self.prediction, self.least_sharpness, self.on_trial = prediction, least_sharpness, on_trial
         self.belief, self.view = prediction.belief, prediction.view
         self.px_per_rad = self.belief.focal_px * self.view.scale
-        self.doubt_px = prediction.doubt_rad * self.px_per_rad
+        self.sigma_px = prediction.sigma_rad * self.px_per_rad
 
     def register(self, thorough: bool) -> Registration:
         """Without `thorough`, nothing slow is tried."""
@@ -66,18 +66,20 @@ class Registrar:
             return self._unregistered(self.view.quality)
         intended, calibrated = self.prediction.R_world_camera, self.belief.calibrated
         shared = self._overlaps(intended)
-        ample, sure = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES, self.doubt_px < _SURE_PX
-        expected: list[Tie] = []
-        if self.doubt_px < _TRACKABLE_PX:
-            expected = self._ties(intended, shared, 1 if sure else COARSE, 2 + 3 * self.doubt_px)
+        ample, sure = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES, self.sigma_px < _SURE_PX
+        expected: list[Alignment] = []
+        if self.sigma_px < _TRACKABLE_PX:
+            expected = self._alignments(
+                intended, shared, 1 if sure else COARSE, 2 + 3 * self.sigma_px
+            )
         places = [
             p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)
         ]
         # Until the motors are known, the expected place may be only a repeat of the true one.
         if not calibrated or (not places and (ample or (shared and not sure))):
             for pose in self.prediction.proposals():
-                ties = self._ties(pose, self._overlaps(pose), COARSE)
-                places += self._place([each for each in ties if each.convinces])
+                alignments = self._alignments(pose, self._overlaps(pose), COARSE)
+                places += self._place([each for each in alignments if each.convinces])
         place, repeat_rad = self._choose(places)
         if not place and thorough and (ample or not calibrated):
             place = self._recognise()
@@ -95,7 +97,7 @@ class Registrar:
         gaps = [float(np.linalg.norm(each.error - equals[0].error)) for each in equals]
         apart = [gap for gap in gaps if gap * self.px_per_rad > 2 * _SAME_PLACE_PX]
         repeat_rad = min(apart, default=np.inf)
-        unsure = apart and (repeat_rad < 3 * self.prediction.doubt_rad or self._is_far(equals[0]))
+        unsure = apart and (repeat_rad < 3 * self.prediction.sigma_rad or self._is_far(equals[0]))
         return (None if unsure else equals[0]), repeat_rad
 
     def _recognise(self) -> _Place | None:
@@ -103,7 +105,7 @@ class Registrar:
         found = recognise(self.view, nearest, self.belief.lens)
         for place in self._place([found] if found else []):
             # While the motors are being learned, a match far from all expectation is a look-alike.
-            reach_rad = _LOOK_ALIKE_RAD + 4 * self.prediction.doubt_rad
+            reach_rad = _LOOK_ALIKE_RAD + 4 * self.prediction.sigma_rad
             if self.belief.calibrated or np.linalg.norm(place.error) < reach_rad:
                 return place
         return None
@@ -112,18 +114,18 @@ class Registrar:
         quality, error, covariance = Quality.GOOD, place.error, place.covariance
         if self._is_far(place):
             quality = Quality.DISPLACED if self.belief.calibrated else Quality.GOOD
-        elif self.doubt_px < _SURE_PX:
+        elif self.sigma_px < _SURE_PX:
             spread = self.prediction.spread
             gain = np.linalg.solve(spread + covariance, spread).T
             error, covariance = gain @ error, gain @ covariance
-        if self._is_blurred(place.ties):
+        if self._is_blurred(place.alignments):
             quality = Quality.BLURRED
-        return Registration(quality, self.prediction.pose(error), covariance, place.ties)
+        return Registration(quality, self.prediction.pose(error), covariance, place.alignments)
 
-    def _why_lost(self, expected: Sequence[Tie], ample: bool) -> Quality:
+    def _why_lost(self, expected: Sequence[Alignment], ample: bool) -> Quality:
         if self._is_blurred(expected):
             return Quality.BLURRED
-        if self.doubt_px > _PLACEABLE_PX or not (ample or self.belief.calibrated):
+        if self.sigma_px > _PLACEABLE_PX or not (ample or self.belief.calibrated):
             return Quality.UNPLACED
         return Quality.UNRECOGNISED if ample else Quality.GOOD  # new ground, placed by the motors
 
@@ -133,20 +135,20 @@ class Registrar:
     def _overlaps(self, pose: Array) -> list[Overlap]:
         return overlaps(self.view, pose, self.prediction.keyframes, self.belief.lens, 2)
 
-    def _ties(
+    def _alignments(
         self, pose: Array, shared: list[Overlap], coarsest: int, gate_px: float = np.inf
-    ) -> list[Tie]:
+    ) -> list[Alignment]:
         lens = self.belief.lens
-        return [tie(self.view, pose, each, lens, coarsest, _PATCHES, gate_px) for each in shared]
+        return [align(self.view, pose, each, lens, coarsest, _PATCHES, gate_px) for each in shared]
 
-    def _place(self, ties: Sequence[Tie]) -> list[_Place]:
-        """The place, if any, that the strongest tie and those which agree with it give."""
-        if not ties:
+    def _place(self, alignments: Sequence[Alignment]) -> list[_Place]:
+        """The place, if any, that the strongest align and those which agree with it give."""
+        if not alignments:
             return []
-        errors = self.prediction.error(np.array([each.R_world_camera for each in ties]))
-        strongest = errors[np.argmax([each.agreeing for each in ties])]
+        errors = self.prediction.error(np.array([each.R_world_camera for each in alignments]))
+        strongest = errors[np.argmax([each.agreeing for each in alignments])]
         near = np.linalg.norm(errors - strongest, axis=1) * self.px_per_rad < _SAME_PLACE_PX
-        agreed = [each for each, is_near in zip(ties, near, strict=True) if is_near]
+        agreed = [each for each, is_near in zip(alignments, near, strict=True) if is_near]
         information = np.array([each.information for each in agreed])
         covariance = np.linalg.inv(information.sum(0))
         error = covariance @ np.einsum("nij,nj->i", information, errors[near])
@@ -161,20 +163,20 @@ class Registrar:
             return self._chi2(place) > _FAR_CHI2_ON_TRIAL
         return self._chi2(place) > _FAR_CHI2 and bool(np.linalg.norm(place.error) > _FAR_RAD)
 
-    def _is_blurred(self, ties: Sequence[Tie]) -> bool:
-        sharpness = [each.sharpness for each in ties if each.tried >= _AMPLE_TILES / 3]
+    def _is_blurred(self, alignments: Sequence[Alignment]) -> bool:
+        sharpness = [each.sharpness for each in alignments if each.tried >= _AMPLE_TILES / 3]
         return max(sharpness, default=1.0) < self.least_sharpness
 
 
 def report(prediction: Prediction, found: Registration, trail: Array, R_before: Array) -> Fixation:
     """A registration as a fixation, with tau counted from an earlier pose."""
     intended, (reconstruction, divergence) = prediction.score(prediction.R_world_camera, R_before)
-    inferred, slip = intended, prediction.noise
-    if found.ties:
+    inferred, motor_error = intended, prediction.noise
+    if found.alignments:
         inferred, (reconstruction, divergence) = prediction.score(found.R_world_camera, R_before)
         divergence += prediction.divergence(found.R_world_camera, found.covariance)
-        slip = found.covariance + found.ties[0].link.partner.slip_covariance
-    gaze = Gaze(trail, log(found.R_world_camera), slip, bool(found.ties))
+        motor_error = found.covariance + found.alignments[0].link.partner.motor_error_covariance
+    gaze = Gaze(trail, log(found.R_world_camera), motor_error, bool(found.alignments))
     return Fixation(
         found.quality, gaze, intended, inferred, found.covariance, reconstruction, divergence
     )

@@ -57,8 +57,8 @@ class Prior:
         # Forward offset and focal length look alike, so only the user can tell them apart.
         lens = [0.7, 0.02 * side, 0.02 * side, 0.2, 0.1, 0.01, 0.01, 1e-5]
         sigmas = np.r_[lens, axis.repeat(3), 0.02 / span, 0.002 * span, 0.5]
-        gains, doubt = np.full(2, nominal), np.full(2, 0.25)
-        return cls(mean, np.diag(sigmas**2), gains, doubt, _NOISE_RAD**2, np.ones(3), span)
+        gains, sigma = np.full(2, nominal), np.full(2, 0.25)
+        return cls(mean, np.diag(sigmas**2), gains, sigma, _NOISE_RAD**2, np.ones(3), span)
 
     def inheriting(self, belief: SphericalBelief) -> Prior:
         """For a new mosaic with the same head."""
@@ -78,8 +78,8 @@ class Prior:
         mean, covariance = belief.mean.copy(), belief.covariance.copy()
         mean[AXES], covariance[AXES], covariance[:, AXES] = 0, 0, 0
         covariance[AXES, AXES] = np.diag(gains.repeat(3) ** 2)
-        doubt = np.full(2, 0.005)
-        return replace(inherited, mean=mean, covariance=covariance, gains=gains, gain_doubt=doubt)
+        sigma = np.full(2, 0.005)
+        return replace(inherited, mean=mean, covariance=covariance, gains=gains, gain_doubt=sigma)
 
     def adapted(self, belief: SphericalBelief) -> Prior:
         """This prior, given the posterior that it led to.
@@ -104,10 +104,10 @@ class Prior:
         variances[CURVATURE] = blend(CURVATURE, gains[:, None] * _CURVATURE_PER_RAD)
         variances[SIDEWAYS_OFFSET] = blend(SIDEWAYS_OFFSET, _OFFSET_SHARE)
         first_carries = 0.5  # until both axes are known, the order can stand in for their errors
-        if belief.axis_doubt.max() < _AXES_KNOWN:
+        if belief.axis_sigma.max() < _AXES_KNOWN:
             first_carries = expit(pull[ORDER] + (mean[ORDER] - 0.5) * precision[ORDER])
         mean[ORDER], variances[ORDER] = first_carries, first_carries * (1 - first_carries) + 1e-6
-        mean[BACKLASH] = _HALF_BACKLASH_RAD[0] / gains * (belief.axis_doubt < 0.5)
+        mean[BACKLASH] = _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < 0.5)
         variances[BACKLASH] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
         return replace(self, mean=mean, covariance=np.diag(variances))
 

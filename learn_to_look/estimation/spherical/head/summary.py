@@ -14,7 +14,7 @@ from learn_to_look.estimation.spherical.belief import (
 )
 from learn_to_look.geometry.arrays import unit
 
-_KNOWN_AXIS_DOUBT = 0.5
+_KNOWN_AXIS_SIGMA = 0.5
 _ZOOMED = [0, 5, 6]  # the focal length and the views
 
 
@@ -34,13 +34,13 @@ def summary(belief: SphericalBelief) -> list[Quantity]:
         for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
     ]
     noise_deg = np.degrees(np.sqrt(belief.noise_variances))
-    doubt_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
+    sigma_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
     quantities += [
-        Quantity(f"servo {servo} noise", float(noise_deg[servo]), float(doubt_deg[servo]), "deg")
+        Quantity(f"servo {servo} noise", float(noise_deg[servo]), float(sigma_deg[servo]), "deg")
         for servo in (0, 1)
     ]
     quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
-    unknown = [f"servo {s}" for s in (0, 1) if not belief.axis_doubt[s] < _KNOWN_AXIS_DOUBT]
+    unknown = [f"servo {s}" for s in (0, 1) if not belief.axis_sigma[s] < _KNOWN_AXIS_SIGMA]
     hidden = (*unknown, "angle between", "carrying") if unknown else ()
     return [
         replace(each, value=np.nan, sigma=np.nan) if each.name.startswith(hidden) else each

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from learn_to_look.estimation.spherical.album import Album
 from learn_to_look.estimation.spherical.belief import ORDER, SphericalBelief
-from learn_to_look.estimation.spherical.bundle import refine
-from learn_to_look.estimation.spherical.links import fit_pose
-from learn_to_look.estimation.spherical.prior import Prior
+from learn_to_look.estimation.spherical.head.bundle import refine
+from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
+from learn_to_look.estimation.spherical.room.links import fit_pose
 from learn_to_look.geometry.rotations import log
 
 _SUSPECT_RAD = np.radians(0.2)
@@ -21,7 +21,7 @@ _FALSE_LINK_RAD = np.radians(0.3)
 class Fit:
     belief: SphericalBelief
     prior: Prior
-    album: Album
+    album: Keyframes
 
     @property
     def noise_rad(self) -> float:
@@ -70,13 +70,13 @@ def _reseated(fit: Fit) -> Fit:
         belief, _ = refine(belief, fit.prior, album.keyframes)
     for keyframe in album.keyframes:
         pose = keyframe.R_world_camera
-        ties = [
+        alignments = [
             fit_pose(link, pose.T @ link.partner.R_world_camera, belief.lens, len(link.matches))
             for link in keyframe.links
         ]
-        gaps = [np.linalg.norm(log(pose.T @ each.R_world_camera)) for each in ties]
+        gaps = [np.linalg.norm(log(pose.T @ each.R_world_camera)) for each in alignments]
         keyframe.links = [
-            t.link for t, gap in zip(ties, gaps, strict=True) if gap < _FALSE_LINK_RAD
+            t.link for t, gap in zip(alignments, gaps, strict=True) if gap < _FALSE_LINK_RAD
         ]
     belief, _ = refine(belief, fit.prior, album.keyframes)
     for keyframe in album.keyframes:

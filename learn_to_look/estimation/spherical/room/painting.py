@@ -10,7 +10,7 @@ import numpy as np
 
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.mosaic import SphereMosaic
+from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
 from learn_to_look.estimation.view import View, picture_scale
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens

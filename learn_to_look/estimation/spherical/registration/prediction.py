@@ -11,8 +11,8 @@ from learn_to_look.estimation import search
 from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy
 from learn_to_look.estimation.results import Transform
 from learn_to_look.estimation.spherical.belief import MOTORS, SphericalBelief
-from learn_to_look.estimation.spherical.links import Keyframe
-from learn_to_look.estimation.spherical.mosaic import (
+from learn_to_look.estimation.spherical.room.links import Keyframe
+from learn_to_look.estimation.spherical.room.mosaic import (
     SENSOR_VARIANCE,
     SphereMosaic,
     coarse_lens,
@@ -29,7 +29,7 @@ _PEAKS = 3
 
 
 class Prediction:
-    """For one picture, taken at the end of `trail` give or take `slack`.
+    """For one picture, taken at the end of `trail` give or take `posture_sigma`.
 
     `spread` is the paper's C Sigma C' + Q, counted from the nearest keyframe, and `keyframes` has
     the nearest first. An error is the rotation vector from the intended pose to another.
@@ -42,7 +42,7 @@ class Prediction:
         mosaic: SphereMosaic,
         view: View,
         trail: Array,
-        slack: Array,
+        posture_sigma: Array,
     ) -> None:
         self.belief, self.mosaic, self.view = belief, mosaic, view
         self.coarse = coarse_lens(view, belief.lens)
@@ -50,7 +50,7 @@ class Prediction:
         self.R_world_camera = kinematics.R_world_camera
         ahead, newest_first = self.R_world_camera[:, 2], keyframes[::-1]
         self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
-        in_motion = kinematics.by_shafts * slack
+        in_motion = kinematics.by_shafts * posture_sigma
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()
         for near in self.keyframes[:1]:
@@ -58,7 +58,7 @@ class Prediction:
             design = kinematics.by_parameters - R_b_a @ near.pose_by_parameters[:, MOTORS]
             self.spread += design @ belief.motor_covariance @ design.T
             self.spread += R_b_a @ near.pose_covariance @ R_b_a.T
-        self.doubt_rad = float(np.sqrt(np.trace(self.spread)))
+        self.sigma_rad = float(np.sqrt(np.trace(self.spread)))
 
     def error(self, R_world_camera: Array) -> Array:
         return log(self.R_world_camera.T @ R_world_camera)

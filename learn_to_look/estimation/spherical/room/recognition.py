@@ -10,7 +10,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.patches import Matches
-from learn_to_look.estimation.spherical.links import MOST_MATCHES, Keyframe, Link, Tie, fit_pose
+from learn_to_look.estimation.spherical.room.links import (
+    MOST_MATCHES,
+    Alignment,
+    Keyframe,
+    Link,
+    fit_pose,
+)
 from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
@@ -18,8 +24,8 @@ from learn_to_look.geometry.lens import Lens, rescale
 _LEAST_FEATURES = 10
 
 
-def recognise(view: View, keyframes: Sequence[Keyframe], lens: Lens) -> Tie | None:
-    """A tie to the keyframe that shares most features, whatever the rotation and the lens."""
+def recognise(view: View, keyframes: Sequence[Keyframe], lens: Lens) -> Alignment | None:
+    """A align to the keyframe that shares most features, whatever the rotation and the lens."""
     found = [(keyframe, *_shared_features(keyframe.view, view)) for keyframe in keyframes]
     if not found:
         return None

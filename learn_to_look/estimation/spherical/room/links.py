@@ -1,4 +1,4 @@
-"""Keyframes, and the links that tie two of them together by the points that both show."""
+"""Keyframes, and the links that align two of them together by the points that both show."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Keyframe:
     R_world_camera: Array
     pose_by_parameters: Array  # (3, parameters)
     pose_covariance: Array  # given the parameters
-    slip_covariance: Array  # of the pose's difference from the motor model's
+    motor_error_covariance: Array  # of the pose's difference from the motor model's
     links: list[Link] = field(default_factory=list)
     linked_at_focal_px: float = 0.0  # 0 asks for new links
 
@@ -61,7 +61,7 @@ class Link:
 
 
 @dataclass(frozen=True, eq=False)
-class Tie:
+class Alignment:
     """A link with the pose that it alone gives its picture, and how many patches agree on that."""
 
     link: Link
@@ -111,7 +111,7 @@ def overlaps(
     return chosen
 
 
-def tie(
+def align(
     view: View,
     R_world_camera: Array,
     overlap: Overlap,
@@ -119,7 +119,7 @@ def tie(
     coarsest: int,
     patches: int = MOST_MATCHES,
     gate_px: float = np.inf,
-) -> Tie:
+) -> Alignment:
     """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
     partner, pixels = overlap
     if len(pixels) > patches:
@@ -135,7 +135,7 @@ def tie(
     return replace(found, sharpness=sharpness, likeness=nats * found.agreeing / (len(pixels) + 5))
 
 
-def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int) -> Tie:
+def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int) -> Alignment:
     """Gauss-Newton on the three angles, under weights that forget the outliers.
 
     The focal length is free while the outliers are found, or a wrong one would make many.
@@ -149,13 +149,15 @@ def fit_pose(link: Link, R_b_a: Array, lens: Lens, tried: int) -> Tie:
             weighted = design.T * robust_weights(residuals, matches.variances, scale).ravel()
             hessian, gradient = weighted @ design + _POSE_DAMPING, weighted @ start.ravel()
             residuals = start - (design @ np.linalg.solve(hessian, gradient)).reshape(-1, 2)
-        slack_px = 1 / scale + 2 * np.sqrt(matches.variances) * (0, 1)
-        agreeing = (np.abs(residuals) < slack_px).all(1)
+        gate_px = 1 / scale + 2 * np.sqrt(matches.variances) * (0, 1)
+        agreeing = (np.abs(residuals) < gate_px).all(1)
         information = hessian[:3, :3]
         turn = -np.linalg.solve(information, gradient[:3])
     R_world_camera = link.partner.R_world_camera @ (exp(turn) @ R_b_a).T
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    return Tie(link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried)
+    return Alignment(
+        link, R_world_camera, information, int(agreeing.sum()), int(corners.sum()), tried
+    )
 
 
 def robust_weights(residuals: Array, variances: Array, scale: float) -> Array:

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from learn_to_look.estimation.belief import Belief
-from learn_to_look.estimation.planar.belief import PlanarBelief
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.planning.forecast import forecast
+from learn_to_look.planning.limits import brownian_step
+from learn_to_look.planning.spherical.forecast import forecast
 
-GOALS = ("calibrate", "mosaic")
-
-_BROWNIAN_STEP = 0.05  # of each servo's range
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
 _FIRST_STEP_AMONG_REPEATS = 0.004
 _GROWTH = 6.0  # a step may be this many times the ground covered so far
@@ -26,46 +21,28 @@ _NATS_FOR_A_RADIAN = 0.03
 
 
 def next_posture(
-    belief: Belief,
+    belief: SphericalBelief,
     coverage: Coverage,
-    trail: Array | None,
-    limits: ArrayLike,
+    posture: Array,
+    bounds: Array,
     rng: np.random.Generator,
-    policy: str = "",
-    goal: str = "calibrate",
+    goal: str,
 ) -> Array:
-    """Two set-points within the limits. The first, with no trail yet, are their middle."""
-    if goal not in GOALS:
-        raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
-    bounds = np.asarray(limits, float)
-    if trail is None:
-        middle: Array = bounds.mean(1)
-        return middle
-    if isinstance(belief, PlanarBelief) or policy == "brownian":
-        return _brownian(trail[-1], bounds, rng, _BROWNIAN_STEP)
     if not coverage.textures.any():  # nothing to build on, so search more and more widely
-        return _brownian(trail[-1], bounds, rng, min(_FIRST_STEP * 2**coverage.failures, 0.3))
+        return brownian_step(posture, bounds, rng, min(_FIRST_STEP * 2**coverage.failures, 0.3))
     if (
         not belief.motors.gains.any()
         and coverage.failures % _TRIES_IN_ONE_PLACE == _TRIES_IN_ONE_PLACE - 1
     ):
-        return _brownian(trail[-1], bounds, rng, _ELSEWHERE)
+        return brownian_step(posture, bounds, rng, _ELSEWHERE)
     candidates = _candidates(belief, coverage, bounds, rng)
-    expected = forecast(belief, coverage, trail[-1], candidates)
-    travel_rad = np.abs((candidates - trail[-1]) * belief.motors.gains).max(1)
+    expected = forecast(belief, coverage, posture, candidates)
+    travel_rad = np.abs((candidates - posture) * belief.motors.gains).max(1)
     worth = expected.link_chance * expected.information - _NATS_FOR_A_RADIAN * travel_rad
     kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
     worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
     best: Array = candidates[worth.argmax()]
     return best
-
-
-def _brownian(posture: Array, limits: Array, rng: np.random.Generator, step: float) -> Array:
-    """A random step, reflected at the limits."""
-    low, span = limits[:, 0], np.ptp(limits, axis=1)
-    share = ((posture - low) / span).clip(0, 1) + rng.normal(0, step, 2)
-    reflected: Array = low + span * np.abs((share + 1) % 2 - 1)
-    return reflected.clip(*limits.T)
 
 
 def _candidates(

@@ -12,8 +12,8 @@ import numpy as np
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.links import Keyframe, Link, overlaps, tie
-from learn_to_look.estimation.spherical.recognition import recognise
+from learn_to_look.estimation.spherical.room.links import Keyframe, Link, align, overlaps
+from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
@@ -22,13 +22,12 @@ _LINKS_EACH = 3
 _TEXTURE_SHAPE = (6, 8)
 _STALE_FOCAL = 0.03  # patches were warped with a focal length this far off
 _RING_GAP = 0.05  # of the way round: how far apart the two ends of a ring may have been placed
-_POSE_FIELDS = (
-    "trail", "R_world_camera", "pose_by_parameters", "pose_covariance", "slip_covariance",
-    "linked_at_focal_px",
-)  # fmt: skip
+_FIELDS = "trail", "R_world_camera", "pose_by_parameters", "pose_covariance", "linked_at_focal_px"
+_KEYS = {name: f"keyframe_{name}" for name in _FIELDS}
+_KEYS["motor_error_covariance"] = "keyframe_slip_covariance"
 
 
-class Album:
+class Keyframes:
     """Keyframes, oldest first."""
 
     def __init__(self) -> None:
@@ -49,9 +48,9 @@ class Album:
         self.keyframes.append(Keyframe(view, trail, R_world_camera, slopes, noise, noise))
         return self.keyframes[-1]
 
-    def copy(self) -> Album:
+    def copy(self) -> Keyframes:
         """An album whose poses and links can be changed apart from this one's."""
-        twins, album = {each: replace(each) for each in self.keyframes}, Album()
+        twins, album = {each: replace(each) for each in self.keyframes}, Keyframes()
         for twin in twins.values():
             twin.links = [replace(link, partner=twins[link.partner]) for link in twin.links]
             album.keyframes.append(twin)
@@ -89,7 +88,7 @@ class Album:
         ]
         links = {}
         for overlap in overlaps(view, pose, others, lens, _LINKS_EACH):
-            found = tie(view, pose, overlap, lens, COARSE)
+            found = align(view, pose, overlap, lens, COARSE)
             if found.confirms:
                 links[overlap[0]] = found.link
             elif closing := _close_ring(keyframe, overlap[0], belief):
@@ -124,7 +123,7 @@ class Album:
         return {
             "keyframe_pictures": [each.view.picture for each in self.keyframes],
             **{
-                f"keyframe_{n}": [getattr(each, n) for each in self.keyframes] for n in _POSE_FIELDS
+                key: [getattr(each, name) for each in self.keyframes] for name, key in _KEYS.items()
             },
             "links": [(number[link.partner], holder, len(link.matches)) for holder, link in links],
             "matches": np.concatenate([np.zeros((0, 10)), *rows]),
@@ -132,7 +131,7 @@ class Album:
 
     def restore(self, state: Mapping[str, Any], size: tuple[int, int], mask: Array | None) -> None:
         for index, picture in enumerate(state["keyframe_pictures"]):
-            values = {name: state[f"keyframe_{name}"][index] for name in _POSE_FIELDS}
+            values = {name: state[key][index] for name, key in _KEYS.items()}
             self.keyframes.append(Keyframe(View(picture, size, mask), **values))
         rows = state["matches"]
         for partner, holder, count in state["links"]:

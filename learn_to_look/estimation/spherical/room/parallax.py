@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import PARALLAX_CELL
-from learn_to_look.estimation.spherical.links import Keyframe
+from learn_to_look.estimation.spherical.room.links import Keyframe
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens
 

@@ -1,6 +1,6 @@
 """The posterior: lens, alpha and the keyframes' poses, fitted together by Gauss-Newton.
 
-Links tie poses to each other through the lens, in pixels. Each pose is tied to the motor model by
+Links align poses to each other through the lens, in pixels. Each pose is tied to the motor model by
 a Student-t noise whose variances are fitted too. The covariance is the Laplace approximation.
 """
 
@@ -19,9 +19,9 @@ from learn_to_look.estimation.spherical.belief import (
     OFFSET,
     SphericalBelief,
 )
-from learn_to_look.estimation.spherical.links import Keyframe, Link, Quadratic, robust_weights
-from learn_to_look.estimation.spherical.parallax import strays_px
-from learn_to_look.estimation.spherical.prior import Prior
+from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.room.links import Keyframe, Link, Quadratic, robust_weights
+from learn_to_look.estimation.spherical.room.parallax import strays_px
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import exp, log
@@ -35,7 +35,7 @@ _MOST_HALF_BACKLASH = 0.05  # of a servo's range
 
 
 @dataclass(frozen=True, eq=False)
-class _Slips:
+class _MotorErrors:
     """Each pose's difference from the motor model's, as a term of the fit."""
 
     residuals: Array  # (keyframes, 3)
@@ -48,19 +48,19 @@ class _Slips:
 def refine(
     belief: SphericalBelief, prior: Prior, keyframes: Sequence[Keyframe]
 ) -> tuple[SphericalBelief, Array]:
-    """Moves the keyframes to the best fit. Returns the new belief, and each one's slip as chi^2."""
+    """Moves the keyframes to the best fit. Returns the belief, and their motor errors as chi^2."""
     trails = np.array([each.trail for each in keyframes])
     poses = np.array([each.R_world_camera for each in keyframes])
     number = {keyframe: index for index, keyframe in enumerate(keyframes)}
     links = [link for each in keyframes for link in each.links]
     ends = [(number[link.partner], number[each]) for each in keyframes for link in each.links]
     for _ in range(_MOST_STEPS):
-        slips = _slips(belief, trails, poses)
+        errors = _motor_errors(belief, trails, poses)
         hessian, gradient = _link_equations(belief.lens, links, np.array(ends, int), poses)
-        weighted = (slips.precision * slips.weights[:, None, None]) @ slips.design
+        weighted = (errors.precision * errors.weights[:, None, None]) @ errors.design
         weighted = weighted.reshape(3 * len(poses), -1)
-        hessian += slips.design.reshape(weighted.shape).T @ weighted
-        gradient += slips.residuals.ravel() @ weighted
+        hessian += errors.design.reshape(weighted.shape).T @ weighted
+        gradient += errors.residuals.ravel() @ weighted
         prior_hessian, prior_gradient = prior.normal_equations(belief.mean)
         hessian[:_COUNT, :_COUNT] += prior_hessian
         gradient[:_COUNT] += prior_gradient
@@ -73,16 +73,16 @@ def refine(
         if gain < 1:
             break
     covariance = cho_solve(factor, np.eye(len(hessian)), check_finite=False)
-    slips = replace(slips, residuals=slips.residuals + slips.design @ step)
-    slip_covariances = _place(keyframes, poses, covariance, slips)
+    errors = replace(errors, residuals=errors.residuals + errors.design @ step)
+    error_covariances = _place(keyframes, poses, covariance, errors)
     belief = replace(
-        _with_noise(belief, prior, slips, slip_covariances),
+        _with_noise(belief, prior, errors, error_covariances),
         covariance=(covariance[:_COUNT, :_COUNT] + covariance[:_COUNT, :_COUNT].T) / 2,
     )
-    return belief, np.einsum("ki,kij,kj->k", slips.residuals, slips.precision, slips.residuals)
+    return belief, np.einsum("ki,kij,kj->k", errors.residuals, errors.precision, errors.residuals)
 
 
-def _slips(belief: SphericalBelief, trails: Array, poses: Array) -> _Slips:
+def _motor_errors(belief: SphericalBelief, trails: Array, poses: Array) -> _MotorErrors:
     kinematics, count = belief.motors.after(trails), len(poses)
     residuals = log(transposed(kinematics.R_world_camera) @ poses)
     design = np.zeros((count, 3, _COUNT + 3 * count))
@@ -91,7 +91,7 @@ def _slips(belief: SphericalBelief, trails: Array, poses: Array) -> _Slips:
     precision = np.linalg.inv(belief.noise(kinematics, cautious=False))
     chi2 = np.einsum("ki,kij,kj->k", residuals, precision, residuals)
     weights = (_STUDENT_DEGREES + 3) / (_STUDENT_DEGREES + chi2)
-    return _Slips(
+    return _MotorErrors(
         residuals, design, precision, np.minimum(weights, 1), belief.noise_shapes(kinematics)
     )
 
@@ -153,34 +153,39 @@ def _bounded(mean: Array, belief: SphericalBelief, prior: Prior) -> Array:
     return mean
 
 
-def _place(keyframes: Sequence[Keyframe], poses: Array, covariance: Array, slips: _Slips) -> Array:
-    """Gives each keyframe its share of the posterior. Returns the covariances of the slips."""
+def _place(
+    keyframes: Sequence[Keyframe], poses: Array, covariance: Array, errors: _MotorErrors
+) -> Array:
+    """Gives each keyframe its share of the posterior. Returns the covariances of the errors."""
     count = len(keyframes)
     shared = covariance[_COUNT:, :_COUNT].reshape(count, 3, _COUNT)
     own = np.einsum("kikj->kij", covariance[_COUNT:, _COUNT:].reshape(count, 3, count, 3))
     slopes = shared @ np.linalg.inv(covariance[:_COUNT, :_COUNT])
     given = own - slopes @ transposed(shared)
-    design = slopes + slips.design[..., :_COUNT]
-    slip_covariances: Array = given + design @ covariance[:_COUNT, :_COUNT] @ transposed(design)
+    design = slopes + errors.design[..., :_COUNT]
+    error_covariances: Array = given + design @ covariance[:_COUNT, :_COUNT] @ transposed(design)
     for index, keyframe in enumerate(keyframes):
         keyframe.R_world_camera, keyframe.pose_by_parameters = poses[index], slopes[index]
-        keyframe.pose_covariance, keyframe.slip_covariance = given[index], slip_covariances[index]
-    return slip_covariances
+        keyframe.pose_covariance, keyframe.motor_error_covariance = (
+            given[index],
+            error_covariances[index],
+        )
+    return error_covariances
 
 
 def _with_noise(
-    belief: SphericalBelief, prior: Prior, slips: _Slips, slip_covariances: Array
+    belief: SphericalBelief, prior: Prior, errors: _MotorErrors, error_covariances: Array
 ) -> SphericalBelief:
-    """Each variance is its share of the squared slips over its share of their freedom.
+    """Each variance is its share of the squared errors over its share of their freedom.
 
     This is the update of Fellner and Schall, with the prior as that many more samples.
     """
-    precision = slips.precision
-    pull = np.einsum("kij,kj->ki", precision, slips.residuals)
-    free = precision - precision @ (slips.weights[:, None, None] * slip_covariances) @ precision
+    precision = errors.precision
+    pull = np.einsum("kij,kj->ki", precision, errors.residuals)
+    free = precision - precision @ (errors.weights[:, None, None] * error_covariances) @ precision
     variances = belief.noise_variances
-    squares = variances**2 * np.einsum("k,ki,kcij,kj->c", slips.weights, pull, slips.shapes, pull)
-    samples = (variances * np.einsum("kij,kcij->c", free, slips.shapes)).clip(0)
+    squares = variances**2 * np.einsum("k,ki,kcij,kj->c", errors.weights, pull, errors.shapes, pull)
+    samples = (variances * np.einsum("kij,kcij->c", free, errors.shapes)).clip(0)
     squares += prior.noise_samples * prior.noise_variances
     samples += prior.noise_samples
     return replace(belief, noise_variances=squares / samples, noise_samples=samples)

@@ -3,38 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from learn_to_look.estimation.belief import Belief
-from learn_to_look.estimation.planar.belief import PlanarBelief
 from learn_to_look.estimation.results import Coverage, Regard
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, scattered
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import azimuth_elevation
-
-_PAPER_FIXATIONS = 400
-
-
-def checked_limits(limits: ArrayLike) -> Array:
-    bounds = np.array(limits, float)
-    if bounds.shape != (2, 2) or not np.isfinite(bounds).all() or (np.diff(bounds) <= 0).any():
-        raise ValueError(f"limits must be (low, high) for each of two servos, not {limits!r}")
-    return bounds
+from learn_to_look.planning.limits import posture_grid
 
 
-def posture_grid(limits: Array, count: int) -> Array:
-    """Postures (count, count, 2) from limit to limit."""
-    return np.stack(
-        np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], count).T, indexing="ij"), -1
-    )
-
-
-def field_of_regard(belief: Belief, limits: ArrayLike) -> Regard | None:
-    """Section V.2 of the paper. None without a calibrated lens."""
-    if isinstance(belief, PlanarBelief) or not belief.calibrated:
-        return None
-    lens, bounds = belief.lens, np.asarray(limits, float)
+def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
+    lens = belief.lens
     ends = bounds.T - belief.reference_posture
     travel = np.ptp(ends + belief.motors.parameters[6:8] * ends**2, axis=0) * belief.motors.gains
     (first_x, first_y), (second_x, second_y) = np.abs(belief.motors.axes[:, :2])
@@ -47,14 +26,9 @@ def field_of_regard(belief: Belief, limits: ArrayLike) -> Regard | None:
     return Regard((view[0], view[1]), (regard[0], regard[1]), float(regard_sr / _view_sr(lens)))
 
 
-def mosaic_share(belief: Belief, coverage: Coverage, limits: ArrayLike) -> float:
-    """How much of the field of regard is in the mosaic, from 0 to 1."""
-    if isinstance(belief, PlanarBelief):
-        return min(coverage.fixations / _PAPER_FIXATIONS, 1.0)
-    if not belief.calibrated:
-        return 0.0
+def mosaic_share(belief: SphericalBelief, coverage: Coverage, limits: Array) -> float:
     directions = _lattice(4000)
-    poses = _workspace_poses(belief, np.asarray(limits, float))
+    poses = _workspace_poses(belief, limits)
     directions = directions[_seen_by(belief.lens, poses, directions)]
     return float(_seen_by(belief.lens, coverage.R_world_camera, directions).mean())
 

@@ -2,97 +2,48 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.optimize import least_squares
 
-from learn_to_look.estimation.belief import Belief
-from learn_to_look.estimation.planar.belief import PlanarBelief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.geometry.arrays import Array, mahalanobis2, unit
+from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.motors import Motors, extend_trail
 from learn_to_look.geometry.rotations import exp, hat, log
-from learn_to_look.planning.workspace import posture_grid
+from learn_to_look.planning.limits import posture_grid
+from learn_to_look.planning.planner import REACHED_PX
+from learn_to_look.planning.targets import Aim, Target
 
-_REACHED_PX = 0.5
 _NOISE_CHI2 = 16.0  # a pose farther than this from the model's is not the last move's noise
 
 
-@dataclass(frozen=True, eq=False)
-class Aim:
-    """A posture within the limits, the expected RMS miss there, and the gaze expected there.
-
-    If the target is not `reachable`, the posture is the nearest that the limits allow.
-    """
-
-    posture: Array
-    reachable: bool
-    sigma_px: float
-    sigma_rad: float
-    gaze: Gaze
-
-
-def aim(
-    belief: Belief, gaze: Gaze, direction: ArrayLike, limits: ArrayLike, seen: bool = True
-) -> Aim:
-    """Aims from the present gaze at a direction of the model's world.
-
-    The direction was `seen` in a picture, or else given in the base frame. That decides which of
-    the model's errors cancel, and so only the sigma.
-    """
-    target, bounds = checked_direction(direction), np.asarray(limits, float)
-    if isinstance(belief, PlanarBelief):
-        return _aim_on_plane(belief, gaze, target, bounds)
-    return _aim_on_sphere(belief, gaze, target, bounds, seen)
-
-
-def checked_direction(direction: ArrayLike) -> Array:
-    """The unit vector along a direction of any length."""
-    vector = np.asarray(direction, float)
-    if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
-        raise ValueError(f"a direction must be three finite numbers, not all zero: {direction!r}")
-    return unit(vector / np.abs(vector).max())
-
-
-def _aim_on_plane(belief: PlanarBelief, gaze: Gaze, target: Array, limits: Array) -> Aim:
-    def off_middle(posture: Array) -> Array:
-        offset: Array = belief.pixel(belief.follow(gaze, posture), target) - belief.middle
-        return offset
-
-    span = np.ptp(limits, axis=1)
-    start = gaze.posture.clip(limits[:, 0] + 1e-6 * span, limits[:, 1] - 1e-6 * span)
-    fit = least_squares(off_middle, start, bounds=tuple(limits.T), x_scale=span)
-    expected, short_px = belief.follow(gaze, fit.x), float(np.linalg.norm(fit.fun))
-    sigma_px = float(np.hypot(np.sqrt(np.trace(expected.covariance)) / belief.scale, short_px))
-    return Aim(fit.x, short_px < _REACHED_PX, sigma_px, sigma_px / belief.focal_px, expected)
-
-
-def _aim_on_sphere(
-    belief: SphericalBelief, gaze: Gaze, target: Array, limits: Array, seen: bool
-) -> Aim:
+def aim(belief: SphericalBelief, gaze: Gaze, wanted_target: Target, limits: Array) -> Aim:
+    """Whether the target was seen in a picture decides which of the model's errors cancel."""
+    target, seen = (
+        wanted_target.seen_from(np.zeros(3)) @ belief.R_base_world,
+        bool(wanted_target.gaze),
+    )
     motors, middle = belief.motors, belief.lens.gaze
     shafts, side = motors.shafts(gaze.trail)
     start = motors.at(shafts, side)
     # Noise and play end with the next move. What is too large for them, a slipped horn say, stays.
-    slip = log(start.R_world_camera.T @ exp(gaze.pose))
+    motor_error = log(start.R_world_camera.T @ exp(gaze.pose))
     in_play = start.by_shafts * motors.half_backlash
-    chi2 = mahalanobis2(slip, belief.noise(start) + gaze.covariance + in_play @ in_play.T / 3)
-    lasting = slip * max(0.0, 1 - _NOISE_CHI2 / max(chi2, 1e-9)) * seen
+    chi2 = mahalanobis2(
+        motor_error, belief.noise(start) + gaze.covariance + in_play @ in_play.T / 3
+    )
+    lasting = motor_error * max(0.0, 1 - _NOISE_CHI2 / max(chi2, 1e-9)) * seen
     R_lasting = exp(start.R_world_camera @ lasting)
     target = target @ R_lasting
 
     wanted, short_rad = _solve(motors, middle, target, shafts, limits)
-    tolerance_rad = _REACHED_PX / belief.focal_px
+    tolerance_rad = REACHED_PX / belief.focal_px
     if short_rad > tolerance_rad:
         grid = posture_grid(limits, 17).reshape(-1, 2)
         nearest = grid[(motors.at(grid).R_world_camera @ middle @ target).argmax()]
         other = _solve(motors, middle, target, nearest, limits)
         wanted, short_rad = other if other[1] < short_rad - tolerance_rad else (wanted, short_rad)
     # The motor must cross the play on the side that the shaft is to move to.
-    standing = shafts + np.linalg.lstsq(start.by_shafts, slip - lasting, rcond=1e-3)[0]
+    standing = shafts + np.linalg.lstsq(start.by_shafts, motor_error - lasting, rcond=1e-3)[0]
     play = np.sign(wanted - standing) * motors.half_backlash
     posture = (wanted + play).clip(*limits.T)
     trail = extend_trail(gaze.trail, posture)

@@ -19,17 +19,17 @@ _TELLING_MOVE_RAD = np.radians(2)  # a shorter one would fit a wrong gain too
 
 
 @dataclass
-class Vigilance:
+class ChangeDetector:
     """A leaky sum of surprises. Frames of one posture count once, however long the head stays."""
 
     confirmations_due: int = 0
     suspicion: float = 0.0
-    displaced: bool = False  # the motors are in doubt, and not only the room
+    displaced: bool = False  # the motors are in sigma, and not only the room
     _posture: Array | None = None
     _confirmed_pose: Array | float = np.inf
 
     @classmethod
-    def on_trial(cls, changed: bool) -> Vigilance:
+    def on_trial(cls, changed: bool) -> ChangeDetector:
         return cls(_CONFIRMATIONS_AFTER_CHANGE if changed else _CONFIRMATIONS)
 
     @property

@@ -1,0 +1,99 @@
+"""What the learner asks of a model, and the planner of its posterior. There are two of each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+from learn_to_look.estimation.results import Camera, Coverage, Fixation, Gaze, Panorama, Quantity
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+
+Evidence = TypeVar("Evidence")
+
+
+@dataclass(frozen=True, eq=False)
+class LocatedFrame(Generic[Evidence]):
+    """A frame whose tau* has been found, with the `evidence` that its model will learn from."""
+
+    view: View
+    fixation: Fixation
+    at_rest: bool
+    evidence: Evidence
+
+
+class Belief(Protocol):
+    """A posterior, frozen: all that aiming needs. Directions are in the base frame."""
+
+    model: ClassVar[str]
+
+    @property
+    def size(self) -> tuple[int, int]: ...
+    @property
+    def names(self) -> tuple[str, ...]: ...
+    @property
+    def mean(self) -> Array: ...
+    @property
+    def covariance(self) -> Array: ...
+    @property
+    def calibrated(self) -> bool: ...
+    @property
+    def camera(self) -> Camera | None: ...
+    @property
+    def focal_px(self) -> float: ...
+    @property
+    def middle(self) -> Array: ...
+    @property
+    def up_is_known(self) -> bool: ...
+
+    def expect(self, trail: Array) -> Gaze:
+        """The gaze by the motor model alone."""
+
+    def follow(self, gaze: Gaze, posture: Array) -> Gaze:
+        """The gaze expected after a move."""
+
+    def optical_pose(self, gaze: Gaze) -> Array:
+        """T_base_optical."""
+
+    def direction(self, gaze: Gaze, pixel: Array) -> Array:
+        """The unit vector along a pixel's ray."""
+
+    def pixel(self, gaze: Gaze, direction: Array) -> Array:
+        """The inverse of `direction`."""
+
+    def fields(self) -> dict[str, Any]:
+        """Arrays and numbers, from which `belief_from` makes it again."""
+
+
+class Model(Protocol[Evidence]):
+    """The posteriors over alpha and the mosaic, and the paper's steps 2 to 4 on them."""
+
+    gaze: Gaze | None
+
+    @property
+    def belief(self) -> Belief: ...
+    @property
+    def coverage(self) -> Coverage: ...
+    @property
+    def verified(self) -> bool: ...
+    @property
+    def alarmed(self) -> bool: ...
+    @property
+    def changes(self) -> int: ...
+
+    def locate(self, view: View, trail: Array, posture_sigma: Array) -> LocatedFrame[Evidence]:
+        """Finds tau*, and moves the gaze by it."""
+
+    def adapt_to_changes(self, frame: LocatedFrame[Evidence]) -> None:
+        """Takes note of a frame that could not be explained, and acts if that has lasted."""
+
+    def accepts(self, frame: LocatedFrame[Evidence]) -> bool: ...
+    def update_alpha(self, frame: LocatedFrame[Evidence]) -> None: ...
+    def update_mosaic(self, frame: LocatedFrame[Evidence]) -> None: ...
+
+    def summary(self) -> list[Quantity]: ...
+    def predicted_view(self, gaze: Gaze) -> Array: ...
+    def painter(self) -> Callable[[], Panorama]: ...
+    def state(self) -> dict[str, Any]: ...
+    def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None: ...

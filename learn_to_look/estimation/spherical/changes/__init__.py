@@ -1,0 +1,1 @@
+"""Noticing that the head or the room is no longer as it was learned."""

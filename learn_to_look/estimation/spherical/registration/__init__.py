@@ -1,0 +1,1 @@
+"""Finding tau*: where a new picture lies among the keyframes."""

@@ -1,0 +1,1 @@
+"""What has been seen from where the robot stands: keyframes, their links, and the mosaic."""

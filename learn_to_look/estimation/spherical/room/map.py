@@ -1,0 +1,77 @@
+"""All that is known of one room. It is a cache: the calibration outlives it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from learn_to_look.estimation.results import Coverage
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
+from learn_to_look.estimation.spherical.room.links import Keyframe
+from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.room.painting import Photograph
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.motors import TRAIL_LENGTH
+
+_REDRAW_CELLS = 0.5  # a mosaic that is out by more than this would confirm the fit that drew it
+
+
+class RoomMap:
+    """The keyframes, and a mosaic that is kept in step with their fit."""
+
+    def __init__(self, most_keyframes: int) -> None:
+        self.keyframes, self.mosaic = Keyframes(), SphereMosaic.blank(np.inf)
+        self.blanks: deque[Array] = deque(maxlen=most_keyframes)  # trails to views of nothing
+        self.fixations = 0
+        self.unlinked = 0  # pictures with texture that could not be linked
+        self.repeat_rad = np.inf
+        self._drawn: dict[Keyframe, Array] = {}  # the poses that the mosaic was drawn with
+        self._drawn_focal_px = 1.0
+
+    def draw(self, view: View, R_world_camera: Array, lens: Lens) -> None:
+        """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
+        coarse, keyframes = coarse_lens(view, lens), self.keyframes.keyframes
+        shifts = [
+            np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
+            for each in keyframes
+            if each in self._drawn
+        ]
+        zoom = abs(lens.focal_px / self._drawn_focal_px - 1) * lens.reach_rad
+        if not shifts or (max(shifts) + zoom) * coarse.focal_px > _REDRAW_CELLS:
+            return self.redraw(keyframes, lens)
+        self.mosaic.update(view, coarse, R_world_camera)
+        self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
+
+    def redraw(self, keyframes: list[Keyframe], lens: Lens) -> None:
+        coarse = coarse_lens(keyframes[0].view, lens)
+        self.mosaic = SphereMosaic.blank(1 / coarse.focal_px)
+        for each in keyframes:
+            self.mosaic.update(each.view, coarse, each.R_world_camera)
+        self._note_drawn(keyframes, lens)
+
+    def photographs(self) -> list[Photograph]:
+        return [(k.view, k.R_world_camera) for k in self.keyframes.keyframes if k in self._drawn]
+
+    def coverage(self, belief: SphericalBelief) -> Coverage:
+        views = self.keyframes.coverage(belief, np.reshape(self.blanks, (-1, TRAIL_LENGTH, 2)))
+        return replace(views, fixations=self.fixations, repeat_rad=self.repeat_rad)
+
+    def state(self) -> dict[str, Any]:
+        cells = self.mosaic.cells.copy()
+        return {**self.keyframes.state(), "mosaic": cells, "mosaic_fixations": self.fixations}
+
+    def restore(self, state: Mapping[str, Any], lens: Lens) -> None:
+        self.keyframes.restore(state, lens.size, state.get("mask"))
+        self.mosaic, self.fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
+        self._note_drawn(self.keyframes.keyframes, lens)
+
+    def _note_drawn(self, keyframes: list[Keyframe], lens: Lens) -> None:
+        self._drawn = {each: each.R_world_camera for each in keyframes}
+        self._drawn_focal_px = lens.focal_px

@@ -1,0 +1,137 @@
+"""What any model's planner does: aim, correct, explore, and say when that will do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.estimation.model import Belief
+from learn_to_look.estimation.results import Coverage, Gaze, Regard
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning.limits import brownian_step, posture_grid
+from learn_to_look.planning.targets import Aim, Target
+
+B = TypeVar("B", bound=Belief, covariant=True)
+
+GOALS = ("calibrate", "mosaic")
+REACHED_PX = 0.5  # a target that the limits let come this near the middle is reachable
+
+_BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
+_GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
+_PATIENCE = 12  # frames in a row that teach nothing
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The expected RMS miss at the worst posture, and the part of it that no learning removes.
+
+    `obstacle` says why the accuracy cannot be reached, and is empty while there is hope.
+    """
+
+    miss_rad: float
+    floor_rad: float
+    fraction: float
+    done: bool
+    obstacle: str = ""
+
+
+class Planner(ABC, Generic[B]):
+    """Functions of a frozen belief and of the servos' `limits`, a (low, high) for each."""
+
+    usual_fixations: ClassVar[int]  # by which a sound head has calibrated
+
+    def __init__(self, belief: B, limits: ArrayLike) -> None:
+        self.belief, self.limits = belief, np.asarray(limits, float)
+
+    @abstractmethod
+    def aim(self, gaze: Gaze, target: Target) -> Aim:
+        """The inversion of alpha: the move from a gaze that brings a target to the middle."""
+
+    def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
+        """The target's pixel in a later frame, or None if the pictures cannot tell."""
+        if not (gaze.registered and (target.gaze is None or target.gaze.registered)):
+            return None
+        return self.belief.pixel(gaze, target.seen_from(self.belief.optical_pose(gaze)[:3, 3]))
+
+    def correct(self, target: Target, view: View, gaze: Gaze, pixel: Array, moves: int) -> Aim:
+        """The next move, once the target has been found at a pixel after so many of them.
+
+        Aiming takes a small gap between the measured gaze and the motors' for noise. One that
+        outlasts a correction may be there to stay, so later ones turn by the miss alone.
+        """
+        gaze = self.belief.expect(gaze.trail) if moves > 1 else gaze
+        return self.aim(gaze, Target.at_pixel(self.belief, view, gaze, pixel))
+
+    def next_posture(
+        self,
+        coverage: Coverage,
+        trail: Array | None,
+        rng: np.random.Generator,
+        policy: str = "",
+        goal: str = "calibrate",
+    ) -> Array:
+        """Set-points within the limits. The first, with no trail yet, are their middle."""
+        if goal not in GOALS:
+            raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
+        if trail is None:
+            return np.asarray(self.limits.mean(1))
+        best = None if policy == "brownian" else self._most_telling(coverage, trail[-1], rng, goal)
+        return brownian_step(trail[-1], self.limits, rng, _BROWNIAN_STEP) if best is None else best
+
+    def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
+        """An accuracy of 0 asks for about what the servos allow."""
+        if not accuracy_rad >= 0:
+            raise ValueError(f"accuracy_rad must not be negative: {accuracy_rad}")
+        misses, floors = self._misses(coverage, posture_grid(self.limits, 7))
+        miss_rad, floor_rad = float(misses.max()), float(floors.max())
+        goal_rad = accuracy_rad or _GOOD_ENOUGH * floor_rad
+        fraction = self._fraction(coverage, goal_rad / miss_rad, needs_floor=not accuracy_rad)
+        done = self.belief.calibrated and fraction >= 1 and miss_rad <= goal_rad
+        obstacle = "" if done else self._obstacle(coverage, goal_rad, floor_rad)
+        return Progress(miss_rad, floor_rad, 1.0 if done else min(fraction, 0.99), done, obstacle)
+
+    def miss_map(self, coverage: Coverage, count: int = 21) -> tuple[Array, Array]:
+        """Postures (count, count, 2), and the expected RMS miss in radians of a look from each."""
+        postures = posture_grid(self.limits, count)
+        return postures, self._misses(coverage, postures)[0]
+
+    def field_of_regard(self) -> Regard | None:
+        """Section V.2 of the paper. None without a calibrated lens."""
+        return None
+
+    @abstractmethod
+    def mosaic_share(self, coverage: Coverage) -> float:
+        """How much of the field of regard is in the mosaic, from 0 to 1."""
+
+    def _most_telling(
+        self, coverage: Coverage, posture: Array, rng: np.random.Generator, goal: str
+    ) -> Array | None:
+        """The posture that is expected to teach most, if the model can tell."""
+        return None
+
+    @abstractmethod
+    def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
+        """The expected RMS miss of a look from each posture, and its floor."""
+
+    @abstractmethod
+    def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:
+        """How far the calibration has come: 1 or more if it may end."""
+
+    def _obstacle(self, coverage: Coverage, goal_rad: float, floor_rad: float) -> str:
+        if coverage.failures >= _PATIENCE:
+            return f"{coverage.failures} frames in a row taught nothing: {coverage.trouble}"
+        if coverage.fixations < self.usual_fixations:
+            return ""
+        if not self.belief.calibrated:
+            return "the pictures do not follow both servos: check that each one moves the camera"
+        if goal_rad > floor_rad:
+            return ""
+        return (
+            f"the servos' noise and the lens's parallax alone miss by {np.degrees(floor_rad):.3f}"
+            f" degrees, more than the {np.degrees(goal_rad):.3f} asked for"
+        )

@@ -1,0 +1,43 @@
+"""The spherical model's planner. Each of its jobs has a module beside this one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from learn_to_look.estimation.results import Coverage, Gaze, Regard
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning.planner import Planner
+from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, workspace
+from learn_to_look.planning.targets import Aim, Target
+
+
+class SphericalPlanner(Planner[SphericalBelief]):
+    usual_fixations = 30
+
+    def aim(self, gaze: Gaze, target: Target) -> Aim:
+        return aiming.aim(self.belief, gaze, target, self.limits)
+
+    def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
+        found = finding.find(self.belief, target, view, gaze)
+        return super().find(target, view, gaze) if found is None else found
+
+    def field_of_regard(self) -> Regard | None:
+        known = self.belief.calibrated
+        return workspace.field_of_regard(self.belief, self.limits) if known else None
+
+    def mosaic_share(self, coverage: Coverage) -> float:
+        known = self.belief.calibrated
+        return workspace.mosaic_share(self.belief, coverage, self.limits) if known else 0.0
+
+    def _most_telling(
+        self, coverage: Coverage, posture: Array, rng: np.random.Generator, goal: str
+    ) -> Array:
+        return exploring.next_posture(self.belief, coverage, posture, self.limits, rng, goal)
+
+    def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
+        return accuracy.misses(self.belief, coverage, postures)
+
+    def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:
+        return accuracy.fraction(self.belief, coverage, goal_over_miss, needs_floor)

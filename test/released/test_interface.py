@@ -1,0 +1,59 @@
+"""What a release offered stays: Python names and arguments, flags, messages and ROS names.
+
+Each text file beside this one lists a release's interface, one name a line. None is ever edited.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+from learn_to_look.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+def released(kind):
+    lines = [
+        line for f in Path(__file__).parent.glob("*.txt") for line in f.read_text().split("\n")
+    ]
+    return [line.split()[1:] for line in lines if line.startswith(f"{kind} ")]
+
+
+@pytest.mark.parametrize("module", sorted({module for module, *_ in released("python")}))
+def test_every_call_that_worked_still_binds(module):
+    if ".nodes." in module:
+        pytest.importorskip("learn_to_look_interfaces.msg", reason="needs ROS 2: run `make test`")
+    for _, name, *arguments in (row for row in released("python") if row[0] == module):
+        owner, _, member = name.partition(".")
+        thing = getattr(importlib.import_module(module), owner)
+        fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
+        if member and member not in (field.name for field in fields):
+            thing = getattr(thing, member)
+        if arguments:
+            signature, names = inspect.signature(thing), [a.rstrip("=") for a in arguments]
+            assert list(signature.parameters)[: len(names)] == names, name
+            signature.bind(*(a for a in arguments if "=" not in a and a != "options"))
+
+
+def test_every_flag_is_still_taken(capsys):
+    for command, flag in released("flag"):
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        assert flag in capsys.readouterr().out
+
+
+def test_no_message_has_changed_by_a_field():
+    """A message's fields are part of its type on the wire. Constants and comments are not."""
+    for name, *fields in released("message"):
+        text = next((ROOT / "interfaces").glob(f"*/{name}")).read_text()
+        assert re.sub(r"#.*|\S+ [A-Z_]+ ?=.*", "", text).split() == fields, name
+
+
+def test_the_manual_still_has_every_topic_service_parameter_and_argument():
+    """Other tests hold the manual to the running nodes."""
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert [name for (name,) in released("ros") if f"`{name}`" not in manual] == []
