@@ -45,6 +45,7 @@ setup(
         "opencv-python-headless>=4.5",
         "pillow>=9",
         "pyyaml>=5.4",
+        "rosbags>=0.11",
         "scipy>=1.8",
         "tqdm>=4.57",
     ],
