@@ -9,3 +9,10 @@
     # Without them, the head keeps to a window around its first starting pose.
     # lower_limits_rad: [-1.2, -0.5]
     # upper_limits_rad: [1.2, 0.5]
+
+# Focusing changes the focal length, and this driver sets every control when it starts.
+# A camera without a focus motor has neither control, and ignores both.
+/**/v4l2_camera:
+  ros__parameters:
+    focus_automatic_continuous: false
+    focus_auto: false # its name before Linux 5.16

@@ -14,10 +14,13 @@ controller_manager:
 
 head_controller:
   ros__parameters:
-    # If it has more joints than these two, set allow_partial_joints_goal to true.
+    # Give the head a controller of its own. Each command replaces a controller's whole trajectory,
+    # so on a shared one, with allow_partial_joints_goal, every look would halt the arm.
     joints: [head_pan_joint, head_tilt_joint]
     command_interfaces: [position]
     state_interfaces: [position]
+    # Or each trajectory of a stream starts from the measured position, and the head lags.
+    interpolate_from_desired_state: true # Humble calls it open_loop_control
 
 /**/saccade_planner:
   ros__parameters:

@@ -8,3 +8,5 @@
     image_size: [640, 480]
     pixel_format: YUYV
     output_encoding: yuv422_yuy2 # as the camera sends it, so that the driver converts nothing
+    # head.yaml turns autofocus off. If the picture is then soft, choose the focus here.
+    # focus_absolute: 0

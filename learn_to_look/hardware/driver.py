@@ -16,6 +16,7 @@ from learn_to_look.hardware.trouble import BusError, PortError, Trouble
 
 _POLL_S = 0.02  # 50 Hz: about as fast as two servos answer at their factory baud rate
 _RETRY_S = 0.5  # seldom enough that a missing servo does not slow the others
+_LAST_REPEATS = 3  # of the stop at the end, after which no poll can find that it was lost
 
 
 class Driver:
@@ -143,5 +144,7 @@ class Driver:
         for joint in self.joints.values():
             if joint.servo:
                 joint.follow([])
-                if self._closing.is_set() and not self._hold_at_shutdown:
-                    joint.servo.set_torque(False)
+            for _ in range(_LAST_REPEATS):
+                joint.resend()
+            if joint.servo and self._closing.is_set() and not self._hold_at_shutdown:
+                joint.servo.set_torque(False)

@@ -39,9 +39,10 @@ class Revivals:
     def __init__(self) -> None:
         self._times = deque([-math.inf] * _REVIVALS, maxlen=_REVIVALS)
         self._resting_since = math.inf
+        self.causes: set[str] = set()  # of this shutdown: an older servo forgets them as it cools
 
-    def used_up(self, now: float) -> bool:
-        return now - self._times[0] < _REVIVAL_WINDOW_S
+    def allowed(self, now: float) -> bool:
+        return self.causes == {"overload"} and now - self._times[0] >= _REVIVAL_WINDOW_S
 
     def take(self, now: float) -> bool:
         """Whether to revive it now. The first call after `reset` starts its rest."""
@@ -49,8 +50,8 @@ class Revivals:
         if now - self._resting_since < _REST_S:
             return False
         self._times.append(now)
-        self.reset()
+        self._resting_since = math.inf
         return True
 
     def reset(self) -> None:
-        self._resting_since = math.inf
+        self._resting_since, self.causes = math.inf, set()

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallDetector
@@ -51,6 +52,7 @@ class Joint:
         self._clear = [-math.inf, math.inf]  # the ticks between the obstacles that it has met
         self._plan: deque[tuple[float, float, float]] = deque()  # start, duration, angle
         self._revivals = Revivals()
+        self._lost: tuple[Servo, float] | None = None  # in mid-move, and when that would have ended
 
     @property
     def reach_rad(self) -> tuple[float, float]:
@@ -70,17 +72,28 @@ class Joint:
         hold = Command(self._starting_goal(condition, motion), self._top_speed)
         if condition.shut_down:
             raise self._recover(servo, condition, hold)
+        servo.clear_watchdog()
         servo.confirm(hold)
         servo.set_torque(True)
         if not servo.condition().torque_on:
             raise AlertError(f"ID {self.id} does not turn its torque on: check its power supply")
-        self._command, self._motion, self._stall = hold, motion, StallDetector(model)
+        self._command, self._stall = hold, StallDetector(model)
+        self._motion = replace(motion, command=hold)
         self._read_at, self._audited_at, self._misses = time.monotonic(), -math.inf, 0
+        self._estimate = float(motion.position), self._read_at
         self._revivals.reset()
-        self.servo = servo
+        self.servo, self._lost = servo, None
 
     def release(self, error: BusError) -> None:
-        """Forget the servo and the plan: a move must not resume by surprise."""
+        """Forget the servo and the plan: a move must not resume by surprise.
+
+        A servo that no longer answers may still obey, so its move is stopped as well.
+        """
+        if not isinstance(error, ReplyError):
+            self._lost = None
+        elif self.servo and (left_s := self._time_left_s()):
+            self._send(self.servo, round(self._estimated_tick()), self._command.speed)
+            self._lost = self.servo, time.monotonic() + left_s
         fault = Trouble(self.name, error.kind, str(error))
         if self.servo or fault != self.fault:
             self.news.append(fault)
@@ -97,10 +110,18 @@ class Joint:
         for position_rad, time_s in waypoints:
             self._plan.append((now + last_s, time_s - last_s, position_rad))
             last_s = time_s
-        short_rad = abs(self._command.goal - self._motion.position) * self._model.tick_rad
-        if not self._plan and short_rad > _RESTING_RAD:
-            # Back to the last reading: that needs no reply, so it works on a failing bus too.
-            self._send(self.servo, self._motion.position, self._top_speed)
+        if not self._plan and self._time_left_s():
+            self._send(self.servo, round(self._estimated_tick()), self._top_speed)
+
+    def resend(self) -> None:
+        """Write the last command again, if no reply has shown that it arrived.
+
+        A lost servo is told only while its move could go on. Later it may have been turned by hand.
+        """
+        if self.servo and self._motion.command != self._command:
+            self.servo.send(self._command)
+        elif self._lost and time.monotonic() < self._lost[1]:
+            self._lost[0].send(self._command)
 
     def advance(self) -> None:
         """Send the servo on its way to the waypoint that is due, if one is."""
@@ -121,10 +142,12 @@ class Joint:
     def poll(self) -> float | None:
         """The present angle, or None if the servo did not just confirm that all is well."""
         if self.servo is None:
+            self.resend()
             return None
         try:
             self._check(self.servo)
         except ReplyError:
+            self.resend()
             self._misses += 1
             if self._misses >= _MISSES_TO_LOSE:
                 raise
@@ -140,15 +163,16 @@ class Joint:
         if stalled or alerted or not obeys or now - self._audited_at > _AUDIT_S:
             self._audit(servo.condition(attempts=1))
         self._motion, self._read_at = motion, now
+        self._estimate = float(motion.position), now
         if not obeys:
-            servo.send(self._command)
             raise ReplyError(f"ID {self.id} does not take goals: check its cable")
         if stalled:
             self._back_off(servo, motion.position)
 
     def _audit(self, condition: Condition) -> None:
         if condition.shut_down:
-            raise AlertError(self._shutdown_text(condition))
+            self._revivals.causes.update(condition.causes)
+            raise AlertError(self._shutdown_text())
         if not condition.torque_on:
             raise AlertError(f"ID {self.id} has restarted: check that its power supply is enough")
         if set(condition.faults) - set(self.alerts):
@@ -186,8 +210,9 @@ class Joint:
 
     def _recover(self, servo: Servo, condition: Condition, hold: Command) -> AlertError:
         """Revive it after an overload, if that is due. Either way it is of no use just now."""
-        now, text = time.monotonic(), self._shutdown_text(condition)
-        if set(condition.faults) - {"overload"} or self._revivals.used_up(now):
+        self._revivals.causes.update(condition.causes)
+        now, text = time.monotonic(), self._shutdown_text()
+        if not self._revivals.allowed(now):
             return AlertError(f"{text}: remove the cause, then switch its power off and on")
         if self._revivals.take(now):
             servo.revive(hold)
@@ -218,7 +243,24 @@ class Joint:
         wanted = min(distance_rad / duration_s / model.speed_unit_rad_s, self._top_speed)
         return max(math.ceil(wanted), 1)
 
+    def _estimated_tick(self) -> float:
+        """The last reading, carried on by the commands since. A failing bus gives no new one."""
+        tick, since = self._estimate
+        travel = self._ticks_per_s(self._command) * (time.monotonic() - since)
+        return tick + min(max(self._command.goal - tick, -travel), travel)
+
+    def _time_left_s(self) -> float:
+        """How long it may go on from the last reading, whether or not the last command arrived."""
+        position, resting = self._motion.position, _RESTING_RAD / self._model.tick_rad
+        commands = (self._command, self._motion.command)
+        moving = [each for each in commands if each.speed and abs(each.goal - position) > resting]
+        return max((abs(c.goal - position) / self._ticks_per_s(c) for c in moving), default=0.0)
+
+    def _ticks_per_s(self, command: Command) -> float:
+        return command.speed * self._model.speed_unit_rad_s / self._model.tick_rad
+
     def _send(self, servo: Servo, goal: int, speed: int) -> None:
+        self._estimate = self._estimated_tick(), time.monotonic()
         self._command, self._stall.arrived = Command(self._bound(goal), speed), False
         servo.send(self._command)
 
@@ -229,8 +271,9 @@ class Joint:
     def _reach_text(self) -> str:
         return "{:.3f} to {:.3f} rad".format(*self.reach_rad)
 
-    def _shutdown_text(self, condition: Condition) -> str:
-        return f"ID {self.id} has shut down ({', '.join(condition.faults) or 'torque limit 0'})"
+    def _shutdown_text(self) -> str:
+        causes = ", ".join(sorted(self._revivals.causes)) or "torque limit 0"
+        return f"ID {self.id} has shut down ({causes})"
 
     def _tell(self, kind: FaultKind, message: str) -> None:
         self.news.append(Trouble(self.name, kind, message))

@@ -38,11 +38,13 @@ class Table:
     highest: Register
     settings_size: int  # bytes from address 0 that hold every register except the three of motion
     fault_bits: dict[int, str]
+    shutdown: Register  # which of those bits cut the power; the others only warn
     faults: Register | None = None  # without it, each reply's error byte holds the faults
     mode: Register | None = None
     position_mode: int = 0
     drive_mode: Register | None = None
     homing_offset: Register | None = None
+    watchdog: Register | None = None
     torque_limit: Register | None = None
     max_torque: Register | None = None
 
@@ -56,6 +58,7 @@ _AX_MX = Table(
     highest=Register(8, 2),
     settings_size=36,
     fault_bits={0: "supply voltage", 2: "overheating", 5: "overload"},
+    shutdown=Register(18, 1),
     torque_limit=Register(34, 2),
     max_torque=Register(14, 2),
 )
@@ -68,6 +71,7 @@ _XL320 = Table(
     highest=Register(8, 2),
     settings_size=51,
     fault_bits={0: "overload", 1: "overheating", 2: "supply voltage"},
+    shutdown=Register(18, 1),
     faults=Register(50, 1),
     mode=Register(11, 1),
     position_mode=2,
@@ -89,11 +93,13 @@ _X = Table(
         4: "electrical",
         5: "overload",
     },
+    shutdown=Register(63, 1),
     faults=Register(70, 1),
     mode=Register(11, 1),
     position_mode=3,
     drive_mode=Register(10, 1),
     homing_offset=Register(20, 4),
+    watchdog=Register(98, 1),
 )
 
 
@@ -131,7 +137,8 @@ _WITH_X_TABLE = {
     1120: "XM540-W270", 1130: "XM540-W150", 1140: "XH540-V270", 1150: "XH540-V150",
     1160: "2XC430-W250", 1170: "XW540-T260", 1180: "XW540-T140", 1190: "XL330-M077",
     1200: "XL330-M288", 1210: "XC330-T181", 1220: "XC330-T288", 1230: "XC330-M181",
-    1240: "XC330-M288", 1270: "XW430-T333", 1310: "XW540-H260",
+    1240: "XC330-M288", 1270: "XW430-T333", 1280: "XW430-T200", 1310: "XW540-H260",
+    1700: "XC335-T332",
 }  # fmt: skip
 
 # By model number, never by protocol: an X servo can be set to speak protocol 1.

@@ -8,6 +8,7 @@ from learn_to_look.hardware.trouble import BusError, ReplyError
 
 _WIZARD = "with ROBOTIS's Dynamixel Wizard"
 _TIME_BASED_PROFILE = 0b100
+_MOST_HOMING_TICKS = 1024  # in position mode, a servo ignores a larger homing offset
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Condition:
     torque_on: bool
     shut_down: bool  # it has cut its own power to protect itself
     faults: tuple[str, ...]
+    causes: tuple[str, ...]  # those of the faults that it is set to shut down for
 
 
 def read_model_number(bus: Bus, servo_id: int) -> int:
@@ -76,18 +78,23 @@ class Servo:
         block, error = self._bus.read(self._id, 0, table.settings_size, attempts)
         self._check_mode(block)
         bits = table.faults.decode(block) if table.faults else error
-        faults = tuple(name for bit, name in table.fault_bits.items() if bits >> bit & 1)
+        faults, causes = (
+            tuple(name for bit, name in table.fault_bits.items() if mask >> bit & 1)
+            for mask in (bits, bits & table.shutdown.decode(block))
+        )
         torque_on = bool(table.torque.decode(block))
         limp = table.torque_limit is not None and table.torque_limit.decode(block) == 0
         offset = table.homing_offset.decode(block) if table.homing_offset else 0
+        offset = offset if abs(offset) <= _MOST_HOMING_TICKS else 0
         turn = range(offset, offset + self.model.ticks)
         return Condition(
             lowest=max(table.lowest.decode(block), turn[0]),
             highest=min(table.highest.decode(block), turn[-1]),
             turn=turn,
             torque_on=torque_on and not limp,
-            shut_down=limp or (bool(faults) and not torque_on and table.faults is not None),
+            shut_down=limp or (bool(causes) and not torque_on and table.faults is not None),
             faults=faults,
+            causes=causes,
         )
 
     def send(self, command: Command) -> None:
@@ -98,6 +105,11 @@ class Servo:
 
     def set_torque(self, on: bool) -> None:
         self._write(self._table.torque, int(on))
+
+    def clear_watchdog(self) -> None:
+        """Another program's bus watchdog trips when that program ends, and then refuses goals."""
+        if self._table.watchdog:
+            self._write(self._table.watchdog, 0)
 
     def revive(self, hold: Command) -> None:
         """Undo a shutdown. Newer servos need a reboot, older ones their torque limit back."""

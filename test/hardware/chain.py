@@ -25,7 +25,7 @@ class Eye(Robot):
         }
         simulator = {"joints": joints, "joint_reports": "none", "seed": seed, "frame_rate_hz": 15.0}
         limits = {"lower_limits_rad": (-REACH_RAD).tolist(), "upper_limits_rad": REACH_RAD.tolist()}
-        planner = {"joints": joints, "silence_s": 5.0, **limits}
+        planner = {"joints": joints, **limits}
         super().__init__(ros, namespace, remap, simulator, planner, **others)
         self._commands = self.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
         self._fixations = self.listen(FreeEnergy, "free_energy")

@@ -98,6 +98,8 @@ def test_feedback_that_never_settles_ends_the_wait(rig):
 def test_feedback_that_stops_ends_the_move(rig):
     answer = rig.interrupt_a_turn(lambda: setattr(rig.pan, "silent", True))
     assert is_fault(answer, "ID 1 does not answer"), answer.message
+    rig.ros.wait_until(lambda: not rig.pan.moving, "the servo to halt")
+    assert rig.pan.position_rad > -0.45
 
 
 @pytest.mark.parametrize("free_rad", [0.0, 0.15])

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 
 import pytest
 
@@ -189,6 +190,94 @@ def test_a_silent_servo_is_reported_and_the_other_goes_on(emulate, drive):
     assert bench.fresh("tilt") == 0.0
 
 
+@pytest.mark.parametrize("lost_writes", [0, 1, 12])
+@pytest.mark.parametrize("stop", ["at once", "once it is given up", "never"])
+def test_a_servo_whose_replies_are_lost_in_mid_move_is_held(emulate, drive, stop, lost_writes):
+    servo = EmulatedServo(1)
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.move(20.0, pan=1.0)
+    bench.until(lambda: bench.fresh() > 0.01)
+    servo.silent, servo.deaf_to_writes, silent_rad = True, lost_writes, servo.position_rad
+    if stop != "at once":
+        bench.trouble("does not answer")
+    if stop != "never":
+        bench.driver.command({"pan": []})
+    bench.until(lambda: not servo.moving)
+    assert silent_rad - 0.005 < servo.position_rad < 0.5
+    assert servo["torque_enable"]
+
+
+def test_a_servo_that_is_lost_at_rest_is_sent_nothing(emulate, drive):
+    """It may come back turned by hand, and a goal turns an AX servo's torque on."""
+    servo = EmulatedServo(1, "AX-12A")
+    bench = drive(
+        emulate(servo, EmulatedServo(2, "AX-12A")).port, Joint("pan", 1), Joint("tilt", 2)
+    )
+    bench.fresh("pan")
+    servo.silent, written = True, len(servo.writes)
+    bench.trouble("ID 1 does not answer")
+    bench.fresh("tilt", count=5)
+    assert len(servo.writes) == written
+
+
+def test_the_stop_at_shutdown_survives_a_lost_write(emulate, drive):
+    servo = EmulatedServo(1)
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.move(20.0, pan=1.0)
+    bench.until(lambda: bench.fresh() > 0.005)
+    servo.deaf_to_writes = 2
+    bench.driver.close()
+    bench.until(lambda: not servo.moving)
+    assert servo.position_rad < 0.5
+
+
+@pytest.mark.parametrize(("offset", "reported_rad"), [(1024, 0.3 + math.pi / 2), (-3000, 0.3)])
+def test_a_homing_offset_counts_only_where_the_servo_heeds_it(emulate, drive, offset, reported_rad):
+    servo = EmulatedServo(1, position_rad=0.3)
+    servo["homing_offset"] = offset
+    bench = drive(emulate(servo).port, Joint("pan", 1))
+    assert bench.fresh() == pytest.approx(reported_rad, abs=0.002)
+    bench.reach(pan=reported_rad + 0.1)
+    assert servo.position_rad == pytest.approx(0.4, abs=0.004)
+
+
+def test_another_programs_bus_watchdog_is_cleared(emulate, drive):
+    servo = EmulatedServo(1)
+    servo["goal"], servo["torque_enable"], servo["bus_watchdog"] = 2048, 1, 1
+    time.sleep(0.03)  # the silence that trips it
+    bench = drive(emulate(servo).port)
+    bench.fresh()
+    bench.reach(pan=0.1)
+    assert servo["bus_watchdog"] == 0
+
+
+@pytest.mark.parametrize("model", ["XM430-W350", "XL-320"])
+def test_a_voltage_warning_prevents_neither_the_start_nor_a_revival(emulate, drive, model):
+    servo = EmulatedServo(1, model)
+    servo.trip("voltage")
+    bench = drive(emulate(servo).port)
+    bench.trouble("reports a fault: supply voltage")
+    servo.trip("overload")
+    bench.trouble("has shut down (overload)")
+    bench.fresh()
+    bench.reach(pan=0.1)
+
+
+def test_an_overheated_servo_of_protocol_1_is_left_off_once_it_has_cooled(emulate, drive):
+    hot, overloaded = EmulatedServo(1, "MX-28"), EmulatedServo(2, "MX-28")
+    bench = drive(emulate(hot, overloaded).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    hot.trip("heat")
+    bench.trouble("(overheating): remove the cause")
+    hot.cool()
+    overloaded.trip("overload")
+    bench.trouble("ID 2 has shut down")
+    bench.fresh("tilt", count=30)  # its rest, which began later, is over
+    assert hot["torque_limit"] == 0
+
+
 @pytest.mark.parametrize("model", ["XM430-W350", "MX-28"])
 def test_garbled_and_late_replies_and_lost_writes_are_retried(emulate, drive, model):
     servo = EmulatedServo(1, model)
@@ -233,7 +322,7 @@ def test_an_overheated_servo_is_left_off_and_a_mere_alert_is_not(emulate, drive)
     bench = drive(emulate(hot, low).port, Joint("pan", 1), Joint("tilt", 2))
     bench.fresh("tilt")
     hot.trip("heat")
-    low.trip("voltage", shut_down=False)
+    low.trip("voltage")
     bench.trouble("(overheating): remove the cause")
     bench.trouble("ID 2 reports a fault: supply voltage")
     bench.reach(tilt=0.2)

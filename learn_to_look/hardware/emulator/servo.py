@@ -16,6 +16,8 @@ from learn_to_look.hardware.models import MODELS
 _NUMBERS = {model.name: number for number, model in MODELS.items()}
 _FULL_SPEED_RAD_S = 6.0
 _ALERT = 0x80
+_WATCHDOG_UNIT_S, _WATCHDOG_TRIPPED = 0.02, 0xFF
+_MOST_HOMING_TICKS = 1024  # a larger offset is ignored in position mode
 _ERRORS = {  # in protocols 1 and 2
     "instruction": (0x40, 2),
     "range": (0x08, 4),
@@ -71,7 +73,7 @@ class EmulatedServo:
         self._memory = bytearray(self._family.size)
         self._move = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S  # from, to, when, speed
         self._turns = self._fault_bits = 0
-        self._shut_down = False
+        self._shut_down, self._heard_at = False, time.monotonic()
         self._reset(from_address=0)
         self["model_number"] = _NUMBERS[model]
 
@@ -105,14 +107,19 @@ class EmulatedServo:
             self._move = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S
             self._steer()
 
-    def trip(self, fault: str = "overload", *, shut_down: bool = True) -> None:
-        """Raise an alert: "overload", "heat" or "voltage"."""
+    def trip(self, fault: str = "overload") -> None:
+        """Raise an alert: "overload", "heat" or "voltage". Its shutdown register says the rest."""
         with self._lock:
             self._fault_bits |= 1 << self._family.fault_bits[fault]
-            if shut_down:
+            if self._fault_bits & self["shutdown"]:
                 self._shut_down = True
                 self["torque_enable" if self._family is X else "torque_limit"] = 0
                 self._steer()
+
+    def cool(self) -> None:
+        """An AX or MX servo stops reporting the heat, though it stays shut down."""
+        if not self._has("hardware_error"):
+            self._fault_bits &= ~(1 << self._family.fault_bits["heat"])
 
     def restart(self) -> None:
         """As after a reboot or a dip in the supply: RAM is reset, so torque is off."""
@@ -127,6 +134,7 @@ class EmulatedServo:
         if request.protocol != self.protocol or request.id not in (self.id, packets.BROADCAST):
             return b""
         with self._lock:
+            self._check_watchdog()
             try:
                 data, error = self._obey(request.instruction, request.parameters), 0
             except _RefusedError as refusal:
@@ -137,6 +145,12 @@ class EmulatedServo:
             if self._fault_bits:
                 error |= self._fault_bits if self.protocol == 1 else _ALERT
             return packets.status_packet(self.protocol, self.id, error, data)
+
+    def _check_watchdog(self) -> None:
+        silence_s, self._heard_at = time.monotonic() - self._heard_at, time.monotonic()
+        armed = self._has("bus_watchdog") and self["torque_enable"] and self["bus_watchdog"]
+        if armed and silence_s > armed * _WATCHDOG_UNIT_S:
+            self["bus_watchdog"] = _WATCHDOG_TRIPPED
 
     def _obey(self, instruction: int, parameters: bytes) -> bytes:
         width = self.protocol  # bytes in an address or a count
@@ -189,6 +203,8 @@ class EmulatedServo:
             raise _RefusedError("range")
         if eeprom and self._family is X and self["torque_enable"]:
             raise _RefusedError("access")
+        if "goal" in values and self._family is X and self["bus_watchdog"] == _WATCHDOG_TRIPPED:
+            raise _RefusedError("range")
         if "goal" in values and not self["min_limit"] <= values["goal"] <= self["max_limit"]:
             raise _RefusedError("limit")
         self._memory[address : address + len(data)] = data
@@ -224,7 +240,7 @@ class EmulatedServo:
 
     def _tick_shift(self) -> int:
         offset = self["homing_offset"] if self._has("homing_offset") else 0
-        return offset - self._turns * self.model.ticks
+        return offset * (abs(offset) <= _MOST_HOMING_TICKS) - self._turns * self.model.ticks
 
     def _has(self, register: str) -> bool:
         return register in self._family.registers
