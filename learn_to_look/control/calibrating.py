@@ -14,8 +14,8 @@ from learn_to_look.planning import planner_for
 from learn_to_look.timing.settling import Phase
 
 _FAILED_MOVES = 5  # in a row
-_FULL_MOSAIC = 0.98
-_IDLE_MOVES = 20
+_FULL_MOSAIC = 0.98  # of the field of regard; the last corners take as long as all the rest
+_IDLE_MOVES = 20  # that add nothing to the mosaic, before it counts as complete
 
 
 def calibrate(
@@ -29,10 +29,10 @@ def calibrate(
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     head, failures, home, shares = state.head, 0, None, []
     while True:
-        doubt, coverage = yield from _fixation(state)
-        failures = failures + 1 if doubt else 0
+        reason, coverage = yield from _fixation(state)
+        failures = failures + 1 if reason else 0
         if failures >= _FAILED_MOVES:
-            return Ending(Status.FAULT, f"{failures} moves in a row failed: {doubt}")
+            return Ending(Status.FAULT, f"{failures} moves in a row failed: {reason}")
         ending = _assess(state, goal, coverage, report)
         tell()
         shares.append(report.progress)
@@ -61,7 +61,7 @@ def calibrate(
 
 def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
     """Waits until the last move, and any look after it, has been learned from. Says why if not."""
-    head, doubt = state.head, ""
+    head, reason = state.head, ""
     while True:
         while state.looking and not state.exploring:
             yield
@@ -70,7 +70,7 @@ def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
         _check_estimator(state)
         if move := head.move:
             frame = yield from state.wait_for_arrival()
-            doubt, move = frame.doubt, head.move
+            reason, move = frame.reason, head.move
             if frame.phase is Phase.ASTRAY and (state.exploring or not state.looking):
                 head.back_off(state.now_s)
             state.exploring = False
@@ -78,8 +78,8 @@ def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
                 yield from state.wait(lambda: _has_learned(state), state.silence_s)
         yield from state.wait_until_ready()
         _check_estimator(state)
-        if state.coverage and not state.looking and (doubt or head.move is move):
-            return doubt, state.coverage[1]
+        if state.coverage and not state.looking and (reason or head.move is move):
+            return reason, state.coverage[1]
 
 
 def _has_learned(state: PlannerState) -> bool:

@@ -14,12 +14,13 @@ from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.timing.feedback import Feedback
 from learn_to_look.timing.moves import Move
 
-_SHORTEST_S = 0.02
-_SLOWEST = 1e-3
-_BACK_OFF = 0.03  # radians kept from whatever stopped a joint
-_LEAST_RANGE = 0.1
-_LEEWAY = 0.1  # a joint found further outside its limits is not driven back
-_LEEWAY_OF_A_WINDOW = 1.0  # nobody has said that it is unsafe out there, and a limp head sags
+_SHORTEST_S = 0.02  # of a move: two cycles of a usual controller
+_SLOWEST_RAD_S = 1e-3  # so that every move ends
+_BACK_OFF_RAD = 0.03  # kept from whatever stopped a joint
+_LEAST_RANGE_RAD = 0.1  # that obstacles leave a joint
+_OUTSIDE_LIMITS_RAD = 0.1  # a joint found further outside its limits is not driven back
+_OUTSIDE_WINDOW_RAD = 1.0  # nobody has said that it is unsafe out there, and a limp head sags
+_ADOPTED_SHARE = 0.25  # of the tolerance: a posture read off the joints holds while they read it
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class Commander:
         self.move: Move | None = None
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
-        self._leeway = _LEEWAY_OF_A_WINDOW if limits is None else _LEEWAY
+        self._margin = _OUTSIDE_WINDOW_RAD if limits is None else _OUTSIDE_LIMITS_RAD
         self._max_speed_rad_s, self._tolerance, self._send = max_speed_rad_s, tolerance, send
-        self._order_tolerance = tolerance
+        self._move_tolerance = tolerance
         self._trail_before: Array | None = None
         self._next_id = time.time_ns() // 1000
         self.forget_obstacles()
@@ -62,8 +63,7 @@ class Commander:
     def free_limits(self) -> Array:
         """The limits, less what lies beyond an obstacle."""
         assert self.limits is not None
-        free: Array = np.clip(self.limits, self._clear[:, :1], self._clear[:, 1:])
-        return free
+        return np.asarray(np.clip(self.limits, self._clear[:, :1], self._clear[:, 1:]))
 
     def position(self, now_s: float) -> Array | None:
         """As the joints report it, else as it was commanded; None if neither is known."""
@@ -90,7 +90,7 @@ class Commander:
             f"{name} is at {angle:.2f} rad, outside its limits of {low:.2f} to {high:.2f}:"
             " switch the servos off and turn it inside them by hand, or widen them"
             for name, angle, (low, high) in joints
-            if not low - self._leeway <= angle <= high + self._leeway
+            if not low - self._margin <= angle <= high + self._margin
         )
         return next(outside, "")
 
@@ -99,7 +99,7 @@ class Commander:
         positions = self.feedback.positions(now_s)
         if not (self.reports and self.move) or positions is None:
             return False
-        return bool(np.abs(positions - self.move.posture).max() > self._order_tolerance)
+        return bool(np.abs(positions - self.move.posture).max() > self._move_tolerance)
 
     def go(self, posture: Array, speed: float, now_s: float) -> None:
         """Sets off, within the limits and the speed cap. A `speed` of zero is the cap."""
@@ -110,9 +110,9 @@ class Commander:
             start, distance = np.full(2, math.nan), np.maximum(posture - lowest, highest - posture)
         else:
             distance = np.abs(posture - start)
-        speed = max(min(speed or math.inf, self._max_speed_rad_s), _SLOWEST)
+        speed = max(min(speed or math.inf, self._max_speed_rad_s), _SLOWEST_RAD_S)
         duration_s = max(float(distance.max()) / speed, _SHORTEST_S)
-        self._order(start, extend_trail(self._trail_before, posture), duration_s, now_s, True)
+        self._issue(start, extend_trail(self._trail_before, posture), duration_s, now_s, True)
         self.under_way = True
 
     def halt(self, now_s: float) -> None:
@@ -122,11 +122,11 @@ class Commander:
             return
         within = ((self.limits[:, 0] <= position) & (position <= self.limits[:, 1])).all()
         if self.under_way or (self.reports and within and not self.feedback.silence(now_s)):
-            self._order(position, extend_trail(None, position), _SHORTEST_S, now_s, True)
+            self._issue(position, extend_trail(None, position), _SHORTEST_S, now_s, True)
 
     def adopt(self, trail: Array, now_s: float) -> None:
         """Takes note of where the head was found, and does not move it."""
-        self._order(trail[-1], trail, 0.0, now_s, False)
+        self._issue(trail[-1], trail, 0.0, now_s, False)
 
     def back_off(self, now_s: float) -> None:
         """After a move that ended short: stop pushing, and keep away from what was in the way."""
@@ -138,9 +138,13 @@ class Commander:
             short = heading * (self.move.posture - position)[servo] > self._tolerance
             moved = heading * (position - self.move.start)[servo] > self._tolerance
             side = int(heading > 0)
-            edge = position[servo] - heading * _BACK_OFF
+            edge = position[servo] - heading * _BACK_OFF_RAD
             room = heading * (edge - self.free_limits[servo, 1 - side])
-            if short and (moved if self.blocked is None else self.blocked) and room > _LEAST_RANGE:
+            if (
+                short
+                and (moved if self.blocked is None else self.blocked)
+                and room > _LEAST_RANGE_RAD
+            ):
                 self._clear[servo, side] = edge
         self.halt(now_s)
 
@@ -154,12 +158,11 @@ class Commander:
         within = np.clip(position, *self.limits.T)
         return np.where(np.abs(within - position) <= self._tolerance, within, position)
 
-    def _order(
+    def _issue(
         self, start: Array, trail: Array, duration_s: float, now_s: float, drives: bool
     ) -> None:
         self._next_id += 1
         self.move = Move(self._next_id, now_s, start, trail, duration_s)
         self.under_way, self.blocked = False, None
-        # A posture that was only read off the joints holds only while they go on reading it.
-        self._order_tolerance = self._tolerance if drives else self._tolerance / 4
-        self._send(Command(self.move, self._order_tolerance, drives))
+        self._move_tolerance = self._tolerance * (1 if drives else _ADOPTED_SHARE)
+        self._send(Command(self.move, self._move_tolerance, drives))

@@ -12,8 +12,8 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.timing.settling import Phase
 
-HISTORY_S = 3.0
-_MOST_FRAMES = 200
+HISTORY_S = 3.0  # longer than a slow detector takes
+_MOST_FRAMES = 200  # bounds the memory behind a fast camera
 
 
 @dataclass(eq=False)
@@ -27,9 +27,9 @@ class Frame:
     mirrored: bool
     move_id: int
     trail: Array
-    slack: Array
+    posture_sigma: Array
     phase: Phase
-    doubt: str
+    reason: str
     arrived_s: float = 0.0
     gaze: Gaze | None = None
 
@@ -67,7 +67,7 @@ class Frames:
             self._early = number, gaze
 
     def with_stamp(self, stamp: int) -> Frame | None:
-        """Zero is the latest. A frame that was dropped on the way has a twin if nothing moved."""
+        """Zero is the latest. A neighbour stands for a dropped frame if nothing moved."""
         if not stamp:
             return self.latest
         if frame := next((f for f in reversed(self._frames) if f.stamp == stamp), None):
@@ -80,13 +80,15 @@ class Frames:
 
     def registered_gaze(self, frame: Frame) -> Gaze | None:
         """The frame's own, or that of the nearest frame from the same rest."""
-        twins = [frame]
+        same_rest = [frame]
         if frame.phase is Phase.SETTLED:
-            twins = [
+            same_rest = [
                 f for f in self._frames if (f.move_id, f.phase) == (frame.move_id, frame.phase)
             ]
-            twins.sort(key=lambda twin: abs(twin.number - frame.number))
-        return next((twin.gaze for twin in twins if twin.gaze and twin.gaze.registered), None)
+            same_rest.sort(key=lambda other: abs(other.number - frame.number))
+        return next(
+            (other.gaze for other in same_rest if other.gaze and other.gaze.registered), None
+        )
 
     def after(self, move_id: int) -> Frame | None:
         """The newest frame from after that move which the estimator has seen.

@@ -16,18 +16,18 @@ from learn_to_look.planning import planner_for
 from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.timing.settling import Phase
 
-_USUAL_SIGMAS = 3.0
-_LEAST_TOLERANCE_PX = 2.0
+_USUAL_SIGMAS = 3.0  # the default tolerance, in predicted errors
+_LEAST_TOLERANCE_PX = 2.0  # what a measurement in a small picture can tell
 _MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
 
 
 def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending]:
-    target, slack_rad = yield from resolve(state, look)
+    target, pose_sigma_rad = yield from resolve(state, look)
     while state.exploring and not look.dry_run:
         yield
     planner = planner_for(state.known.belief, state.head.free_limits)
     plan = _noted(planner.aim(state.present_gaze(), target), report)
-    report.predicted_error_rad = math.hypot(plan.sigma_rad, slack_rad)
+    report.predicted_error_rad = math.hypot(plan.sigma_rad, pose_sigma_rad)
     report.predicted_error_px *= report.predicted_error_rad / plan.sigma_rad
     if not plan.reachable:
         return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
@@ -35,10 +35,10 @@ def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending
         return Ending(Status.PLANNED, "planned; the head did not move")
     most_px = _MOST_TOLERANCE * state.known.belief.size[0]
     usual_px = min(max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX), most_px)
-    return (yield from _pursue(state, look, target, plan, usual_px, report))
+    return (yield from _move_and_correct(state, look, target, plan, usual_px, report))
 
 
-def _pursue(
+def _move_and_correct(
     state: PlannerState, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
 ) -> Steps[Ending]:
     while True:
@@ -48,7 +48,7 @@ def _pursue(
         frame = yield from state.wait_for_arrival()
         if frame.phase is Phase.ASTRAY:
             state.head.back_off(state.now_s)
-            return Ending(Status.FAULT, frame.doubt)
+            return Ending(Status.FAULT, frame.reason)
         check_model(state)
         belief, gaze = state.known.belief, frame.gaze
         assert gaze is not None
@@ -56,7 +56,7 @@ def _pursue(
         pixel = None if frame.phase is Phase.RESTLESS else planner.find(target, frame.view, gaze)
         if pixel is None:
             known = state.known
-            why = frame.doubt or "the pictures cannot confirm it"
+            why = frame.reason or "the pictures cannot confirm it"
             why += "" if known.verified else f" ({known.status})"
             return Ending(Status.UNVERIFIED, f"moved there, but {why}")
         direction = belief.direction(gaze, pixel)
@@ -76,13 +76,15 @@ def _pursue(
 
 def follow(state: PlannerState, look: Look, dead_zone_rad: float) -> Steps[Ending]:
     """Sets off towards one target of a stream, or as near to it as the limits allow."""
-    target, slack_rad = yield from resolve(state, look)
+    target, pose_sigma_rad = yield from resolve(state, look)
     head, belief = state.head, state.known.belief
     gaze = state.present_gaze()
     plan = planner_for(belief, head.free_limits).aim(gaze, target)
     if move := head.move:
         heading = belief.expect(move.trail) if head.under_way else gaze
-        near = _off_middle_rad(belief, heading, target.direction) < dead_zone_rad + 2 * slack_rad
+        near = (
+            _off_middle_rad(belief, heading, target.direction) < dead_zone_rad + 2 * pose_sigma_rad
+        )
         at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         if near or at_limit:
             return Ending(Status.PLANNED, "within the dead zone")

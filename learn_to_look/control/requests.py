@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
 
-_CORRECTIONS = 3
+_CORRECTIONS = 3  # by default; each leaves little but the servos' own noise
 
 
 class TargetKind(IntEnum):

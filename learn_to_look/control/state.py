@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -16,7 +15,7 @@ from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.timing.settling import Phase
 
-_MOSAICS = 64
+_MOSAICS = 64  # whose grids are kept: two minutes of them, for a person to click in
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class PlannerState:
     frames: Frames = field(default_factory=Frames)
     knowledge: Knowledge | None = None
     coverage: tuple[int, Coverage] | None = None  # with its move_id
-    mosaics: OrderedDict[int, Grid] = field(default_factory=OrderedDict)  # by stamp
+    mosaics: dict[int, Grid] = field(default_factory=dict)  # by stamp
     looking: bool = False  # a look has the head, or waits for it
     exploring: bool = False  # a calibration's move is in flight
 
@@ -63,7 +62,7 @@ class PlannerState:
     def note_mosaic(self, stamp: int, grid: Grid) -> None:
         self.mosaics[stamp] = grid
         if len(self.mosaics) > _MOSAICS:
-            self.mosaics.popitem(last=False)
+            del self.mosaics[next(iter(self.mosaics))]
 
     def silence(self) -> str:
         """A sentence if the camera or the estimator has gone quiet."""
@@ -81,21 +80,17 @@ class PlannerState:
 
     def present_gaze(self) -> Gaze:
         """Measured if the head rests, else expected. With no known posture, that of the middle."""
-        frame = self.frames.latest
-        if (
-            frame
-            and self.phase is not Phase.MOVING
-            and (gaze := self.frames.registered_gaze(frame))
-        ):
+        frame = None if self.phase is Phase.MOVING else self.frames.latest
+        if frame and (gaze := self.frames.registered_gaze(frame)):
             return gaze
         trail = self.head.trail(self.now_s)
         if trail is None:
             trail = extend_trail(None, self.head.free_limits.mean(axis=1))
         return self.known.belief.expect(trail)
 
-    def wait(self, condition: Callable[[], T], patience_s: float) -> Steps[T]:
-        """The condition's first true value, or its false one when patience runs out."""
-        deadline_s = self.now_s + patience_s
+    def wait(self, condition: Callable[[], T], timeout_s: float) -> Steps[T]:
+        """The condition's first true value, or its false one at the timeout."""
+        deadline_s = self.now_s + timeout_s
         while not (value := condition()) and self.now_s < deadline_s:
             yield
         return value

@@ -14,7 +14,7 @@ from learn_to_look.planning.targets import Target
 from learn_to_look.timing.settling import Phase
 
 _LATE_S = 0.5  # a detector may be done with a frame before it has reached the planner
-_LOCATING_S = 0.15
+_LOCATING_S = 0.15  # for the estimator to get to a frame
 
 
 def resolve(state: PlannerState, look: Look) -> Steps[tuple[Target, float]]:
@@ -68,8 +68,8 @@ def _camera_pixel(state: PlannerState, look: Look) -> Steps[tuple[Target, float]
     belief = state.known.belief
     if frame.size != tuple(belief.size):
         raise Ending(Status.NOT_CALIBRATED, "that frame is not of the calibration's size")
-    slack_rad = 0.0 if gaze.registered else float(np.linalg.norm(frame.slack))
-    return Target.at_pixel(belief, frame.view, gaze, pixel), slack_rad
+    pose_sigma_rad = 0.0 if gaze.registered else float(np.linalg.norm(frame.posture_sigma))
+    return Target.at_pixel(belief, frame.view, gaze, pixel), pose_sigma_rad
 
 
 def _gaze_in(state: PlannerState, frame: Frame) -> Steps[Gaze]:

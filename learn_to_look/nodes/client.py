@@ -25,6 +25,8 @@ from std_srvs.srv import Trigger
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.running import spin
 
+_POLL_S = 0.002  # far below a frame's interval
+
 
 class HeadClient:
     """Talks to the head in a namespace through a node and a thread of its own.
@@ -138,7 +140,7 @@ class HeadClient:
         while not condition():
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self._planner} does not answer: is it running?")
-            time.sleep(0.002)
+            time.sleep(_POLL_S)
         return True
 
 

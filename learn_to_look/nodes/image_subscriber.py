@@ -26,7 +26,8 @@ from learn_to_look.nodes.common.running import run
 from learn_to_look.timing.moves import Move
 from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 
-_SILENCE_S = 2.0
+_SILENCE_S = 2.0  # without frames, before the diagnostics say so
+_MATCHING_S = 0.5  # between checks of the camera's quality of service
 _MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
 
 
@@ -45,7 +46,7 @@ class ImageSubscriber(Node):
         _reuse_freed_memory()
         self._stopwatch, self._detector = Stopwatch(self), SettleDetector()
         self._frame_number = time.time_ns() // 1000
-        self._heard_s, self._error, self._doubt = -math.inf, "", ""
+        self._heard_s, self._error, self._reason = -math.inf, "", ""
         self._is_at_rest: bool | None = None
         self._observations = self.create_publisher(Observation, "observation", qos.EVENTS)
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
@@ -57,7 +58,9 @@ class ImageSubscriber(Node):
         suffix = "/compressed" if self._parameters.compressed else ""
         self._topic = self.resolve_topic_name("image_raw") + suffix
         self._camera = self._subscribe(ReliabilityPolicy.RELIABLE)
-        self.create_timer(0.5, self._match_camera, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(
+            _MATCHING_S, self._match_camera, None, Clock(clock_type=ClockType.STEADY_TIME)
+        )
         Diagnostics(self, self._health)
 
     def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
@@ -67,9 +70,8 @@ class ImageSubscriber(Node):
 
     def _match_camera(self) -> None:
         """Best effort can lose every large frame, and reliable hears no best-effort camera."""
-        offered = {
-            p.qos_profile.reliability for p in self.get_publishers_info_by_topic(self._topic)
-        }
+        cameras = self.get_publishers_info_by_topic(self._topic)
+        offered = {camera.qos_profile.reliability for camera in cameras}
         lossy = ReliabilityPolicy.BEST_EFFORT
         wanted = lossy if lossy in offered else ReliabilityPolicy.RELIABLE
         if offered and wanted != self._camera.qos_profile.reliability:
@@ -108,19 +110,19 @@ class ImageSubscriber(Node):
             height=frame.shape[0],
             mirrored=self._parameters.mirrored,
         )
-        if verdict := self._detector.frame(picture, now_s):
-            self._describe(observation, verdict)
+        if state := self._detector.frame(picture, now_s):
+            self._describe(observation, state)
         self._observations.publish(observation)
-        self._doubt = observation.doubt
+        self._reason = observation.doubt
         self._announce(at_rest=observation.phase == Phase.SETTLED)
 
-    def _describe(self, observation: Observation, verdict: FrameState) -> None:
+    def _describe(self, observation: Observation, state: FrameState) -> None:
         move = self._detector.move
         assert move is not None
         observation.move_id, observation.change = move.id, floats(move.change)
-        observation.posture, observation.trail = floats(verdict.trail[-1]), floats(verdict.trail)
-        observation.slack = floats(verdict.slack)
-        observation.phase, observation.doubt = int(verdict.phase), verdict.doubt
+        observation.posture, observation.trail = floats(state.trail[-1]), floats(state.trail)
+        observation.slack = floats(state.posture_sigma)
+        observation.phase, observation.doubt = int(state.phase), state.reason
 
     def _announce(self, at_rest: bool) -> None:
         if at_rest == self._is_at_rest:
@@ -149,8 +151,8 @@ class ImageSubscriber(Node):
             return Health(ERROR, f"no frames: {self._topic} {cause}")
         if self._error:
             return Health(ERROR, self._error)
-        if self._doubt:
-            return Health(WARN, self._doubt, values)
+        if self._reason:
+            return Health(WARN, self._reason, values)
         return Health(OK, f"frames arrive on {self._topic}", values)
 
 

@@ -30,7 +30,7 @@ from learn_to_look.nodes.common.running import StartError, run
 
 _PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
 _LOOK_S = 20.0  # for settling and corrections, beyond the travel
-_SLOWEST_RAD_S = 0.05
+_SLOWEST_RAD_S = 0.05  # however long min_duration is, so that corrections end
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 
-FRESH_S = 1.0
+FRESH_S = 1.0  # joints that report less often are of no use
 
 
 class Feedback:

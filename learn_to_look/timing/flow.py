@@ -10,9 +10,11 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 
-_AREA = 160 * 120
-_LEAST_CORNERS = 8
-_MOST_MISFIT = 20  # half of the contrast that every thumbnail is given
+_AREA_PX = 160 * 120
+_CORNERS = {"maxCorners": 60, "qualityLevel": 0.05, "minDistance": 12, "blockSize": 7}
+_LEAST_CORNERS = 8  # with fewer, the picture is blank
+_CONTRAST, _NOISE = 40, 2  # grey levels: what every thumbnail is given, and what is not amplified
+_MOST_MISFIT = _CONTRAST / 2  # grey levels, for a corner to count as found
 _LEAST_DETAIL = 1.0  # grey levels; smoothed noise stays below it
 
 
@@ -21,21 +23,19 @@ class Thumbnail:
 
     def __init__(self, picture: Array) -> None:
         grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-        while grey.size > 2 * _AREA:
+        while grey.size > 2 * _AREA_PX:
             grey = cv2.pyrDown(grey)
         smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 1.0)
         detail = smooth - cv2.blur(smooth, (15, 15))
         contrast = cv2.blur(np.abs(detail), (15, 15))
         self._textured = (contrast > _LEAST_DETAIL).astype(np.uint8)
-        self._image = cv2.convertScaleAbs(np.clip(40 * detail / (contrast + 2) + 128, 0, 255))
+        self._image = (_CONTRAST * detail / (contrast + _NOISE) + 128.5).clip(0, 255).astype("u1")
 
     @cached_property
     def _corners(self) -> Array:
         """Spread out, so that a clock overlay or one person holds only a few of them."""
-        corners: Array | None = cv2.goodFeaturesToTrack(
-            self._image, 60, 0.05, 12, mask=self._textured, blockSize=7
-        )
-        return np.empty((0, 1, 2), np.float32) if corners is None else corners
+        corners = cv2.goodFeaturesToTrack(self._image, mask=self._textured, **_CORNERS)
+        return np.empty((0, 1, 2), np.float32) if corners is None else np.asarray(corners)
 
     @property
     def blank(self) -> bool:

@@ -15,9 +15,10 @@ from learn_to_look.geometry.arrays import Array
 LONGEST_DELAY_S = 1.2  # assumed until a move has been seen to begin
 
 _MEMORY = 15  # moves; short, since a camera that restarts may come back with another delay
-_GUESSED_DELAY_S = 0.1
-_GUESSED_SETTLING_S = 0.3
-_GUESSED_SPEED = 10.0
+_GUESSED_DELAY_S, _GUESSED_SETTLING_S = 0.1, 0.3  # of a USB camera and of a soft servo
+_GUESSED_SPEED = 10.0  # rad/s: faster than any head, so that the time given decides
+_DELAY_MARGIN_S = 0.3  # over the one delay seen; it shrinks with their number
+_INTERVAL_GAIN, _LONGEST_GAP = 0.05, 3  # averages 20 frames; a gap counts as this many intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,11 @@ class Move:
 
     @property
     def posture(self) -> Array:
-        posture: Array = self.trail[-1]
-        return posture
+        return np.asarray(self.trail[-1])
 
     @property
     def change(self) -> Array:
-        change: Array = np.nan_to_num(self.posture - self.start)
-        return change
+        return np.asarray(np.nan_to_num(self.posture - self.start))
 
     @property
     def distance(self) -> float:
@@ -48,8 +47,7 @@ class Move:
     def posture_after(self, elapsed_s: float, travel_s: float) -> Array:
         """Where a head is that goes in a straight line and takes `travel_s` for it."""
         share = min(max(elapsed_s / max(travel_s, 1e-9), 0.0), 1.0)
-        posture: Array = self.posture - (1 - share) * self.change
-        return posture
+        return np.asarray(self.posture - (1 - share) * self.change)
 
 
 class TimingModel:
@@ -73,14 +71,15 @@ class TimingModel:
 
     def note_interval(self, interval_s: float) -> None:
         """The time between two frames."""
-        interval_s = min(interval_s, 3 * self.frame_interval_s)
-        self.frame_interval_s += 0.05 * (interval_s - self.frame_interval_s)
+        interval_s = min(interval_s, _LONGEST_GAP * self.frame_interval_s)
+        self.frame_interval_s += _INTERVAL_GAIN * (interval_s - self.frame_interval_s)
 
     def note_delay(self, delay_s: float) -> None:
         self.moves += 1
         self._delays.append(delay_s)
         self.delay_s = float(np.median(self._delays))
-        self.longest_delay_s = max(self._delays) + self.frame_interval_s + 0.3 / len(self._delays)
+        margin_s = self.frame_interval_s + _DELAY_MARGIN_S / len(self._delays)
+        self.longest_delay_s = max(self._delays) + margin_s
 
     def note_travel(self, move: Move, moving_s: float) -> None:
         """How long the pictures showed a move, from its beginning to its last tremor."""

@@ -12,14 +12,12 @@ import math
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.timing.flow import Thumbnail
 
-STILL_PX = 0.1
-"""In a thumbnail's pixels: about a twentieth of a degree with an ordinary lens."""
-
-_DEPARTED_PX = 0.3
-_CONFIRMING_FRAMES = 3
-_RENEWAL_S = 0.5
+STILL_PX = 0.1  # of a thumbnail: about a twentieth of a degree with an ordinary lens
+_DEPARTED_PX = 3 * STILL_PX
+_CONFIRMING_FRAMES = 3  # a flash is over sooner
+_RENEWAL_S = 0.5  # of the frame that others are compared with, since light and people drift
 _BLINK_S = 0.08  # blank frames for this long say nothing either way
-_FEW, _SOME, _HALF, _MANY = 0.1, 0.3, 0.5, 0.7
+_FEW, _SOME, _HALF, _MANY = 0.1, 0.3, 0.5, 0.7  # shares of the corners
 
 
 class Stillness:
@@ -43,10 +41,7 @@ class Stillness:
                 return
             self.frames, self.since_s = 0, now_s
         self.frames, self.until_s = self.frames + 1, now_s
-        due = (
-            now_s - self._anchored_s > _RENEWAL_S and not thumbnail.blank
-        )  # light and people drift
-        if self.frames == 1 or due:
+        if self.frames == 1 or (now_s - self._anchored_s > _RENEWAL_S and not thumbnail.blank):
             self._anchor, self._anchored_s = thumbnail, now_s
 
 

@@ -1,8 +1,7 @@
 """Decides of each frame whether it was exposed with the head at rest where it was sent.
 
-Three witnesses must agree: the learned course says that the move should be over, the pictures have
-moved and now hold still, and the joints, if they report, are at the posture. Every doubt ends in a
-verdict, so nobody waits for ever.
+Three things must agree: the timing model says that the move should be over, the pictures have moved
+and now hold still, and the joints, if they report, are at the posture. Every wait has a timeout.
 """
 
 from __future__ import annotations
@@ -20,12 +19,15 @@ from learn_to_look.timing.flow import Thumbnail
 from learn_to_look.timing.moves import LONGEST_DELAY_S, Move, TimingModel
 from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness
 
-_PLAIN_MOVE = 0.06  # radians; no gear play can swallow it
-_VISIBLE_MOVE = 0.01  # worth waiting for, on servos good enough to report
-_STILL_FRAMES = 3
-_PATIENCE_S = 1.0
-_PATIENCE_WITHOUT_FEEDBACK_S = 4.0  # the servos may be far slower than they were asked to be
-_RESTLESS_SLACK = 0.01
+_PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
+_VISIBLE_MOVE_RAD = 0.01  # worth waiting for, on servos good enough to report
+_STILL_FRAMES, _RESTLESS_FRAMES = 3, 12  # that prove rest, and that prove unrest
+_OVERDUE_S = 1.0  # before a move that does not end is given up
+_OVERDUE_WITHOUT_FEEDBACK_S = 4.0  # the servos may be far slower than they were asked to be
+_RESTLESS_SIGMA_RAD, _MOVING_SIGMA_RAD = 0.01, 0.002  # of a posture, apart from its timing
+_UNKNOWN_DELAY_SIGMA_S = 0.2
+_LOOSENING_S, _LOOSEST = 1 / 6, 4  # STILL_PX grows by itself in this time overdue, so many times
+_PROGRESS = 0.25  # of the tolerance: a joint that comes this much nearer is still on its way
 
 
 class Phase(IntEnum):
@@ -39,12 +41,12 @@ class Phase(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class FrameState:
-    """The state of the head when a frame was exposed. `slack` is one sigma of `trail[-1]`."""
+    """The state of the head when a frame was exposed. `posture_sigma` is that of `trail[-1]`."""
 
     phase: Phase
-    doubt: str
+    reason: str
     trail: Array
-    slack: Array
+    posture_sigma: Array
 
 
 class SettleDetector:
@@ -97,17 +99,17 @@ class SettleDetector:
         thumbnail = Thumbnail(picture)
         self._watch_departure(thumbnail, now_s)
         # A mount that always trembles a little must not keep the head from ever learning.
-        limit_px = STILL_PX * min(max(1, 6 * (now_s - self._due_s(move))), 4)
+        limit_px = STILL_PX * min(max(1, (now_s - self._due_s(move)) / _LOOSENING_S), _LOOSEST)
         departed = bool(self._departure and self._departure.seen)
         self._stillness.see(thumbnail, now_s, limit_px, departed)
-        phase, doubt = self._judge(move, now_s)
+        phase, reason = self._judge(move, now_s)
         just_settled = phase is Phase.SETTLED and not self._over and not self._stillness.blind
         if just_settled and (began_s := self._began_s(move)):
             stopped_s = self._stillness.since_s - self.timing_model.frame_interval_s / 2
             self.timing_model.note_travel(move, stopped_s - began_s)
         self._over = phase is not Phase.MOVING
         self._resting = thumbnail if phase is Phase.SETTLED else None
-        return FrameState(phase, doubt, *self._whereabouts(move, phase, now_s))
+        return FrameState(phase, reason, *self._posture_at_exposure(move, phase, now_s))
 
     def _watch_departure(self, thumbnail: Thumbnail, now_s: float) -> None:
         departure = self._departure
@@ -126,51 +128,44 @@ class SettleDetector:
 
     def _due_s(self, move: Move) -> float:
         """The earliest arrival of a frame that may show the head at rest."""
-        timing_model = self.timing_model
+        model = self.timing_model
         if not self._stillness.blind and (began_s := self._began_s(move)):
-            return began_s + timing_model.travel_s(move)
-        return (
-            move.issued_s
-            + timing_model.longest_delay_s
-            + timing_model.travel_s(move)
-            + timing_model.settling_s
-        )
+            return began_s + model.travel_s(move)
+        return move.issued_s + model.longest_delay_s + model.travel_s(move) + model.settling_s
 
     def _judge(self, move: Move, now_s: float) -> tuple[Phase, str]:
         if self._fault:
             return Phase.ASTRAY, self._fault
-        doubt, overdue_s = self._joints_doubt(move, now_s), now_s - self._due_s(move)
+        reason, overdue_s = self._joints_trouble(move, now_s), now_s - self._due_s(move)
         if overdue_s < 0:
             return Phase.MOVING, ""
-        stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _PATIENCE_S
-        if doubt:
-            return (Phase.ASTRAY, doubt) if stuck else (Phase.MOVING, "")
-        awaited = move.distance > (_VISIBLE_MOVE if self._tolerance else _PLAIN_MOVE)
+        stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _OVERDUE_S
+        if reason:
+            return (Phase.ASTRAY, reason) if stuck else (Phase.MOVING, "")
+        awaited = move.distance > (_VISIBLE_MOVE_RAD if self._tolerance else _PLAIN_MOVE_RAD)
         if self._departure and not self._departure.seen and awaited:
             if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
-            if move.distance > _PLAIN_MOVE and not self._departure.stirred:
+            if move.distance > _PLAIN_MOVE_RAD and not self._departure.stirred:
                 return Phase.ASTRAY, "the picture did not move: are the servos powered?"
         # A servo's last ticks come far apart, the further the longer it takes to settle.
         still = self._stillness
-        if (
-            still.frames >= _STILL_FRAMES
-            and still.until_s - still.since_s >= self.timing_model.settling_s
-        ):
+        long_enough = still.until_s - still.since_s >= self.timing_model.settling_s
+        if still.frames >= _STILL_FRAMES and long_enough:
             return Phase.SETTLED, ""
         self._unquiet_frames += 1  # a gap in the frames is no proof of unrest
-        hopeless = stuck if self._tolerance else overdue_s > _PATIENCE_WITHOUT_FEEDBACK_S
-        if self._over or (hopeless and self._unquiet_frames > 4 * _STILL_FRAMES):
+        hopeless = stuck if self._tolerance else overdue_s > _OVERDUE_WITHOUT_FEEDBACK_S
+        if self._over or (hopeless and self._unquiet_frames > _RESTLESS_FRAMES):
             return Phase.RESTLESS, "the picture does not hold still"
         return Phase.MOVING, ""
 
-    def _joints_doubt(self, move: Move, now_s: float) -> str:
+    def _joints_trouble(self, move: Move, now_s: float) -> str:
         if not self._tolerance:
             return ""
         if (positions := self.feedback.positions(now_s)) is None:
             return self.feedback.silence(now_s)
         gaps = np.abs(positions - move.posture)
-        if gaps.max() < self._nearest - self._tolerance / 4:
+        if gaps.max() < self._nearest - _PROGRESS * self._tolerance:
             self._nearest, self._nearer_s = float(gaps.max()), now_s
         if gaps.max() <= self._tolerance:
             return ""
@@ -180,15 +175,17 @@ class SettleDetector:
             f" not at {move.posture[servo]:.2f}"
         )
 
-    def _whereabouts(self, move: Move, phase: Phase, now_s: float) -> tuple[Array, Array]:
+    def _posture_at_exposure(self, move: Move, phase: Phase, now_s: float) -> tuple[Array, Array]:
         if phase is not Phase.MOVING:
-            return move.trail, np.full(2, 0.0 if phase is Phase.SETTLED else _RESTLESS_SLACK)
+            return move.trail, np.full(2, 0.0 if phase is Phase.SETTLED else _RESTLESS_SIGMA_RAD)
         timing_model = self.timing_model
         exposed_s = now_s - timing_model.delay_s
-        spread_s = timing_model.frame_interval_s + (0.0 if timing_model.moves else 0.2)
+        spread_s = timing_model.frame_interval_s + (
+            0.0 if timing_model.moves else _UNKNOWN_DELAY_SIGMA_S
+        )
         earliest = self._trail_at(exposed_s - spread_s - timing_model.settling_s / 2)[-1]
         latest = self._trail_at(exposed_s + spread_s)[-1]
-        return self._trail_at(exposed_s), np.abs(latest - earliest) / 2 + _RESTLESS_SLACK / 5
+        return self._trail_at(exposed_s), np.abs(latest - earliest) / 2 + _MOVING_SIGMA_RAD
 
     def _trail_at(self, time_s: float) -> Array:
         """By the command that was in force then, which need not be the last."""

@@ -32,9 +32,9 @@ class Bench:
             shafts = self.head.shafts(self.now_s) if self.feedback == "measured" else self.trail[-1]
             self.detector.feedback.note(JOINTS, shafts, self.now_s)
         exposure = self.head.capture(self.now_s)
-        verdict = self.detector.frame(shrink(exposure.picture), self.now_s)
-        self.seen.append((verdict, replace(exposure, picture=None)))
-        return verdict
+        state = self.detector.frame(shrink(exposure.picture), self.now_s)
+        self.seen.append((state, replace(exposure, picture=None)))
+        return state
 
     def command(self, posture, speed=2.1):
         issued_s = self.now_s + self.rng.uniform(0, FRAME_S)
@@ -48,18 +48,18 @@ class Bench:
         self.detector.command(move, JOINTS, 0.0 if self.feedback == "none" else 0.035)
 
     def go(self, posture, speed=2.1):
-        """The verdict that ends the move, and the seconds until it came."""
+        """The state that ends the move, and the seconds until it came."""
         self.command(posture, speed)
         began_s = self.now_s
-        while (verdict := self.frame()).phase is Phase.MOVING:
-            assert self.now_s - began_s < 10, "no verdict"
-        return verdict, self.now_s - began_s
+        while (state := self.frame()).phase is Phase.MOVING:
+            assert self.now_s - began_s < 10, "no state"
+        return state, self.now_s - began_s
 
     def wander(self, moves, speed=2.1):
         for _ in range(moves):
-            verdict, _ = self.go(self.rng.uniform(-1, 1, 2) * (0.5, 0.2), speed)
+            state, _ = self.go(self.rng.uniform(-1, 1, 2) * (0.5, 0.2), speed)
             exposure = self.seen[-1][1]
-            assert verdict.phase is Phase.SETTLED, verdict.doubt
+            assert state.phase is Phase.SETTLED, state.reason
             assert not exposure.in_motion
             assert exposure.shafts == pytest.approx(self.trail[-1], abs=0.003)
 
@@ -139,9 +139,9 @@ def test_the_posture_of_a_frame_in_motion_is_within_its_slack():
     bench.seen.clear()
     bench.wander(3)
     moving = [(v, truth) for v, truth in bench.seen if v.phase is Phase.MOVING]
-    errors = np.array([np.abs(v.trail[-1] - truth.shafts) / v.slack for v, truth in moving])
+    errors = np.array([np.abs(v.trail[-1] - truth.shafts) / v.posture_sigma for v, truth in moving])
     assert errors.max() < 2
-    assert max(v.slack.max() for v, _ in moving) < 0.15
+    assert max(v.posture_sigma.max() for v, _ in moving) < 0.15
 
 
 def test_a_blank_wall_ends_the_wait():
@@ -153,19 +153,19 @@ def test_a_blank_wall_ends_the_wait():
 def test_feedback_that_only_echoes_does_not_hide_dead_servos():
     bench = Bench(feedback="echo")
     bench.powered = False
-    verdict, _ = bench.go((0.3, 0))
-    assert (verdict.phase, verdict.doubt[:24]) == (Phase.ASTRAY, "the picture did not move")
+    state, _ = bench.go((0.3, 0))
+    assert (state.phase, state.reason[:24]) == (Phase.ASTRAY, "the picture did not move")
 
 
 def test_a_head_that_stops_short_is_astray():
-    verdict, _ = Bench(bracket=((-1, 0.2), (-1, 1))).go((0.4, 0))
-    assert (verdict.phase, verdict.doubt) == (Phase.ASTRAY, "pan is at 0.20 rad, not at 0.40")
+    state, _ = Bench(bracket=((-1, 0.2), (-1, 1))).go((0.4, 0))
+    assert (state.phase, state.reason) == (Phase.ASTRAY, "pan is at 0.20 rad, not at 0.40")
 
 
 def test_feedback_that_never_comes_is_named():
-    verdict, _ = Bench(feedback="silent").go((0.4, 0))
-    assert verdict.phase is Phase.ASTRAY
-    assert "no position for 'pan' and 'tilt'" in verdict.doubt
+    state, _ = Bench(feedback="silent").go((0.4, 0))
+    assert state.phase is Phase.ASTRAY
+    assert "no position for 'pan' and 'tilt'" in state.reason
 
 
 def test_a_drivers_fault_spoils_only_that_move_and_only_for_its_own_joints():
@@ -173,7 +173,7 @@ def test_a_drivers_fault_spoils_only_that_move_and_only_for_its_own_joints():
     bench.detector.fault("elbow", "overload")
     assert bench.frame().phase is Phase.SETTLED
     bench.detector.fault("tilt", "overload")
-    assert bench.frame().doubt == "tilt: overload"
+    assert bench.frame().reason == "tilt: overload"
     bench.wander(1)
 
 
@@ -182,9 +182,9 @@ def test_a_picture_that_never_holds_still_is_restless():
     bench.command((0.2, 0))
     for _ in range(60):
         bench.head.head.turn_base(0.5)
-        verdict = bench.frame()
-        assert verdict.phase is not Phase.SETTLED
-    assert verdict.phase is Phase.RESTLESS
+        state = bench.frame()
+        assert state.phase is not Phase.SETTLED
+    assert state.phase is Phase.RESTLESS
 
 
 def test_joint_states_are_matched_by_name():

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from learn_to_look.geometry.arrays import Array
 
-_TICK_S = 0.01
+_TICK_S = 0.01  # below the period of most TF publishers
 
 
 def vector_of(message: Point | Vector3) -> Array:
@@ -18,8 +18,7 @@ def vector_of(message: Point | Vector3) -> Array:
 
 
 def rotation_of(message: Quaternion) -> Array:
-    matrix: Array = Rotation.from_quat([message.x, message.y, message.z, message.w]).as_matrix()
-    return matrix
+    return np.asarray(Rotation.from_quat([message.x, message.y, message.z, message.w]).as_matrix())
 
 
 class Ticker:

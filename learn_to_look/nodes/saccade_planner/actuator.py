@@ -1,4 +1,4 @@
-"""Passes the planner's orders on: to the other nodes, and to whatever turns the joints."""
+"""Passes the planner's commands on: to the other nodes, and to whatever turns the joints."""
 
 import numpy as np
 from learn_to_look_interfaces.msg import MoveCommand
@@ -14,7 +14,7 @@ from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import floats
 from learn_to_look.timing.moves import Move
 
-_RAMP_STEP_S = 0.02
+_RAMP_STEP_S = 0.02  # the period of a hobby servo's pulses
 
 
 class Actuator:
@@ -37,24 +37,24 @@ class Actuator:
             return ""
         return f"nothing subscribes to {self._head.topic_name}: is the head's driver running?"
 
-    def send(self, order: Command, limits: Array) -> None:
-        move = order.move
-        command = MoveCommand(
+    def send(self, command: Command, limits: Array) -> None:
+        move = command.move
+        message = MoveCommand(
             move_id=move.id,
             joint_names=self._joints,
             start=floats(move.start),
             posture=floats(move.posture),
             trail=floats(move.trail),
             duration_s=move.duration_s,
-            arrival_tolerance_rad=order.tolerance,
+            arrival_tolerance_rad=command.tolerance,
             lower_limits_rad=floats(limits[:, 0]),
             upper_limits_rad=floats(limits[:, 1]),
         )
-        command.header.stamp = self._node.get_clock().now().to_msg()
-        self._commands.publish(command)
-        if order.drives and self._forward:
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._commands.publish(message)
+        if command.drives and self._forward:
             self._start_ramp(move)
-        elif order.drives:
+        elif command.drives:
             duration = Duration(seconds=move.duration_s).to_msg()
             point = JointTrajectoryPoint(positions=floats(move.posture), time_from_start=duration)
             self._head.publish(JointTrajectory(joint_names=self._joints, points=[point]))

@@ -24,7 +24,7 @@ from learn_to_look.nodes.common.encodings import decode
 from learn_to_look.nodes.common.messages import trail_of, unpack
 from learn_to_look.timing.settling import Phase
 
-_ADAPTER_PATIENCE_S = 5.0
+_ADAPTER_TIMEOUT_S = 5.0  # the longest that tf_adapter may wait for a transform
 
 
 class Inputs:
@@ -52,9 +52,9 @@ class Inputs:
             mirrored=observation.mirrored,
             move_id=observation.move_id,
             trail=trail_of(observation),
-            slack=np.array(observation.slack),
+            posture_sigma=np.array(observation.slack),
             phase=Phase(observation.phase),
-            doubt=observation.doubt,
+            reason=observation.doubt,
         )
         self._state.frames.add(frame, self._stopwatch.now_s())
         self._step()
@@ -120,7 +120,7 @@ class Transformer:
         future.add_done_callback(lambda _: self._step())
         try:
             while not future.done():
-                if self._stopwatch.now_s() - asked_s > _ADAPTER_PATIENCE_S:
+                if self._stopwatch.now_s() - asked_s > _ADAPTER_TIMEOUT_S:
                     raise Ending(Status.FAULT, f"{unknown}: tf_adapter does not answer")
                 yield
         finally:

@@ -40,7 +40,8 @@ from learn_to_look.nodes.saccade_planner.actuator import Actuator
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, Transformer, look_of
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
 
-_WARNING_S = 5.0
+_TICK_S = 0.1  # between steps when no news comes, so that timeouts end
+_WARNING_S = 5.0  # that a trouble stays in the diagnostics
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
 _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
 _CANCELLED = Ending(Status.STOPPED, "cancelled")
@@ -66,7 +67,7 @@ class SaccadePlanner(Node):
         self._warning, self._warned_s = "", -math.inf
         Inputs(self, stopwatch, self._state, self._step)
         self._serve()
-        self.create_timer(0.1, self._tick)
+        self.create_timer(_TICK_S, self._tick)
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
@@ -102,12 +103,12 @@ class SaccadePlanner(Node):
                 Calibration(), CalibrationReport(), lambda: None, self._note_calibration
             )
 
-    def _send(self, order: Command) -> None:
+    def _send(self, command: Command) -> None:
         limits, knowledge = self._state.head.limits, self._state.knowledge
         assert limits is not None
-        self._actuator.send(order, limits)
+        self._actuator.send(command, limits)
         if knowledge and knowledge.belief.calibrated:
-            gaze = knowledge.belief.expect(order.move.trail)
+            gaze = knowledge.belief.expect(command.move.trail)
             pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)[:3, :3]))
             pose.header.frame_id = knowledge.base_frame
             pose.header.stamp = self.get_clock().now().to_msg()
