@@ -1,9 +1,11 @@
 """A simulated head whose moves take no time, and the truth about it.
 
-Points and directions are in the base frame: x forward, y left, z up, origin at the pivot.
+Points and directions are in the base frame: x forward, y left, z up. Its origin is at the pan
+joint, unless the spec puts that elsewhere. `to_room` keeps hold of a point while the base drives.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import least_squares
 
+from learn_to_look.simulator import chain
 from learn_to_look.simulator._types import Array, Limits, Triple
 from learn_to_look.simulator.lens import Lens
 from learn_to_look.simulator.movers import Movers
@@ -20,8 +23,6 @@ from learn_to_look.simulator.sensor import Sensor
 from learn_to_look.simulator.servos import Servos
 from learn_to_look.simulator.spec import HEADS, HeadSpec
 
-_X, _Y, _Z = np.eye(3)
-_R_BODY_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 _REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 25  # about a degree apart; for each servo
 _WIDEST_COSINE = 0.2  # no simulated lens sees further than 78 degrees from its axis
 
@@ -56,8 +57,11 @@ class Head:
         self.movers = Movers(spec.movers, mover_rng)
         self.brightness = 1.0  # of the room's lights
         self.covered = False  # the lens cap
+        self.blocked = False  # a cloth hangs before the lens
+        self.frozen = False  # the camera repeats its last frame
+        self.base_pose = chain.placed(np.negative(spec.pan_origin_m))  # T_room_base
         self._renderer = Renderer(self.lens, self.room, spec.contrast)
-        self._R_room_base = np.eye(3)
+        self._last_frame: Array | None = None
 
     @property
     def limits(self) -> Limits:
@@ -67,6 +71,17 @@ class Head:
     def move(self, posture: ArrayLike) -> None:
         """Go straight to two set-points."""
         self.servos.turn(self.servos.to_tick(posture))
+
+    def drive(self, forward_m: float, left_m: float, turn_deg: float) -> None:
+        """Move the base along its own axes, then turn it to the left."""
+        step = chain.placed((forward_m, left_m, 0), (0, 0, np.radians(turn_deg)))
+        if not self.room.is_free(self.to_room(step[:3] @ (*self.spec.pan_origin_m, 1))):
+            raise ValueError("the robot would run into a wall or the furniture")
+        self.base_pose = self.base_pose @ step
+
+    def urdf(self, joints: Sequence[str] = ("pan", "tilt")) -> str:
+        """What its maker would publish, which knows nothing of how this one was assembled."""
+        return chain.urdf(self.spec, joints)
 
     def capture(self) -> Array:
         """The BGR frame seen now. The movers take a pace before each."""
@@ -78,12 +93,20 @@ class Head:
         self.move(posture)
         return self.capture()
 
-    def photograph(self, opening: Array, closing: Array) -> Array:
+    def photograph(self, opening: Array, closing: Array, base_pose: Array | None = None) -> Array:
         """The frame exposed while the joints turned between two pairs of angles."""
-        R_base_optical, origin = self.pose((opening + closing) / 2)
-        still = self._renderer.render(
-            self._R_room_base @ R_base_optical, self._R_room_base @ origin
-        )
+        if not self.frozen or self._last_frame is None:
+            light = (
+                self.sensor.cloth() if self.blocked else self._light(opening, closing, base_pose)
+            )
+            covered = self.covered or self._rng.random() < self.spec.covered_share
+            self._last_frame = self.sensor.expose(light, self.brightness, covered)
+        return self._last_frame.copy()
+
+    def _light(self, opening: Array, closing: Array, base_pose: Array | None) -> Array:
+        base_pose = self.base_pose if base_pose is None else base_pose
+        lens = base_pose @ chain.camera_pose(self.spec, (opening + closing) / 2)
+        still = self._renderer.render(lens[:3, :3].copy(), lens[:3, 3])
         light = still.picture
         if self.spec.movers:
             light = light.copy()
@@ -93,8 +116,7 @@ class Head:
             turn = self.pose(opening)[0].T @ self.pose(closing)[0][:, 2]
             across, down = 2 * np.rint(np.abs(turn[:2]) * self.lens.focal_px / 2).astype(int) + 1
             light = cv2.blur(light, (int(across), int(down)))
-        covered = self.covered or self._rng.random() < self.spec.covered_share
-        return self.sensor.expose(light, self.brightness, covered)
+        return light
 
     # Accidents
 
@@ -108,26 +130,36 @@ class Head:
 
     def turn_base(self, angle_deg: float) -> None:
         """Turn the whole robot to the left. Points of the room taken earlier are then stale."""
-        self._R_room_base = _about(_Z, np.radians(angle_deg)) @ self._R_room_base
+        self.drive(0, 0, angle_deg)
+
+    def kill_servo(self, servo: int, dead: bool = True) -> None:
+        """Let a servo ignore its set-points, or obey them again."""
+        self.servos.dead[servo] = dead
 
     # The truth
 
     def pose(self, angles: Array | None = None) -> tuple[Array, Array]:
         """R_base_optical and the lens's position, now or at these joint angles."""
-        angles = self.servos.angles if angles is None else angles
-        pan, tilt = angles[::-1] if self.spec.swapped else angles
-        skew = np.radians(self.spec.skew_deg)
-        R_base_bracket = _about(_Z, pan) @ _about(np.cos(skew) * _Y + np.sin(skew) * _Z, tilt)
-        roll, pitch, yaw = np.radians(self.spec.mount_rpy_deg)
-        R_bracket_body = _about(_Z, yaw) @ _about(_Y, pitch) @ _about(_X, roll)
-        origin = R_base_bracket @ self.spec.lens_offset_m
-        return R_base_bracket @ R_bracket_body @ _R_BODY_OPTICAL, origin
+        pose = chain.camera_pose(self.spec, self.servos.angles if angles is None else angles)
+        return pose[:3, :3].copy(), pose[:3, 3]
 
-    def point_at_pixel(self, pixel: ArrayLike, angles: Array | None = None) -> Array:
-        """The point of the room that a pixel shows."""
-        R_base_optical, origin = self.pose(angles)
-        ray = self.lens.ray(pixel) @ (self._R_room_base @ R_base_optical).T
-        return np.asarray(self.room.hit(self._R_room_base @ origin, ray) @ self._R_room_base)
+    def to_room(self, point: ArrayLike) -> Array:
+        """Points (..., 3) of the base frame, in the room's."""
+        return np.asarray(np.asarray(point) @ self.base_pose[:3, :3].T + self.base_pose[:3, 3])
+
+    def to_base(self, point: ArrayLike) -> Array:
+        """Points (..., 3) of the room's frame, from where the base is now."""
+        return np.asarray((np.asarray(point) - self.base_pose[:3, 3]) @ self.base_pose[:3, :3])
+
+    def point_at_pixel(
+        self, pixel: ArrayLike, angles: Array | None = None, depth_m: float = 0.0
+    ) -> Array:
+        """The point of the room that a pixel shows, or the one at a depth along the lens's axis."""
+        (R_base_optical, origin), ray = self.pose(angles), self.lens.ray(pixel)
+        if depth_m:
+            return np.asarray(origin + (depth_m * ray / ray[..., 2:]) @ R_base_optical.T)
+        ray = ray @ (self.base_pose[:3, :3] @ R_base_optical).T
+        return self.to_base(self.room.hit(self.to_room(origin), ray))
 
     def pixel_of_point(self, point: ArrayLike, angles: Array | None = None) -> Array:
         """Where a point falls in the picture, or beyond its edges; NaN if behind."""
@@ -149,7 +181,7 @@ class Head:
 
     def movers_may_cover(self, directions: Array) -> Array:
         """Whether a mover can ever be seen in each direction (..., 3)."""
-        return self.movers.may_cover(*bearings(directions @ self._R_room_base.T))
+        return self.movers.may_cover(*bearings(directions @ self.base_pose[:3, :3].T))
 
     def field_of_regard(self, limits: Limits | None = None) -> TrueRegard:
         """Count the directions, of many spread evenly, that some posture brings into view."""
@@ -176,10 +208,6 @@ class Head:
 
     def _off_middle(self, point: ArrayLike, angles: Array | None) -> Array:
         return np.asarray(self._ray_to(point, angles) - self.lens.ray(self.lens.middle))
-
-
-def _about(axis: Array, angle_rad: float) -> Array:
-    return np.asarray(cv2.Rodrigues(axis * angle_rad)[0])
 
 
 def _spread_over_sphere(count: int) -> Array:

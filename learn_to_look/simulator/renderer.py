@@ -11,13 +11,14 @@ from learn_to_look.simulator.lens import Lens
 from learn_to_look.simulator.room import Room, bearings, load_texture
 
 _POLAR_RAD = math.radians(70)  # nearer the poles, bearings bend too fast to interpolate
+_SEAM_RAD = 1.9 * math.pi  # a view that spans as many azimuths holds their seam
 _WIDEST_TEXTURE_PX = 4096  # 25 MB, and finer than the photographs
 _INTERPOLATION_PX = 0.04  # the error allowed between traced rays: far below any servo's
 
 
 @dataclass(frozen=True)
 class Rendering:
-    """The still room as one pose sees it, with each pixel's bearing from the pivot."""
+    """The still room as one pose sees it, with each pixel's bearing from the room's middle."""
 
     picture: Array
     azimuth: Array
@@ -48,11 +49,11 @@ class Renderer:
         if origin.any():
             points = self._room.hit(origin.astype(np.float32), points)
         azimuth, elevation = bearings(points)
-        if step > 1 and np.abs(elevation).max() > _POLAR_RAD:
-            return self._trace(R_room_optical, origin, 1)
         # Keep the seam of the azimuths behind the camera, where nothing is interpolated.
         ahead = math.atan2(R_room_optical[1, 2], R_room_optical[0, 2])
         azimuth -= math.tau * np.rint((azimuth - ahead) / math.tau)
+        if step > 1 and (np.abs(elevation).max() > _POLAR_RAD or np.ptp(azimuth) > _SEAM_RAD):
+            return self._trace(R_room_optical, origin, 1)
         last_row = (math.pi - math.pi / len(self._texture)) / 2
         elevation = np.clip(elevation, -last_row, last_row)
         return self._refine(azimuth, step), self._refine(elevation, step)

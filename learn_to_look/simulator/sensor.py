@@ -38,6 +38,12 @@ class Sensor:
         noise = self._noise[start : start + frame.size].reshape(frame.shape)
         return np.asarray(cv2.addWeighted(frame, 1, noise, 1, -128, dst=frame))
 
+    def cloth(self) -> Array:
+        """The light from a checked cloth that hangs on the head, too near to be sharp."""
+        checks = np.random.default_rng(0).integers(30, 220, (9, 12, 3), dtype=np.uint8)
+        cloth = cv2.resize(checks, self._spec.size, interpolation=cv2.INTER_NEAREST)
+        return np.asarray(cv2.blur(cloth, (5, 5)))
+
     def overlay_mask(self) -> Array:
         """A mask as a user would draw it: 0 on the overlay, 255 elsewhere."""
         drawn = np.zeros_like(self._shade)

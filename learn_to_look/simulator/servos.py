@@ -15,6 +15,7 @@ class Servos:
         self._gain, self._curvature = np.array(spec.gain), np.array(spec.curvature)
         self._play = np.radians(spec.backlash_deg) / 2
         self.shafts = self.to_tick(posture)
+        self.dead = np.zeros(2, bool)  # a dead servo stays where it is
         self.horn_offsets = np.zeros(2)  # of each joint on its shaft
         self._gears, self._jitter = self._respond(self.shafts), np.zeros(2)
         # Drawn ahead, so that a move can be rehearsed with the luck that it will really have.
@@ -35,6 +36,7 @@ class Servos:
 
     def turn(self, shafts: Array) -> None:
         """Turn straight to these shaft positions."""
+        shafts = np.where(self.dead, self.shafts, shafts)
         self._gears, self._jitter = self._outcome(shafts)
         self.shafts, self._next_jitter = shafts, self._draw_jitter()
 

@@ -20,7 +20,7 @@ class HeadSpec:
     mirrored: bool = False
     # Its mounting
     mount_rpy_deg: Triple = (1.0, 3.0, -1.0)  # about the bracket's x (forward), y (left), z (up)
-    lens_offset_m: Triple = (0.0, 0.0, 0.0)  # from the pivot, along the same axes
+    lens_offset_m: Triple = (0.0, 0.0, 0.0)  # from the tilt joint, along the same axes
     skew_deg: float = 0.4  # the tilt axis's departure from square
     # The servos
     limits: Limits = ((-1.4, 1.4), (-0.6, 0.6))
@@ -39,6 +39,13 @@ class HeadSpec:
     movers: int = 0  # people who walk about in front of the head
     covered_share: float = 0.0  # of the frames, at random
     overlay: bool = False  # a clock and an arm, fixed in the picture
+    # Its place on a robot, as assembled
+    pan_origin_m: Triple = (0.0, 0.0, 0.0)  # in the base frame
+    pan_rpy_deg: Triple = (0.0, 0.0, 0.0)  # the pan axis's lean, and its zero
+    tilt_origin_m: Triple = (0.0, 0.0, 0.0)  # from the pan joint
+    tilt_zero_deg: float = 0.0
+    # How far the pan joint, the tilt joint and the lens are from where the URDF has them
+    assembly_errors_m: tuple[Triple, Triple, Triple] = ((0.0, 0.0, 0.0),) * 3
 
 
 _SMART = HeadSpec()
@@ -79,4 +86,21 @@ HEADS = {
     "dim": replace(_SMART, contrast=0.3, noise=5.0),
     "busy": replace(_SMART, movers=3, covered_share=0.1),
     "offset": replace(_SMART, lens_offset_m=(0.03, 0.0, 0.04)),
+    # A service robot: the lens is 19 cm from the pan joint, and the axes pass 2 cm apart.
+    "service": replace(
+        _SMART,
+        mount_rpy_deg=(0.9, -1.6, 1.2),
+        lens_offset_m=(0.0985, 0.022, 0.0715),
+        limits=((-1.3, 1.3), (-0.5, 0.8)),
+        gain=(1.002, 0.997),
+        pan_origin_m=(0.1515, -0.002, 1.301),
+        pan_rpy_deg=(0.3, -0.4, 1.4),
+        tilt_origin_m=(0.021, 0.0015, 0.088),
+        tilt_zero_deg=-1.1,
+        assembly_errors_m=(
+            (0.0015, -0.002, 0.001),
+            (0.001, 0.0015, -0.002),
+            (-0.0015, 0.002, 0.0015),
+        ),
+    ),
 }

@@ -6,7 +6,17 @@ import cv2
 import numpy as np
 import pytest
 
-from learn_to_look.simulator import HEADS, Head, HeadSpec, Panel, Room, SlidingPicture
+from learn_to_look.description import HeadDescription
+from learn_to_look.simulator import (
+    CAMERA_FRAME,
+    FURNITURE,
+    HEADS,
+    Head,
+    HeadSpec,
+    Panel,
+    Room,
+    SlidingPicture,
+)
 
 IDEAL = HeadSpec(
     size=(320, 240),
@@ -182,3 +192,58 @@ def test_bad_input_is_named(tmp_path):
     cv2.imwrite(str(tmp_path / "square.png"), np.zeros((64, 64), np.uint8))
     with pytest.raises(ValueError, match="equirectangular"):
         Head(room=Room(tmp_path / "square.png"))
+
+
+def test_a_base_that_drives_leaves_the_room_where_it_is():
+    head = Head(replace(IDEAL, pan_origin_m=(0.2, 0, 1.3)), Room(furniture=FURNITURE))
+    wall, table = (head.to_room(head.point_at_pixel(p)) for p in (MIDDLE, (159.5, 239.5)))
+    assert np.array([wall, table]) == pytest.approx(
+        np.array([(3, 0, 0), (1.1, 0, -0.825)]), abs=1e-6
+    )
+    head.drive(0.5, 1, -90)
+    assert head.to_base(wall) == pytest.approx((1, 2.7, 1.3))
+    assert head.to_room(head.point_at_pixel(MIDDLE)) == pytest.approx((0.3, -1.5, 0), abs=1e-6)
+    with pytest.raises(ValueError, match="run into"):
+        head.drive(2.2, 0, 0)
+
+
+def test_furniture_is_drawn_with_the_parallax_that_the_truth_says():
+    head = Head(replace(IDEAL, size=(640, 480)), Room(furniture=FURNITURE))
+    pixels = np.float32([[430, 180], [420, 420], [130, 250]])  # the wall, table and wardrobe
+    before, points = head.capture(), head.to_room(head.point_at_pixel(pixels))
+    head.drive(0, 0.03, 0)
+    followed = cv2.calcOpticalFlowPyrLK(before, head.capture(), pixels, None)[0]
+    assert followed == pytest.approx(head.pixel_of_point(head.to_base(points)), abs=0.4)
+    assert np.ptp((followed - pixels)[:, 0]) > 4
+
+
+@pytest.mark.parametrize("name", ["service", "hobby"])
+def test_the_urdf_is_right_but_for_the_assembly_and_the_gears(name):
+    head = Head(replace(HEADS[name], gain=np.sign(HEADS[name].gain), curvature=(0, 0)))
+    described = HeadDescription.from_urdf(head.urdf(("a", "b")), CAMERA_FRAME, ("a", "b"))
+    assert described.limits == pytest.approx(np.array(head.limits))
+    posture, pose = np.array([0.5, -0.4]), described.origins[0]
+    for servo, axis, origin in zip(
+        described.servos, described.axes, described.origins[1:], strict=True
+    ):
+        turn = np.eye(4)
+        turn[:3, :3] = cv2.Rodrigues(axis * posture[servo])[0]
+        pose = pose @ turn @ origin
+    R_base_optical, lens = head.pose(head.servos.nominal_angles(posture))
+    assert 1 < np.degrees(np.linalg.norm(cv2.Rodrigues(pose[:3, :3].T @ R_base_optical)[0])) < 5
+    assert np.linalg.norm(pose[:3, 3] - lens) < 0.012
+
+
+def test_ailments_come_and_go():
+    head = Head(IDEAL)
+    here, there = head.look((0, 0)), head.look((0.3, 0.2))
+    head.frozen = True
+    assert (head.look((0, 0)) == there).all()
+    head.frozen, head.blocked = False, True
+    assert (head.capture() == head.look((0.3, 0.2))).all() and head.capture().std() > 30
+    head.blocked = False
+    head.kill_servo(1)
+    head.move((0, 0))
+    assert head.servos.angles == pytest.approx((0, 0.2))
+    head.kill_servo(1, dead=False)
+    assert (head.look((0, 0)) == here).all()

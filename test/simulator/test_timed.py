@@ -69,3 +69,33 @@ def test_a_slow_move_of_one_tick_ends_in_its_time_whatever_move_came_before():
     head.command((-5 * TICK, 0), 0.0, speed_rad_s=10 * TICK)
     head.command((-5.6 * TICK, 0), 1.0, speed_rad_s=0.6 * TICK)
     assert head.moving(1.5) and not head.moving(2.0)
+
+
+def test_the_base_rolls_along_an_arc_and_frames_show_where_it_was():
+    head = timed(delay_s=1.0, exposure_s=0)
+    head.roll(np.pi / 2, 0, np.pi / 2, 0.0)  # a circle of 1 m
+    head.shafts(0.3)
+    head.roll(0, 0, 0, 2.0)
+    assert head.capture(2.0).base_pose[:2, [0, 3]] == pytest.approx(np.array([[0, 1], [1, 1]]))
+    assert head.base_pose(9.0)[:2, 3] == pytest.approx((0, 2))
+    head.roll(1, 0, 0, 9.0)
+    assert [head.base_pose(now_s)[0, 3] for now_s in (11, 12, 13)] == pytest.approx([-2] * 3)
+
+
+def test_a_dead_servo_stalls_and_catches_up_once_it_is_revived():
+    head = timed()
+    head.head.kill_servo(0)
+    head.command((0.3, 0.2), 0.0)
+    assert head.stalled(1.0) and head.shafts(1.0) == pytest.approx((0, 0.2), abs=0.002)
+    head.head.kill_servo(0, dead=False)
+    assert head.shafts(2.0) == pytest.approx((0.3, 0.2), abs=0.002)
+
+
+def test_a_trajectory_is_followed_through_all_its_points():
+    head = timed(settling_s=0)
+    head.follow([1, 2], [(0.4, 0.2), (0, 0)], 5.0)
+    passed = [head.shafts(now_s) for now_s in (5.5, 6.0, 6.75)]
+    assert passed == pytest.approx(np.array([(0.2, 0.1), (0.4, 0.2), (0.1, 0.05)]), abs=TICK)
+    head.follow([1], [(0.3, 0.05)], 6.75)
+    assert head.shafts(7.25) == pytest.approx((0.2, 0.05), abs=TICK)
+    assert head.moving(7.25) and not head.capture(8.0).in_motion
