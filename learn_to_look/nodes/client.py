@@ -16,16 +16,17 @@ from learn_to_look_interfaces.action import Calibrate
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.action import ActionClient
-from rclpy.client import Client
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.running import spin
 
 _POLL_S = 0.002  # far below a frame's interval
+_SERVICES = {"look_at": LookAt, "stop": Trigger, "resume": Trigger}
 
 
 class HeadClient:
@@ -37,19 +38,20 @@ class HeadClient:
 
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
         self._patience_s = patience_s
-        self._tidying = ExitStack()
+        self._tidying, self._connecting = ExitStack(), threading.Lock()
         self._context = context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
         self._tidying.callback(context.try_shutdown)
         node = rclpy.create_node("head_client", namespace=namespace, context=context)
         self._tidying.callback(node.destroy_node)
-        self._look_at = node.create_client(LookAt, "look_at")
-        self._stop = node.create_client(Trigger, "stop")
-        self._resume = node.create_client(Trigger, "resume")
+        self._clients = {
+            name: node.create_client(kind, name, qos_profile=qos.SERVICES)
+            for name, kind in _SERVICES.items()
+        }
         self._target = node.create_publisher(Target, "target", qos.NEWEST)
         self._calibrate = ActionClient(node, Calibrate, "calibrate")
         self._tidying.callback(self._calibrate.destroy)
-        self._planner = f"the planner in namespace '{node.get_namespace()}'"
+        self._node, self._handshakes = node, dict[str, Handshake]()
         ending = threading.Event()
         spinner = threading.Thread(target=_spin, args=(node, ending), daemon=True)
         spinner.start()
@@ -74,11 +76,11 @@ class HeadClient:
         """
         goal = _filled(Calibrate.Goal(), **options)
         reports: list[Any] = []
-        self._wait(self._calibrate.server_is_ready)
+        self._connect("calibrate/_action/send_goal", self._calibrate.server_is_ready)
         sending = self._calibrate.send_goal_async(goal, reports.append)
         self._wait(sending.done)
         if not (handle := sending.result()).accepted:
-            return Calibrate.Result(message=f"{self._planner} rejected the goal")
+            return Calibrate.Result(message="the planner rejected the goal")
         ending = handle.get_result_async()
         try:
             while self._wait(lambda: reports or ending.done()) and reports:
@@ -116,10 +118,10 @@ class HeadClient:
 
     def stop(self) -> None:
         """Holds the head where it is until `resume`."""
-        self._call(self._stop, Trigger.Request())
+        self._call("stop", Trigger.Request())
 
     def resume(self) -> None:
-        self._call(self._resume, Trigger.Request())
+        self._call("resume", Trigger.Request())
 
     def _look(
         self, kind: int, place: tuple[float, ...], header: Header | None, options: dict[str, Any]
@@ -127,19 +129,25 @@ class HeadClient:
         x, y, z = place
         request = _filled(LookAt.Request(kind=kind), header=header or Header(), x=x, y=y, z=z)
         _filled(request, **options)
-        return self._call(self._look_at, request, request.timeout_s)
+        return self._call("look_at", request, request.timeout_s)
 
-    def _call(self, client: Client, request: Any, extra_s: float = 0.0) -> Any:
-        self._wait(client.service_is_ready)
-        answer = client.call_async(request)
+    def _call(self, service: str, request: Any, extra_s: float = 0.0) -> Any:
+        self._connect(service, self._clients[service].service_is_ready)
+        answer = self._clients[service].call_async(request)
         self._wait(answer.done, extra_s)
         return answer.result()
+
+    def _connect(self, service: str, is_ready: Callable[[], bool]) -> None:
+        self._wait(is_ready)
+        with self._connecting:
+            self._wait(self._handshakes.setdefault(service, Handshake(self._node, service)).done)
 
     def _wait(self, condition: Callable[[], object], extra_s: float = 0.0) -> bool:
         deadline = time.monotonic() + self._patience_s + extra_s
         while not condition():
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{self._planner} does not answer: is it running?")
+                head = f"the head in namespace '{self._node.get_namespace()}'"
+                raise TimeoutError(f"{head} does not answer: are its nodes running?")
             time.sleep(_POLL_S)
         return True
 

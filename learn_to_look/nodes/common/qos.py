@@ -19,3 +19,9 @@ ANY_PUBLISHER = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 ANY_PUBLISHER_NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 """The same, where only the newest message counts."""
+
+HISTORY = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+"""The same, for a stream that is read only now and then: it holds two seconds at 50 Hz."""
+
+SERVICES = QoSProfile(depth=1000)
+"""For services and their clients: the usual queue of 10 drops calls that come all at once."""
