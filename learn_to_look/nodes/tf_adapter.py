@@ -1,32 +1,48 @@
-"""Joins the head to TF: publishes its calibrated optical frame, and transforms look_at's points."""
+"""Joins the head to TF, so that no other node needs tf2.
 
+It publishes the calibrated optical frame, transforms points, and passes on where the base is: in
+the world's frame always, and in any other on request.
+"""
+
+import math
 import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tf2_ros
-from geometry_msgs.msg import Point, TransformStamped, Vector3
+from geometry_msgs.msg import Point, Pose, PoseStamped, TransformStamped, Vector3
 from learn_to_look_interfaces.msg import Gaze
-from learn_to_look_interfaces.srv import TransformPoint
+from learn_to_look_interfaces.srv import TransformPoint, WatchFrame
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.time import Time
+from std_msgs.msg import Header
 
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
-from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.nodes.common.clock import nanoseconds, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, Diagnostics, Health
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import run
 
 _WILD_STAMP_S = 2.0  # usb_cam's stamps are up to one second early
+_POSE_PERIOD_NS = 15e6  # the least between two poses: lets 50 Hz odometry through whole
+_STATIC_PERIOD_NS = 2e8  # between the poses in a frame that is fixed to the base
+_RECENT_NS = range(int(3e8), -1, -int(5e7))  # the ages of the poses that begin a watch
+_WATCH_S = 5.0  # as WatchFrame promises
 
 
 @dataclass(frozen=True)
 class Parameters:
     optical_frame: str = parameter(
         "", "The frame to publish; empty: calibrated_optical_frame, under the node's namespace."
+    )
+    world_frame: str = parameter(
+        "odom", "A frame that stays put. If TF lacks it, the pictures alone tell of the base."
     )
     wait_s: float = parameter(0.5, "How long to wait for a late transform.", between=(0, 5))
 
@@ -39,19 +55,46 @@ class _Tree(tf2_ros.Buffer):
         self.own_frame = own_frame
         self.sent: deque[TransformStamped] = deque(maxlen=256)
         self.rival_parent = ""
+        self._parents: dict[str, str] = {}
+
+    def ancestry(self, frame: str) -> set[str]:
+        """The frame and all that carry it."""
+        frames = set()
+        while frame and frame not in frames:
+            frames.add(frame)
+            frame = self._parents.get(frame, "")
+        return frames
 
     def set_transform(self, transform: TransformStamped, authority: str) -> None:
-        self._watch(transform)
+        self._note(transform)
         super().set_transform(transform, authority)
 
     def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
-        self._watch(transform)
+        self._note(transform)
         super().set_transform_static(transform, authority)
 
-    def _watch(self, transform: TransformStamped) -> None:
+    def _note(self, transform: TransformStamped) -> None:
+        self._parents[transform.child_frame_id.lstrip("/")] = transform.header.frame_id.lstrip("/")
         ours = (sent.header == transform.header for sent in reversed(self.sent))
         if transform.child_frame_id.lstrip("/") == self.own_frame and not any(ours):
             self.rival_parent = transform.header.frame_id
+
+
+class _Listener(tf2_ros.TransformListener):
+    def __init__(self, tree: _Tree, node: Node, on_news: Callable[[], None]) -> None:
+        super().__init__(tree, node)
+        self._on_news = on_news
+
+    def callback(self, data: Any) -> None:
+        super().callback(data)
+        self._on_news()
+
+
+@dataclass
+class _Watch:
+    publisher: Any
+    until_s: float
+    sent_ns: int = 0
 
 
 class TfAdapter(Node):
@@ -61,15 +104,21 @@ class TfAdapter(Node):
         frame = parameters.optical_frame or f"{self.get_namespace()}/calibrated_optical_frame"
         self._wait_s, self._ticker = parameters.wait_s, Ticker(self)
         self._tree = _Tree(self, frame.lstrip("/"))
-        self._listener = tf2_ros.TransformListener(self._tree, self)
+        self._base_frame, self._world_frame = "", parameters.world_frame.lstrip("/")
+        self._world = _Watch(self.create_publisher(PoseStamped, "base_pose", qos.EVENTS), math.inf)
+        self._frame_poses = self.create_publisher(PoseStamped, "frame_poses", qos.EVENTS)
+        self._watches: dict[str, _Watch] = {}
+        self._listener = _Listener(self._tree, self, self._publish_poses)
+        self.create_timer(_STATIC_PERIOD_NS / 1e9, self._publish_poses)
         self._broadcaster = tf2_ros.TransformBroadcaster(self)
         self.create_subscription(Gaze, "gaze", self._broadcast, qos.EVENTS)
-        self.create_service(
-            TransformPoint, "transform_point", self._serve, callback_group=ReentrantCallbackGroup()
-        )
+        waiting = {"callback_group": ReentrantCallbackGroup(), "qos_profile": qos.SERVICES}
+        self.create_service(TransformPoint, "transform_point", self._transform_point, **waiting)
+        self.create_service(WatchFrame, "watch_frame", self._watch_frame, **waiting)
         Diagnostics(self, self._health)
 
     def _broadcast(self, gaze: Gaze) -> None:
+        self._base_frame = gaze.header.frame_id
         if not gaze.calibrated or self._tree.rival_parent:
             return
         transform = TransformStamped(header=gaze.header, child_frame_id=self._tree.own_frame)
@@ -82,7 +131,41 @@ class TfAdapter(Node):
         self._tree.sent.append(transform)
         self._broadcaster.sendTransform(transform)
 
-    async def _serve(
+    def _publish_poses(self) -> None:
+        now_s, now_ns = time.monotonic(), self.get_clock().now().nanoseconds
+        self._watches = {frame: w for frame, w in self._watches.items() if w.until_s > now_s}
+        for frame, watch in [(self._world_frame, self._world), *self._watches.items()]:
+            with suppress(tf2_ros.TransformException):
+                latest = self._tree.lookup_transform(frame, self._base_frame, Time())
+                stamp_ns = nanoseconds(latest.header.stamp)  # zero if every link is static
+                period_ns = _POSE_PERIOD_NS if stamp_ns else _STATIC_PERIOD_NS / 2
+                if abs((stamp_ns or now_ns) - watch.sent_ns) >= period_ns:
+                    watch.sent_ns = stamp_ns or now_ns
+                    watch.publisher.publish(_pose_message(latest, watch.sent_ns))
+
+    async def _watch_frame(
+        self, request: WatchFrame.Request, response: WatchFrame.Response
+    ) -> WatchFrame.Response:
+        tree, frame, base = self._tree, request.frame.lstrip("/"), self._base_frame
+        try:
+            latest = await self._look_up(frame, base, Time())
+        except tf2_ros.TransformException as error:
+            response.message = f"no transform from frame '{frame}' to '{base}': {error}"
+            return response
+        response.success = True
+        cameras = tree.ancestry(request.camera_frame.lstrip("/")) | {tree.own_frame}
+        if tree.ancestry(frame) & (cameras - tree.ancestry(base)):
+            response.turns_with_head = True
+            return response
+        self._watches[frame] = _Watch(self._frame_poses, time.monotonic() + _WATCH_S)
+        latest_ns = nanoseconds(latest.header.stamp) or self.get_clock().now().nanoseconds
+        for stamp_ns in (latest_ns - age_ns for age_ns in _RECENT_NS if age_ns < latest_ns):
+            with suppress(tf2_ros.TransformException):
+                then = tree.lookup_transform(frame, base, Time(nanoseconds=stamp_ns))
+                response.poses.append(_pose_message(then, stamp_ns))
+        return response
+
+    async def _transform_point(
         self, request: TransformPoint.Request, response: TransformPoint.Response
     ) -> TransformPoint.Response:
         header = request.point.header
@@ -120,7 +203,18 @@ class TfAdapter(Node):
             )
         if not tree.sent:
             return Health(OK, "waiting for a calibrated gaze")
-        return Health(OK, f"publishing '{tree.own_frame}' under '{tree.sent[-1].header.frame_id}'")
+        values = {f"base in '{self._world_frame}'": "known" if self._world.sent_ns else "not in TF"}
+        return Health(OK, f"publishing '{tree.own_frame}' under '{self._base_frame}'", values)
+
+
+def _pose_message(link: TransformStamped, stamp_ns: int) -> PoseStamped:
+    shift = link.transform.translation
+    pose = Pose(
+        position=Point(x=shift.x, y=shift.y, z=shift.z), orientation=link.transform.rotation
+    )
+    return PoseStamped(
+        header=Header(stamp=stamp_at(stamp_ns), frame_id=link.header.frame_id), pose=pose
+    )
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
-"""What the adapter nodes share: geometry messages as arrays, and a pause that blocks nothing."""
+"""Geometry messages as arrays, and a pause that blocks nothing."""
 
 import numpy as np
-from geometry_msgs.msg import Point, Quaternion, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -9,6 +9,7 @@ from rclpy.task import Future
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import rigid
 
 _TICK_S = 0.01  # below the period of most TF publishers
 
@@ -19,6 +20,10 @@ def vector_of(message: Point | Vector3) -> Array:
 
 def rotation_of(message: Quaternion) -> Array:
     return np.asarray(Rotation.from_quat([message.x, message.y, message.z, message.w]).as_matrix())
+
+
+def transform_of(message: Pose) -> Array:
+    return rigid(rotation_of(message.orientation), vector_of(message.position))
 
 
 class Ticker:

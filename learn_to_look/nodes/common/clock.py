@@ -17,6 +17,10 @@ class Stopwatch:
         self._read_s = read_s
         return read_s + self._offset_s
 
+    def seconds_at(self, time_ns: int) -> float:
+        """What `now_s` said, or will say, when the node's clock has that time."""
+        return time_ns / 1e9 + self._offset_s
+
 
 def clock_trouble(node: Node) -> str:
     """A sentence if time has not begun, since no wait could then end."""

@@ -1,6 +1,8 @@
 """The TF adapter against the real tf2."""
 
+import itertools
 import math
+from itertools import pairwise
 
 import pytest
 
@@ -9,9 +11,9 @@ pytest.importorskip("tf2_ros", reason="needs tf2_ros, which a full ROS 2 has")
 
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import Point, PointStamped, Pose, Quaternion, TransformStamped
+from geometry_msgs.msg import Point, PointStamped, Pose, PoseStamped, Quaternion, TransformStamped
 from learn_to_look_interfaces.msg import Gaze
-from learn_to_look_interfaces.srv import TransformPoint
+from learn_to_look_interfaces.srv import TransformPoint, WatchFrame
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -76,6 +78,35 @@ def test_a_frame_that_tf_cannot_give_is_named(ros):
         answer = ros.result(ask(ros, frame, seconds))
         assert not answer.success
         assert f"from frame '{frame}' to 'head_base'" in answer.message
+
+
+def test_the_base_is_streamed_in_the_world_and_in_watched_frames_but_not_in_the_heads(ros):
+    ros.start("tf_adapter", world_frame="floor")
+    in_world, in_others = (ros.listen(PoseStamped, name) for name in ("base_pose", "frame_poses"))
+    tf, gazes = ros.publisher(TFMessage, "/tf"), ros.publisher(Gaze, "gaze")
+    seconds = itertools.count(100)
+
+    def publish():
+        now = next(seconds)
+        gazes.publish(gaze(now, now))
+        for parent, child in pairwise(["floor", "torso", "neck", "camera", "lamp"]):
+            tf.publish(link(parent, child, now, x=1.0))
+        tf.publish(link("torso", "head_base", now, x=0.5))
+        tf.publish(link("torso", "gripper", now, x=2.0))
+
+    def watch(frame):
+        return ros.call(WatchFrame, "watch_frame", frame=frame, camera_frame="camera")
+
+    ros.wait_until(lambda: publish() or len(in_world) > 2, period_s=0.05)
+    assert (in_world[-1].header.frame_id, in_world[-1].pose.position.x) == ("floor", 1.5)
+    assert {watch(f).turns_with_head for f in ("lamp", "neck", "calibrated_optical_frame")} == {
+        True
+    }
+    assert "'mpa'" in watch("mpa").message
+    assert not in_others
+    assert [pose.pose.position.x for pose in watch("gripper").poses] == [-1.5] * 7
+    ros.wait_until(lambda: publish() or in_others, period_s=0.05)
+    assert (in_others[-1].header.frame_id, in_others[-1].pose.position.x) == ("gripper", -1.5)
 
 
 def test_the_calibrated_frame_is_published_under_each_frames_stamp(ros):
