@@ -11,7 +11,7 @@ from learn_to_look.nodes.simulator import Simulator
 
 def main() -> None:
     simulator = [Simulator] if "--simulate" in sys.argv[1:] else []
-    run(ImageSubscriber, Estimator, SaccadePlanner, *simulator)
+    run(*simulator, ImageSubscriber, Estimator, SaccadePlanner)  # the others may wait for its URDF
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The simulated head as a camera driver and a joint controller would show it."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray, Header
+from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.nodes.common import qos
@@ -18,11 +20,21 @@ from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.common.messages import floats, image_message
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import StartError, run
-from learn_to_look.simulator import HEADS, HOTEL_ROOM, Head, Panel, Room, TimedHead, Timing
+from learn_to_look.nodes.simulated_base import SimulatedBase
+from learn_to_look.simulator import (
+    CAMERA_FRAME,
+    FURNITURE,
+    HEADS,
+    HOTEL_ROOM,
+    Head,
+    Panel,
+    Room,
+    TimedHead,
+    Timing,
+)
 
 _LAST_STAMP_NS = 2 * 10**18  # in 2033: where stamps that run backwards count down from
 _JOINT_PERIOD_S = 0.025  # 40 Hz, as servos on a serial bus manage
-_CRAWL_RAD_S = 0.01  # the least speed, so that a joint that is nearly there still arrives
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,12 @@ class Parameters:
     stamps: str = parameter("exposure", "Of the frames.", choices=("exposure", "zero", "backwards"))
     stamp_offset_s: float = parameter(0.0, "Added to the stamps of `exposure`.", between=(-10, 10))
     best_effort: bool = parameter(False, "Publish frames best effort, not reliable.")
+    furnished: bool = parameter(False, "Put a table, a wardrobe and shelves in the room.")
+    odometry: str = parameter(
+        "none",
+        "Where the base's pose goes: to TF with the URDF's links, or to `base_pose`.",
+        choices=("none", "tf", "topic"),
+    )
 
 
 def build_head(parameters: Parameters) -> Head:
@@ -64,7 +82,7 @@ def build_head(parameters: Parameters) -> Head:
     changes: dict[str, Any] = {name: value for name, value in chosen.items() if value}
     photograph = Path(parameters.scene).expanduser() if parameters.scene else HOTEL_ROOM
     panels = (Panel(distance_m=parameters.panel_m),) if parameters.panel_m else ()
-    room = Room(photograph, panels=panels)
+    room = Room(photograph, panels=panels, furniture=FURNITURE if parameters.furnished else ())
     spec = replace(spec, mirrored=parameters.mirrored, **changes)
     head = Head(spec, room, parameters.seed, parameters.start_posture)
     head.covered = parameters.covered
@@ -84,7 +102,15 @@ class Simulator(Node):
             self._head = TimedHead(build_head(parameters), timing, self._stopwatch.now_s())
         except (OSError, ValueError) as error:
             raise StartError(f"parameter 'scene': {error}") from error
-        self._goal, self._speeds = np.array(parameters.start_posture), np.full(2, math.inf)
+        self._goal = np.array(parameters.start_posture)
+        self._base = SimulatedBase(
+            self, self._stopwatch, self._head, parameters.joints, parameters.odometry
+        )
+        self._frame_id = CAMERA_FRAME if parameters.odometry == "tf" else "camera"
+        head = self._head.head
+        self._offer("~/freeze_camera", partial(setattr, head, "frozen"))
+        self._offer("~/block_lens", partial(setattr, head, "blocked"))
+        self._offer("~/kill_servo", partial(head.kill_servo, 0))
         lossy = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         frames = lossy if parameters.best_effort else qos.NEWEST
         self._frames = self.create_publisher(Image, "image_raw", frames)
@@ -96,22 +122,28 @@ class Simulator(Node):
             self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
             self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
 
+    def _offer(self, service: str, switch: Callable[[bool], None]) -> None:
+        def serve(request: SetBool.Request, _: object) -> SetBool.Response:
+            switch(request.data)
+            return SetBool.Response(success=True)
+
+        self.create_service(SetBool, service, serve)
+
     def _follow(self, trajectory: JointTrajectory) -> None:
-        """Heads for the last point, with whichever of the joints it names."""
-        if not trajectory.points:
-            return
-        now_s, point = self._stopwatch.now_s(), trajectory.points[-1]
-        shafts, time_s = self._head.shafts(now_s), nanoseconds(point.time_from_start) / 1e9
-        for name, position in zip(trajectory.joint_names, point.positions, strict=False):
-            if name in self._parameters.joints and math.isfinite(position):
-                servo = self._parameters.joints.index(name)
-                speed = abs(position - shafts[servo]) / time_s if time_s > 0 else math.inf
-                self._goal[servo], self._speeds[servo] = position, max(speed, _CRAWL_RAD_S)
-        self._head.command(self._goal, now_s, self._speeds)
+        """Passes through every point, with whichever of the joints it names."""
+        times_s, postures = [], []
+        for point in trajectory.points:
+            named = dict(zip(trajectory.joint_names, point.positions, strict=False))
+            given = np.array([named.get(joint, np.nan) for joint in self._parameters.joints])
+            self._goal = np.where(np.isfinite(given), given, self._goal)
+            times_s.append(nanoseconds(point.time_from_start) / 1e9)
+            postures.append(self._goal)
+        if postures:
+            self._head.follow(times_s, postures, self._stopwatch.now_s())
 
     def _jump(self, command: Float64MultiArray) -> None:
         if len(command.data) == 2 and np.isfinite(command.data).all():
-            self._goal, self._speeds = np.array(command.data), np.full(2, math.inf)
+            self._goal = np.array(command.data)
             self._head.command(self._goal, self._stopwatch.now_s())
 
     def _publish_frame(self) -> None:
@@ -123,13 +155,14 @@ class Simulator(Node):
             "zero": 0,
             "backwards": _LAST_STAMP_NS - exposed_ns,
         }[self._parameters.stamps]
-        header = Header(stamp=stamp_at(stamp_ns), frame_id="camera")
+        header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_id)
         truth = SimulatorTruth(
             header=header,
             exposed=stamp_at(exposed_ns),
             angles=floats(exposure.angles),
             in_motion=exposure.in_motion,
         )
+        self._base.tell_truth(exposure.base_pose, truth.exposed)
         self._truth.publish(truth)
         self._frames.publish(image_message(exposure.picture, header))
 

@@ -24,6 +24,7 @@ from ament_index_python.packages import get_package_share_directory
 from rclpy.signals import SignalHandlerOptions
 
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.running import spin
 
 T = TypeVar("T")
@@ -144,9 +145,12 @@ class Sandbox:
     def call_async(self, kind: Any, service: str, /, **fields: Any) -> Any:
         """The future of a service call; see `result`."""
         if service not in self._clients:
-            self._clients[service] = self.node.create_client(kind, service)
-        self.wait_until(self._clients[service].service_is_ready, f"the service {service}")
-        return self._clients[service].call_async(kind.Request(**fields))
+            client = self.node.create_client(kind, service, qos_profile=qos.SERVICES)
+            self._clients[service] = client, Handshake(self.node, service)
+        client, handshake = self._clients[service]
+        self.wait_until(client.service_is_ready, f"the service {service}")
+        self.wait_until(handshake.done, f"the service {service} to know its client")
+        return client.call_async(kind.Request(**fields))
 
     def call(self, kind: Any, service: str, /, **fields: Any) -> Any:
         return self.result(self.call_async(kind, service, **fields))

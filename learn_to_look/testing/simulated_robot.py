@@ -1,9 +1,12 @@
 """The nodes around a simulated head, in a sandbox, and the truth about how they do."""
 
+import math
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import PoseStamped, Twist, Vector3
 from learn_to_look_interfaces.action import Calibrate
 from learn_to_look_interfaces.msg import Alpha, SimulatorTruth
 from learn_to_look_interfaces.srv import LookAt
@@ -12,10 +15,15 @@ from std_msgs.msg import Bool
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import transform_of
+from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.simulator import Parameters, build_head
 from learn_to_look.testing.sandbox import PATIENCE_S, Sandbox
 
 NODES = ("simulator", "image_subscriber", "estimator", "saccade_planner")
+_DRIVE_M_S, _TURN_DEG_S = 0.5, 60.0  # brisk for a service robot
+_STILL_NS = 10**8  # a few frames with no news of the base, whose truth is told only as it moves
 
 
 class SimulatedRobot:
@@ -42,9 +50,12 @@ class SimulatedRobot:
         simulated.pop("use_sim_time", None)
         self.head = build_head(Parameters(**simulated))
         self.truth = self.listen(SimulatorTruth, "truth")
+        self.base_truth = self.listen(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
+        self._velocity = sandbox.node.create_publisher(Twist, self.name("cmd_vel"), qos.EVENTS)
         self.alpha = self.listen(Alpha, "alpha", qos.LATCHED)
         self.at_rest = self.listen(Bool, "at_rest", qos.LATCHED)
         self._calibrate = ActionClient(sandbox.node, Calibrate, self.name("calibrate"))
+        self._handshake = Handshake(sandbox.node, self.name("calibrate/_action/send_goal"))
         sandbox.on_exit(self._calibrate.destroy)
 
     def name(self, relative: str) -> str:
@@ -58,10 +69,13 @@ class SimulatedRobot:
 
     def wait_until_at_rest(self) -> None:
         self.sandbox.wait_until(lambda: self.at_rest and self.at_rest[-1].data, "the head to rest")
+        if "estimator" in self.nodes:  # whose topic may be discovered later
+            self.sandbox.wait_until(lambda: self.alpha, "alpha")
 
     def start_calibration(self, hear: Callable[[Any], None] = lambda _: None, **goal: Any) -> Any:
         """The goal's handle. `hear` is given each feedback."""
         self.sandbox.wait_until(self._calibrate.server_is_ready, "the calibrate action")
+        self.sandbox.wait_until(self._handshake.done, "the calibrate action to know its client")
         sent = self._calibrate.send_goal_async(Calibrate.Goal(**goal), lambda m: hear(m.feedback))
         return self.sandbox.result(sent)
 
@@ -75,14 +89,42 @@ class SimulatedRobot:
     def look(self, **fields: Any) -> Any:
         return self.call(LookAt, "look_at", **fields)
 
+    def set_velocity(self, forward_m_s: float, turn_deg_s: float, left_m_s: float = 0.0) -> None:
+        """Of the base, which keeps it."""
+        self.sandbox.wait_until(self._velocity.get_subscription_count, "the simulator's base")
+        linear = Vector3(x=float(forward_m_s), y=float(left_m_s))
+        self._velocity.publish(Twist(linear=linear, angular=Vector3(z=math.radians(turn_deg_s))))
+
+    def drive(self, forward_m: float, left_m: float, turn_deg: float) -> None:
+        """By about so much, all at once. Returns when the frames show a base at rest again."""
+        time_s = max(math.hypot(forward_m, left_m) / _DRIVE_M_S, abs(turn_deg) / _TURN_DEG_S)
+        self.set_velocity(forward_m / time_s, turn_deg / time_s, left_m / time_s)
+        sent_ns = self.sandbox.node.get_clock().now().nanoseconds
+        time.sleep(time_s)
+        self.set_velocity(0, 0)
+
+        def has_stopped() -> bool:
+            if not (self.truth and self.base_truth):
+                return False
+            moved_ns = nanoseconds(self.base_truth[-1].header.stamp)
+            return sent_ns < moved_ns < nanoseconds(self.truth[-1].exposed) - _STILL_NS
+
+        self.sandbox.wait_until(has_stopped, "the base to drive and stop")
+
     def true_angles(self) -> Array:
-        """In the next frame."""
+        """In the next frame. The twin's base goes to where the simulator's was then."""
         count = len(self.truth)
-        self.sandbox.wait_until(lambda: len(self.truth) > count, "a frame")
+        self.sandbox.wait_until(lambda: len(self.truth) > count and self.base_truth, "a frame")
+        self.head.base_pose = transform_of(self.base_truth[-1].pose)
         return np.array(self.truth[-1].angles)
+
+    def miss_deg(self, point_in_room: Array) -> float:
+        """Between a point and the middle of the next frame."""
+        angles = self.true_angles()
+        return self.head.miss_deg(self.head.to_base(point_in_room), angles)
 
     def look_at_pixel(self, u: float, v: float, **fields: Any) -> tuple[Any, float]:
         """From rest. The answer, and by how many degrees it truly missed."""
-        point = self.head.point_at_pixel((u, v), self.true_angles())
-        answer = self.look(x=float(u), y=float(v), **fields)
-        return answer, self.head.miss_deg(point, self.true_angles())
+        angles = self.true_angles()
+        point = self.head.to_room(self.head.point_at_pixel((u, v), angles))
+        return self.look(x=float(u), y=float(v), **fields), self.miss_deg(point)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from cv_bridge import CvBridge
-from geometry_msgs.msg import Pose, Quaternion
+from geometry_msgs.msg import Point, Pose, Quaternion
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -34,15 +34,18 @@ def trail_of(message: Any) -> Array:
     return np.array(message.trail).reshape(-1, 2)
 
 
-def pose_message(rotation: Array) -> Pose:
-    """At the pivot."""
-    x, y, z, w = floats(Rotation.from_matrix(rotation).as_quat())
-    return Pose(orientation=Quaternion(x=x, y=y, z=z, w=w))
+def pose_message(pose: Array) -> Pose:
+    """Of a 4x4 transform, or of a 3x3 rotation at the origin."""
+    turn = dict(zip("xyzw", floats(Rotation.from_matrix(pose[:3, :3]).as_quat()), strict=True))
+    place = dict(zip("xyz", floats(pose[:3, 3:]), strict=False))
+    return Pose(position=Point(**place), orientation=Quaternion(**turn))
 
 
-def arrow_message(R_base_optical: Array) -> Pose:
+def arrow_message(optical_pose: Array) -> Pose:
     """The same gaze with x forward, which is where RViz draws a pose's arrow."""
-    return pose_message(R_base_optical[:, [2, 0, 1]] * (1, -1, -1))
+    arrow = optical_pose.copy()
+    arrow[:3, :3] = optical_pose[:3, [2, 0, 1]] * (1, -1, -1)
+    return pose_message(arrow)
 
 
 def pack(fields: Mapping[str, Any]) -> "array[int]":

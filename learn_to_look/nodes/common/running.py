@@ -18,6 +18,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_S = 0.1  # the longest that a request to end goes unnoticed
 _LEAVING_S = 10  # for the middleware to shut down, which takes under a second unless it hangs
 
+ENDING = threading.Event()  # the process has been asked to end; a start that waits must heed it
+
 
 class StartError(Exception):
     """A node cannot start. The message names the cause, and is shown without a traceback."""
@@ -33,11 +35,11 @@ def run(*factories: Callable[[], Node]) -> None:
     node goes (https://github.com/eProsima/Fast-DDS/issues/6513). So the nodes' handles outlive all
     tidying, however long that takes, and from then on an alarm ends a process that cannot leave.
     """
-    ending, first = threading.Event(), threading.Lock()
+    first = threading.Lock()
 
     def end(*_: object) -> None:
         if first.acquire(blocking=False):  # a second signal inside `set` would deadlock on it
-            ending.set()
+            ENDING.set()
 
     for number in _SIGNALS:
         signal.signal(number, end)
@@ -53,7 +55,7 @@ def run(*factories: Callable[[], Node]) -> None:
                 tidying.callback(nodes[-1].destroy_node)
             # A thread for each node: learning must not hold up `stop` in a shared process.
             with ThreadPoolExecutor(len(nodes)) as threads:
-                spinning = [threads.submit(spin, node, ending) for node in nodes]
+                spinning = [threads.submit(spin, node, ENDING) for node in nodes]
                 # Only this thread runs handlers, and a signal that lands on another won't wake it.
                 while wait(spinning, _POLL_S).not_done:
                     pass

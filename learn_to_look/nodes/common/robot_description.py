@@ -1,0 +1,62 @@
+"""The head as the robot's URDF describes it, read from the latched `robot_description`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
+from rclpy.node import Node
+from std_msgs.msg import String
+
+from learn_to_look.description import HeadDescription
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.polling import Polled
+from learn_to_look.nodes.common.running import ENDING, StartError
+
+_POLL_S = 0.05
+_DISCOVERY_S = 3.0  # a publisher that runs has been heard by then, so the wait is worth a warning
+
+
+def read_description(
+    node: Node, camera_frame: str, joints: Sequence[str] = (), limits: ArrayLike | None = None
+) -> HeadDescription:
+    """Waits for the URDF. Its base is the link that carries the head: TF has what lies below.
+
+    Without `joints`, they are found. Whatever is wrong with it raises a StartError.
+    """
+    text = _wait_for_text(node)
+    try:
+        head = HeadDescription.from_urdf(text, camera_frame, joints or None, limits=limits)
+        return HeadDescription.from_urdf(text, camera_frame, head.joints, head.mount_link, limits)
+    except ValueError as error:
+        raise StartError(f"robot_description: {error}") from error
+
+
+def _wait_for_text(node: Node) -> str:
+    messages, warn_at_s = (
+        Polled(node, String, "robot_description", qos.LATCHED),
+        time.monotonic() + _DISCOVERY_S,
+    )
+    while not ENDING.wait(_POLL_S):
+        for message in messages:
+            return str(message.data)
+        if time.monotonic() > warn_at_s:
+            warn_at_s = float("inf")
+            node.get_logger().warning(_waiting(node))
+    raise StartError(f"ended while {_waiting(node)}")
+
+
+def _waiting(node: Node) -> str:
+    topic = node.resolve_topic_name("robot_description")
+    others = [
+        name
+        for name, _ in node.get_topic_names_and_types()
+        if name.endswith("robot_description") and name != topic and node.count_publishers(name)
+    ]
+    mend = (
+        f"set description_topic to {' or '.join(others)}"
+        if others
+        else "start robot_state_publisher"
+    )
+    return f"waiting for the URDF on {topic}: {mend}"

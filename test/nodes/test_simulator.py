@@ -1,0 +1,54 @@
+"""The simulator node as a robot: its wheels, its URDF, its TF and its ailments."""
+
+import numpy as np
+import pytest
+from robot import Robot
+
+# isort: split
+from geometry_msgs.msg import PoseStamped
+from rclpy.time import Time
+from sensor_msgs.msg import Image
+from std_srvs.srv import SetBool
+
+from learn_to_look.nodes.common.adapting import transform_of
+from learn_to_look.nodes.common.robot_description import read_description
+from learn_to_look.nodes.common.running import StartError
+from learn_to_look.simulator import CAMERA_FRAME
+
+ALONE = {"image_subscriber": None, "estimator": None, "saccade_planner": None}
+
+
+def test_it_drives_describes_itself_and_ails(ros):
+    robot = Robot(ros, simulator={"head": "service", "odometry": "topic"}, **ALONE)
+    poses, frames = robot.listen(PoseStamped, "base_pose"), robot.listen(Image, "image_raw")
+    start = robot.head.base_pose
+    robot.drive(-0.1, 0.05, 20)
+    robot.true_angles()
+    travelled = np.linalg.solve(start, robot.head.base_pose)
+    assert travelled[0, 3] < 0 < travelled[1, 0]
+    ros.wait_until(
+        lambda: poses and np.allclose(transform_of(poses[-1].pose), travelled), "odometry"
+    )
+
+    assert read_description(ros.node, CAMERA_FRAME).joints == ("pan", "tilt")
+    with pytest.raises(StartError, match="'camera_link' is not an optical frame"):
+        read_description(ros.node, "camera_link")
+
+    for frozen in (True, False):
+        robot.call(SetBool, "simulator/freeze_camera", data=frozen)
+        ros.wait_until(
+            lambda f=frozen: len(frames) > 1 and (frames[-1].data == frames[-2].data) == f
+        )
+
+
+def test_tf_has_the_nominal_robot_on_its_odometry(ros):
+    tf2_ros = pytest.importorskip(
+        "tf2_ros", reason="tf2 has no wheels: source a ROS 2 installation"
+    )
+    simulator = {"head": "service", "odometry": "tf", "start_posture": [np.pi / 2, 0.0]}
+    Robot(ros, simulator=simulator, **ALONE)
+    tree, latest = tf2_ros.Buffer(), Time()
+    ros.on_exit(tf2_ros.TransformListener(tree, ros.node).unregister)
+    ros.wait_until(lambda: tree.can_transform("odom", CAMERA_FRAME, latest), "TF")
+    lens = tree.lookup_transform("odom", CAMERA_FRAME, latest).transform.translation
+    assert (lens.x, lens.y, lens.z) == pytest.approx((0.13, 0.12, 1.46), abs=1e-6)
