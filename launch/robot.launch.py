@@ -1,12 +1,14 @@
 """A head on a robot: ros2 launch learn_to_look robot.launch.py port:=/dev/ttyUSB0"""
 
+import os
 from pathlib import Path, PurePosixPath
 
+import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable, Shutdown
 from launch.conditions import evaluate_condition_expression
-from launch.substitutions import EnvironmentVariable, LaunchConfiguration
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -19,6 +21,9 @@ ARGUMENTS = {
     "trajectory_topic": ("joint_trajectory", "Of a joint trajectory controller."),
     "commands_topic": ("commands", "Of a forward position controller."),
     "joint_states_topic": ("joint_states", "Where the joints report; joint_faults is beside it."),
+    "camera_frame": ("", "The camera's optical frame in the robot's URDF. Empty: use no URDF."),
+    "description_topic": ("robot_description", "Where robot_state_publisher latches the URDF."),
+    "world_frame": ("", "A TF frame that stays put while the base drives. Empty: odom."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
     "calibration_file": ("", "Empty: one for each namespace, in the ROS home folder."),
     "namespace": ("", "One for each head."),
@@ -26,6 +31,7 @@ ARGUMENTS = {
     "tf": ("true", "Publish the calibrated frame, and take targets in other frames."),
     "point_head": ("true", "Serve control_msgs/action/PointHead."),
     "rviz": ("false", "Start RViz."),
+    "fixed_frame": ("", "RViz's. Empty: base_link with a URDF, else the estimator's base_frame."),
     "use_sim_time": ("false", "Follow /clock."),
 }
 
@@ -39,6 +45,10 @@ def start_nodes(context):
     def text(name):
         return ParameterValue(LaunchConfiguration(name), value_type=str)
 
+    def chosen(*names):
+        """Those that were given. For the others, the parameter files have their say."""
+        return {name: text(name) for name in names if given[name]}
+
     files = [CONFIG / "head.yaml"]
     if given["params_file"]:
         files.append(Path(given["params_file"]).expanduser())
@@ -49,6 +59,7 @@ def start_nodes(context):
         ("joint_trajectory", given["trajectory_topic"]),
         ("commands", given["commands_topic"]),
         ("joint_states", given["joint_states_topic"]),
+        ("robot_description", given["description_topic"]),
         ("joint_faults", str(PurePosixPath(given["joint_states_topic"]).parent / "joint_faults")),
     ]
 
@@ -69,19 +80,36 @@ def start_nodes(context):
         )
 
     asked = {"calibrate_at_start": True} if is_on("calibrate") else {}
-    kept = {"calibration_file": text("calibration_file")} if given["calibration_file"] else {}
-    nodes = [node("image_subscriber"), node("estimator", **kept), node("saccade_planner", **asked)]
+    nodes = [
+        node("image_subscriber"),
+        node("estimator", **chosen("calibration_file", "camera_frame")),
+        node("saccade_planner", **chosen("camera_frame"), **asked),
+    ]
     if given["port"]:
         nodes.append(node("dynamixel_driver", port=text("port")))
     if not given["image_topic"]:
         nodes.append(node("v4l2_camera_node", "v4l2_camera", video_device=text("camera")))
     if is_on("tf"):
-        nodes.append(node("tf_adapter"))
+        nodes.append(node("tf_adapter", **chosen("world_frame")))
     if is_on("point_head"):
         nodes.append(node("point_head"))
     if is_on("rviz"):
-        nodes.append(node("rviz2", "rviz2", ["--display-config", str(CONFIG / "head.rviz")]))
+        frame = given["fixed_frame"] or (
+            "base_link" if given["camera_frame"] else base_frame(files)
+        )
+        arguments = ["--display-config", str(CONFIG / "head.rviz"), "--fixed-frame", frame]
+        nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
+
+
+def base_frame(files):
+    """The estimator's parameter, wherever the files nest it."""
+    frames, blocks = ["head_base"], [yaml.safe_load(path.read_text()) for path in files]
+    for block in blocks:
+        if isinstance(block, dict):
+            frames += [block["base_frame"]] if "base_frame" in block else []
+            blocks += block.values()
+    return frames[-1]
 
 
 def end_if_refused(event, _):
@@ -92,8 +120,8 @@ def end_if_refused(event, _):
 
 
 def generate_launch_description():
-    profile = "FASTRTPS_DEFAULT_PROFILES_FILE"
-    users_or_ours = EnvironmentVariable(profile, default_value=str(CONFIG / "fastdds.xml"))
+    old, new = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"  # from Kilted on
+    profile = os.environ.get(new) or os.environ.get(old) or str(CONFIG / "fastdds.xml")
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, (default, description) in ARGUMENTS.items()
@@ -101,7 +129,7 @@ def generate_launch_description():
     return LaunchDescription(
         [
             *arguments,
-            SetEnvironmentVariable(profile, users_or_ours),
+            *(SetEnvironmentVariable(name, profile) for name in (old, new)),
             OpaqueFunction(function=start_nodes),
         ]
     )

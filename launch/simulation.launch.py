@@ -44,6 +44,8 @@ def start_simulation(context):
     folder = Path(tempfile.mkdtemp(prefix="learn_to_look_"))
     atexit.register(shutil.rmtree, folder)
     port, head = "", {"head": given("head")} if given("head") else {}
+    if given("camera_frame") or is_on("rviz"):  # only then, since all robots share one /tf
+        head["odometry"] = "tf"
     nodes = [node("simulator", **head)]
     if is_on("dynamixel"):
         port = str(folder / "port")
@@ -66,11 +68,13 @@ def start_simulation(context):
 
 def generate_launch_description():
     arguments = {
-        "head": ("", "Which simulated head, such as smart, hobby, wide or busy."),
+        "head": ("", "Which simulated head, such as smart, hobby, wide, busy or service."),
         "dynamixel": ("false", "Put the real driver and an emulated servo bus in between."),
         # Its own, so that a simulation never moves a real head on the same network.
         "namespace": ("simulation", "One for each head."),
         "calibration_file": ("", "Empty: start from nothing, and keep nothing."),
+        "camera_frame": ("", "camera_optical_frame uses the simulated robot's URDF."),
+        "rviz": ("false", "Start RViz."),
         "params_file": ("", "As in robot.launch.py, whose other arguments count here too."),
         "use_sim_time": ("false", "Follow /clock."),
     }

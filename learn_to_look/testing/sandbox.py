@@ -191,6 +191,7 @@ class Sandbox:
             ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
             ROS_HOME=str(self.folder / "ros_home"),
             FASTRTPS_DEFAULT_PROFILES_FILE=str(profile),
+            FASTDDS_DEFAULT_PROFILES_FILE=str(profile),  # its name from Kilted on
             OPENBLAS_NUM_THREADS="1",
             PYTHONFAULTHANDLER="1",
         )

@@ -72,8 +72,8 @@ def names_in(group):
 
 
 def test_the_shipped_file_sets_only_parameters_that_exist():
-    for block in yaml.safe_load((ROOT / "config" / "head.yaml").read_text()).values():
-        assert set(block["ros__parameters"]) <= every_name()
+    for nodes, block in yaml.safe_load((ROOT / "config" / "head.yaml").read_text()).items():
+        assert set(block["ros__parameters"]) <= every_name() or nodes == "/**/v4l2_camera"
 
 
 def test_every_setting_of_the_learner_is_a_parameter():

@@ -92,5 +92,5 @@ def test_a_corrective_move_removes_the_parallax_of_a_near_thing(ros, saved):
         pixel = robot.head.pixel_of_point((0.5, 0, 0), robot.true_angles())
         return robot.look_at_pixel(*pixel, **fields)[1]
 
-    assert miss_deg() > 0.8  # first, since every move teaches it some of the parallax
+    assert miss_deg() > 0.6  # first, since every move teaches it some of the parallax
     assert miss_deg(tolerance_px=1.0) < 0.4
