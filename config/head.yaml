@@ -4,7 +4,8 @@
 
 /**: # every node, so that the driver enforces the planner's limits too
   ros__parameters:
-    joints: [pan, tilt]
+    # Left out, they are pan and tilt; or, with camera_frame, those of the URDF.
+    # joints: [pan, tilt]
     ids: [1, 2]
     # Without them, the head keeps to a window around its first starting pose.
     # lower_limits_rad: [-1.2, -0.5]

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from learn_to_look.estimation.results import Fixation, Panorama
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 
 # Of 400 fixations, the paper shows the mosaic after 25, 50, 75, 100, 200 and at the end.
 _MILESTONES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 1 / 2)
+_MOST_FOCAL_SIGMA = 0.03  # of the focal length: beyond it, the prior still has its say
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,36 @@ class History:
 
 @dataclass(frozen=True)
 class Run:
-    """A learner with its history, and the names of the pictures it could not use, with why."""
+    """A learner with its history, and the names of the pictures it could not use, with why.
+
+    `joints` names the set-points, `notes` say what was read, and an `objection` is a reason,
+    known only to the reader of the pictures, not to trust the result.
+    """
 
     learner: Learner
     history: History
     unused: tuple[tuple[str, str], ...] = ()
+    joints: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    objection: str = ""
 
     @property
     def fruitful(self) -> bool:
-        """Whether anything is known of the head, which takes two pictures that match."""
-        matched = any(step.fixation.gaze.registered for step in self.history.steps)
-        return self.learner.calibrated or (matched and self.learner.fixations > 1)
+        """Whether the result is worth keeping."""
+        return not self.refusal
+
+    @property
+    def refusal(self) -> str:
+        """Why the pictures do not determine even the lens. Empty if they do."""
+        learner, steps = self.learner, self.history.steps
+        if self.objection or learner.calibrated:
+            return self.objection
+        matched = not steps or any(step.fixation.gaze.registered for step in steps)
+        if not matched or learner.fixations < 2:
+            return "no two pictures matched"
+        if steps and not np.ptp([step.fixation.gaze.posture for step in steps], axis=0).any():
+            return "the only pictures that matched were taken at the same angles"
+        focal = next((each for each in learner.summary() if each.name == "focal length"), None)
+        if focal and not focal.sigma < _MOST_FOCAL_SIGMA * focal.value:
+            return "too few pictures overlap to determine the lens"
+        return ""

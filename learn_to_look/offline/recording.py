@@ -1,5 +1,7 @@
 """A run as the estimator saw it: a folder that only grows, so a crash costs one frame at most."""
 
+from __future__ import annotations
+
 import json
 import tempfile
 import time
@@ -17,13 +19,14 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import TRAIL_LENGTH
 from learn_to_look.learner import Learner
+from learn_to_look.settings import Settings
 
 INDEX = "frames.jsonl"
 MOST_FRAMES = 20_000  # about 3 GB
 
 _VERSION = 1
 _START = "start.npz"
-_MOST_LINE_BYTES = 1000  # twice what a line takes
+_MOST_LINE_BYTES = 2000  # more than a line for six joints takes
 
 
 class RecordingError(ValueError):
@@ -39,11 +42,12 @@ class Entry:
     trail: Array
     limits: Array
     learn: bool
+    base_pose: Array | None
 
     def view(self) -> View:
-        picture = cv2.imread(str(self.path))
+        picture = cv2.imread(str(self.path)) if self.path.is_file() else None
         if picture is None:
-            raise RecordingError(f"{self.path} cannot be read as a picture")
+            raise RecordingError("the file is missing, or cannot be read as a picture")
         return View(picture, self.size)
 
 
@@ -58,17 +62,23 @@ class Recorder:
             self._append({"version": _VERSION})
         self._frames = 0
 
-    def add(self, view: View, trail: Array, limits: ArrayLike, learn: bool = True) -> None:
+    def add(
+        self,
+        view: View,
+        trail: Array,
+        limits: ArrayLike,
+        learn: bool = True,
+        base_pose: Array | None = None,
+    ) -> None:
         """Note a frame that the learner is given. The picture goes first, then its line."""
         if self._frames == MOST_FRAMES:
             raise RecordingError(f"{self.folder} is full: it holds {MOST_FRAMES:,} frames")
         name = f"{self._frames:06}.png"
-        trail, limits = np.asarray(trail).tolist(), np.asarray(limits).tolist()
+        arrays = {"size": view.size, "trail": trail, "limits": limits, "base_pose": base_pose}
+        lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
             (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
-            self._append(
-                {"file": name, "size": view.size, "trail": trail, "limits": limits, "learn": learn}
-            )
+            self._append({"file": name, **lists, "learn": learn})
         self._frames += 1
 
     def _append(self, record: dict[str, Any]) -> None:
@@ -76,14 +86,12 @@ class Recorder:
             index.write(json.dumps(record) + "\n")
 
 
-def read_recording(folder: Path) -> tuple[Learner, list[Entry]]:
+def read_recording(folder: Path, settings: Settings | None = None) -> tuple[Learner, list[Entry]]:
     """The learner as it was at the start, and the frames in the order in which it got them."""
     entries = _read_index(folder / INDEX)
     if not entries:
         raise RecordingError(f"{folder} holds no frames: the head never came to rest")
-    if missing := [entry.path.name for entry in entries if not entry.path.is_file()]:
-        raise RecordingError(f"missing in {folder}: {', '.join(missing)}")
-    return Learner.load(folder / _START), entries
+    return Learner.load(folder / _START, settings=settings), entries
 
 
 def _read_index(path: Path) -> list[Entry]:
@@ -109,12 +117,13 @@ def _read_index(path: Path) -> list[Entry]:
 
 def _entry(folder: Path, record: dict[str, Any]) -> Entry:
     width, height = record["size"]
-    trail = np.array(record["trail"], float).reshape(TRAIL_LENGTH, 2)
-    limits = np.array(record["limits"], float).reshape(2, 2)
+    trail = np.array(record["trail"], float).reshape(TRAIL_LENGTH, -1)
+    limits = np.array(record["limits"], float).reshape(trail.shape[1], 2)
     if not np.isfinite(trail).all():
         raise ValueError("its trail is not finite")
     size = int(width), int(height)
-    return Entry(folder / record["file"], size, trail, limits, bool(record["learn"]))
+    base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
+    return Entry(folder / record["file"], size, trail, limits, bool(record["learn"]), base_pose)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """The learned lens as ROS camera drivers read it."""
 
+import itertools
+import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +12,61 @@ import yaml
 from learn_to_look.estimation.results import Camera
 from learn_to_look.geometry.arrays import Array
 
+_HEADING = b"# Learned by learn_to_look, which replaces this file. Delete this line to keep it.\n"
 
-def write_camera_info(path: Path, camera: Camera, name: str = "camera") -> None:
-    """Write the YAML of camera_calibration_parsers, for a single camera that is not rectified."""
-    plumb_bob = np.zeros((1, 5))
-    plumb_bob[0, : camera.distortion.size] = camera.distortion.ravel()
+
+def write_camera_info(
+    path: Path, camera: Camera, name: str = "camera", mirrored: bool = False
+) -> None:
+    """Write the YAML of camera_calibration_parsers, for a single camera that is not rectified.
+
+    `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own.
+    Anybody else's calibration is kept as NAME.previous. Another kind of file raises ValueError.
+    """
+    matrix, distortion = camera.matrix.copy(), np.zeros((1, 5))
+    distortion[0, : camera.distortion.size] = camera.distortion.ravel()
+    if mirrored:
+        matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
+        distortion[0, 3] = 0.0 - distortion[0, 3]  # p2 is the one term that is odd in x
     document = {
         "image_width": int(camera.size[0]),
         "image_height": int(camera.size[1]),
         "camera_name": name,
-        "camera_matrix": _matrix(camera.matrix),
+        "camera_matrix": _matrix(matrix),
         "distortion_model": "plumb_bob",
-        "distortion_coefficients": _matrix(plumb_bob),
+        "distortion_coefficients": _matrix(distortion),
         "rectification_matrix": _matrix(np.eye(3)),
-        "projection_matrix": _matrix(np.column_stack([camera.matrix, np.zeros(3)])),
+        "projection_matrix": _matrix(np.column_stack([matrix, np.zeros(3)])),
     }
     text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
-    Path(path).write_text(text, encoding="utf-8")
+    target = Path(os.path.realpath(path))  # so that a link to the file stays a link
+    draft = target.with_name(f".{target.name}.draft")
+    try:
+        if os.path.lexists(target):
+            _keep_if_not_ours(target)
+        draft.write_bytes(_HEADING + text.encode())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def retire_camera_info(path: Path) -> None:
+    """Remove a lens that this package wrote, as it belongs to an earlier result."""
+    if path.is_file() and path.read_bytes().startswith(_HEADING):
+        path.unlink()
+
+
+def _keep_if_not_ours(path: Path) -> None:
+    content = path.read_bytes()
+    if content.startswith(_HEADING) or not content.strip():
+        return
+    if b"camera_matrix" not in content or b"ros__parameters" in content:
+        raise ValueError(f"{path} is not a camera calibration, so it stays: name another file")
+    names = (f"{path}.previous{f'.{n}' if n > 1 else ''}" for n in itertools.count(1))
+    shutil.copy2(path, next(name for name in names if not os.path.lexists(name)))
 
 
 def _matrix(values: Array) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from learn_to_look.storage.encodings import to_8_bits
 from learn_to_look.storage.table import Row, TableError
 
 MOST_PIXELS = 64_000_000  # 200 MB when decoded
@@ -25,8 +26,11 @@ class _Header(NamedTuple):
 
 def read_pictures(rows: list[Row]) -> Iterator[NDArray[Any]]:
     """Each row's BGR picture. All headers are checked first, so that a refusal is quick."""
-    if missing := [row.name for row in rows if not row.path.is_file()]:
-        raise TableError(f"missing beside the table: {', '.join(missing)}")
+    if missing := [f"{r.name} (line {r.line})" for r in rows if not r.path.is_file()]:
+        raise TableError(
+            f"missing beside the table: {', '.join(missing)}. Every row must name a picture, so "
+            "delete any total or remark"
+        )
     headers = [_header(row) for row in rows]
     usual = Counter(header.size for header in headers).most_common(1)[0][0]
     for row, (size, _) in zip(rows, headers, strict=True):
@@ -66,7 +70,10 @@ def _decode(row: Row, flags: int) -> NDArray[Any]:
             image.load()
     except (OSError, SyntaxError) as error:
         raise TableError(f"{row.name} cannot be read as a picture: {error}") from error
-    picture = cv2.imdecode(np.fromfile(row.path, np.uint8), flags)
+    picture = cv2.imdecode(np.fromfile(row.path, np.uint8), flags | cv2.IMREAD_ANYDEPTH)
     if picture is None:
         raise TableError(f"{row.name} is in a format that OpenCV cannot read")
-    return np.asarray(picture)
+    try:
+        return to_8_bits(picture)
+    except ValueError as error:
+        raise TableError(f"{row.name}: {error}") from error

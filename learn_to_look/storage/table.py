@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ MOST_BYTES = 1_000_000  # 2 kB a row: anything larger is another kind of file
 MOST_DEGREES = 3600  # ten turns: more is a count of encoder ticks
 
 _SEPARATORS = ",;\t| "
-_ANGLE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(?:°|deg)?", re.IGNORECASE)
+_ANGLE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(°|deg|rad)?", re.IGNORECASE)
 
 
 class TableError(ValueError):
@@ -28,6 +29,7 @@ class Row:
     path: Path
     pan_deg: float
     tilt_deg: float
+    line: int
 
 
 def read_table(path: Path) -> list[Row]:
@@ -52,7 +54,8 @@ def _text(path: Path) -> str:
 
 def _parse(text: str, folder: Path) -> Iterator[Row]:
     header, lines = _find_header(text)
-    for column in COLUMNS:
+    columns = [c if c in header else c.replace("_deg", "_rad") for c in COLUMNS]
+    for column in columns:
         if header.count(column) > 1:
             raise TableError(f"the header names {column} twice")
     for number, cells in lines:
@@ -64,10 +67,10 @@ def _parse(text: str, folder: Path) -> Iterator[Row]:
                 "commas, quote them or separate the cells with semicolons"
             )
         cell = dict(zip(header, cells, strict=False))
-        if missing := [column for column in COLUMNS if not cell.get(column)]:
+        if missing := [column for column in columns if not cell.get(column)]:
             raise TableError(f"line {number} ({' '.join(cells).strip()!r}) has no {missing[0]}")
-        pan, tilt = (_angle(cell[column], f"line {number}, {column}") for column in COLUMNS[1:])
-        yield Row(cell["file"], folder / cell["file"].replace("\\", "/"), pan, tilt)
+        pan, tilt = (_degrees(cell[column], number, column) for column in columns[1:])
+        yield Row(cell["file"], folder / cell["file"].replace("\\", "/"), pan, tilt, number)
 
 
 def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
@@ -77,7 +80,7 @@ def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]
         lines = _split(text, separator)
         for _, cells in lines:
             header = _headings(cells)
-            found = set(COLUMNS).intersection(header)
+            found = set(COLUMNS).intersection(re.sub("_rad$", "_deg", each) for each in header)
             if len(found) == len(COLUMNS):
                 return header, lines
             nearest = max(nearest, found, key=len)
@@ -100,11 +103,16 @@ def _headings(cells: list[str]) -> list[str]:
     return headings
 
 
-def _angle(cell: str, where: str) -> float:
+def _degrees(cell: str, line: int, heading: str) -> float:
+    where, in_radians = f"line {line}, {heading}", heading.endswith("_rad")
     # No angle reaches the thousands, so a comma can only be a decimal one.
     match = _ANGLE.fullmatch(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    if not match:
-        raise TableError(f"{where}: {cell!r} is not a number of degrees")
-    if abs(angle := float(match[1])) > MOST_DEGREES:
+    if not match or (match[2] and in_radians != (match[2].lower() == "rad")):
+        unit = "radians" if in_radians else "degrees"
+        raise TableError(f"{where}: {cell!r} is not a number of {unit}")
+    if (
+        abs(angle := math.degrees(float(match[1])) if in_radians else float(match[1]))
+        > MOST_DEGREES
+    ):
         raise TableError(f"{where}: {cell} is beyond {MOST_DEGREES} degrees")
     return angle

@@ -63,6 +63,14 @@ def test_a_crash_in_the_middle_of_a_line_costs_that_frame_alone(folder):
     assert len(replay(folder).history.steps) == 2
 
 
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b""), lambda path: path.unlink()])
+def test_a_picture_that_is_empty_or_missing_costs_that_frame_alone(folder, damage):
+    damage(folder / "000002.png")
+    run = replay(folder)
+    assert len(run.history.steps) == 2
+    assert [name for name, _ in run.unused] == ["000002.png"]
+
+
 def test_a_second_run_never_replaces_the_first(folder, head):
     second = record(folder.parent, Learner(limits=head.limits), head, 1).folder
     with pytest.raises(ValueError, match="name one of these") as refusal:
@@ -75,8 +83,6 @@ def test_a_second_run_never_replaces_the_first(folder, head):
     [
         ('"version": 1', '"version": 2', "line 1 .* version 2 needs a newer"),
         ('"trail"', '"tail"', "line 2 .* has no 'trail'"),
-        ("000001.png", "gone.png", "missing in .*: gone.png"),
-        ("000001.png", "start.npz", "start.npz cannot be read as a picture"),
     ],
 )
 def test_damage_is_named(folder, old, new, cause):

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from learn_to_look.offline.replay import replay, unwrap
+from learn_to_look.offline.replay import replay
+from learn_to_look.offline.tables import unwrap
 from learn_to_look.simulator import HEADS, Head
 
 GIMBAL = replace(HEADS["smart"], size=(320, 240), hfov_deg=70.0, backlash_deg=0.0, jitter_deg=0.2)
@@ -85,3 +86,59 @@ def test_groups_that_do_not_touch_are_placed_by_their_angles(tmp_path):
     poses = run.learner.coverage.R_world_camera
     widest_deg = np.degrees(np.arccos((poses[..., 2] @ poses[..., 2].T).min()))
     assert widest_deg == pytest.approx(170, abs=4)
+
+
+def rewrite(folder, old, new):
+    text = (folder / "table.csv").read_text()
+    assert old in text
+    (folder / "table.csv").write_text(text.replace(old, new))
+
+
+def test_one_picture_under_many_angles_is_refused(tmp_path):
+    shoot(tmp_path, [(0, 0), (10, 0), (20, 0)])
+    rewrite(tmp_path, "2.png", "0.png")
+    with pytest.raises(ValueError, match="lines 2 and 4 give different angles to the very same"):
+        replay(tmp_path)
+
+
+def test_a_frozen_camera_with_noise_gives_no_lens(tmp_path):
+    shoot(tmp_path, [(0, 0)] * 8, replace(GIMBAL, jitter_deg=0.0))
+    rows = "".join(f"{n}.png,{10 * (n % 4)},{10 * (n // 4)}\n" for n in range(8))
+    (tmp_path / "table.csv").write_text(f"file,pan_deg,tilt_deg\n{rows}")
+    assert not replay(tmp_path).fruitful
+
+
+def test_postures_that_do_not_overlap_give_no_lens_however_often_they_are_shot(tmp_path):
+    shoot(tmp_path, [(pan, 0) for pan in (0, 90, 180, 270) for _ in range(3)])
+    assert "same angles" in replay(tmp_path).refusal
+
+
+@pytest.mark.parametrize("typed", ["102.5", "60.25"])
+def test_a_mistyped_angle_is_named_and_does_no_harm(tmp_path, typed):
+    head = shoot(tmp_path, [(pan, tilt) for tilt in (0, 20) for pan in (-30, -10, 10.25, 30)])
+    rewrite(tmp_path, "2.png,10.25", f"2.png,{typed}")
+    run = replay(tmp_path)
+    ((name, reason),) = run.unused
+    assert name == "2.png" and f"line 4: {typed}°" in reason
+    assert focal_error(run, head) < 0.02
+    assert run.learner.limits[0][1] == pytest.approx(np.radians(30), abs=0.001)
+
+
+def test_radians_are_named_and_then_read(tmp_path):
+    angles = [(pan, tilt) for tilt in (0, 20) for pan in (-30, -10, 10, 30)]
+    head = shoot(tmp_path, angles)
+    rows = "".join(f"{n}.png,{pan},{tilt}\n" for n, (pan, tilt) in enumerate(np.radians(angles)))
+    (tmp_path / "table.csv").write_text(f"file,pan_deg,tilt_deg\n{rows}")
+    assert "name the columns pan_rad and tilt_rad" in replay(tmp_path).refusal
+    rewrite(tmp_path, "_deg", "_rad")
+    assert focal_error(replay(tmp_path), head) < 0.02
+
+
+@pytest.mark.parametrize(("black", "counts"), [(0, 4), (8000, 2)], ids=["10 bits", "thermal"])
+def test_pngs_of_16_bits_are_learned_like_any(tmp_path, black, counts):
+    head = shoot(tmp_path, [(pan, tilt) for tilt in (0, 20) for pan in (-20, 0, 20)])
+    for path in tmp_path.glob("*.png"):
+        cv2.imwrite(str(path), black + counts * cv2.imread(str(path), 0).astype(np.uint16))
+    run = replay(tmp_path)
+    assert run.unused == ()
+    assert focal_error(run, head) < 0.02

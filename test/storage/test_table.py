@@ -55,6 +55,7 @@ def test_each_way_of_saving_gives_the_same_rows(tmp_path, text):
         (HEADER + "a.png,1,5,2,5\n", "line 2 .* decimal commas"),
         (HEADER + "a.png,1,2\nb.png,,2\n", "line 3 .* has no pan_deg"),
         (HEADER + "a.png,nan,2\n", "line 2, pan_deg: 'nan' is not a number"),
+        (HEADER + "a.png,1 rad,2\n", "'1 rad' is not a number of degrees"),
         (HEADER + "a.png,1,1e999\n", "beyond 3600 degrees"),
         (HEADER + "a.png,1,2\n", "2 to 500 pictures, not 1"),
         (HEADER + "a.png,1,2\n" * (MOST_PICTURES + 1), "2 to 500 pictures, not 501"),
@@ -69,7 +70,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, text, cause):
 
 
 def test_every_missing_picture_is_named_before_any_is_read(tmp_path):
-    with pytest.raises(TableError, match=r"missing .*a\.png, b\.png"):
+    with pytest.raises(TableError, match=r"missing .*a\.png \(line 2\), b\.png \(line 3\)"):
         read_pictures(read_table(table(tmp_path, TWO)))
 
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from learn_to_look.nodes.common.encodings import LAYOUTS, decode, decode_compressed
+from learn_to_look.storage.encodings import LAYOUTS, decode, decode_compressed
 
 ROWS, COLUMNS = np.mgrid[:48, :64]
 FRAME = np.dstack([200 - 2 * COLUMNS, 40 + 3 * ROWS, 30 + COLUMNS + ROWS]).astype(np.uint8)
@@ -62,9 +62,12 @@ def image(encoding, rows, padding=0, **fields):
     return SimpleNamespace(**{**usual, "data": rows.tobytes(), **fields}, encoding=encoding)
 
 
-def assert_shows(frame, grey=False):
+def assert_shows(frame, grey=False, deep=False):
     expected = np.dstack([GREY] * 3) if grey else FRAME
     assert frame.dtype == np.uint8
+    if deep:  # which is exposed anew
+        assert frame.std() > 0.95 * expected.std()
+        frame = (frame - frame.mean()) * expected.std() / frame.std() + expected.mean()
     assert np.abs(frame.astype(int) - expected)[1:-1, 1:-1].max() <= 6
 
 
@@ -76,11 +79,26 @@ def test_every_known_encoding_is_tried():
 @pytest.mark.parametrize("encoding", SENT)
 def test_raw_frames(encoding, padding):
     grey = encoding in ("mono8", "mono16", "8UC1")
-    assert_shows(decode(image(encoding, SENT[encoding], padding)), grey)
+    assert_shows(decode(image(encoding, SENT[encoding], padding)), grey, encoding.endswith("16"))
 
 
 def test_big_endian_frames():
-    assert_shows(decode(image("mono16", deep(GREY, ">"), is_bigendian=1)), grey=True)
+    assert_shows(decode(image("mono16", deep(GREY, ">"), is_bigendian=1)), grey=True, deep=True)
+
+
+@pytest.mark.parametrize(("black", "counts"), [(0, 4), (0, 16), (8000, 2)])
+def test_16_bits_keep_their_contrast_whatever_range_they_use(black, counts):
+    words = black + counts * GREY.astype("<u2")
+    words[0, 0] = 65535  # a hot pixel
+    png = SimpleNamespace(format="png", data=cv2.imencode(".png", words)[1].tobytes())
+    for frame in (decode(image("mono16", words.view(np.uint8))), decode_compressed(png)):
+        frame[0, 0] = frame[0, 1]
+        assert_shows(frame, grey=True, deep=True)
+
+
+def test_the_noise_of_a_covered_lens_is_not_amplified():
+    words = np.random.default_rng(0).integers(60, 70, GREY.shape).astype("<u2")
+    assert decode(image("mono16", words.view(np.uint8))).max() < 15
 
 
 @pytest.mark.parametrize(
@@ -95,7 +113,7 @@ def test_big_endian_frames():
 )
 def test_compressed_frames(name, suffix, sent):
     message = SimpleNamespace(format=name, data=cv2.imencode(suffix, sent)[1].tobytes())
-    assert_shows(decode_compressed(message), grey=name.startswith("mono"))
+    assert_shows(decode_compressed(message), grey=name.startswith("mono"), deep="16" in name)
 
 
 @pytest.mark.parametrize(

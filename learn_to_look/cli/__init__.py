@@ -1,0 +1,24 @@
+"""The `learn-to-look` command. Only the parts that talk to a running head need ROS."""
+
+import sys
+from collections.abc import Sequence
+
+from learn_to_look.cli.arguments import parse
+from learn_to_look.hardware.trouble import BusError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0, or 1 after a line that says why not. Wrong arguments exit with 2."""
+    options = parse(arguments)
+    try:
+        options.command(options)
+    except (ValueError, OSError, BusError) as error:
+        print(f"learn-to-look: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("learn-to-look: out of memory: give it fewer pictures", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("learn-to-look: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,3 @@
+from learn_to_look.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,150 @@
+"""The commands and their flags."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from learn_to_look.cli import live, offline
+from learn_to_look.offline.simulation import PAPER_FIXATIONS
+from learn_to_look.simulator import HEADS, HOTEL_ROOM
+
+MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
+
+Add = Callable[[Callable[[Namespace], None], str], ArgumentParser]
+
+
+def parse(arguments: Sequence[str] | None) -> Namespace:
+    """The options, whose `command` is the function to call with them."""
+    parser = ArgumentParser(
+        prog="learn-to-look", description="A pan-tilt camera learns to aim from its own pictures."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(function: Callable[[Namespace], None], purpose: str) -> ArgumentParser:
+        added = commands.add_parser(function.__name__, help=purpose, description=purpose)
+        added.set_defaults(command=function)
+        return added
+
+    _add_simulations(add)
+    _add_replay(add)
+    scan = add(offline.scan, "list the Dynamixel servos on a port; nothing moves")
+    scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
+    _add_live_commands(add)
+    return parser.parse_args(arguments)
+
+
+def _add_simulations(add: Add) -> None:
+    simulate = add(offline.simulate, "calibrate a simulated head and test its aim")
+    paper = add(offline.paper, "repeat the paper's experiment on two simulated robots")
+    for each, fixations in ((simulate, 80), (paper, PAPER_FIXATIONS)):
+        _add_out(each)
+        each.add_argument(
+            "--fixations",
+            metavar="N",
+            type=_whole_number(2, MOST_FIXATIONS),
+            default=fixations,
+            help="how many moves to learn from (default: %(default)s)",
+        )
+        each.add_argument(
+            "--seed", metavar="N", type=_whole_number(0, 2**32 - 1), default=0, help="(default: 0)"
+        )
+    simulate.add_argument("--head", choices=HEADS, default="smart", help="(default: smart)")
+    simulate.add_argument(
+        "--model",
+        choices=("spherical", "planar"),
+        default="spherical",
+        help="planar is the paper's (default: spherical)",
+    )
+    simulate.add_argument(
+        "--scene",
+        metavar="PICTURE",
+        type=Path,
+        default=HOTEL_ROOM,
+        help="an equirectangular photograph of the room (default: a hotel room)",
+    )
+
+
+def _add_replay(add: Add) -> None:
+    replay = add(offline.replay, "learn from a bag, a recording, or a table of pictures")
+    replay.add_argument(
+        "source",
+        metavar="SOURCE",
+        type=Path,
+        help="a ROS 1 or ROS 2 bag, a recording, or a table with the columns file,pan_deg,tilt_deg",
+    )
+    _add_out(replay)
+    replay.add_argument(
+        "--upside-down", action="store_true", help="the top of the picture points to the floor"
+    )
+    bag = replay.add_argument_group("for a bag in which several could be meant")
+    bag.add_argument("--image-topic", metavar="TOPIC", default="", help="raw or compressed")
+    bag.add_argument("--joint-states-topic", metavar="TOPIC", default="", help="of JointState")
+    bag.add_argument("--camera-frame", metavar="LINK", default="", help="the URDF's optical frame")
+    bag.add_argument("--joints", metavar="NAME", nargs="+", default=[], help="the head's, in order")
+
+
+def _add_live_commands(add: Add) -> None:
+    status = add(live.status, "say whether a head is ready to look, and what it knows")
+    calibrate = add(live.calibrate, "let a running head look around and learn; it moves")
+    look = add(live.look, "turn a running head to a pixel, a point or a direction")
+    stop = add(live.stop, "hold every running head, or the one that is named, until resume")
+    resume = add(live.resume, "let a stopped head move again")
+    report = add(live.report, "write a head's report, lens, mosaic and calibration to a folder")
+    for each in (status, calibrate, look, stop, resume, report):
+        which = each.add_mutually_exclusive_group()
+        which.add_argument("--namespace", metavar="NAME", help="needed if several heads run")
+        if each in (status, report):
+            saved = "a saved calibration, in place of a running head"
+            which.add_argument("calibration", metavar="FILE", nargs="?", type=Path, help=saved)
+    _add_out(report)
+
+    calibrate.add_argument("--mosaic", action="store_true", help="go on to see all that it can")
+    calibrate.add_argument(
+        "--accuracy-deg",
+        metavar="DEG",
+        type=_positive,
+        default=0.0,
+        help="the expected miss to get below (default: near what the servos allow)",
+    )
+    target = look.add_mutually_exclusive_group(required=True)
+    for flag, names, meaning in (
+        ("--pixel", ("COLUMN", "ROW"), "of the latest frame"),
+        ("--point", ("X", "Y", "Z"), "in metres"),
+        ("--direction", ("X", "Y", "Z"), "x is forward, y left and z up"),
+    ):
+        target.add_argument(flag, metavar=names, nargs=len(names), type=float, help=meaning)
+    look.add_argument(
+        "--frame",
+        default="",
+        help="the TF frame of a point or direction (default: the base)",
+    )
+    look.add_argument(
+        "--tolerance-px",
+        metavar="PX",
+        type=_positive,
+        default=0.0,
+        help="correct the aim until it is this near (default: one move)",
+    )
+
+
+def _add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="for the results")
+
+
+def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ArgumentTypeError(f"{text} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return convert
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text} is not a positive number")

@@ -1,0 +1,83 @@
+"""The commands that need no ROS."""
+
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from learn_to_look import report
+from learn_to_look.hardware import scan as ports
+from learn_to_look.learner import Learner
+from learn_to_look.offline import replay as sources
+from learn_to_look.offline.bags.choices import Choices
+from learn_to_look.offline.history import History, Run
+from learn_to_look.offline.simulation import examine, explore, paper_experiment
+from learn_to_look.report.verdict import judge
+from learn_to_look.simulator import HEADS, Head, Room
+
+_MOST_NAMED = 20  # pictures that were not used: a screenful, and the report has the rest
+
+
+def simulate(options: Namespace) -> None:
+    head = Head(HEADS[options.head], Room(options.scene), options.seed)
+    check_writable(options.out)
+    learner = Learner(options.model, head.limits, options.seed)
+    run = explore(learner, head, options.fixations, show_progress=True)
+    misses_deg = examine(learner, head) if run.fruitful else []
+    conclude(options.out, run, f"the simulated head “{options.head}”", misses_deg)
+
+
+def replay(options: Namespace) -> None:
+    check_writable(options.out)
+    joints = tuple(name for word in options.joints for name in word.split(",") if name)
+    choices = Choices(options.image_topic, options.joint_states_topic, options.camera_frame, joints)
+    run = sources.replay(options.source, True, options.upside_down, choices)
+    for name, reason in run.unused[:_MOST_NAMED]:
+        print(f"{name} was not used: {reason}", file=sys.stderr)
+    for note in run.notes:
+        print(note)
+    conclude(options.out, run, f"a replay of {options.source}")
+
+
+def paper(options: Namespace) -> None:
+    check_writable(options.out)
+    runs = paper_experiment(options.fixations, options.seed, show_progress=True)
+    with _writing_to(options.out):
+        print(f"Report: {report.write_paper_results(options.out, runs)}")
+
+
+def scan(options: Namespace) -> None:
+    for servo in ports.scan(options.port):
+        print(servo, flush=True)
+
+
+def saved_run(path: Path) -> Run:
+    """A calibration file, or the one in a folder of results."""
+    return Run(Learner.load(path / "calibration.npz" if path.is_dir() else path), History(0))
+
+
+def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = ()) -> None:
+    with _writing_to(folder):
+        page = report.write_results(folder, run, source, misses_deg)
+    print(judge(run, misses_deg))
+    print(f"Report: {page}")
+    if run.refusal:
+        raise ValueError(f"nothing could be learned: {run.refusal}")
+
+
+def check_writable(folder: Path) -> None:
+    """Fail before the learning rather than after it."""
+    paths = (folder, *folder.absolute().parents)
+    with _writing_to(folder):
+        tempfile.TemporaryFile(dir=next(p for p in paths if p.is_symlink() or p.exists())).close()
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    """A full disk names no path by itself."""
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"cannot write to {folder}: {error.strerror or error}") from error

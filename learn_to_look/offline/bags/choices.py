@@ -1,0 +1,28 @@
+"""What the user may say about a bag, and the question when several things could be meant."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Each is the flag of the same name. Empty: find it in the bag."""
+
+    image_topic: str = ""
+    joint_states_topic: str = ""
+    camera_frame: str = ""
+    joints: tuple[str, ...] = ()
+
+
+def the_only(candidates: Collection[str], what: str, flag: str) -> str:
+    if len(candidates) > 1:
+        raise ValueError(f"name one {what} with {flag}: {', '.join(sorted(candidates))}")
+    return next(iter(candidates))
+
+
+def as_named(name: str, present: Collection[str], what: str) -> str:
+    """The spelling in the bag of a name, whose leading slash is optional."""
+    for candidate in present:
+        if candidate.lstrip("/") == name.lstrip("/"):
+            return candidate
+    raise ValueError(f"the bag has no {what} {name}; it has {', '.join(sorted(present)) or 'none'}")

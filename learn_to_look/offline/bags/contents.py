@@ -1,0 +1,116 @@
+"""What a bag holds of a head: its cameras' stamps, its joints' positions, and its URDF."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.storage.bags import Bag, Message
+from learn_to_look.storage.encodings import decode, decode_compressed
+
+_DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
+_JOINT_STATE, _STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
+_OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")
+_LEAST_INTERVAL_S = 0.004  # between the readings that are kept of a joint: more would add nothing
+_ADVANCING = 0.9  # the share of stamps that must advance for them to count as a clock
+
+
+@dataclass
+class Series:
+    """When some messages were stamped and recorded, in seconds. A joint's has its positions."""
+
+    stamps_s: array[float] = field(default_factory=lambda: array("d"))
+    recorded_s: array[float] = field(default_factory=lambda: array("d"))
+    positions: array[float] = field(default_factory=lambda: array("d"))
+
+    @property
+    def is_stamped(self) -> bool:
+        return bool(np.count_nonzero(np.diff(self.stamps_s) > 0) > _ADVANCING * (len(self) - 1))
+
+    @property
+    def latency_s(self) -> float:
+        return float(np.median(np.subtract(self.recorded_s, self.stamps_s)))
+
+    def times_s(self, by_stamps: bool) -> Array:
+        return np.array(self.stamps_s if by_stamps else self.recorded_s)
+
+    def add(self, header: Any, message: Message) -> None:
+        self.stamps_s.append(header.stamp.sec + header.stamp.nanosec / 1e9 if header else math.nan)
+        self.recorded_s.append(message.recorded_ns / 1e9)
+
+    def __len__(self) -> int:
+        return len(self.stamps_s)
+
+
+class Contents:
+    """One pass over a bag, which keeps numbers and no pictures."""
+
+    def __init__(self, bag: Bag, show_progress: bool) -> None:
+        self._bag, self._show_progress = bag, show_progress
+        self.images: dict[str, Series] = defaultdict(Series)  # by topic
+        self.frame_ids: dict[str, str] = {}  # of the topics whose pictures can be decoded
+        self.undecodable: dict[str, str] = {}  # why the others' cannot
+        self.joints: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
+        self.descriptions: dict[str, str] = {}
+        messages = bag.messages(_is_of_a_head)
+        for message in tqdm(messages, "Reading", unit=" messages", disable=not show_progress):
+            fields = None
+            with suppress(ValueError):
+                fields = bag.read(message)
+            if message.kind in _DECODERS:
+                self._note_image(message, fields)
+            elif fields and message.kind == _JOINT_STATE:
+                self._note_joints(message, fields)
+            elif fields:
+                self.descriptions[message.topic] = fields.data
+
+    def views(self, topic: str, numbers: Collection[int], task: str) -> Iterator[tuple[int, View]]:
+        """Another pass, for those of a topic's frames with these numbers that can be decoded."""
+        wanted, hidden = set(numbers), not self._show_progress
+        messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
+        count = max(wanted, default=-1) + 1
+        for number, message in zip(
+            tqdm(range(count), task, unit=" frames", disable=hidden), messages, strict=False
+        ):
+            if number in wanted:
+                with suppress(ValueError):
+                    yield number, View.of(_DECODERS[message.kind](self._bag.read(message)))
+
+    def _note_image(self, message: Message, image: Any) -> None:
+        self.images[message.topic].add(image and image.header, message)
+        if image and message.topic not in self.frame_ids:
+            try:
+                View.of(_DECODERS[message.kind](image))
+                self.frame_ids[message.topic] = image.header.frame_id.lstrip("/")
+            except ValueError as error:
+                self.undecodable[message.topic] = str(error)
+
+    def _note_joints(self, message: Message, state: Any) -> None:
+        for name, position in zip(state.name, state.position.tolist(), strict=False):
+            if math.isfinite(position):
+                series = self.joints[message.topic][name]
+                series.add(state.header, message)
+                series.positions.append(position)
+                if len(series) > 2 and 0 < _last_two_intervals_s(series) < 2 * _LEAST_INTERVAL_S:
+                    del series.stamps_s[-2], series.recorded_s[-2], series.positions[-2]
+
+
+def _last_two_intervals_s(series: Series) -> float:
+    return series.stamps_s[-1] - series.stamps_s[-3]
+
+
+def _is_of_a_head(topic: str, kind: str) -> bool:
+    name = topic.rpartition("/")[2]
+    if kind in _DECODERS:
+        return name not in _OWN_PICTURES and name != "compressedDepth"
+    return kind == _JOINT_STATE or (kind == _STRING and name == "robot_description")

@@ -1,0 +1,90 @@
+"""The frames of a bag that are worth learning from, and the way that the head came to each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.offline.bags.motion import MOST_OFFSET_S, STILL_RAD, Track
+
+MOST_FRAMES = 120  # more would add time and memory, and little accuracy
+_MOST_PAIRS = 1200  # of frames, for the clock offset: enough for a millisecond
+_REST_S = np.linspace(-0.2, 0.1, 7)  # around a frame at rest: a mount shakes after a stop
+_SPEED_S = np.linspace(-0.04, 0.04, 3)  # around any frame: an exposure, and errors of timing
+_LONGEST_GAP_S = 0.3  # between two readings of a joint that moved; then its way is unknown
+
+
+def pairs_in_motion(tracks: Sequence[Track], times_s: Array) -> set[int]:
+    """The numbers of frames that come in pairs, near any motion and from all over the bag."""
+    around_s = np.linspace(-MOST_OFFSET_S, MOST_OFFSET_S, 9)
+    firsts = np.flatnonzero(_excursions(tracks, times_s[:-1], around_s) > STILL_RAD)
+    return {int(first) + second for first in _thinned(firsts, _MOST_PAIRS) for second in (0, 1)}
+
+
+def at_rest(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:
+    """The numbers of frames at rest, one for each pause."""
+    resting = _excursions(tracks, times_s, _REST_S) <= STILL_RAD
+    return _spread(tracks, times_s, np.flatnonzero(resting), step_rad / 4)
+
+
+def along_the_sweep(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:
+    """The numbers of frames about a step apart, taken where the head was slowest."""
+    return _spread(tracks, times_s, np.arange(len(times_s)), step_rad)
+
+
+def trails(tracks: Sequence[Track], times_s: Array) -> Array:
+    """The trail to each of some times. An encoder's jitter makes no turning point."""
+    return np.stack([_trails_of(track, times_s) for track in tracks], axis=-1)
+
+
+def _trails_of(track: Track, times_s: Array) -> Array:
+    found, trail = {}, extend_trail(None, track.positions[:1])
+    done = 0
+    for time_s in np.sort(times_s):
+        end = int(np.searchsorted(track.times_s, time_s))
+        for position in track.positions[done:end].tolist():
+            before, last = trail[-2:, 0]
+            if abs(position - last) > STILL_RAD or (position - last) * (last - before) > 0:
+                trail = extend_trail(trail, np.array([position]))
+        found[time_s], done = np.append(trail[:-1, 0], track.at(time_s)), end
+    return np.array([found[time_s] for time_s in times_s])
+
+
+def _spread(tracks: Sequence[Track], times_s: Array, numbers: Array, step_rad: float) -> Array:
+    """Slow frames first, and none within a step of one that is taken."""
+    numbers = numbers[np.all([_is_known(track, times_s[numbers]) for track in tracks], axis=0)]
+    speeds = np.maximum(_excursions(tracks, times_s[numbers], _SPEED_S), STILL_RAD)
+    stillness = _excursions(tracks, times_s[numbers], 2 * _REST_S)  # puts a pause's middle first
+    numbers = numbers[np.lexsort([stillness, speeds])]
+    postures = np.column_stack([track.at(times_s[numbers]) for track in tracks])
+    while True:
+        taken: list[int] = []
+        free = np.ones(len(numbers), bool)
+        while free.any() and len(taken) <= MOST_FRAMES:
+            taken.append(int(free.argmax()))
+            free &= np.linalg.norm(postures - postures[taken[-1]], axis=1) > step_rad
+        if len(taken) <= MOST_FRAMES:
+            return np.sort(numbers[taken])
+        step_rad *= 1.2
+
+
+def _is_known(track: Track, times_s: Array) -> Array:
+    after = np.searchsorted(track.times_s, times_s).clip(1, len(track.times_s) - 1)
+    gap_s = track.times_s[after] - track.times_s[after - 1]
+    stood = np.abs(track.positions[after] - track.positions[after - 1]) <= STILL_RAD
+    within = (track.times_s[0] <= times_s) & (times_s <= track.times_s[-1])
+    read_then = np.abs(track.times_s[[after - 1, after]] - times_s).min(axis=0) < _SPEED_S[-1]
+    return np.asarray(read_then | (within & (stood | (gap_s < _LONGEST_GAP_S))))
+
+
+def _excursions(tracks: Sequence[Track], times_s: Array, around_s: Array) -> Array:
+    """How far the liveliest joint ranges around each time."""
+    ranges = [np.ptp(track.at(times_s[:, None] + around_s), axis=1) for track in tracks]
+    return np.asarray(np.max(ranges, axis=0))
+
+
+def _thinned(values: Array, most: int) -> Array:
+    return values[:: -(-len(values) // most) or 1]

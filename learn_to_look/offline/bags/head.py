@@ -1,0 +1,116 @@
+"""Finding the head in a bag: its camera's topic, its joints' states, and its place in the URDF."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from learn_to_look.description import HeadDescription
+from learn_to_look.description.urdf import Urdf
+from learn_to_look.offline.bags.choices import Choices, as_named, the_only
+from learn_to_look.offline.bags.contents import Contents, Series
+
+
+@dataclass(frozen=True)
+class Mounting:
+    """The camera's optical frame in a URDF, and the joints that turn it, from the base up."""
+
+    urdf: str
+    frame: str
+    turning: tuple[str, ...]
+
+    def head_joints(self, moving: list[str]) -> tuple[str, ...]:
+        """The two that the URDF shows to be the head's, unless a third turned the camera too."""
+        moved = tuple(name for name in self.turning if name in moving)
+        with suppress(ValueError):
+            usual = HeadDescription.from_urdf(self.urdf, self.frame).joints
+            if set(moved) <= set(usual):
+                return usual
+        return moved if len(moved) >= 2 else self.turning[-2:]
+
+
+def image_topic(contents: Contents, choices: Choices) -> str:
+    frame_ids, undecodable = contents.frame_ids, contents.undecodable
+    if choices.image_topic:
+        topic = as_named(choices.image_topic, contents.images, "image topic")
+        if topic not in frame_ids:
+            raise ValueError(f"{topic}: {undecodable.get(topic, 'its messages are damaged')}")
+        return topic
+    if not frame_ids:
+        reasons = "".join(f"; {topic}: {reason}" for topic, reason in undecodable.items())
+        raise ValueError(f"the bag has no camera's frames, as Image or CompressedImage{reasons}")
+    topics = [topic for topic in frame_ids if topic.removesuffix("/compressed") not in frame_ids]
+    topics += [topic for topic in frame_ids if not topic.endswith("/compressed")]
+    on_a_head = {t for t in topics if not _is_fixed(_urdf(contents, t), frame_ids[t])}
+    return the_only(on_a_head or set(topics), "camera", "--image-topic")
+
+
+def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dict[str, Series]:
+    """Each joint's readings by name. Topics are merged unless they name the same joint."""
+    if choices.joint_states_topic:
+        topic = as_named(choices.joint_states_topic, contents.joints, "joint states on")
+        return contents.joints[topic]
+    if not contents.joints:
+        raise ValueError("the bag has no JointState: record the head's joint_states too")
+    series = {}
+    for name in dict.fromkeys(name for joints in contents.joints.values() for name in joints):
+        topics = [topic for topic, joints in contents.joints.items() if name in joints]
+        usual = [topic for topic in topics if topic.endswith("/joint_states")] or topics
+        topic = the_only(_nearest(usual, camera_topic), f"source of {name}", "--joint-states-topic")
+        series[name] = contents.joints[topic][name]
+    return series
+
+
+def mounting(contents: Contents, choices: Choices, camera_topic: str) -> Mounting | None:
+    """None if the bag has no URDF, or one that does not show an optical frame on two joints."""
+    text = _urdf(contents, camera_topic)
+    if choices.camera_frame:
+        if not text:
+            raise ValueError("--camera-frame needs a robot_description, and the bag has none")
+        frame = as_named(choices.camera_frame, Urdf(text).links, "link")
+        HeadDescription.from_urdf(text, frame, _turning(Urdf(text), frame) or None)
+        return Mounting(text, frame, _turning(Urdf(text), frame))
+    try:
+        urdf = Urdf(text)
+    except ValueError:
+        return None
+    stamped = contents.frame_ids[camera_topic]
+    # A driver often stamps the camera's body, or a name of its own.
+    optical = [link for link in urdf.links if "optical" in link.lower()]
+    if stamped in urdf.links:
+        optical = [link for link in optical if _turning(urdf, link) == _turning(urdf, stamped)]
+    for frames in ([stamped], optical):
+        if usable := [frame for frame in frames if _is_on_a_head(text, urdf, frame)]:
+            frame = the_only(usable, "optical frame", "--camera-frame")
+            return Mounting(text, frame, _turning(urdf, frame))
+    return None
+
+
+def _urdf(contents: Contents, camera_topic: str) -> str:
+    topics = _nearest(list(contents.descriptions), camera_topic)
+    return contents.descriptions[topics[0]] if topics else ""
+
+
+def _nearest(topics: list[str], camera_topic: str) -> list[str]:
+    """Those in the innermost namespace around the camera's topic, or else all."""
+    around = [t for t in topics if camera_topic.startswith(t.rpartition("/")[0] + "/")]
+    depth = max((topic.count("/") for topic in around), default=0)
+    return [topic for topic in around if topic.count("/") == depth] or topics
+
+
+def _turning(urdf: Urdf, frame: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(urdf.source(joint)[0] for joint in urdf.path(frame) if joint.turns))
+
+
+def _is_fixed(text: str, frame: str) -> bool:
+    with suppress(ValueError):
+        urdf = Urdf(text)
+        return frame in urdf.links and not _turning(urdf, frame)
+    return False
+
+
+def _is_on_a_head(text: str, urdf: Urdf, frame: str) -> bool:
+    with suppress(ValueError):
+        HeadDescription.from_urdf(text, frame, _turning(urdf, frame))
+        return len(_turning(urdf, frame)) >= 2
+    return False

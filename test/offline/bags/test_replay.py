@@ -1,0 +1,117 @@
+"""Learning from bags, with nothing named unless several things could be meant."""
+
+import re
+
+import numpy as np
+import pytest
+from bags import HEAD, Writer, footage
+
+from learn_to_look.offline.bags import frames as choosing
+from learn_to_look.offline.bags.choices import Choices
+from learn_to_look.offline.bags.motion import Track
+from learn_to_look.offline.replay import replay
+
+
+def assert_learned(run, offset_ms, where):
+    assert run.learner.calibrated
+    assert run.joints == ("pan", "tilt")
+    assert run.learner.camera.matrix[0, 0] == pytest.approx(HEAD.lens.focal_px, rel=0.01)
+    notes = " ".join(run.notes)
+    amount, side = re.search(r"(\d+) ms (after|before)", notes).groups()
+    assert int(amount) * (1 if side == "after" else -1) == pytest.approx(offset_ms, abs=8)
+    assert where in notes
+
+
+def test_pauses_with_a_urdf_beside_a_depth_camera_and_our_own_mosaic(tmp_path):
+    readings, frames = footage("pauses")
+    bag = Writer(tmp_path).description().joints(readings).images(frames)
+    bag.images(frames[:2], "/depth", encoding="16UC1").images(frames[:2], "/mosaic")
+    bag.images(frames[:2], "/image_raw/compressed").close()
+    run = replay(tmp_path)
+    assert_learned(run, 40, "at rest")
+    assert "camera_optical_frame of the robot_description" in run.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("storage", "late_s", "offset_ms"),
+    [("sqlite3", 0.04, 40), ("ros1", -0.8, -800), ("mcap", None, 60), ("mcap", -1e6, -1e9)],
+    ids=["late", "early", "no stamps", "another epoch"],
+)
+def test_a_sweep_with_no_urdf(tmp_path, storage, late_s, offset_ms):
+    readings, frames = footage("sweep")
+    bag = Writer(tmp_path, storage).joints(readings).images(frames, "/eye/compressed", late_s)
+    assert_learned(replay(bag.close()), offset_ms, "along the sweep")
+
+
+def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):
+    readings, frames = footage("sweep")
+    path = Writer(tmp_path, "ros1").description().joints(readings).images(frames).close()
+    path.write_bytes(path.read_bytes()[: -path.stat().st_size // 5])
+    run = replay(path.rename(f"{path}.active"), upside_down=True)
+    assert_learned(run, 40, "cut off")
+    assert run.learner.settings.upside_down
+
+
+def test_of_two_cameras_one_must_be_named_unless_the_urdf_fixes_the_other(tmp_path):
+    readings, frames = footage("pauses")
+    bag = Writer(tmp_path / "plain").joints(readings[:9])
+    bag.images(frames[:2], "/head/image").images(frames[:2], "/chest/image", frame_id="base_link")
+    with pytest.raises(ValueError, match="camera with --image-topic: /chest/image, /head/image"):
+        replay(bag.close())
+    with pytest.raises(ValueError, match="no image topic nose; it has /chest/image, /head/image"):
+        replay(bag.path, choices=Choices(image_topic="nose"))
+    bag.path = tmp_path / "described"
+    with pytest.raises(ValueError, match="/head/image"):
+        replay(bag.description().close())
+
+
+def test_joints_that_move_alike_must_be_named(tmp_path):
+    readings, frames = footage("sweep")
+    twins = [(now_s, {**joints, "other_eye": joints["pan"]}) for now_s, joints in readings]
+    path = Writer(tmp_path).joints(twins).images(frames, "/eye/compressed").close()
+    with pytest.raises(ValueError, match=r"--joints.* moves with .*pan, other_eye"):
+        replay(path)
+    with pytest.raises(ValueError, match="no joint neck; it has arm, other_eye, pan"):
+        replay(path, choices=Choices(joints=("neck", "tilt")))
+    assert_learned(replay(path, choices=Choices(joints=("pan", "tilt"))), 40, "sweep")
+
+
+def test_joints_that_do_not_move_the_picture_give_no_lens(tmp_path):
+    readings, frames = footage("sweep")
+    path = Writer(tmp_path).joints(readings).images(frames, "/eye/compressed").close()
+    with pytest.raises(ValueError, match="does not move with arm, wheel"):
+        replay(path, choices=Choices(joints=("arm", "wheel")))
+
+
+@pytest.mark.parametrize(
+    ("fill", "cause"),
+    [
+        (lambda bag, readings, _: bag.joints(readings), "no camera's frames"),
+        (lambda bag, _, frames: bag.images(frames), "no JointState"),
+        (lambda bag, _, frames: bag.images(frames, encoding="32FC1"), "'32FC1' is not one of"),
+        (lambda bag, r, frames: bag.joints(r[:1]).images(frames), "none of these joints moves"),
+        (
+            lambda bag, r, frames: bag.joints(r, "/a/states").joints(r, "/b/states").images(frames),
+            "--joint-states-topic: /a/states, /b/states",
+        ),
+    ],
+)
+def test_what_a_bag_lacks_is_named(tmp_path, fill, cause):
+    readings, frames = footage("sweep")
+    with pytest.raises(ValueError, match=f"run: .*{cause}"):
+        replay(fill(Writer(tmp_path), readings[:20], frames[:3]).close())
+
+
+def test_no_more_frames_are_taken_from_an_hour_than_the_limit():
+    times_s = np.arange(0, 3600, 1 / 30)
+    tracks = [Track("", times_s, np.sin(rate * times_s)) for rate in (0.5, 0.77)]
+    count = len(choosing.along_the_sweep(tracks, times_s, 0.05))
+    assert choosing.MOST_FRAMES / 2 < count <= choosing.MOST_FRAMES
+
+
+def test_jitter_makes_no_turning_point_and_a_gap_no_frame():
+    positions = np.array([0, 0.2, 0.5, 0.499, 0.5, 0.3, 0.1, 0.101, 0.1, 0.101, 0.9])
+    track = Track("", np.array([*np.arange(10) / 10, 5.0]), positions)
+    (trail,) = choosing.trails([track], np.array([0.8]))
+    assert trail[-3:, 0].tolist() == [0, 0.5, 0.1]
+    assert choosing.along_the_sweep([track], np.array([0.1, 3.0, 6.0]), 0.01).tolist() == [0]
