@@ -1,12 +1,12 @@
 """The report's charts. Each is small enough to read on a phone."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -18,7 +18,10 @@ _COLOURS = ("#1f6fb2", "#d9730d", "#17775a")
 _SOFT = "#5b6775"
 _LINE = "#dfe3e8"
 _UNSEEN_BGR = (240, 236, 233)
-_WIDEST_PICTURE_PX = 2048
+_WIDEST_PICTURE_PX = 2048  # twice the page's width
+_HALF_IN, _WHOLE_IN = (4.6, 2.8), (9.6, 3.6)  # a chart of one column, and of both
+_MOST_DOTS = 100  # on a curve: more would merge
+STILL_SHARE = 0.01  # of the other joint's travel: a joint that turned less never moved
 
 
 def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "linear") -> Markup:
@@ -26,34 +29,33 @@ def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "lin
     axes = _axes(title, "fixation", unit)
     for (label, values), colour in zip(series.items(), _COLOURS, strict=False):
         numbers = np.arange(1, len(values) + 1)
-        few = len(values) <= 100
+        few = len(values) <= _MOST_DOTS
         axes.plot(numbers, values, ".-" if few else "-", c=colour, lw=1, ms=4, label=label)
     axes.set_yscale(scale)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.grid(color=_LINE)
-    if len(series) > 1:
-        axes.legend(fontsize=9, ncol=3, edgecolor=_LINE, handlelength=1.2, columnspacing=1)
-    return _render(axes, title)
+    return _render(_with_legend(axes), title)
 
 
-def miss_map(postures: Array, miss_deg: Array, floor_deg: float) -> Markup:
-    """The expected miss over a grid of postures, or along the one servo that moves."""
+def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequence[str]) -> Markup:
+    """The expected miss at each of a grid of postures, or along the one joint that moves."""
     title, travel = "Expected miss, degrees", np.ptp(postures, axis=(0, 1))
-    if travel.min() < 0.01 * travel.max():
+    labels = [f"set-point of {joint}" for joint in joints]
+    if travel.min() < STILL_SHARE * travel.max():
         servo = int(travel.argmax())
-        axes = _axes(title, f"set-point of servo {servo}", "")
+        axes = _axes(title, labels[servo], "", _WHOLE_IN)
         order = postures[..., servo].ravel().argsort()
         axes.plot(postures[..., servo].ravel()[order], miss_deg.ravel()[order], c=_COLOURS[0])
         axes.set_ylim(0, 1.2 * miss_deg.max())
         axes.grid(color=_LINE)
-    else:
-        axes = _axes(title, "set-point of servo 0", "set-point of servo 1")
-        x, y = postures[..., 0], postures[..., 1]
-        # The scale is wide enough for a head that aims at its floor to look pale all over.
-        levels = MaxNLocator(30).tick_values(0, max(miss_deg.max(), 3 * floor_deg))
-        _add_scale(axes, axes.contourf(x, y, miss_deg, levels, cmap="YlGnBu"))
-        lines = axes.contour(x, y, miss_deg, 3, colors=_SOFT, linewidths=0.6)
-        axes.clabel(lines, fontsize=8)
+        return _render(axes, title)
+    axes = _axes(title, labels[0], labels[1], _WHOLE_IN)
+    x, y = postures[..., 0], postures[..., 1]
+    # The scale is wide enough for a head that aims at its floor to look pale all over.
+    scale = Normalize(floor_deg, max(miss_deg.max(), 4 * floor_deg))
+    axes.pcolormesh(x, y, miss_deg, shading="nearest", cmap="YlOrRd", norm=scale, ec="white")
+    for across, up, miss in zip(x.ravel(), y.ravel(), miss_deg.ravel(), strict=True):
+        ink = "white" if scale(miss) > 0.6 else "black"
+        axes.text(across, up, f"{miss:.{2 if miss < 10 else 0}f}", c=ink, ha="center", va="center")
     return _render(axes, title)
 
 
@@ -61,7 +63,7 @@ def motion_map(panorama: Panorama) -> Markup:
     """The drift of each cell, over the mosaic in pale grey."""
     title, grid = "How much the world moves", panorama.grid
     labels = ("left, m at 1 m", "up, m at 1 m") if grid.flat else ("azimuth, °", "elevation, °")
-    axes = _axes(title, *labels)
+    axes = _axes(title, *labels, _WHOLE_IN)
     edges = np.array([0, grid.width, grid.height, 0]) - 0.5
     extent = np.array([grid.left, grid.left, grid.top, grid.top]) - grid.step * edges
     extent = extent if grid.flat else np.degrees(extent)
@@ -69,8 +71,18 @@ def motion_map(panorama: Panorama) -> Markup:
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=tuple(extent))
     motion = np.where(panorama.seen, panorama.motion, np.nan)
     shown = axes.imshow(motion, cmap="OrRd", vmin=0, vmax=1, alpha=0.6, extent=tuple(extent))
-    _add_scale(axes, shown, 1 if grid.width > 4 * grid.height else 4)
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.02, 0, 0.02, 1)), ticks=[0, 1])
+    bar.ax.set_yticklabels(["still", "keeps\nchanging"])
+    bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
+    bar.ax.spines["outline"].set_color(_LINE)
     return _render(axes, title)
+
+
+def time_course(title: str, unit: str, times_s: Array, series: Mapping[str, Array]) -> Markup:
+    axes = _axes(title, "seconds", unit)
+    for (label, values), colour in zip(series.items(), _COLOURS, strict=False):
+        axes.plot(times_s, values, c=colour, lw=1.2, label=label)
+    return _render(_with_legend(axes), title)
 
 
 def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) -> Markup:
@@ -88,8 +100,9 @@ def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) 
     return image(data.tobytes(), "image/jpeg", description)
 
 
-def _axes(title: str, across: str, up: str) -> Axes:
-    axes = Figure((4.6, 2.8), constrained_layout=True).add_subplot()
+def _axes(title: str, across: str, up: str, size_in: tuple[float, float] = _HALF_IN) -> Axes:
+    axes = Figure(size_in, constrained_layout=True).add_subplot()
+    title, across, up = (text.replace("$", r"\$") for text in (title, across, up))  # or it is TeX
     axes.set_title(title, loc="left", fontsize=11)
     axes.set_xlabel(across, color=_SOFT)
     axes.set_ylabel(up, color=_SOFT)
@@ -99,12 +112,11 @@ def _axes(title: str, across: str, up: str) -> Axes:
     return axes
 
 
-def _add_scale(axes: Axes, shown: ScalarMappable, steps: int = 4) -> None:
-    bar = axes.figure.colorbar(
-        shown, cax=axes.inset_axes((1.03, 0, 0.035, 1)), ticks=MaxNLocator(steps)
-    )
-    bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
-    bar.ax.spines["outline"].set_color(_LINE)
+def _with_legend(axes: Axes) -> Axes:
+    axes.grid(color=_LINE)
+    if len(axes.lines) > 1:
+        axes.legend(fontsize=9, ncol=3, edgecolor=_LINE, handlelength=1.2, columnspacing=1)
+    return axes
 
 
 def _render(axes: Axes, description: str) -> Markup:

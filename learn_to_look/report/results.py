@@ -6,41 +6,61 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.results import Panorama
+from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
 from learn_to_look.report import sections
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
-from learn_to_look.storage.camera_info import write_camera_info
+from learn_to_look.storage.camera_info import retire_camera_info, write_camera_info
+
+_FAILED = "failed.html"
 
 
 def write_results(
-    folder: Path | str, run: Run, source: str, misses_deg: Sequence[float] = ()
+    folder: Path | str,
+    run: Run,
+    source: str,
+    misses_deg: Sequence[float] = (),
+    more: Sequence[Markup] = (),
 ) -> Path:
     """Write calibration.npz, camera_info.yaml, mosaic.png and report.html, and name the last.
 
     `source` says where the pictures came from, and `misses_deg` are looks measured against a
-    simulator's truth. The planar model has no lens, so it leaves no camera_info.yaml. A run that
-    learned nothing leaves the report alone, and replaces no earlier calibration.
+    simulator's truth. `more` sections follow the verdict. A run that learned nothing leaves an
+    earlier result whole, and then calls its report failed.html.
     """
-    folder, learner = Path(folder), run.learner
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    parts = [sections.opening(judge(run, misses_deg))]
+    parts, name = [sections.opening(judge(run, misses_deg)), *more], "report.html"
     if run.fruitful:
-        learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
-        if learner.camera is not None:
-            write_camera_info(folder / "camera_info.yaml", learner.camera)
-        panorama = learner.panorama()
-        (folder / "mosaic.png").write_bytes(cv2.imencode(".png", panorama.colour)[1].tobytes())
+        panorama = run.learner.panorama()
+        _write_files(folder, run.learner, panorama)
         parts += [
-            sections.quantities(learner),
-            sections.mosaic(learner, panorama),
-            sections.maps(learner, panorama),
-            sections.learning(run),
-            sections.growth(run, panorama),
+            sections.quantities(run),
+            sections.mosaic(run.learner, panorama),
+            sections.maps(run, panorama),
         ]
+        if run.history.steps:  # a saved calibration has none
+            parts += [sections.learning(run), sections.growth(run, panorama)]
+    elif (folder / "calibration.npz").exists():
+        name = _FAILED
+    if run.notes:
+        parts.append(sections.notes(run.notes))
     if run.unused:
         parts.append(sections.unused(run.unused))
-    return _write_report(folder, source, parts)
+    return _write_report(folder / name, source, parts)
+
+
+def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
+    """Nothing of an earlier result stays beside them."""
+    learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
+    if learner.camera is None:
+        retire_camera_info(folder / "camera_info.yaml")
+    else:
+        write_camera_info(folder / "camera_info.yaml", learner.camera)
+    _write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
+    (folder / _FAILED).unlink(missing_ok=True)
 
 
 def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
@@ -60,7 +80,7 @@ def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
         parts.append(section(f"Figure 6: {name.lower()}", "The mosaic as it grows.", pictures))
     Path(folder).mkdir(parents=True, exist_ok=True)
     subject = "Butko and Movellan, “Learning to Look” (ICDL 2010), section IV, in simulation"
-    return _write_report(Path(folder), subject, parts)
+    return _write_report(Path(folder, "report.html"), subject, parts)
 
 
 def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
@@ -76,8 +96,14 @@ def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
     return [tag("p", note), table(rows)]
 
 
-def _write_report(folder: Path, subject: str, parts: Sequence[str]) -> Path:
-    path = folder / "report.html"
+def _write_report(path: Path, subject: str, parts: Sequence[str]) -> Path:
     # A file's name need not be valid text.
-    path.write_text(document(subject, *parts), encoding="utf-8", errors="replace")
+    _write(path, document(subject, *parts).encode(errors="replace"))
     return path
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:  # a full disk names no path by itself
+        raise OSError(error.errno, error.strerror, str(path)) from error

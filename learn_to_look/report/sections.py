@@ -1,19 +1,24 @@
 """The parts of the report, in the order in which they are read."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Panorama, Quantity
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import exp
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
 from learn_to_look.report import charts
 from learn_to_look.report.markup import Markup, columns, section, table, tag
-from learn_to_look.report.verdict import Verdict
+from learn_to_look.report.verdict import Verdict, joint_names
 
-_MOST_LISTED = 200
+_MOST_LISTED = 200  # pictures that were not used: a few screens
+_MAP_POSTURES = 7  # each way: few enough to print each miss
+_SERVO = re.compile(r"^servo (\d)")
 
 
 def opening(verdict: Verdict) -> Markup:
@@ -27,10 +32,16 @@ def opening(verdict: Verdict) -> Markup:
     )
 
 
-def quantities(learner: Learner) -> Markup:
+def quantities(run: Run) -> Markup:
+    learner, joints = run.learner, joint_names(run)
     groups: dict[bool, list[tuple[str, ...]]] = {}
-    for quantity in learner.summary():
-        groups.setdefault(quantity.name.startswith("servo"), []).append(_row(quantity))
+    for quantity in sorted(learner.summary(), key=lambda each: _SERVO.findall(each.name)):
+        row = _row(
+            replace(quantity, name=_SERVO.sub(lambda m: f"{joints[int(m[1])]}:", quantity.name))
+        )
+        if quantity.name == "carrying servo" and not math.isnan(quantity.value):
+            row = "Carrying joint", joints[quantity.value > 0.5], "", ""
+        groups.setdefault(quantity.name.startswith("servo"), []).append(row)
     note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
     if learner.camera is not None:
         note += (
@@ -38,7 +49,7 @@ def quantities(learner: Learner) -> Markup:
             " small room, unless its offset is given. The aim allows for that."
         )
     tables = (table(part, "quantities") for part in groups.values())
-    return section("The lens and the servos", note, columns(*tables))
+    return section("The lens and the joints", note, columns(*tables))
 
 
 def mosaic(learner: Learner, panorama: Panorama) -> Markup:
@@ -51,16 +62,29 @@ def mosaic(learner: Learner, panorama: Panorama) -> Markup:
     return section("The mosaic", note, charts.mosaic(panorama, "The mosaic"))
 
 
-def maps(learner: Learner, panorama: Panorama) -> Markup:
-    postures, miss_rad = learner.miss_map()
-    misses = charts.miss_map(
-        postures, np.degrees(miss_rad), np.degrees(learner.progress().floor_rad)
-    )
+def maps(run: Run, panorama: Panorama) -> Markup:
+    postures, miss_rad = run.learner.miss_map(_MAP_POSTURES)
+    floor_deg = np.degrees(run.learner.progress().floor_rad)
     return section(
         "Where to trust it",
-        "Places that keep changing count for less when a picture is placed. The expected miss is"
-        " that of one move to each posture.",
-        columns(charts.motion_map(panorama), misses),
+        "The expected miss is that of one move to each posture; the palest cells are at the noise"
+        " floor. Places that keep changing count for less when a picture is placed.",
+        charts.miss_map(postures, np.degrees(miss_rad), floor_deg, joint_names(run)),
+        charts.motion_map(panorama),
+    )
+
+
+def pursuit(times_s: Array, target_deg: Array, gaze_deg: Array, miss_deg: Array) -> Markup:
+    """The bearings are azimuths, and all of it is a simulator's truth."""
+    bearings = {"target": target_deg, "gaze": gaze_deg}
+    return section(
+        "Following a target",
+        "A detector told the head where in each frame a moving target was. The miss is the angle"
+        " between the target and the middle of the picture.",
+        columns(
+            charts.time_course("Azimuth", "degrees", times_s, bearings),
+            charts.time_course("Miss", "degrees", times_s, {"miss": miss_deg}),
+        ),
     )
 
 
@@ -77,10 +101,14 @@ def learning_charts(run: Run) -> list[Markup]:
     steps, names = run.history.steps, run.learner.belief.names
     alpha = dict(zip(names, np.transpose([step.alpha for step in steps]), strict=True))
     if run.learner.model == "planar":
-        titles, unit = ("α, horizontal", "α, vertical"), "pixels per unit of set-point"
+        titles: Sequence[str] = ("α, horizontal", "α, vertical")
+        unit = "pixels per unit of set-point"
         rows = [names[: len(names) // 2], names[len(names) // 2 :]]
     else:
-        titles, unit = ("α, the axis of servo 0", "α, the axis of servo 1"), "radians per unit"
+        titles, unit = (
+            tuple(f"α, the axis of {joint}" for joint in joint_names(run)),
+            "radians per unit",
+        )
         rows = [tuple(name for name in names if name.startswith(f"axis{i}")) for i in (0, 1)]
     drawn = [
         charts.curves(title, unit, {name: alpha[name] for name in row})
@@ -115,6 +143,10 @@ def growth_pictures(run: Run, panorama: Panorama) -> Markup:
     return tag("div", *figures, kind="gallery")
 
 
+def notes(sentences: Iterable[str]) -> Markup:
+    return tag("section", tag("h2", "What was read"), tag("ul", *(tag("li", s) for s in sentences)))
+
+
 def unused(pictures: Iterable[tuple[str, str]]) -> Markup:
     rows = list(pictures)
     note = "Nothing was learned from these."
@@ -135,7 +167,7 @@ def apart_px(fixation: Fixation, learner: Learner) -> float:
 
 def _row(quantity: Quantity) -> tuple[str, ...]:
     """The value is given to the first digit of its uncertainty."""
-    name = quantity.name if "_" in quantity.name else quantity.name.capitalize()
+    name = quantity.name if re.search("[_:]", quantity.name) else quantity.name.capitalize()
     if math.isnan(quantity.value):
         return name, "unknown", "", ""
     if not 0 < quantity.sigma < math.inf:

@@ -8,9 +8,10 @@ import numpy as np
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
 from learn_to_look.planning.planner import Progress
+from learn_to_look.report.charts import STILL_SHARE
 
-_GOOD_DEG = 0.5
-_POOR_DEG = 2.0
+_GOOD_DEG = 0.5  # about a hundredth of a usual picture
+_POOR_DEG = 2.0  # no better than an uncalibrated URDF
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,15 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     measured = len(misses_deg) > 0
     miss_deg = float(np.median(misses_deg)) if measured else expected_deg
     figures = {f"Median of {len(misses_deg)} misses": _angle(miss_deg)} if measured else {}
-    if learner.calibrated:
+    aims = learner.calibrated and run.fruitful
+    if aims:
         figures["Expected miss"] = _angle(expected_deg)
         figures["Noise floor"] = _angle(floor_deg)
     if learner.camera is not None and run.fruitful:
         figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
     figures["Pictures used"] = str(learner.fixations if run.fruitful else 0)
 
-    if learner.calibrated:
+    if aims:
         tone = "good" if miss_deg < _GOOD_DEG else "fair" if miss_deg < _POOR_DEG else "poor"
         verb = "lands" if measured else "should land"
         headline = f"A look {verb} about {_angle(miss_deg)} from its target."
@@ -51,6 +53,10 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     if run.unused:
         advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
     return Verdict(tone, headline, figures, advice)
+
+
+def joint_names(run: Run) -> tuple[str, ...]:
+    return run.joints or ("the first joint", "the second joint")
 
 
 def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> list[str]:
@@ -77,16 +83,16 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
 
 def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
     travel = np.ptp(run.learner.limits, axis=1)
-    if run.fruitful and travel.min() < 0.01 * travel.max():
-        still = int(travel.argmin())
-        advice = f"To calibrate the aim too, add pictures in which servo {still} has moved."
+    if run.fruitful and travel.min() < STILL_SHARE * travel.max():
+        still = joint_names(run)[travel.argmin()]
+        advice = f"To calibrate the aim too, add pictures in which {still} has moved."
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
     cause = run.learner.progress().obstacle or run.learner.coverage.trouble
+    causes = [f"{text[0].upper()}{text[1:]}." for text in (run.refusal, cause) if text]
     advice = (
         "Give it more pictures of a lit, still scene with detail in it. Move both servos, in"
         " steps of half a picture or less."
     )
-    causes = [f"{cause[0].upper()}{cause[1:]}."] if cause else []
     return "poor", "This head cannot aim yet.", [*causes, advice]
 
 

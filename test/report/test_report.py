@@ -1,6 +1,8 @@
 """The command, and the files that it leaves."""
 
 import base64
+import re
+import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -11,7 +13,9 @@ import yaml
 
 from learn_to_look import Learner
 from learn_to_look.cli import main
+from learn_to_look.offline.history import History, Run
 from learn_to_look.offline.simulation import explore, paper_experiment
+from learn_to_look.report import write_results
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, Head
 
@@ -19,10 +23,10 @@ from learn_to_look.simulator import HEADS, Head
 class Page(HTMLParser):
     """A report as a browser would take it apart."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, name="report.html"):
         super().__init__()
         self.tags, self.sources, self.texts = set(), [], []
-        self.feed((folder / "report.html").read_text(encoding="utf-8"))
+        self.feed((folder / name).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -78,6 +82,28 @@ def test_the_report_opens_with_the_verdict_and_needs_no_other_file(simulated):
         assert cv2.imdecode(np.frombuffer(base64.b64decode(data), np.uint8), 0).std() > 3
 
 
+def test_a_saved_calibration_is_reported_by_its_joints_names(simulated, tmp_path):
+    run = Run(Learner.load(simulated / "calibration.npz"), History(0), joints=("$yaw^$", "nod"))
+    write_results(tmp_path, replace(run, notes=("read from <a file>",)), "a file")
+    texts = Page(tmp_path).texts
+    assert {"nod: backlash", "read from <a file>"} <= set(texts)
+    assert texts[texts.index("Carrying joint") + 1] == "$yaw^$"
+    assert not [text for text in texts if re.search(r"ervo \d|How it learned", text)]
+
+
+def test_no_earlier_result_stays_beside_a_new_one(simulated, tmp_path):
+    folder = shutil.copytree(simulated, tmp_path / "out")
+    (folder / "failed.html").touch()
+    assert run("simulate", "--out", folder, "--head", "small", "--model", "planar") == 0
+    assert not {"camera_info.yaml", "failed.html"} & {path.name for path in folder.iterdir()}
+
+
+def test_a_full_disk_is_named(simulated, tmp_path):
+    (tmp_path / "mosaic.png").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"No space.*mosaic\.png"):
+        write_results(tmp_path, Run(Learner.load(simulated / "calibration.npz"), History(0)), "")
+
+
 def test_names_stay_text_and_an_axis_that_never_moved_stays_unknown(tmp_path, capsys):
     head, name = Head(HEADS["small"]), "<script>alert(1)&amp;$x^$.png"
     pictures = {f"{pan}.png": (pan, head.look(np.radians((pan, 0)))) for pan in (0, 20, 40)}
@@ -86,7 +112,7 @@ def test_names_stay_text_and_an_axis_that_never_moved_stays_unknown(tmp_path, ca
     page = Page(tmp_path / "out")
     assert not page.tags & {"script", "marquee"}
     assert name in page.texts and f"a replay of {tmp_path}/<marquee>" in "".join(page.texts)
-    assert page.texts[page.texts.index("Servo 1 gain") + 1] == "unknown"
+    assert page.texts[page.texts.index("tilt: gain") + 1] == "unknown"
     printed = capsys.readouterr()
     assert "the other axis never moved" in printed.out
     assert f"{name} was not used" in printed.err
@@ -98,7 +124,8 @@ def test_a_replay_that_learns_nothing_fails_and_replaces_no_calibration(tmp_path
     (tmp_path / "calibration.npz").write_text("precious")
     assert run("replay", tmp_path / "wall", "--out", tmp_path) == 1
     assert "nothing could be learned" in capsys.readouterr().err
-    assert "This head cannot aim yet." in Page(tmp_path).texts
+    assert "This head cannot aim yet." in Page(tmp_path, "failed.html").texts
+    assert not (tmp_path / "report.html").exists()
     assert (tmp_path / "calibration.npz").read_text() == "precious"
 
 
@@ -111,7 +138,7 @@ def test_the_verdict_follows_the_misses():
 
     blank = Head(replace(HEADS["small"], contrast=0.0))
     verdict = judge(explore(Learner(limits=blank.limits), blank, 3))
-    assert verdict.tone == "poor" and "too little texture" in verdict.advice[0]
+    assert verdict.tone == "poor" and "too little texture" in str(verdict)
 
 
 def test_the_papers_robots_make_the_same_moves_and_learn_different_motors():
