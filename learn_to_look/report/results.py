@@ -54,13 +54,19 @@ def write_results(
 
 def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
     """Nothing of an earlier result stays beside them."""
-    learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
+    if not _holds(folder / "calibration.npz", learner):
+        learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
     if learner.camera is None:
         retire_camera_info(folder / "camera_info.yaml")
     else:
         write_camera_info(folder / "camera_info.yaml", learner.camera)
     _write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
     (folder / _FAILED).unlink(missing_ok=True)
+
+
+def _holds(path: Path, learner: Learner) -> bool:
+    """Saving a calibration over itself would push the one before it out of `.previous`."""
+    return path.exists() and np.array_equal(Learner.load(path).belief.mean, learner.belief.mean)
 
 
 def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:

@@ -74,7 +74,7 @@ def test_one_process_runs_the_papers_model_and_publishes_what_rviz_reads(ros):
     ros.start("all_in_one", "eye", arguments=["--simulate"], head="small", model="planar")
     robot = Robot(ros, "eye", **ELSEWHERE)
     robot.wait_until_at_rest()
-    for display in manager["Displays"]:
+    for display in (each for each in manager["Displays"] if "Topic" in each):
         topic = display["Topic"]
         name = robot.name(topic["Value"])
         (publisher,) = ros.wait_until(lambda n=name: ros.node.get_publishers_info_by_topic(n), name)
