@@ -19,9 +19,11 @@ NODES = [
 ]
 
 scripts = [f"learn-to-look = {PACKAGE}.cli:main"]
+commands = []
 if "AMENT_PREFIX_PATH" in os.environ:  # without ROS they could not run, and would clutter PATH
     scripts += [f"{node} = {PACKAGE}.nodes.{node}:main" for node in NODES]
     scripts += [f"demo = {PACKAGE}.testing.demo:main"]
+    commands = [("bin", ["bin/learn-to-look"])]
 
 setup(
     name=PACKAGE,
@@ -37,6 +39,7 @@ setup(
         (f"share/{PACKAGE}/launch", glob("launch/*.py")),
         (f"share/{PACKAGE}/config", glob("config/*.*")),
         (f"share/{PACKAGE}/config/examples", glob("config/examples/*.*")),
+        *commands,
     ],
     install_requires=[
         "dynamixel-sdk>=3.8",

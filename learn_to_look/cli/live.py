@@ -6,6 +6,7 @@ import math
 import tempfile
 from argparse import Namespace
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,7 +99,7 @@ def report(options: Namespace) -> None:
                 f"the head in {namespace} runs on another computer: run this there, or name a "
                 "copy of its calibration file"
             )
-        run = saved_run(path)
+        run = replace(saved_run(path), joints=terminal.joints(namespace))
     conclude(options.out, run, f"the head in {namespace}")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from learn_to_look_interfaces.msg import Alpha, MoveTiming
+from learn_to_look_interfaces.msg import Alpha, MoveCommand, MoveTiming
 from learn_to_look_interfaces.srv import UseFile
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
@@ -19,7 +19,7 @@ from learn_to_look.nodes.client import HeadClient
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.diagnostics import ERROR
 
-_DISCOVERY_S = 10.0  # for a node that runs to be heard of, even on a busy network
+_DISCOVERY_S = 15.0  # for a node that runs to be heard of, even on a busy network
 _OTHERS_S = 1.2  # after the first, for the rest: each node reports once a second
 _ANSWER_S = 30.0  # for a service; saving takes longest
 _RESEND_S = 2.0  # a new client's first answer can be lost while discovery is under way
@@ -77,6 +77,11 @@ class Terminal:
 
     def save(self, namespace: str, path: Path) -> None:
         self._call(UseFile, _name(namespace, "save"), UseFile.Request(path=str(path)))
+
+    def joints(self, namespace: str) -> tuple[str, ...]:
+        """Their names, or none if no planner has told them."""
+        commands = self._listen(MoveCommand, _name(namespace, "move_command"))
+        return tuple(commands[-1].joint_names) if self._wait(lambda: commands, _OTHERS_S) else ()
 
     def status(self, namespace: str) -> tuple[str, dict[str, Report]]:
         """Why the head cannot look now, if it cannot, and each of its nodes' own report."""

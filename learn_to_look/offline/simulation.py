@@ -55,7 +55,7 @@ def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = 
     for _ in tqdm(range(fixations), "Learning", unit=" fixations", disable=not show_progress):
         posture = learner.next_posture("mosaic" if learner.progress().done else "calibrate")
         history.note(learner, learner.observe(head.look(posture), posture))
-    return Run(learner, history)
+    return Run(learner, history, joints=("tilt", "pan") if head.spec.swapped else ("pan", "tilt"))
 
 
 def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
