@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learn_to_look.estimation.model import Belief, LocatedFrame, Model
+from learn_to_look.description import HeadDescription
+from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed, section
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
 from learn_to_look.estimation.results import (
@@ -37,14 +38,15 @@ from learn_to_look.storage import calibration
 MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
+_URDF = ("text", "camera", "joints", "base_link")  # what a description is made from
 
 
 class Learner:
-    """Learns how two servos move a camera's gaze. Synchronous and, for a seed, deterministic.
+    """Learns how servos move a camera's gaze. Synchronous and, for a seed, deterministic.
 
     Set-points are in the servos' own unit. `limits` holds (low, high) for each servo, and only
     bounds the moves. Zeros in `mask` mark what is fixed in the picture, such as a clock or an arm.
-    `features` is the planar model's phi(a).
+    `features` is the planar model's phi(a). Without a `description`, there are two servos.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Learner:
         settings: Settings | None = None,
         mask: Array | None = None,
         features: Features | None = None,
+        description: HeadDescription | None = None,
     ) -> None:
         self.model, self.settings = model, settings or Settings()
         if model not in MODELS:
@@ -63,7 +66,10 @@ class Learner:
             raise ValueError("the planar model explores by Brownian motion only")
         if model != "planar" and features:
             raise ValueError("features belong to the planar model")
-        self._limits, self.mask = checked_limits(limits), mask
+        if model == "planar" and description:
+            raise ValueError("the planar model cannot use a URDF")
+        self.description, self._servos = description, len(description.joints) if description else 2
+        self._limits, self.mask = checked_limits(limits, self._servos), mask
         self._features, self._rng = features, np.random.default_rng(seed)
         self.size: tuple[int, int] | None = None  # of the frames: width, height
         self.fixations = 0  # learned from
@@ -71,6 +77,27 @@ class Learner:
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
         self._begin(_PLACEHOLDER_SIZE, self._limits)
+
+    @classmethod
+    def from_urdf(
+        cls,
+        text: str,
+        joints: Sequence[str] | None,
+        cameras: Sequence[str] | str,
+        limits: ArrayLike | None = None,
+        seed: int = 0,
+        base_link: str | None = None,
+        settings: Settings | None = None,
+    ) -> Learner:
+        """For the head that these joints and this optical frame name. Set-points are radians.
+
+        The limits default to the URDF's, and the base frame to its root link.
+        """
+        names = [cameras] if isinstance(cameras, str) else list(cameras)
+        if len(names) != 1:
+            raise ValueError(f"name one camera's optical frame, not {names}")
+        head = HeadDescription.from_urdf(text, names[0], joints, base_link, limits)
+        return cls(limits=head.limits, seed=seed, settings=settings, description=head)
 
     # The paper's five steps: 1 choose and look, 2 and 3 locate, 4 learn, 5 repeat.
 
@@ -80,12 +107,23 @@ class Learner:
         policy = self.settings.exploration
         return self._planner.next_posture(self.coverage, trail, self._rng, policy, goal)
 
-    def observe(self, frame: Array, posture: ArrayLike, learn: bool = True) -> Fixation:
-        """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture."""
-        sighting = self.locate(View.of(frame), self._trail_to(posture))
-        return self.learn(sighting) if learn else sighting.fixation
+    def observe(
+        self,
+        frame: Array,
+        posture: ArrayLike,
+        learn: bool = True,
+        base_pose: ArrayLike | None = None,
+    ) -> Fixation:
+        """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture.
 
-    def locate(self, view: View, trail: Array, slack: ArrayLike = (0, 0)) -> LocatedFrame[Any]:
+        `base_pose` is the base's 4x4 pose in a frame that stays put, if odometry tells it.
+        """
+        located = self.locate(View.of(frame), self._trail_to(posture), base_pose=base_pose)
+        return self.learn(located) if learn else located.fixation
+
+    def locate(
+        self, view: View, trail: Array, slack: ArrayLike = 0, base_pose: ArrayLike | None = None
+    ) -> LocatedFrame[Any]:
         """Steps 2 and 3: tau* = argmax g(tau), and the gaze moves by it. No calibration changes.
 
         `slack` is one sigma of the posture, for a frame that was taken in motion.
@@ -93,13 +131,9 @@ class Learner:
         if self.size is None:
             self.size = view.size
             self._begin(view.size, self._limits)
-        if view.size != self.size:
-            raise ValueError(
-                "this calibration is for frames of {}x{}, not {}x{}".format(*self.size, *view.size)
-            )
-        masked = view if view.mask is self._mask else View(view.picture, view.size, self._mask)
-        located = self._model.locate(masked, np.array(trail, float), np.asarray(slack, float))
-        self._view = masked if located.at_rest else self._view
+        pose = None if base_pose is None else _checked(base_pose, (4, 4), "base_pose")
+        located = self._model.locate(*_frame(view, trail, slack, self.size, self._mask), pose)
+        self._view = located.view if located.at_rest else self._view
         return located
 
     def learn(self, sighting: LocatedFrame[Any]) -> Fixation:
@@ -115,13 +149,22 @@ class Learner:
 
     # Aiming
 
-    def aim_at_pixel(self, u: float, v: float) -> Aim:
-        """The posture that brings a pixel of the last frame to the middle."""
-        return self._aim(Target.at_pixel(self.belief, self._view, self._last_gaze(), (u, v)))
+    def aim_at_pixel(self, u: float, v: float, depth_m: float = 0.0) -> Aim:
+        """The posture that brings a pixel of the last frame to the middle.
+
+        `depth_m` is along the optical axis. With 0, it is the depth that was learned around there.
+        """
+        return self._aim(
+            Target.at_pixel(self.belief, self._view, self._last_gaze(), (u, v), depth_m)
+        )
 
     def aim_at_direction(self, direction: ArrayLike) -> Aim:
         """The posture that looks along a vector of the base frame: x forward, y left, z up."""
         return self._aim(Target.along(direction))
+
+    def aim_at_point(self, point: ArrayLike) -> Aim:
+        """The posture that looks at a point of the base frame, in metres."""
+        return self._aim(Target.at_point(point))
 
     def find_target(self) -> Array | None:
         """The pixel at which the last frame shows the last target. None if it cannot be found."""
@@ -143,6 +186,32 @@ class Learner:
         """The small BGR picture expected at a posture, before the head moves there."""
         gaze = self.belief.follow(self._last_gaze(), self._trail_to(posture)[-1])
         return self._model.predicted_view(gaze)
+
+    # The head on its robot
+
+    def observe_point(self, u: float, v: float, point: ArrayLike, gaze: Gaze | None = None) -> str:
+        """This pixel of the last frame, or of the frame with that gaze, shows a known point.
+
+        A few of them fix the head's place on the robot. The sentence says how many are used, and
+        names earlier ones that now seem wrong. A ValueError names this one if it does.
+        """
+        model, gaze = self._described("known points"), gaze or self._last_gaze()
+        pixel = Target.at_pixel(self.belief, None, gaze, (u, v)).pixel
+        assert pixel is not None
+        return model.observe_point(gaze, pixel, _checked(point, (3,), "a point"))
+
+    def calibrated_urdf(self) -> str:
+        """The URDF's own text, with the corrected origins."""
+        model = self._described("a calibrated URDF")
+        assert self.description and model.origins
+        return self.description.corrected(model.origins.corrections(model.belief))
+
+    def origin_corrections(self) -> list[Quantity]:
+        """What `calibrated_urdf` changes, by the joints' names. Empty if it cannot be had."""
+        if not (self.description and self.calibrated):
+            return []
+        model = self._described("corrections")
+        return model.origins.quantities(model.belief) if model.origins else []
 
     # What it knows
 
@@ -171,7 +240,7 @@ class Learner:
 
     @property
     def verified(self) -> bool:
-        """False after loading or a change, until frames have confirmed the model."""
+        """False after loading, and while something is amiss, until frames confirm the model."""
         return self._model.verified
 
     @property
@@ -185,15 +254,36 @@ class Learner:
         return self._model.changes
 
     @property
+    def fault(self) -> str:
+        """A sentence while the camera or a joint is stuck. Nothing is learned or lost meanwhile."""
+        return self._model.fault
+
+    @property
+    def unconfirmed(self) -> str:
+        """What would confirm a calibration that is not `verified`."""
+        if self.verified or not self.calibrated:
+            return ""
+        if self.fault or self.alarmed:
+            return self.status
+        return (
+            "a look that turns the head by over 2 degrees, at a view with detail, would confirm it"
+        )
+
+    @property
     def status(self) -> str:
         """How things stand, in a sentence."""
+        if self.fault:
+            return f"{self.fault}. The calibration is kept"
         if self.alarmed:
-            return "the head or the room has changed: relearning, unless learning is frozen"
+            return (
+                "the head or the room has changed: the calibration serves until a better one has"
+                " been learned, unless learning is frozen"
+            )
         state = "calibrated" if self.calibrated else "not calibrated yet"
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
-        trouble = self.coverage.trouble
-        return f"{state}; {trouble}" if trouble else state
+        new = "the surroundings have changed, so the mosaic is new" * self._model.room_is_new
+        return "; ".join(filter(None, (state, self.coverage.trouble or new)))
 
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
@@ -217,16 +307,20 @@ class Learner:
         """A function that paints the mosaic as it is now, at any time and on any thread."""
         return self._model.painter()
 
+    def locator(self) -> Callable[[View, Array, ArrayLike], Fixation]:
+        """A quick `locate` in the room as it is now, for any thread. It changes nothing."""
+        locate, size, mask = self._model.locator(), self.belief.size, self._mask
+        return lambda view, trail, slack: locate(*_frame(view, trail, slack, size, mask))
+
     # What it is told
 
     @property
-    def limits(self) -> tuple[tuple[float, float], tuple[float, float]]:
-        (low0, high0), (low1, high1) = self._limits.tolist()
-        return (low0, high0), (low1, high1)
+    def limits(self) -> tuple[tuple[float, float], ...]:
+        return tuple((low, high) for low, high in self._limits.tolist())
 
     @limits.setter
     def limits(self, limits: ArrayLike) -> None:
-        self._limits = checked_limits(limits)
+        self._limits = checked_limits(limits, self._servos)
 
     @property
     def mask(self) -> Array | None:
@@ -242,11 +336,11 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, atomically, and keeps the one before it as `<name>.previous`."""
-        calibration.write(path, self.snapshot())
+        calibration.write(path, self.snapshot(), by_user=True)
 
     def snapshot(self) -> dict[str, Any]:
         """What `save` writes. Later learning does not change it."""
-        gaze = vars(self.gaze) if self.gaze else {}
+        head = self.description
         return {
             "model": self.model,
             "size": self.size or (0, 0),
@@ -257,8 +351,8 @@ class Learner:
             "fixations": self.fixations,
             "own_features": self._features is not None,
             **({} if self._mask is None else {"mask": self._mask}),
-            **{f"belief_{name}": value for name, value in self.belief.fields().items()},
-            **{f"gaze_{name}": value for name, value in gaze.items()},
+            **prefixed("gaze", vars(self.gaze) if self.gaze else {}),
+            **prefixed("urdf", {name: getattr(head, name) for name in _URDF} if head else {}),
             **self._model.state(),
         }
 
@@ -276,9 +370,10 @@ class Learner:
         try:
             own = json.loads(str(stored["settings"]))
             settings = settings or Settings(**{**own, "table_one": TableOne(**own["table_one"])})
-            learner = cls(
-                str(stored["model"]), stored["limits"], 0, settings, stored.get("mask"), features
-            )
+            urdf = {name: value.tolist() for name, value in section("urdf", stored).items()}
+            head = HeadDescription.from_urdf(**urdf, limits=stored["limits"]) if urdf else None
+            told = stored["limits"], 0, settings, stored.get("mask"), features, head
+            learner = cls(str(stored["model"]), *told)
             learner._restore(stored)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise calibration.CalibrationError(f"{path} is damaged: {error!r}") from error
@@ -290,8 +385,8 @@ class Learner:
         if width:
             self.size, self.fixations = (width, height), int(stored["fixations"])
             self._begin(self.size, stored["first_limits"])
-            self._model.restore(_section(stored, "belief_"), stored)
-        if gaze := _section(stored, "gaze_"):
+            self._model.restore(stored)
+        if gaze := section("gaze", stored):
             self._model.gaze = Gaze(**{**gaze, "registered": bool(gaze["registered"])})
 
     def _begin(self, size: tuple[int, int], limits: Array) -> None:
@@ -300,7 +395,7 @@ class Learner:
         self._model: Model[Any] = (
             PlanarModel(self.settings.table_one, self._features or linear_features, size, limits)
             if self.model == "planar"
-            else SphericalModel(self.settings, size, limits)
+            else SphericalModel(self.settings, size, limits, self.description)
         )
 
     @property
@@ -308,13 +403,23 @@ class Learner:
         return planner_for(self.belief, self._limits)
 
     def _aim(self, target: Target) -> Aim:
+        if target.pixel is None and self.calibrated and not self.belief.up_is_known:
+            raise ValueError(
+                "the pictures do not show which way is up, as when the camera lies on its side:"
+                " set upper_edge, or give a URDF"
+            )
         self._target, self._moves = target, 0
         return self._planner.aim(self._last_gaze(), target)
 
+    def _described(self, wanted: str) -> SphericalModel:
+        if not (self.description and isinstance(self._model, SphericalModel)):
+            raise ValueError(f"for {wanted}, make the learner from a URDF")
+        if not self.calibrated:
+            raise ValueError(f"for {wanted}, calibrate first: {self.status}")
+        return self._model
+
     def _trail_to(self, posture: ArrayLike) -> Array:
-        set_points = np.asarray(posture, float)
-        if set_points.shape != (2,) or not np.isfinite(set_points).all():
-            raise ValueError(f"a posture must be two finite set-points, not {posture!r}")
+        set_points = _checked(posture, (self._servos,), "a posture")
         return extend_trail(self.gaze.trail if self.gaze else None, set_points)
 
     def _last_gaze(self) -> Gaze:
@@ -323,5 +428,25 @@ class Learner:
         return self.gaze
 
 
-def _section(stored: Mapping[str, Array], prefix: str) -> dict[str, Any]:
-    return {name.removeprefix(prefix): stored[name] for name in stored if name.startswith(prefix)}
+def _checked(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
+    array = np.array(values, float)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(
+            f"{what} must be {'x'.join(map(str, shape))} finite numbers, not {values!r}"
+        )
+    return array
+
+
+def _frame(
+    view: View, trail: Array, slack: ArrayLike, size: tuple[int, int], mask: Array | None
+) -> tuple[View, Array, Array]:
+    """As a model takes it."""
+    if view.size != size:
+        raise ValueError(
+            "this calibration is for frames of {}x{}, not {}x{}".format(*size, *view.size)
+        )
+    masked, trail = (
+        view if view.mask is mask else View(view.picture, view.size, mask),
+        np.array(trail, float),
+    )
+    return masked, trail, np.asarray(slack, float) + 0 * trail[-1]

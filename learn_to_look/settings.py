@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 POLICIES = ("information", "brownian")
+EDGES = {"top": (0, -1, 0), "bottom": (0, 1, 0), "left": (-1, 0, 0), "right": (1, 0, 0)}
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class Settings:
         None takes the middle of the limits at the first picture.
     upside_down: whether the top of the picture points to the floor.
     lens_offset_m: where the lens is, from the pivot: right, down and forward as the camera sees.
-    scene_distance_m: the typical distance to the scene. It only scales the lens offset.
+    scene_distance_m: the typical distance to the scene, as a first guess.
     least_sharpness: a picture with less than this share of its neighbours' sharpness is blurred.
     table_one: the planar model's noise levels.
+    upper_edge: which edge of the picture is uppermost at the forward posture, one of `EDGES`.
+        Directions need it if the camera lies on its side, or if the tilt carries the pan.
     """
 
     exploration: str = ""
@@ -54,10 +57,13 @@ class Settings:
     scene_distance_m: float = 2.0
     least_sharpness: float = 0.6
     table_one: TableOne = field(default_factory=TableOne)
+    upper_edge: str = ""
 
     def __post_init__(self) -> None:
         if self.exploration not in ("", *POLICIES):
             raise ValueError(f"exploration must be one of {POLICIES}, not {self.exploration!r}")
+        if self.upper_edge not in ("", *EDGES):
+            raise ValueError(f"upper_edge must be one of {tuple(EDGES)}, not {self.upper_edge!r}")
         if not 8 <= self.keyframes <= 512:
             raise ValueError(f"keyframes must be from 8 to 512, not {self.keyframes}")
         if not 0 <= self.least_sharpness < 1:

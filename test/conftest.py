@@ -10,8 +10,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; th
 
 def pytest_collection_modifyitems(items):
     """Files that start nodes take longest. They go first, so that parallel runs end together."""
-    slow = {item.path for item in items if "sandbox_type" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)
+    slow = {item.location[0] for item in items if "sandbox_type" in item.fixturenames}
+    items.sort(key=lambda item: item.location[0] not in slow)
 
 
 @pytest.fixture(scope="session")

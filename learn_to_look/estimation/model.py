@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 from learn_to_look.estimation.results import Camera, Coverage, Fixation, Gaze, Panorama, Quantity
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 
 Evidence = TypeVar("Evidence")
+Locator: TypeAlias = Callable[[View, Array, Array], Fixation]  # of a trail and its posture's sigma
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,9 @@ class Belief(Protocol):
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
         """The inverse of `direction`."""
 
+    def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
+        """Of what a pixel shows, per metre along its ray, and one sigma."""
+
     def fields(self) -> dict[str, Any]:
         """Arrays and numbers, from which `belief_from` makes it again."""
 
@@ -81,8 +85,14 @@ class Model(Protocol[Evidence]):
     def alarmed(self) -> bool: ...
     @property
     def changes(self) -> int: ...
+    @property
+    def fault(self) -> str: ...
+    @property
+    def room_is_new(self) -> bool: ...
 
-    def locate(self, view: View, trail: Array, posture_sigma: Array) -> LocatedFrame[Evidence]:
+    def locate(
+        self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
+    ) -> LocatedFrame[Evidence]:
         """Finds tau*, and moves the gaze by it."""
 
     def adapt_to_changes(self, frame: LocatedFrame[Evidence]) -> None:
@@ -94,6 +104,18 @@ class Model(Protocol[Evidence]):
 
     def summary(self) -> list[Quantity]: ...
     def predicted_view(self, gaze: Gaze) -> Array: ...
+    def locator(self) -> Locator: ...
     def painter(self) -> Callable[[], Panorama]: ...
     def state(self) -> dict[str, Any]: ...
-    def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None: ...
+    def restore(self, state: Mapping[str, Any]) -> None: ...
+
+
+def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values as one section of a state."""
+    return {f"{prefix}_{name}": value for name, value in values.items()}
+
+
+def section(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `prefixed`."""
+    start = f"{prefix}_"
+    return {name.removeprefix(start): state[name] for name in state if name.startswith(start)}

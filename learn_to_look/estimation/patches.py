@@ -6,6 +6,7 @@ slope of its own, so exposure and vignetting drop out, and a mover spoils only w
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,10 +15,13 @@ import numpy as np
 
 from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array, transposed, unit
-from learn_to_look.geometry.lens import Lens, rescale
+from learn_to_look.geometry.lens import BY_PARALLAX, Lens, rescale
 
 _NODES = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
-_LEAST_CORRELATION = 0.75
+_LEAST_CORRELATION = 0.75  # unrelated patches of a room seldom reach it
+_LONGEST_STEP_PX = 1.5  # of a level: its slopes say nothing of what lies further
+_LEAST_SHARED = 0.02  # of the sharper axis's strength; along a weaker one, steps do not converge
+_DAMPING = 0.01  # of a patch's stiffness: it keeps the patch from sliding far along an edge
 _PIXELS_FOR_EACH_SAMPLE = 8  # smoothing leaves about one independent sample in this many pixels
 
 
@@ -39,23 +43,38 @@ class Matches:
     def __getitem__(self, chosen: Array) -> Matches:
         return Matches(*(values[chosen] for values in vars(self).values()))
 
-    def linearise(self, lens: Lens, R_b_a: Array) -> tuple[Array, Array]:
-        """The residuals along the axes, and their derivatives as in `Lens.transfer_jacobian`."""
-        predicted, jacobian = lens.transfer_jacobian(self.pixels_a, R_b_a)
-        residuals = np.einsum("...ij,...j->...i", self.axes, predicted - self.pixels_b)
-        return residuals, self.axes @ jacobian
+    @classmethod
+    def joined(cls, parts: Sequence[Matches]) -> Matches:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def linearise(self, lens: Lens, R_b_a: Array, parallax: Array) -> tuple[Array, Array]:
+        """The residuals along the axes, and their derivatives as in `Lens.reproject_jacobian`.
+
+        There is one parallax for each match, by its inverse depth from b. The rotation may be
+        one for each too.
+        """
+        from_a = 1 / np.linalg.norm(lens.rays(self.pixels_b) - parallax, axis=1)[:, None, None]
+        predicted, jacobian = lens.reproject_jacobian(
+            self.pixels_a[:, None], R_b_a, parallax[:, None] * from_a
+        )
+        jacobian = self.axes @ jacobian[:, 0]
+        jacobian[..., BY_PARALLAX] *= from_a
+        return np.einsum("nij,nj->ni", self.axes, predicted[:, 0] - self.pixels_b), jacobian
 
 
 def track(
-    a: View, b: View, pixels_b: Array, lens: Lens, R_b_a: Array, coarsest: int
-) -> tuple[Matches, Array, float]:
-    """Finds patches of b in a, near where a rotation puts them. Those not found are left out.
+    a: View, b: View, pixels_b: Array, lens: Lens, R_b_a: Array, parallax: Array, coarsest: int
+) -> tuple[Matches, Array, Array, float]:
+    """Finds patches of b in a, near where a rotation and each one's parallax put them.
 
-    Also returns their correlations, and b's sharpness over a's, in the direction where b is worst.
+    Returns a match for each, whether it was found, its correlation, and b's sharpness over a's in
+    the direction where b is worst.
     """
     centres = rescale(pixels_b, b.scale)
     nodes_b = centres[:, None] + _NODES
-    nodes_a = b.lens_at(lens, 0).transfer(nodes_b, R_b_a.T)
+    back = -parallax @ R_b_a
+    nodes_a = b.lens_at(lens, 0).reproject(nodes_b, R_b_a.T, back[:, None])
     a_by_b = np.stack([nodes_a[:, 5] - nodes_a[:, 3], nodes_a[:, 7] - nodes_a[:, 1]], 1) / TILE_PX
     shift = np.zeros((len(centres), 1, 2))
     for level in range(coarsest, -1, -1):
@@ -66,15 +85,18 @@ def track(
         solver = _damped_inverse(stiffness) @ slopes_alone
         for _ in range(2 if level else 1):
             seen = stencil.normalise(stencil.sample(a, nodes_a + shift @ a_by_b))
-            shift -= transposed(solver @ seen[..., None]).clip(-1.5, 1.5) * 2**level
+            shift -= (
+                transposed(solver @ seen[..., None]).clip(-_LONGEST_STEP_PX, _LONGEST_STEP_PX)
+                * 2**level
+            )
     seen, seen_slopes = stencil.describe(stencil.sample(a, nodes_a + shift @ a_by_b))
     correlation = np.einsum("ns,ns->n", seen, template)
     axes, variances, step = _last_step(slopes_alone, stiffness, seen, seen_slopes, correlation)
-    pixels_a = lens.transfer(rescale(centres + shift[:, 0] + step, 1 / b.scale), R_b_a.T)
+    pixels_a = lens.reproject(rescale(centres + shift[:, 0] + step, 1 / b.scale), R_b_a.T, back)
     found = (correlation > _LEAST_CORRELATION) & (np.abs(step).max(1) < 1)
     found &= lens.contains(pixels_a, TILE_PX / 2 / a.scale)
     matches = Matches(pixels_a, pixels_b, axes, variances / b.scale**2)
-    return matches[found], correlation[found], _sharpness(slopes, seen_slopes)
+    return matches, found, correlation, _sharpness(slopes, seen_slopes)
 
 
 def _last_step(
@@ -91,15 +113,14 @@ def _last_step(
     own = np.einsum("nij,njk,nik->ni", axes, stiffness, axes) + 1e-9
     noise = 2 * (1 - correlation).clip(1e-4) / seen.shape[1] * _PIXELS_FOR_EACH_SAMPLE
     pull = (axes @ (slopes @ seen[..., None]))[..., 0]
-    along = -pull / (np.maximum(strength, own / 2) + 0.005 * own[:, :1])
+    along = -pull / (np.maximum(strength, own / 2) + _DAMPING / 2 * own[:, :1])
     variances = noise[:, None] * own / strength**2
-    variances[strength < 0.02 * strength[:, :1]] = np.inf  # the steps do not converge along these
+    variances[strength < _LEAST_SHARED * strength[:, :1]] = np.inf
     return axes.astype(float), variances.clip(0, 1e4), np.einsum("ni,nij->nj", along, axes)
 
 
 def _damped_inverse(stiffness: Array) -> Array:
-    """Damping keeps a patch from sliding far along an edge."""
-    damping = 0.01 * np.trace(stiffness, axis1=1, axis2=2) + 1e-9
+    damping = _DAMPING * np.trace(stiffness, axis1=1, axis2=2) + 1e-9
     return np.linalg.inv(stiffness + damping[:, None, None] * np.eye(2, dtype=np.float32))
 
 

@@ -21,6 +21,7 @@ class Quality(Enum):
     UNPLACED = "the picture shares too little with those seen so far"
     UNRECOGNISED = "the picture does not show what the mosaic remembers there"
     DISPLACED = "the camera is not where the motors should have put it"
+    STUCK = "the picture does not follow the motors"
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,7 @@ class Camera:
     matrix: Array
     distortion: Array
     size: tuple[int, int]
+    model: str = "plumb_bob"  # or "equidistant", a fisheye's
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class Panorama:
 class Coverage:
     """A coarse map for exploring: the views so far, and how firmly each is placed."""
 
-    postures: Array  # (views, 2)
+    postures: Array  # (views, servos)
     R_world_camera: Array  # (views, 3, 3)
     pose_by_parameters: Array  # (views, 3, parameters): how a pose follows the lens and alpha
     pose_covariances: Array  # (views, 3, 3), given those
@@ -144,6 +146,7 @@ class Coverage:
     fixations: int = 0  # learned from, since the mosaic was begun
     failures: int = 0  # frames in a row that taught nothing
     trouble: str = ""  # the verdict on the last of those
+    linked: int = 0  # views that hold a link
     repeat_rad: float = inf  # how near a pattern has lately been seen to repeat itself
 
     def fields(self) -> dict[str, Any]:

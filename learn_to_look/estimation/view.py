@@ -19,9 +19,14 @@ COARSE = 2  # the pyramid level that the mosaic is kept at
 
 _LEAST_NOISE = 0.04  # rounding and compression leave this much gradient energy in a smooth sky
 _SMOOTHED_NOISE = 10.0  # the most that a camera's own smoothing leaves
-_TEXTURE_OVER_NOISE = 4.0
-_REPEATING = 0.6
-_LEAST_TILES = 6
+_TEXTURE_OVER_NOISE = 4.0  # in gradient energy; noise alone almost never reaches it
+_REPEATING = 0.6  # the correlation at which a shifted picture could be taken for itself
+_LEAST_TILES = 6  # fewer cannot outvote a false match
+_DARK_GREY = 30  # a mean below this, with no texture, is a lens cap or a dark room
+_UNCLIPPED_GREY = (3, 250)  # beyond these a tile shows none of its noise
+_ONE_EDGE = 0.96  # how alike the tiles' orientations are in a picture of a single edge
+_LOCAL_CELLS = 2.5  # the sigma of the neighbourhood whose brightness and contrast are removed
+_EVEN_STEPS = np.array([0.7548776662, 0.5698402910])  # the plastic number's: even in a plane
 
 
 def picture_scale(size: tuple[int, int]) -> float:
@@ -88,9 +93,9 @@ class View:
         """
         coarse = self.levels[COARSE]
         visible = self.visible(coarse.shape)
-        share = _blur(visible, 2.5) + 1e-6
-        detail = (coarse - _blur(coarse * visible, 2.5) / share) * visible
-        energy = _blur(detail * detail, 2.5) / share
+        share = _blur(visible, _LOCAL_CELLS) + 1e-6
+        detail = (coarse - _blur(coarse * visible, _LOCAL_CELLS) / share) * visible
+        energy = _blur(detail * detail, _LOCAL_CELLS) / share
         total = energy + 0.5 + 4 * self.noise
         return detail / np.sqrt(total), visible * energy / total
 
@@ -102,7 +107,9 @@ class View:
         noise, also of noise that the camera has smoothed or compressed.
         """
         brightness = _tile_means(self.levels[COARSE], TILE_PX >> COARSE)
-        usable = (brightness > 3) & (brightness < 250) & (self.visible(brightness.shape) > 0)
+        darkest, brightest = _UNCLIPPED_GREY
+        usable = (darkest < brightness) & (brightness < brightest)
+        usable &= self.visible(brightness.shape) > 0
         fine, coarse = (
             (xx + yy)[usable] for xx, _, yy in (self._structure, _structure(self.levels, COARSE))
         )
@@ -125,8 +132,12 @@ class View:
 
     @cached_property
     def tile_centres(self) -> Array:
-        """The centres of the textured tiles, in pixels of the frame."""
+        """The centres of the textured tiles, in pixels of the frame.
+
+        Any first few are spread evenly. So links that take the first few share their patches.
+        """
         tiles = np.argwhere(self.textured)[:, ::-1]
+        tiles = tiles[np.argsort(tiles @ _EVEN_STEPS % 1)]
         return rescale(tiles.astype(float), TILE_PX / self.scale)
 
     def is_textured_at(self, pixels: Array) -> Array:
@@ -142,11 +153,13 @@ class View:
     def quality(self) -> Quality:
         """What can be said of the picture on its own."""
         if self.textured.sum() < _LEAST_TILES:
-            return Quality.COVERED if self.levels[COARSE].mean() < 30 else Quality.FEATURELESS
+            return (
+                Quality.COVERED if self.levels[COARSE].mean() < _DARK_GREY else Quality.FEATURELESS
+            )
         xx, xy, yy = (part[self.textured] for part in self._structure)
         # Tiles that all have one and the same edge cannot show a motion along it.
         oriented = np.hypot(((xx - yy) / (xx + yy)).mean(), (2 * xy / (xx + yy)).mean())
-        return Quality.FEATURELESS if oriented > 0.96 else Quality.GOOD
+        return Quality.FEATURELESS if oriented > _ONE_EDGE else Quality.GOOD
 
     @cached_property
     def repeat_px(self) -> float:

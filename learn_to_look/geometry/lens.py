@@ -1,36 +1,55 @@
-"""The lens: between pixels and directions in the camera's optical frame.
+"""Lenses: between pixels and rays in the camera's optical frame.
 
-Axes are x right, y down, z forward; pixel (0, 0) is the centre of the top left pixel. Distortion
-is OpenCV's k1 and k2. Directions are seen from the head's pivot: the lens sits at `offset` from
-it, in units of the scene's distance, so a turning head is a pure rotation of directions.
+Axes are x right, y down, z forward; pixel (0, 0) is the centre of the top left pixel. Both kinds of
+lens map a ray to an ideal plane, and then distort that plane by OpenCV's terms.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from learn_to_look.geometry.arrays import Array, transposed, unit
+from learn_to_look.geometry.rotations import hat
 
-LENS_NAMES = (
-    "log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "offset_x", "offset_y", "offset_z",
-)  # fmt: skip
+LENS_NAMES = ("log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "log_aspect", "p1", "p2")
+FOCAL, CENTRE, RADIAL, ASPECT, TANGENTIAL = 0, slice(1, 3), slice(3, 5), 5, slice(6, 8)
+# The columns of `Lens.reproject_jacobian`:
+BY_LENS, BY_TURN, BY_PARALLAX = slice(0, 8), slice(8, 11), slice(11, 14)
 
-_RADII = np.linspace(0.0, 4.0, 401)
+_RADII = np.linspace(0.0, 4.0, 401)  # on the ideal plane, for inverting the distortion
+_LEAST_SLOPE = 0.1  # of the distortion: any flatter, and it is about to fold the picture back
+_PAST_THE_CORNERS = 0.6  # of the diagonal
+_LEAST_DEPTH = 1e-3  # of a unit ray: what is behind a pinhole lands far outside its picture
 
 
 @dataclass(frozen=True, eq=False)
-class Lens:
-    """A lens with parameters in the order of `LENS_NAMES`, for pictures of (width, height)."""
+class Lens(ABC):
+    """A lens with parameters in the order of `LENS_NAMES`, for pictures of (width, height).
+
+    `rays` start at the lens. `directions` are seen from the head's pivot, and end on a sphere at
+    the room's typical distance, so that a turning head only rotates them. The lens sits at
+    `offset` from the pivot, in units of that distance.
+    """
+
+    ros_model: ClassVar[str]
 
     parameters: Array
     size: tuple[int, int]
+    offset: Array = field(default_factory=lambda: np.zeros(3))
 
     @cached_property
     def focal_px(self) -> float:
-        return float(np.exp(self.parameters[0]))
+        """Across the picture."""
+        return float(np.exp(self.parameters[FOCAL]))
+
+    @cached_property
+    def focals_px(self) -> tuple[float, float]:
+        return self.focal_px, self.focal_px * float(np.exp(self.parameters[ASPECT]))
 
     @property
     def middle(self) -> Array:
@@ -39,32 +58,29 @@ class Lens:
 
     @cached_property
     def gaze(self) -> Array:
-        """The direction of the middle pixel."""
-        return self.directions(self.middle)
+        """The ray of the middle pixel."""
+        return self.rays(self.middle)
 
     @cached_property
     def view_rad(self) -> Array:
         """The field of view across and down, through the middle."""
         half = np.diag(self.size) / 2
-        cosines = (self.directions(self.middle - half) * self.directions(self.middle + half)).sum(1)
-        angles: Array = np.arccos(cosines)
+        edges = self.rays(self.middle + np.array([half, -half]))
+        angles: Array = np.arccos((edges @ self.gaze).clip(-1, 1)).sum(0)
         return angles
 
     @cached_property
     def reach_rad(self) -> float:
-        """The angle from the optical axis to the farthest corner."""
+        """The angle from the optical axis to the farthest corner's direction."""
         corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.size - 0.5
         return float(np.arccos(self.directions(corners)[:, 2].min()))
 
     def scaled(self, scale: float, size: tuple[int, int]) -> Lens:
         """The same lens for the picture resized by `scale`, which gave it `size`."""
         parameters = self.parameters.copy()
-        parameters[0] += np.log(scale)
-        parameters[1:3] = rescale(parameters[1:3], scale)
-        return Lens(parameters, size)
-
-    def with_focal(self, focal_px: float) -> Lens:
-        return Lens(np.r_[np.log(focal_px), self.parameters[1:]], self.size)
+        parameters[FOCAL] += np.log(scale)
+        parameters[CENTRE] = rescale(parameters[CENTRE], scale)
+        return replace(self, parameters=parameters, size=size)
 
     def contains(self, pixels: Array, margin_px: float = 0.0) -> Array:
         x, y = pixels[..., 0], pixels[..., 1]
@@ -72,93 +88,176 @@ class Lens:
         inside: Array = (x >= low) & (y >= low) & (x <= width - 1 - low) & (y <= height - 1 - low)
         return inside
 
+    def project(self, points: Array) -> Array:
+        """Where points of the optical frame appear."""
+        x, y = self._ideal(points)
+        gain, (shift_x, shift_y) = self._gain(x * x + y * y), self._tangential(x, y)
+        (focal_x, focal_y), (centre_x, centre_y) = self.focals_px, self.parameters[CENTRE].tolist()
+        across, down = (x * gain + shift_x) * focal_x, (y * gain + shift_y) * focal_y
+        return np.stack([across + centre_x, down + centre_y], -1)
+
+    def rays(self, pixels: Array) -> Array:
+        """The unit rays that pixels show."""
+        plane = (pixels - self.parameters[CENTRE]) / self.focals_px
+        x, y = plane[..., 0], plane[..., 1]
+        gain = self._gain_at_distorted(x, y)
+        shift_x, shift_y = self._tangential(x / gain, y / gain)  # small, so one round will do
+        x, y = x - shift_x, y - shift_y
+        gain = self._gain_at_distorted(x, y)
+        return self._lift(x / gain, y / gain)
+
     def pixels(self, directions: Array) -> Array:
-        """Where unit directions appear. Those behind the camera land far outside the picture."""
-        x, y, _ = self._plane(directions)
-        scale = self.focal_px * self._gain(x * x + y * y)
-        centre_x, centre_y = self.parameters[1:3].tolist()
-        return np.stack([x * scale + centre_x, y * scale + centre_y], -1)
+        return self.project(directions - self.offset.astype(directions.dtype))
 
     def directions(self, pixels: Array) -> Array:
-        """The unit directions that pixels show."""
-        x = (pixels[..., 0] - self.parameters[1]) / self.focal_px
-        y = (pixels[..., 1] - self.parameters[2]) / self.focal_px
-        distorted = np.sqrt(x * x + y * y)
-        radius = np.interp(distorted, _RADII * self._gain(_RADII**2), _RADII)
-        gain = self._gain(radius * radius)
-        rays = unit(np.stack([x, y, gain], -1))
-        offset = self.parameters[5:]
-        along = rays @ offset
-        reach = np.sqrt(1 - offset @ offset + along * along) - along
-        directions: Array = offset + rays * reach[..., None]
+        rays = self.rays(pixels)
+        along = rays @ self.offset
+        reach = np.sqrt(1 - self.offset @ self.offset + along * along) - along
+        directions: Array = self.offset + rays * reach[..., None]
         return directions
 
-    def jacobian(self, directions: Array) -> Array:
-        """d pixel / d (parameters, w), of shape (..., 2, 11), where w turns the direction."""
-        x, y, inverse_z = self._plane(directions)
-        k1, k2 = self.parameters[3:5]
-        radius2 = x * x + y * y
-        held = np.minimum(radius2, self._largest_radius2)
-        gain = self._gain(radius2)
-        slope = 2 * (k1 + 2 * k2 * held) * (radius2 == held)
-        dx, dy, dz = np.moveaxis(directions, -1, 0)
-        rows = np.zeros((2, 11, *x.shape))
-        for axis, coordinate in enumerate((x, y)):
-            scaled = self.focal_px * coordinate
-            by_x = (scaled * slope * x + self.focal_px * gain * (axis == 0)) * inverse_z
-            by_y = (scaled * slope * y + self.focal_px * gain * (axis == 1)) * inverse_z
-            by_z = -by_x * x - by_y * y
-            row = rows[axis]
-            row[0], row[1 + axis] = scaled * gain, 1.0
-            row[3], row[4] = scaled * held, scaled * held * held
-            row[5], row[6], row[7] = -by_x, -by_y, -by_z
-            row[8], row[9] = dy * by_z - dz * by_y, dz * by_x - dx * by_z
-            row[10] = dx * by_y - dy * by_x
-        return np.ascontiguousarray(np.moveaxis(rows, (0, 1), (-2, -1)))
-
     def transfer(self, pixels_a: Array, R_b_a: Array) -> Array:
-        """Where pixels (..., n, 2) of picture a appear in picture b."""
+        """Where pixels (..., n, 2) of picture a appear in b, if at the typical distance."""
         return self.pixels(self.directions(pixels_a) @ transposed(R_b_a))
 
-    def transfer_jacobian(self, pixels_a: Array, R_b_a: Array) -> tuple[Array, Array]:
-        """`transfer`, and its derivative (..., n, 2, 11) by the parameters and by Exp(w) R_b_a.
+    def reproject(self, pixels_a: Array, R_b_a: Array, parallax: Array) -> Array:
+        """The same at any distance. `parallax` is a's position in b, times the inverse depth."""
+        return self.project(self.rays(pixels_a) @ transposed(R_b_a) + parallax)
 
-        The lens acts twice. Its effect in a is that of the small pan and tilt which moves the
-        pixel as much, and b sees that turn like any other.
+    def reproject_jacobian(
+        self, pixels_a: Array, R_b_a: Array, parallax: Array | float = 0.0
+    ) -> tuple[Array, Array]:
+        """`reproject`, and its derivative by the parameters, by Exp(w) R_b_a and by the parallax.
+
+        The lens acts twice: in a, a change of it turns the ray so that the pixel stays.
         """
-        in_a = self.directions(pixels_a)
-        in_b = in_a @ transposed(R_b_a)
-        at_a, at_b = self.jacobian(in_a), self.jacobian(in_b)
-        turn = at_a[..., 8:10]
-        adjugate = transposed(turn[..., ::-1, ::-1]) * np.array([[1, -1], [-1, 1]])
-        determinant = turn[..., 0, 0] * turn[..., 1, 1] - turn[..., 0, 1] * turn[..., 1, 0]
-        b_by_a = at_b[..., 8:] @ R_b_a[..., None, :, :2] @ (adjugate / determinant[..., None, None])
-        at_b[..., :8] -= b_by_a @ at_a[..., :8]
-        return self.pixels(in_b), at_b
+        in_a = self.rays(pixels_a)
+        turned = in_a @ transposed(R_b_a)
+        by_lens, by_point = self.jacobians(np.stack([in_a, turned + parallax]))
+        gram = by_point[0] @ transposed(by_point[0])
+        adjugate = gram[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]])
+        determinant = gram[..., 0, 0] * gram[..., 1, 1] - gram[..., 0, 1] ** 2
+        b_by_a = by_point[1] @ R_b_a[..., None, :, :] @ transposed(by_point[0]) @ adjugate
+        through_a = b_by_a / determinant[..., None, None] @ by_lens[0]
+        columns = by_lens[1] - through_a, -by_point[1] @ hat(turned), by_point[1]
+        return self.project(turned + parallax), np.concatenate(columns, -1)
 
-    def _plane(self, directions: Array) -> tuple[Array, Array, Array]:
-        offset_x, offset_y, offset_z = self.parameters[5:].tolist()
-        z = directions[..., 2] - offset_z
-        inverse_z = 1 / np.maximum(z, 1e-3)
-        x = np.where(z > 1e-3, directions[..., 0] - offset_x, 1) * inverse_z
-        return x, (directions[..., 1] - offset_y) * inverse_z, inverse_z
+    def jacobians(self, points: Array) -> tuple[Array, Array]:
+        """d pixel / d parameters (..., 2, 8), and d pixel / d point (..., 2, 3)."""
+        x, y = self._ideal(points)
+        (k1, k2), (p1, p2) = self.parameters[RADIAL], self.parameters[TANGENTIAL]
+        radius2, xy = x * x + y * y, x * y
+        held, gain = np.minimum(radius2, self._largest_radius2), self._gain(radius2)
+        slope = 2 * (k1 + 2 * k2 * held) * (radius2 == held)
+        rows = np.zeros((2, 10, *x.shape))
+        by_lens, by_plane = rows[:, :8], rows[:, 8:]
+        by_lens[0, TANGENTIAL] = 2 * xy, radius2 + 2 * x * x
+        by_lens[1, TANGENTIAL] = radius2 + 2 * y * y, 2 * xy
+        crossed = slope * xy + 2 * (p1 * x + p2 * y)
+        by_plane[0] = gain + slope * x * x + 2 * p1 * y + 6 * p2 * x, crossed
+        by_plane[1] = crossed, gain + slope * y * y + 6 * p1 * y + 2 * p2 * x
+        for axis, (coordinate, shift) in enumerate(
+            zip((x, y), self._tangential(x, y), strict=True)
+        ):
+            by_lens[axis, FOCAL] = coordinate * gain + shift
+            by_lens[axis, RADIAL] = coordinate * held, coordinate * held * held
+            rows[axis] *= self.focals_px[axis]
+            by_lens[axis, CENTRE][axis] = 1
+        by_lens[1, ASPECT] = by_lens[1, FOCAL]
+        rows = np.ascontiguousarray(np.moveaxis(rows, (0, 1), (-2, -1)))
+        return rows[..., :8], rows[..., 8:] @ self._ideal_jacobian(points, x, y)
+
+    @abstractmethod
+    def _ideal(self, points: Array) -> tuple[Array, Array]:
+        """x and y on the ideal plane."""
+
+    @abstractmethod
+    def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
+        """d (x, y) / d point."""
+
+    @abstractmethod
+    def _lift(self, x: Array, y: Array) -> Array:
+        """The unit ray of a place on the ideal plane."""
 
     def _gain(self, radius2: Array) -> Array:
-        k1, k2 = self.parameters[3:5].tolist()
+        k1, k2 = self.parameters[RADIAL].tolist()
         held = np.minimum(radius2, self._largest_radius2)
         gain: Array = 1 + held * (k1 + k2 * held)
         return gain
 
+    def _gain_at_distorted(self, x: Array, y: Array) -> Array:
+        return self._gain(np.interp(np.sqrt(x * x + y * y), self._distorted_radii, _RADII) ** 2)
+
+    def _tangential(self, x: Array, y: Array) -> tuple[Array, Array]:
+        (p1, p2), radius2 = self.parameters[TANGENTIAL].tolist(), x * x + y * y
+        inside, both = radius2 < self._largest_radius2, 2 * (p1 * y + p2 * x)
+        return (p2 * radius2 + x * both) * inside, (p1 * radius2 + y * both) * inside
+
+    @cached_property
+    def _distorted_radii(self) -> Array:
+        radii: Array = _RADII * self._gain(_RADII**2)
+        return radii
+
     @cached_property
     def _largest_radius2(self) -> float:
         """Where the distortion stops growing: past the corners, or before it folds back."""
-        k1, k2 = self.parameters[3:5]
-        radius2 = _RADII**2
+        (k1, k2), radius2 = self.parameters[RADIAL], _RADII**2
         distorted = _RADII * (1 + radius2 * (k1 + k2 * radius2))
         slope = 1 + radius2 * (3 * k1 + 5 * k2 * radius2)
-        beyond = (slope < 0.1) | (distorted > 0.6 * np.hypot(*self.size) / self.focal_px)
+        diagonal = np.hypot(*np.divide(self.size, self.focals_px))
+        beyond = (slope < _LEAST_SLOPE) | (distorted > _PAST_THE_CORNERS * diagonal)
         beyond[-1] = True
         return float(radius2[beyond.argmax()])
+
+
+class PlumbBob(Lens):
+    """A pinhole: the radius on the ideal plane is the tangent of the angle from the axis."""
+
+    ros_model = "plumb_bob"
+
+    def _ideal(self, points: Array) -> tuple[Array, Array]:
+        z = points[..., 2]
+        inverse_z = 1 / np.maximum(z, _LEAST_DEPTH)
+        return np.where(z > _LEAST_DEPTH, points[..., 0], 1) * inverse_z, points[..., 1] * inverse_z
+
+    def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
+        jacobian = np.zeros((*x.shape, 2, 3))
+        jacobian[..., 0, 0] = jacobian[..., 1, 1] = 1
+        jacobian[..., 0, 2], jacobian[..., 1, 2] = -x, -y
+        return np.asarray(jacobian / np.maximum(points[..., 2, None, None], _LEAST_DEPTH))
+
+    def _lift(self, x: Array, y: Array) -> Array:
+        return unit(np.stack([x, y, np.ones_like(x)], -1))
+
+
+class Equidistant(Lens):
+    """A fisheye: the radius on the ideal plane is the angle from the axis."""
+
+    ros_model = "equidistant"
+
+    def _ideal(self, points: Array) -> tuple[Array, Array]:
+        x, y, z = points[..., 0], points[..., 1], points[..., 2]
+        radius = np.sqrt(x * x + y * y + 1e-12)
+        scale = np.arctan2(radius, z) / radius
+        return x * scale, y * scale
+
+    def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
+        length2 = (points * points).sum(-1)[..., None, None]
+        angle = np.sqrt(x * x + y * y + 1e-12)[..., None, None]
+        outwards = np.stack([x, y], -1)[..., None] / angle
+        around = angle / np.sin(angle)  # the stretch of circles about the axis
+        in_plane = around * np.eye(2) + (np.cos(angle) - around) * outwards * transposed(outwards)
+        return np.asarray(np.concatenate([in_plane, -np.sin(angle) * outwards], -1) / length2**0.5)
+
+    def _lift(self, x: Array, y: Array) -> Array:
+        angle = np.sqrt(x * x + y * y)
+        scale = np.sinc(angle / np.pi)
+        return np.stack([x * scale, y * scale, np.cos(angle)], -1)
+
+
+LENSES: dict[str, type[PlumbBob | Equidistant]] = {
+    kind.ros_model: kind for kind in (PlumbBob, Equidistant)
+}
 
 
 def rescale(pixels: Array, scale: float) -> Array:

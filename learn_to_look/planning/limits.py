@@ -1,28 +1,37 @@
 """The servos' limits, and postures within them."""
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from learn_to_look.geometry.arrays import Array
 
 
-def checked_limits(limits: ArrayLike) -> Array:
+def checked_limits(limits: ArrayLike, servos: int = 2) -> Array:
     bounds = np.array(limits, float)
-    if bounds.shape != (2, 2) or not np.isfinite(bounds).all() or (np.diff(bounds) <= 0).any():
-        raise ValueError(f"limits must be (low, high) for each of two servos, not {limits!r}")
+    if bounds.shape != (servos, 2) or not np.isfinite(bounds).all() or (np.diff(bounds) <= 0).any():
+        raise ValueError(f"limits must be (low, high) for each of {servos} servos, not {limits!r}")
     return bounds
 
 
 def posture_grid(limits: Array, count: int) -> Array:
-    """Postures (count, count, 2) from limit to limit."""
-    return np.stack(
-        np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], count).T, indexing="ij"), -1
-    )
+    """Postures (count, count, servos) over the first two servos' ranges, the rest in the middle."""
+    postures = np.tile(limits.mean(1), (count, count, 1))
+    for servo, steps in enumerate(np.linspace(limits[:2, 0], limits[:2, 1], count).T):
+        postures[..., servo] = np.expand_dims(steps, 1 - servo)
+    return postures
+
+
+def spread_postures(limits: Array, most: int) -> Array:
+    """About so many postures (n, servos), on a grid from limit to limit of every servo."""
+    steps = np.linspace(limits[:, 0], limits[:, 1], max(round(most ** (1 / len(limits))), 2)).T
+    return np.array(list(product(*steps)))
 
 
 def brownian_step(posture: Array, limits: Array, rng: np.random.Generator, step: float) -> Array:
     """A random step, reflected at the limits."""
     low, span = limits[:, 0], np.ptp(limits, axis=1)
-    share = ((posture - low) / span).clip(0, 1) + rng.normal(0, step, 2)
+    share = ((posture - low) / span).clip(0, 1) + rng.normal(0, step, len(span))
     reflected: Array = low + span * np.abs((share + 1) % 2 - 1)
     return reflected.clip(*limits.T)

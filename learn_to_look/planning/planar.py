@@ -36,7 +36,7 @@ class PlanarPlanner(Planner[PlanarBelief]):
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
         belief = self.belief
         spread = belief.tau(_TYPICAL_MOVE * np.ptp(self.limits, axis=1))[1]
-        to_rad = np.full(postures.shape[:2], 1 / belief.scale / belief.focal_px)
+        to_rad = np.full(postures.shape[:-1], 1 / belief.scale / belief.focal_px)
         return np.sqrt(np.trace(spread)) * to_rad, np.sqrt(2 * belief.motor_variance) * to_rad
 
     def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:

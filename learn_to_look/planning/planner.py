@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -13,7 +13,8 @@ from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Coverage, Gaze, Regard
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.planning.limits import brownian_step, posture_grid
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.planning.limits import brownian_step, posture_grid, spread_postures
 from learn_to_look.planning.targets import Aim, Target
 
 B = TypeVar("B", bound=Belief, covariant=True)
@@ -23,6 +24,7 @@ REACHED_PX = 0.5  # a target that the limits let come this near the middle is re
 
 _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
+_TRIAL_POSTURES = 49
 _PATIENCE = 12  # frames in a row that teach nothing
 
 
@@ -52,8 +54,20 @@ class Planner(ABC, Generic[B]):
     def aim(self, gaze: Gaze, target: Target) -> Aim:
         """The inversion of alpha: the move from a gaze that brings a target to the middle."""
 
+    @property
+    def half_backlash(self) -> Array:
+        """In set-points."""
+        return np.zeros(len(self.limits))
+
+    def centring(self, target: Target, near: Array) -> Array:
+        """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
+        return self.aim(self.belief.expect(extend_trail(None, near)), target).posture
+
     def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
-        """The target's pixel in a later frame, or None if the pictures cannot tell."""
+        """The target's pixel in a later frame, or None if the pictures cannot tell.
+
+        A target that was not picked in a picture is placed by the frame's own gaze.
+        """
         if not (gaze.registered and (target.gaze is None or target.gaze.registered)):
             return None
         return self.belief.pixel(gaze, target.seen_from(self.belief.optical_pose(gaze)[:3, 3]))
@@ -65,7 +79,18 @@ class Planner(ABC, Generic[B]):
         outlasts a correction may be there to stay, so later ones turn by the miss alone.
         """
         gaze = self.belief.expect(gaze.trail) if moves > 1 else gaze
-        return self.aim(gaze, Target.at_pixel(self.belief, view, gaze, pixel))
+        origin, direction = (
+            self.belief.optical_pose(gaze)[:3, 3],
+            self.belief.direction(gaze, pixel),
+        )
+        depth = target.inverse_depth / float(np.linalg.norm(target.vector_from(origin)))
+        plan = self.aim(
+            gaze, Target(origin, direction, depth, target.inverse_depth_sigma, pixel, gaze, view)
+        )
+        if target.gaze is None:  # no correction removes what pictures cannot see
+            first = self.aim(gaze, target)
+            return replace(first, posture=plan.posture, reachable=plan.reachable, gaze=plan.gaze)
+        return plan
 
     def next_posture(
         self,
@@ -87,7 +112,7 @@ class Planner(ABC, Generic[B]):
         """An accuracy of 0 asks for about what the servos allow."""
         if not accuracy_rad >= 0:
             raise ValueError(f"accuracy_rad must not be negative: {accuracy_rad}")
-        misses, floors = self._misses(coverage, posture_grid(self.limits, 7))
+        misses, floors = self._misses(coverage, spread_postures(self.limits, _TRIAL_POSTURES))
         miss_rad, floor_rad = float(misses.max()), float(floors.max())
         goal_rad = accuracy_rad or _GOOD_ENOUGH * floor_rad
         fraction = self._fraction(coverage, goal_rad / miss_rad, needs_floor=not accuracy_rad)
@@ -132,6 +157,6 @@ class Planner(ABC, Generic[B]):
         if goal_rad > floor_rad:
             return ""
         return (
-            f"the servos' noise and the lens's parallax alone miss by {np.degrees(floor_rad):.3f}"
+            f"the servos' noise alone misses by {np.degrees(floor_rad):.3f}"
             f" degrees, more than the {np.degrees(goal_rad):.3f} asked for"
         )

@@ -25,13 +25,15 @@ class Aim:
     sigma_px: float
     sigma_rad: float
     gaze: Gaze
+    unseen_rad: float = 0.0  # the part of the sigma that no picture after the look can measure
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
     """A ray in the base frame, and the inverse of the metres along it: 0 is infinitely far.
 
-    One that was picked in a picture keeps its `pixel` and that frame's `gaze` and `view`.
+    The sigma is 0 if the distance was given. One that was picked in a picture keeps its `pixel`
+    and that frame's `gaze` and `view`.
     """
 
     origin: Array
@@ -50,7 +52,12 @@ class Target:
         point, (width, height) = np.asarray(pixel, float), belief.size
         if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
             raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
-        return cls(np.zeros(3), belief.direction(gaze, point), pixel=point, gaze=gaze, view=view)
+        if not 0 <= depth_m < np.inf:
+            raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
+        pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
+        given = float(direction @ pose[:3, 2] / (depth_m or np.inf)), 0.0
+        depth = given if depth_m else belief.inverse_depth_at(gaze, point)
+        return cls(pose[:3, 3], direction, *depth, point, gaze, view)
 
     @classmethod
     def along(cls, direction: ArrayLike) -> Target:
@@ -70,6 +77,9 @@ class Target:
         R, t = T_new_old[:3, :3], T_new_old[:3, 3]
         return replace(self, origin=R @ self.origin + t, direction=R @ self.direction)
 
+    def vector_from(self, position: Array) -> Array:
+        """From a place to the target, in units of its depth along the ray."""
+        return np.asarray(self.direction + self.inverse_depth * (self.origin - position))
+
     def seen_from(self, position: Array) -> Array:
-        """The unit vector from a place in the base frame to the target."""
-        return unit(self.direction + self.inverse_depth * (self.origin - position))
+        return unit(self.vector_from(position))

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.storage.migration import migrated
 
 FORMAT = "learn_to_look calibration"
-VERSION = 1
+VERSION = 2
 LARGEST_BYTES = 1 << 30  # unpacked
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError)
@@ -46,21 +47,34 @@ def read(path: str | os.PathLike[str]) -> dict[str, Array]:
             f"{path} has format version {arrays['version']}, newer than this release's {VERSION}:"
             " upgrade learn_to_look"
         )
+    try:
+        arrays = migrated(arrays)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise CalibrationError(f"{path} is damaged: {error!r}") from error
+    for name, values in arrays.items():
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            raise CalibrationError(f"{path} is damaged: {name} holds what is not a number")
     return arrays
 
 
-def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any]) -> None:
+def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any], by_user: bool = False) -> None:
     """Saves a `Learner.snapshot`, and keeps the file that it replaces as `<name>.previous`.
 
-    A file that is damaged, newer or for another camera mode is refused and left as it is.
+    A file that is damaged, newer or for another camera mode is refused and left as it is. Only the
+    user replaces a calibration by what is none yet, and even then `.previous` keeps the last one.
     """
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise CalibrationError(f"{path} is a loop of links")
     content = io.BytesIO()
     np.savez_compressed(content, format=FORMAT, version=VERSION, **snapshot)
     target.parent.mkdir(parents=True, exist_ok=True)
     with _only_writer(target.parent) as folder:
-        if target.exists():
-            _check_same_camera(path, tuple(snapshot["size"]))
+        previous = Path(f"{target}.previous")
+        calibrated = target.exists() and _checked_calibrated(path, tuple(snapshot["size"]))
+        if calibrated and not (by_user or snapshot["belief_calibrated"]):
+            raise CalibrationError(f"{path} holds a calibration, and this is none yet")
+        rotates = calibrated or (target.exists() and not _holds_calibration(previous))
         # A killed writer leaves this draft, which the next one writes over.
         draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
         try:
@@ -68,23 +82,35 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any]) -> None:
                 file.write(content.getbuffer())
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists():  # by a copy, so that the file itself is there at every moment
+            if rotates:  # by a copy, so that the file itself is there at every moment
                 shutil.copyfile(target, spare)
-                os.replace(spare, f"{target}.previous")
+                os.replace(spare, previous)
             os.replace(draft, target)
             os.fsync(folder)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
         finally:
             draft.unlink(missing_ok=True)
             spare.unlink(missing_ok=True)
 
 
-def _check_same_camera(path: str | os.PathLike[str], size: tuple[int, ...]) -> None:
-    old = tuple(read(path)["size"])
+def _holds_calibration(path: Path) -> bool:
+    try:
+        return bool(read(path)["belief_calibrated"])
+    except (CalibrationError, OSError):
+        return False
+
+
+def _checked_calibrated(path: str | os.PathLike[str], size: tuple[int, ...]) -> bool:
+    """Whether a file that is to be replaced holds a calibration. It must be of this camera."""
+    stored = read(path)
+    old = tuple(stored["size"])
     if old != size and any(old):
         raise CalibrationError(
             f"{path} is for a camera mode of {old[0]}x{old[1]}, not {size[0]}x{size[1]}:"
             " move it away, or save under another name"
         )
+    return bool(stored["belief_calibrated"])
 
 
 @contextmanager

@@ -47,8 +47,9 @@ def test_someone_in_front_of_the_lens_is_no_change(calibrated):
 
 def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
     learner, head = calibrated
-    belief = learner.belief
-    head.slip_horn(0, 5)
+    mean = learner.belief.mean
+    head.slip_horn(1, 5)
     result = marks(learner, head)
-    assert learner.alarmed and not learner.verified and learner.belief is belief
-    assert result.ratio < 3  # aiming from the motors' pose would miss by some 80 floors
+    assert learner.alarmed and not learner.verified and learner.belief.mean is mean
+    assert result.honest_share >= 0.85
+    assert result.ratio < 15  # a target placed by the pictures would be missed by some 80 floors

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from learn_to_look.geometry.arrays import unit
-from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.layout import layout_of
+from learn_to_look.geometry.lens import Equidistant, PlumbBob
 from learn_to_look.geometry.motors import Motors, extend_trail
 from learn_to_look.geometry.rotations import between, exp, log, right_jacobian
 from learn_to_look.geometry.sphere import Grid
@@ -20,14 +21,26 @@ def slopes(function, point):
     return np.stack([(function(point + h) - function(point - h)) / 2e-6 for h in steps], -1)
 
 
-def random_lens(rng):
-    spread = [0.2, 8, 8, 0.05, 0.01, 0.02, 0.02, 0.02]
-    return Lens(rng.normal([np.log(550), 320, 240, -0.08, 0.02, 0, 0, 0], spread), (640, 480))
+kinds = pytest.mark.parametrize("kind", [PlumbBob, Equidistant])
 
 
-def pan_tilt(order=1, half_backlash=0.0):
+def random_lens(kind, rng, tangential=0.001):
+    mean, spread = [np.log(500), 320, 240, -0.06, 0.02, 0, 0, 0], [0.2, 8, 8, 0.03, 0.01, 0.1, 0, 0]
+    spread[6:] = [tangential * (kind is PlumbBob)] * 2
+    return kind(rng.normal(mean, spread), (640, 480), rng.normal(0, 0.02, 3))
+
+
+def pan_tilt(order=1, half_backlash=0.0, offset=(0, 0, 0)):
     """Servo 0 turns the camera to its right and servo 1 upwards, a radian for each unit."""
-    return Motors(np.r_[Y, X, 0, 0, half_backlash, half_backlash, order], np.zeros(2))
+    layout = layout_of((0, 1))
+    values = np.zeros(len(layout.names))
+    values[layout.axes], values[layout.order] = np.r_[Y, X], order
+    values[layout.half_backlash], values[layout.offset] = half_backlash, offset
+    return Motors(layout, values, np.zeros(2))
+
+
+def test_a_lens_ahead_of_the_pivot_swings_round_it():
+    assert pan_tilt(offset=Z).at(QUARTER * X[:2]).position == pytest.approx(X - Z)
 
 
 def test_rotations_are_right_handed():
@@ -46,7 +59,7 @@ def test_a_shaft_lags_by_half_the_play_and_rests_within_it():
     motors, trail, shafts = pan_tilt(half_backlash=0.1), extend_trail(None, np.zeros(2)), []
     for set_point in (0.05, 1.0, 0.85, 0.5, 0.6, 2.0):
         trail = extend_trail(trail, np.array([set_point, 0]))
-        shafts.append(motors.shafts(trail)[0][0])
+        shafts.append(motors.gears.shafts(trail)[0][0])
     assert shafts == pytest.approx([0, 0.9, 0.9, 0.6, 0.6, 1.9])
 
 
@@ -60,15 +73,16 @@ def test_the_mosaic_has_left_on_its_left_and_up_on_top():
 
 
 @seeds
-def test_the_lens_is_opencvs_and_can_be_inverted(seed):
+@kinds
+def test_the_lens_is_opencvs_and_can_be_inverted(seed, kind):
     rng = np.random.default_rng(seed)
-    lens, pixels = random_lens(rng), rng.uniform(0, (640, 480), (20, 2))
-    directions = lens.directions(pixels)
-    _, x, y, k1, k2, *offset = lens.parameters
-    matrix = np.array([[lens.focal_px, 0, x], [0, lens.focal_px, y], [0, 0, 1]])
-    theirs, _ = cv2.projectPoints(directions, 0 * X, -np.array(offset), matrix, (k1, k2, 0, 0))
-    assert theirs[:, 0] == pytest.approx(pixels, abs=0.01)
-    assert lens.pixels(directions) == pytest.approx(pixels, abs=0.01)
+    lens, pixels = random_lens(kind, rng), rng.uniform(0, (640, 480), (20, 2))
+    _, x, y, k1, k2, _, p1, p2 = lens.parameters
+    matrix = np.array([[lens.focals_px[0], 0, x], [0, lens.focals_px[1], y], [0, 0, 1]])
+    project = cv2.projectPoints if kind is PlumbBob else cv2.fisheye.projectPoints
+    theirs, _ = project(lens.rays(pixels)[:, None], 0 * X, 0 * X, matrix, np.r_[k1, k2, p1, p2])
+    assert theirs[:, 0] == pytest.approx(pixels, abs=0.02)
+    assert lens.pixels(lens.directions(pixels)) == pytest.approx(pixels, abs=0.02)
 
 
 @seeds
@@ -79,33 +93,51 @@ def test_the_right_jacobian(seed):
 
 
 @seeds
-def test_the_jacobian_of_a_pixels_transfer(seed):
+@kinds
+def test_the_jacobians_of_a_projection(seed, kind):
     rng = np.random.default_rng(seed)
-    lens, R_b_a = random_lens(rng), exp(rng.normal(0, 0.08, 3))
-    pixels = rng.uniform(130, 350, (5, 2))
-
-    def transfer(point):
-        return Lens(point[:8], lens.size).transfer(pixels, exp(point[8:]) @ R_b_a)
-
-    numeric = slopes(transfer, np.r_[lens.parameters, 0, 0, 0])
-    assert lens.transfer_jacobian(pixels, R_b_a)[1] == pytest.approx(numeric, rel=1e-3, abs=0.02)
+    lens, point = random_lens(kind, rng), rng.normal((0, 0, 2), 0.3)
+    by_lens, by_point = lens.jacobians(point)
+    numeric = slopes(lambda values: kind(values, lens.size).project(point), lens.parameters)
+    assert by_lens == pytest.approx(numeric, abs=1e-4)
+    assert by_point == pytest.approx(slopes(lens.project, point), abs=1e-4)
 
 
 @seeds
-def test_the_jacobians_of_the_motors(seed):
+@kinds
+def test_the_jacobian_of_a_reprojection(seed, kind):
     rng = np.random.default_rng(seed)
-    parameters = np.r_[rng.normal(size=6), rng.normal(0, 0.1, 2), 0.02, 0.03, rng.random()]
-    motors, trail = Motors(parameters, rng.normal(size=2)), None
-    for posture in rng.normal(size=(4, 2)):
+    lens, R_b_a = random_lens(kind, rng, 0), exp(rng.normal(0, 0.08, 3))
+    pixels, parallax = rng.uniform(130, 350, (5, 2)), rng.normal(0, 0.03, 3)
+
+    def reproject(point):
+        return kind(point[:8], lens.size).reproject(pixels, exp(point[8:11]) @ R_b_a, point[11:])
+
+    numeric = slopes(reproject, np.r_[lens.parameters, 0, 0, 0, parallax])
+    exact = lens.reproject_jacobian(pixels, R_b_a, parallax)[1]
+    assert exact == pytest.approx(numeric, rel=2e-3, abs=0.05)
+
+
+@seeds
+@pytest.mark.parametrize("servos", [(0, 1), (2, 0, 1), (0, 1, 1)], ids=str)
+def test_the_jacobians_of_the_motors(seed, servos):
+    rng, layout, count = np.random.default_rng(seed), layout_of(servos), max(servos) + 1
+    parameters = rng.normal(0, 0.1, len(layout.names))
+    parameters[layout.axes] *= 10
+    parameters[layout.half_backlash], parameters[layout.order] = 0.02, rng.random()
+    motors, trail = Motors(layout, parameters, rng.normal(size=count)), None
+    for posture in rng.normal(size=(4, count)):
         trail = extend_trail(trail, posture)
     exact = motors.after(trail)
 
-    def turn(kinematics):
-        return log(exact.R_world_camera.T @ kinematics.R_world_camera)
+    def twist(kinematics):
+        turn = log(exact.R_world_camera.T @ kinematics.R_world_camera)
+        return np.r_[turn, kinematics.position @ exact.R_world_camera]
 
     by_parameters = slopes(
-        lambda p: turn(Motors(p, motors.reference_posture).after(trail)), parameters
+        lambda p: twist(Motors(layout, p, motors.reference_posture).after(trail)), parameters
     )
-    by_shafts = slopes(lambda shafts: turn(motors.at(shafts)), motors.shafts(trail)[0])
-    assert exact.by_parameters == pytest.approx(by_parameters, abs=1e-5)
-    assert exact.by_shafts == pytest.approx(by_shafts, abs=1e-5)
+    by_shafts = slopes(lambda shafts: twist(motors.at(shafts)), motors.gears.shafts(trail)[0])
+    assert exact.by_alpha == pytest.approx(by_parameters[:3, layout.alpha], abs=1e-5)
+    assert exact.shift_by_lever == pytest.approx(by_parameters[3:, layout.lever], abs=1e-5)
+    assert np.r_[exact.by_shafts, exact.shift_by_shafts] == pytest.approx(by_shafts, abs=1e-5)

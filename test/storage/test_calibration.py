@@ -81,7 +81,7 @@ def test_the_previous_file_is_kept(path):
         (lambda path: path.write_bytes(path.read_bytes().replace(b"\x07", b"\x08")), "damaged"),
         (lambda path: path.write_text("my notes"), "damaged"),
         (lambda path: np.savez(path, other=1), "not a learn_to_look calibration"),
-        (lambda path: np.savez(path, **{**np.load(path), "version": 2}), "newer"),
+        (lambda path: np.savez(path, **{**np.load(path), "version": 3}), "newer"),
         (lambda path: np.savez(path, **{**np.load(path), "size": [{}]}), "pickle"),
     ],
 )

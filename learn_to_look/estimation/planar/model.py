@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from learn_to_look.estimation import search
 from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy, update_vector
-from learn_to_look.estimation.model import LocatedFrame
+from learn_to_look.estimation.model import LocatedFrame, Locator, prefixed, section
 from learn_to_look.estimation.planar.belief import PICTURE_WIDTH_PX, Features, PlanarBelief
 from learn_to_look.estimation.planar.mosaic import PlanarMosaic
 from learn_to_look.estimation.results import (
@@ -30,15 +31,18 @@ from learn_to_look.settings import TableOne
 
 Frame: TypeAlias = LocatedFrame["tuple[Array, Array] | None"]  # the action and its tau*, if any
 
-_FIXATIONS_TO_TRUST = 40
+_TRIAL_STEP = 0.05  # of a servo's range: a step of the Brownian exploration
+_FIXATIONS_TO_TRUST = 40  # the paper's curves of alpha have levelled by then
 _REACH_PX = 1500  # from the first picture; a gaze that is lost must not grow the mosaic for ever
+_UNSEEN = 0.999  # the uncertainty of a pixel that no picture has shown, but for rounding
 _ROUNDING = np.eye(2) / 12  # tau* is a whole number of pixels
 
 
 class PlanarModel:
     """The two Kalman filters, and the search that joins them."""
 
-    changes, alarmed = 0, False  # alpha drifts, so this model follows a change without noticing it
+    # alpha drifts, so this model follows a change without noticing it.
+    changes, alarmed, fault, room_is_new = 0, False, "", False
 
     def __init__(self, table: TableOne, features: Features, size: tuple[int, int], limits: Array):
         self.table = table
@@ -61,7 +65,9 @@ class PlanarModel:
         self.verified = True
         self._fixations = self._failures = 0
 
-    def locate(self, view: View, trail: Array, posture_sigma: Array) -> Frame:
+    def locate(
+        self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None = None
+    ) -> Frame:
         """tau* = argmax g(tau), over every whole shift within one picture of the intended one."""
         picture, weight = self._sense(view)
         start = self.gaze or Gaze(trail, np.zeros(3), np.zeros((3, 3)))
@@ -160,6 +166,11 @@ class PlanarModel:
         """Section III-A: the mosaic, shifted to line up with what is about to be seen."""
         return _to_bgr(self.mosaic.window(np.rint(gaze.pose[:2]).astype(int), self.shape)[0])
 
+    def locator(self) -> Locator:
+        frozen = copy(self)
+        frozen.mosaic = deepcopy(self.mosaic)
+        return lambda *frame: copy(frozen).locate(*frame).fixation
+
     def painter(self) -> Callable[[], Panorama]:
         shape = tuple(np.maximum(self.mosaic.layers.shape[1:], self.shape).tolist())
         mean, variance = self.mosaic.window(self.mosaic.corner, shape)
@@ -168,18 +179,21 @@ class PlanarModel:
         left, top = ((np.array(self.shape[::-1]) - 1) / 2 - self.mosaic.corner) * step
         grid = Grid(left, top, step, shape[1], shape[0], flat=True)
         still = np.zeros_like(uncertainty)  # the paper gives every pixel the same drift
-        return lambda: Panorama(_to_bgr(mean), uncertainty, still, uncertainty < 0.999, grid)
+        return lambda: Panorama(_to_bgr(mean), uncertainty, still, uncertainty < _UNSEEN, grid)
 
     def state(self) -> dict[str, Any]:
         return {
+            **prefixed("belief", self.belief.fields()),
             "mosaic": self.mosaic.layers.copy(),
             "mosaic_corner": self.mosaic.corner,
             "unseen_variance": self.mosaic.unseen_variance,
             "mosaic_fixations": self._fixations,
         }
 
-    def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-        self.belief = replace(PlanarBelief.from_fields(belief), features=self.belief.features)
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.belief = replace(
+            PlanarBelief.from_fields(section("belief", state)), features=self.belief.features
+        )
         self.mosaic = PlanarMosaic(
             float(state["unseen_variance"]), state["mosaic"], state["mosaic_corner"]
         )
@@ -193,7 +207,7 @@ class PlanarModel:
     def _knows_both_motors(self) -> bool:
         """Whether each way of moving the servos shifts the picture by more than alpha's sigma."""
         still = self.belief.design(np.zeros(2))
-        steps = np.diag(0.05 * self._span)
+        steps = np.diag(_TRIAL_STEP * self._span)
         designs = [self.belief.design(step) - still for step in steps]
         weakest = np.linalg.svd([each @ self.belief.mean for each in designs], compute_uv=False)[-1]
         sigma = max(np.trace(each @ self.belief.covariance @ each.T) / 2 for each in designs)

@@ -10,51 +10,73 @@ from typing import Any, ClassVar
 import numpy as np
 
 from learn_to_look.estimation.results import Camera, Gaze
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD, inverse_depths
 from learn_to_look.geometry.arrays import Array, transposed, unit
-from learn_to_look.geometry.lens import LENS_NAMES, Lens
-from learn_to_look.geometry.motors import MOTOR_NAMES, Kinematics, Motors, extend_trail
-from learn_to_look.geometry.rotations import exp, log, rigid
+from learn_to_look.geometry.layout import Layout, layout_of
+from learn_to_look.geometry.lens import CENTRE, LENSES, RADIAL, TANGENTIAL, Lens
+from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
+from learn_to_look.geometry.rotations import exp, hat, log, rigid
+from learn_to_look.settings import EDGES
 
-NAMES = LENS_NAMES + MOTOR_NAMES
-LENS, MOTORS = slice(0, len(LENS_NAMES)), slice(len(LENS_NAMES), len(NAMES))
-OFFSET, SIDEWAYS_OFFSET, FORWARD_OFFSET = slice(5, 8), slice(5, 7), 7
-AXES, CURVATURE, BACKLASH, ORDER = slice(8, 14), slice(14, 16), slice(16, 18), 18
-PARALLAX_CELL = 1 / 6  # of the view
-
-_PICTURE_UP = np.array([0.0, -1, 0])
+_LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere must hold the lens
+_UPRIGHT = 0.3  # the least share of the carrying axis along the picture's top that shows "up"
 
 
 @dataclass(frozen=True, eq=False)
 class SphericalBelief:
-    """The parameters of `Lens` and `Motors`, in the order of `NAMES`.
+    """The parameters of a `Layout`, with what the user has told and what was learned beside them.
 
     A move ends off its expected pose by noise about each servo's axis and a wobble about all:
-    `noise_variances` holds those three, in square radians, and `noise_samples` what they rest on.
-    `parallax` is what no rotation explains, place by place: see `parallax.parallax_map`.
+    `noise_variances` holds those, in square radians, and `noise_samples` what they rest on.
     """
 
     model: ClassVar[str] = "spherical"
-    names: ClassVar[tuple[str, ...]] = NAMES
-    up_is_known: ClassVar[bool] = True
 
     size: tuple[int, int]
     mean: Array
     covariance: Array
     reference_posture: Array
-    forward_posture: Array
-    upside_down: bool
     noise_variances: Array
     noise_samples: Array
-    parallax: Array = field(default_factory=lambda: np.zeros((0, 4)))
+    forward_posture: Array
+    upside_down: bool = False
+    upper_edge: str = ""
+    servos: tuple[int, ...] = (0, 1)
+    nominal_placement: Array = field(default_factory=lambda: np.zeros(0))  # a URDF's T_base_world
+    metric: bool = False  # whether a URDF or the user has given the lever in metres
+    lens_model: str = "plumb_bob"
+    depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
+    depth_spread: float = USUAL_SPREAD
+    misfit: float = 0.0  # what the fit leaves unexplained, in radians for each radian moved
     calibrated: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.servos)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layout.names
+
+    @property
+    def described(self) -> bool:
+        """Whether a URDF gives the chain and the base frame."""
+        return bool(self.nominal_placement.size)
+
+    @cached_property
+    def inverse_depth(self) -> float:
+        """The room's typical one, per metre."""
+        return float(np.exp(self.mean[self.layout.inverse_depth].item()))
 
     @cached_property
     def lens(self) -> Lens:
-        return Lens(self.mean[LENS], self.size)
+        offset = self.mean[self.layout.offset] * self.inverse_depth
+        offset /= max(1.0, float(np.linalg.norm(offset)) / _LONGEST_OFFSET)
+        return LENSES[self.lens_model](self.mean[self.layout.lens], self.size, offset)
 
     @cached_property
     def motors(self) -> Motors:
-        return Motors(self.mean[MOTORS], self.reference_posture)
+        return Motors(self.layout, self.mean, self.reference_posture)
 
     @property
     def focal_px(self) -> float:
@@ -66,35 +88,32 @@ class SphericalBelief:
 
     @property
     def camera(self) -> Camera:
-        focal, (x, y, k1, k2) = self.focal_px, self.mean[1:5]
-        matrix = np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]])
-        return Camera(matrix, np.array([k1, k2, 0, 0, 0]), self.size)
+        lens, matrix = self.lens, np.diag([*self.lens.focals_px, 1])
+        matrix[:2, 2], radial = lens.parameters[CENTRE], lens.parameters[RADIAL]
+        rest = [*lens.parameters[TANGENTIAL], 0] if self.lens_model == "plumb_bob" else [0, 0]
+        return Camera(matrix, np.r_[radial, rest], self.size, self.lens_model)
 
     @cached_property
     def motor_covariance(self) -> Array:
-        """The covariance of alpha given the lens. Shifts of the picture are known this well."""
-        return np.linalg.inv(np.linalg.inv(self.covariance)[MOTORS, MOTORS])
+        """The covariance of alpha given the rest. Shifts of the picture are known this well."""
+        alpha = self.layout.alpha
+        return np.linalg.inv(np.linalg.inv(self.covariance)[alpha, alpha])
 
     @cached_property
     def axis_sigma(self) -> Array:
         """The standard deviation of each servo's axis, as a share of its gain."""
-        variances = np.diag(self.motor_covariance)[:6].reshape(2, 3).sum(1)
-        sigma: Array = np.sqrt(variances) / np.maximum(self.motors.gains, 1e-30)
-        return sigma
+        by_alpha = self.motors.at(self.reference_posture + np.diag(self._small_steps)).by_alpha
+        variances = np.einsum("sij,jk,sik->s", by_alpha, self.motor_covariance, by_alpha)
+        return np.asarray(np.sqrt(variances) / self._small_steps / (self.motors.gains + 1e-30))
 
-    @cached_property
-    def misfit(self) -> float:
-        """The parallax that nine places in ten stay below, in radians for each radian moved."""
-        return float(np.quantile(self.parallax[:, 3], 0.9)) if len(self.parallax) else 0.0
+    @property
+    def _small_steps(self) -> Array:
+        return np.asarray(1e-6 * (1 + np.abs(self.reference_posture)))
 
-    def misfit_at(self, direction: Array) -> float:
-        """The misfit, or more if a place around a direction of the world has shown more."""
-        around = np.cos(1.2 * PARALLAX_CELL * self.lens.view_rad.max())
-        near = self.parallax[:, :3] @ direction > around
-        return float(self.parallax[near, 3].max(initial=self.misfit))
+    # The motors' noise
 
     def noise_shapes(self, kinematics: Kinematics) -> Array:
-        """The three covariances (..., 3, 3, 3) that `noise_variances` scale."""
+        """The covariances (..., servos + 1, 3, 3) that `noise_variances` scale."""
         axes = unit(transposed(kinematics.by_shafts))
         about_axes = axes[..., :, None] * axes[..., None, :]
         wobble = np.broadcast_to(np.eye(3), about_axes[..., :1, :, :].shape)
@@ -107,29 +126,13 @@ class SphericalBelief:
         """
         variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
         # A short run may or may not have crossed the play, which no Gaussian over it can express.
-        play, sigma = self.motors.half_backlash, np.sqrt(np.diag(self.covariance)[BACKLASH])
+        play = self.motors.gears.half_backlash
+        sigma = np.sqrt(np.diag(self.covariance)[self.layout.half_backlash])
         unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * sigma))
         loose = (unsure * sigma**2 + ~kinematics.engaged * play**2) * self.motors.gains**2
         scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)
         noise: Array = np.einsum("...c,...cij->...ij", scales, self.noise_shapes(kinematics))
         return noise
-
-    def move_variance(self, start: Kinematics, end: Kinematics, seen: bool = True) -> Array:
-        """The mean square miss, in square radians, that the model's own error adds to a move.
-
-        A target that is `seen` in the first picture shares the lens's error with the move.
-        """
-        lens = self.lens
-        R_end_start = transposed(end.R_world_camera) @ start.R_world_camera
-        target = lens.pixels(lens.gaze @ R_end_start)
-        in_view = (seen & lens.contains(target, -1.0))[..., None]
-        pixels = np.where(in_view, target, lens.middle)[..., None, :]
-        turns = np.where(in_view[..., None], R_end_start, np.eye(3))
-        jacobian = lens.transfer_jacobian(pixels, turns)[1][..., 0, :, :] / lens.focal_px
-        by_motors = jacobian[..., 8:] @ (R_end_start @ start.by_parameters - end.by_parameters)
-        design = np.concatenate([jacobian[..., :8], by_motors], -1)
-        variance: Array = np.einsum("...ij,...ij->...", design @ self.covariance, design)
-        return variance
 
     def expect(self, trail: Array) -> Gaze:
         kinematics = self.motors.after(trail)
@@ -138,28 +141,93 @@ class SphericalBelief:
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
         return self.expect(extend_trail(gaze.trail, posture))
 
-    def direction(self, gaze: Gaze, pixel: Array) -> Array:
-        direction: Array = self.optical_pose(gaze)[:3, :3] @ self.lens.directions(np.asarray(pixel))
-        return direction
-
-    def pixel(self, gaze: Gaze, direction: Array) -> Array:
-        return self.lens.pixels(unit(direction) @ self.optical_pose(gaze)[:3, :3])
+    # The base frame
 
     @cached_property
+    def T_base_world(self) -> Array:
+        """Without a URDF: at the pivot, z up an axis, and x under the forward posture's gaze."""
+        nominal = self.nominal_placement
+        if not self.described:
+            up, forward = self._up, self._at_forward.R_world_camera @ self.lens.gaze
+            left = unit(np.cross(up, forward + 1e-9 * self._top))
+            R_base_world = np.array([np.cross(left, up), left, up])
+            pivot = self.motors.chain.pivots[self.motors.carrier]
+            nominal = rigid(R_base_world, -R_base_world @ pivot)
+        turn, shift = self.mean[self.layout.placement].reshape(2, 3)
+        return np.asarray(nominal @ rigid(exp(turn), shift))
+
+    @property
     def R_base_world(self) -> Array:
-        """z lies along the carrying axis, and x under the gaze at the forward posture."""
-        R_world_camera = self.motors.at(self.forward_posture).R_world_camera
-        top = R_world_camera @ _PICTURE_UP * (-1 if self.upside_down else 1)
-        axis = unit(self.motors.axes[self.motors.carrier])
-        # A lone axis that lies across the picture is a tilt, and says nothing of up.
-        if not self.motors.gains.all() and abs(axis[1]) <= abs(axis[0]):
-            axis = unit(top - axis * (axis @ top))
-        up = axis if axis @ top >= 0 else -axis
-        left = unit(np.cross(up, R_world_camera @ self.lens.gaze + 1e-9 * top))
-        return np.array([np.cross(left, up), left, up])
+        return self.T_base_world[:3, :3]
+
+    @property
+    def up_is_known(self) -> bool:
+        """Not if the carrying axis lies across the picture: that may be a pan, or a tilt."""
+        upright = abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT
+        return bool(self.described or self.upper_edge or upright)
 
     def optical_pose(self, gaze: Gaze) -> Array:
-        return rigid(self.R_base_world @ exp(gaze.pose), np.zeros(3))
+        position = self.motors.after(gaze.trail).position
+        return np.asarray(self.T_base_world @ rigid(exp(gaze.pose), position))
+
+    def direction(self, gaze: Gaze, pixel: Array) -> Array:
+        return np.asarray(self.R_base_world @ exp(gaze.pose) @ self.lens.rays(np.asarray(pixel)))
+
+    def pixel(self, gaze: Gaze, direction: Array) -> Array:
+        return self.lens.project(unit(direction) @ self.R_base_world @ exp(gaze.pose))
+
+    def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
+        """A picture that was not found in the room may be of another place."""
+        ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
+        origin = self.motors.after(gaze.trail).position * self.inverse_depth
+        points = self.depths if gaze.registered else NO_DEPTHS
+        (mean,), (sigma,) = inverse_depths(points, self.depth_spread, origin, ray[None])
+        return mean * self.inverse_depth, sigma * self.inverse_depth
+
+    def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:
+        """How the camera turns, and shifts, on the base for each parameter: in its own frame."""
+        layout, R_camera_world = self.layout, transposed(kinematics.R_world_camera)
+        turn, shift = np.zeros((2, *kinematics.position.shape, len(self.mean)))
+        turn[..., layout.alpha], shift[..., layout.lever] = (
+            kinematics.by_alpha,
+            kinematics.shift_by_lever,
+        )
+        turn[..., layout.placement][..., :3] = shift[..., layout.placement][..., 3:] = (
+            R_camera_world
+        )
+        shift[..., layout.placement][..., :3] = -R_camera_world @ hat(kinematics.position)
+        if not self.described:  # the base frame then hangs on the forward posture and the pivot
+            forward = self._at_forward
+            turn[..., layout.alpha] -= R_camera_world @ forward.R_world_camera @ forward.by_alpha
+            shift[..., layout.offset] += R_camera_world
+        return turn, shift
+
+    @cached_property
+    def _at_forward(self) -> Kinematics:
+        return self.motors.at(self.forward_posture)
+
+    @cached_property
+    def _forward_axes(self) -> Array:
+        """The joints' unit axes at the forward posture."""
+        q = self.motors.gears.turns(self.forward_posture, 0 * self.forward_posture)[0]
+        pose = self.motors.chain.at(self.motors.joint_angles(q))
+        axes: Array = unit((pose.R_world_camera @ pose.turn_by_joints).T)
+        axes[self.motors.carrier] = unit(self.motors.chain.axes[self.motors.carrier])
+        return axes
+
+    @cached_property
+    def _top(self) -> Array:
+        """Towards the edge of the picture that is said to be uppermost."""
+        edge = EDGES[self.upper_edge or ("bottom" if self.upside_down else "top")]
+        return np.asarray(self._at_forward.R_world_camera @ edge)
+
+    @property
+    def _up(self) -> Array:
+        along, carrier = self._forward_axes @ self._top, self.motors.carrier
+        joint = carrier if abs(along[carrier]) > _UPRIGHT else int(np.abs(along).argmax())
+        if abs(along[joint]) > _UPRIGHT:
+            return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
+        return unit(self._top - self._forward_axes[joint] * along[joint])  # only a tilt has moved
 
     def fields(self) -> dict[str, Any]:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}
@@ -168,4 +236,5 @@ class SphericalBelief:
     def from_fields(cls, stored: Mapping[str, Any]) -> SphericalBelief:
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
-        return cls(**{**values, "size": tuple(values["size"].tolist())})
+        values.update({name: tuple(values[name].tolist()) for name in ("size", "servos")})
+        return cls(**values)

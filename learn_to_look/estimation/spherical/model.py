@@ -1,21 +1,28 @@
-"""The spherical model: it composes the head's estimate, the room, registration and changes."""
+"""The spherical model. It composes a hypothesis, what watches over it, and its known points."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from learn_to_look.estimation.model import LocatedFrame
-from learn_to_look.estimation.results import Coverage, Gaze, Panorama, Quality, Quantity
-from learn_to_look.estimation.spherical.belief import FORWARD_OFFSET, SphericalBelief
-from learn_to_look.estimation.spherical.changes.detector import ChangeDetector
+from learn_to_look.description import HeadDescription
+from learn_to_look.estimation.model import LocatedFrame, Locator, prefixed, section
+from learn_to_look.estimation.results import Coverage, Fixation, Gaze, Panorama, Quality, Quantity
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.changes.detector import CONFIRMATIONS, ChangeDetector
+from learn_to_look.estimation.spherical.changes.diagnosis import Diagnosis
+from learn_to_look.estimation.spherical.changes.rival import Rival
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.head.estimate import HeadEstimate
+from learn_to_look.estimation.spherical.head.known_points import KnownPoints
+from learn_to_look.estimation.spherical.head.origins import Origins
 from learn_to_look.estimation.spherical.head.prior import Prior
 from learn_to_look.estimation.spherical.head.summary import summary
+from learn_to_look.estimation.spherical.hypothesis import Hypothesis
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
 from learn_to_look.estimation.spherical.registration.registrar import (
     Registrar,
@@ -23,140 +30,222 @@ from learn_to_look.estimation.spherical.registration.registrar import (
     report,
 )
 from learn_to_look.estimation.spherical.room import painting
-from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.layout import layout_of
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
 Frame: TypeAlias = LocatedFrame[Registration]
 
-_BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
-_FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
+_TOLD = ("forward_posture", "upside_down", "upper_edge", "metric")
 
 
 class SphericalModel:
-    def __init__(self, settings: Settings, size: tuple[int, int], limits: Array) -> None:
-        self.settings = settings
-        self._ignorant = prior = Prior.ignorant(size, np.ptp(limits, axis=1), settings)
-        forward = np.array(settings.forward_posture or limits.mean(1))
-        told = limits.mean(1), forward, settings.upside_down
-        noise = prior.noise_variances, prior.noise_samples
-        self._begin(prior, SphericalBelief(size, prior.mean, prior.covariance, *told, *noise))
+    _rival: Rival | None
+
+    def __init__(
+        self,
+        settings: Settings,
+        size: tuple[int, int],
+        limits: Array,
+        description: HeadDescription | None = None,
+    ) -> None:
+        self.settings, middle = settings, limits.mean(1)
+        servos = description.servos if description else (0, 1)
+        self.origins = Origins(description, layout_of(servos)) if description else None
+        prior = Prior.ignorant(
+            layout_of(servos), size, np.ptp(limits, axis=1), settings, self.origins
+        )
+        belief = SphericalBelief(
+            size,
+            prior.mean,
+            prior.covariance,
+            0 * middle if description else middle,
+            prior.noise_variances,
+            prior.noise_samples,
+            middle if description else np.array(settings.forward_posture or middle),
+            settings.upside_down,
+            settings.upper_edge,
+            servos,
+            self.origins.T_base_world if self.origins else np.zeros(0),
+            metric=bool(description) or any(settings.lens_offset_m),
+        )
+        self.present, self.points = (
+            Hypothesis(prior, prior, belief, settings.keyframes),
+            KnownPoints(),
+        )
         self.gaze: Gaze | None = None
-        self.changes, self._recovering, self._detector = 0, False, ChangeDetector()
-        self._failures, self._trouble = 0, ""
+        self.changes = 0
+        self._joints = description.joints if description else ("servo 0", "servo 1")
+        self._watch_afresh()
 
     @property
     def belief(self) -> SphericalBelief:
-        return self.head.belief
+        belief = self.points.given(self.present.belief)
+        if self.alarmed:  # a camera that was turned by an angle misses by that share of each move
+            belief = replace(belief, misfit=max(belief.misfit, self._detector.displaced_rad / 2))
+        return replace(belief, depths=NO_DEPTHS) if self._diagnosis.room_is_stale else belief
 
     @property
     def verified(self) -> bool:
-        return not self._detector.confirmations_due and not self._detector.lasting
+        return not (self._detector.confirmations_due or self.alarmed or self.fault)
 
     @property
     def alarmed(self) -> bool:
-        return self._detector.lasting or (self._recovering and not self.verified)
+        return self._detector.lasting
 
-    def locate(self, view: View, trail: Array, posture_sigma: Array) -> Frame:
-        at_rest, room = not posture_sigma.any(), self.room
-        prediction = Prediction(
-            self.belief, room.keyframes.keyframes, room.mosaic, view, trail, posture_sigma
+    @property
+    def fault(self) -> str:
+        return self._diagnosis.fault
+
+    @property
+    def room_is_new(self) -> bool:
+        return self._detector.strict_for > 0
+
+    def locate(
+        self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
+    ) -> Frame:
+        at_rest, prediction = (
+            not posture_sigma.any(),
+            self.present.predict(view, trail, posture_sigma),
         )
-        on_trial = at_rest and self._recovering and not self.verified
+        on_trial = at_rest and (self.room_is_new or self._diagnosis.has_driven(base_pose))
         found = Registrar(prediction, self.settings.least_sharpness, on_trial).register(at_rest)
-        R_before = exp(self.gaze.pose) if self.gaze else prediction.R_world_camera
-        fixation = report(prediction, found, trail, R_before)
-        if at_rest:
-            self.gaze = fixation.gaze
-            self._detector.note(fixation)
+        if at_rest and prediction.belief.calibrated:
+            found = self._diagnosis.explain(prediction, found, base_pose)
+            self._detector.note(prediction, found)
+        fixation = report(prediction, found, self.gaze)
+        self.gaze = fixation.gaze if at_rest else self.gaze
         return LocatedFrame(view, fixation, at_rest, found)
 
     def adapt_to_changes(self, frame: Frame) -> None:
-        fixation, room, calibrated = frame.fixation, self.room, self.belief.calibrated
-        self._failures = 0 if fixation.trusted else self._failures + 1
-        self._trouble = "" if fixation.trusted else fixation.reason
-        room.repeat_rad = min(1.3 * room.repeat_rad, frame.evidence.repeat_rad)
-        usable = frame.view.quality is Quality.GOOD
-        if usable and not calibrated:
-            room.repeat_rad = min(room.repeat_rad, frame.view.repeat_px / self.belief.focal_px)
-        if fixation.quality in _BARREN:
-            room.blanks.append(fixation.gaze.trail)
-        if usable and not fixation.trusted:
-            room.unlinked += bool(room.keyframes.linked)
-            false_start = room.unlinked >= _FALSE_START + room.keyframes.linked / 2
-            if self._detector.lasting or (false_start and not calibrated):
-                return self._recover(frame)
-        if fixation.quality is Quality.UNPLACED and not room.keyframes.linked:
-            self.head.anchor(room, frame.view, fixation.gaze.trail)
+        found, trail = frame.evidence, frame.fixation.gaze.trail
+        self.present.note(frame.view, trail, replace(found, quality=frame.fixation.quality))
+        if found.new_room and self._diagnosis.room_is_stale:
+            self._enter_room(found)
+        if found.contradicts and not self._rival and self.present.belief.calibrated:
+            self._rival, self._changes_before = (
+                Rival(self.present, trail, self.settings),
+                self.changes,
+            )
+        if self._rival and (found.contradicts or found.quality is Quality.GOOD):
+            self._rival.learn(frame.view, trail, self.present.belief)
+            self._judge(self._rival, trail)
 
     def accepts(self, frame: Frame) -> bool:
         """A frame may have waited while the keyframes that placed it were dropped."""
-        partners = {each.link.partner for each in frame.evidence.alignments}
-        return frame.fixation.trusted and partners <= set(self.room.keyframes.keyframes)
+        keyframes, partners = self.present.room.keyframes, frame.evidence.links
+        learned = bool(keyframes) and keyframes[-1].view is frame.view  # by a rival that has won
+        return (
+            frame.fixation.trusted and not learned and all(p.partner in keyframes for p in partners)
+        )
 
     def update_alpha(self, frame: Frame) -> None:
-        found, gaze = frame.evidence, frame.fixation.gaze
-        links = [each.link for each in found.alignments]
-        self.room.fixations += 1
-        added = self.head.update(self.room, frame.view, gaze.trail, found.R_world_camera, links)
-        if added and self.gaze is gaze:
-            kept = self.room.keyframes.keyframes[-1]
+        gaze = frame.fixation.gaze
+        if self.present.update_alpha(frame.view, gaze.trail, frame.evidence) and self.gaze is gaze:
+            kept = self.present.room.keyframes[-1]
             pose = log(kept.R_world_camera)
             self.gaze = Gaze(gaze.trail, pose, kept.motor_error_covariance, bool(kept.links))
 
     def update_mosaic(self, frame: Frame) -> None:
-        newest = self.room.keyframes.keyframes[-1]
-        placed = newest if newest.view is frame.view else frame.evidence
-        self.room.draw(frame.view, placed.R_world_camera, self.belief.lens)
+        self.present.update_mosaic(frame.view, frame.evidence)
 
     @property
     def coverage(self) -> Coverage:
-        views = self.room.coverage(self.belief)
-        return replace(views, failures=self._failures, trouble=self._trouble)
+        """While the room is in doubt, the next look should overlap those that raised the doubt."""
+        whole, last, belief = self.present.coverage, self._diagnosis.last, self.present.belief
+        if not (last and last.contradicted):
+            return whole
+        rival = self._rival.hypothesis.room.keyframes if self._rival else Keyframes()
+        views = (
+            [(each.view, each.trail) for each in rival]
+            if rival.linked > 1
+            else [(last.view, last.trail)]
+        )
+        near = Keyframes(Keyframe.expected(belief, *each) for each in views).coverage(belief)
+        failures = self._rival.hypothesis.coverage.failures if self._rival else whole.failures
+        return replace(near, fixations=whole.fixations, failures=failures, trouble=whole.trouble)
+
+    def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
+        return self.points.add(self.present.belief, gaze, pixel, point)
 
     def summary(self) -> list[Quantity]:
-        return summary(self.belief)
+        return summary(self.belief, self._joints)
 
     def predicted_view(self, gaze: Gaze) -> Array:
-        return painting.view_from(self.belief, self.room.photographs(), exp(gaze.pose))
+        return painting.view_from(self.belief, self.present.room.photographs(), exp(gaze.pose))
+
+    def locator(self) -> Locator:
+        belief, room, gaze = self.present.belief, self.present.room, self.gaze
+        keyframes = (
+            [] if self._diagnosis.room_is_stale else [replace(each) for each in room.keyframes]
+        )
+        mosaic, least_sharpness = (
+            SphereMosaic(room.mosaic.cells.copy()),
+            self.settings.least_sharpness,
+        )
+
+        def locate(view: View, trail: Array, posture_sigma: Array) -> Fixation:
+            prediction = Prediction(belief, keyframes, mosaic, view, trail, posture_sigma)
+            found = Registrar(prediction, least_sharpness, on_trial=False).register(thorough=False)
+            return report(prediction, found, gaze)
+
+        return locate
 
     def painter(self) -> Callable[[], Panorama]:
-        mosaic = SphereMosaic(self.room.mosaic.cells.copy())
-        return partial(painting.panorama, self.belief, self.room.photographs(), mosaic)
+        room = self.present.room
+        return partial(
+            painting.panorama,
+            self.belief,
+            room.photographs(),
+            SphereMosaic(room.mosaic.cells.copy()),
+        )
 
     def state(self) -> dict[str, Any]:
-        prior = {f"prior_{name}": value for name, value in vars(self.head.prior).items()}
-        return {**self.room.state(), **prior}
+        return {
+            **prefixed("belief", self.present.belief.fields()),
+            **prefixed("prior", vars(self.present.head.prior)),
+            **self.present.room.state(),
+            **self.points.state(),
+            "told_offset_m": self.settings.lens_offset_m,
+        }
 
-    def restore(self, belief: Mapping[str, Any], state: Mapping[str, Any]) -> None:
-        told = {name: getattr(self.belief, name) for name in ("forward_posture", "upside_down")}
-        prior = Prior(**{f.name: state[f"prior_{f.name}"][()] for f in fields(Prior)})
-        prior.mean[FORWARD_OFFSET] = self._ignorant.mean[FORWARD_OFFSET]  # told, not learned
-        self._begin(prior, replace(SphericalBelief.from_fields(belief), **told))
-        self.room.restore(state, self.belief.lens)
-        self._detector = ChangeDetector.on_trial(changed=False)
+    def restore(self, state: Mapping[str, Any]) -> None:
+        present, told = self.present, {name: getattr(self.present.belief, name) for name in _TOLD}
+        prior = Prior(**section("prior", state))
+        restored = replace(SphericalBelief.from_fields(section("belief", state)), **told)
+        present.head = HeadEstimate(prior, restored, self.settings.keyframes)
+        present.room.restore(state, restored)
+        if not restored.described and tuple(state["told_offset_m"]) != self.settings.lens_offset_m:
+            present.tell_offset()
+        self.points = KnownPoints.restored(state)
+        self._detector = ChangeDetector(confirmations_due=CONFIRMATIONS * restored.calibrated)
 
-    def _begin(self, prior: Prior, belief: SphericalBelief) -> None:
-        self.head = HeadEstimate(prior, belief, self.settings.keyframes)
-        self.room = RoomMap(self.settings.keyframes)
+    def _enter_room(self, found: Registration) -> None:
+        present, slipped_rad = self.present, self._diagnosis.slipped_rad
+        present.leave_room(slipped_rad)
+        self.points = KnownPoints() if slipped_rad else self.points
+        present.room.keyframes += [link.partner for link in found.links]
+        self._diagnosis.entered_room()
+        self.changes += 1
 
-    def _recover(self, frame: Frame) -> None:
-        """Gives up the least that can explain the surprise: the room, the mounting, or all."""
-        belief, prior, again = self.belief, self.head.prior, self._recovering and not self.verified
-        remounted, trail = again and self._detector.displaced, frame.fixation.gaze.trail
-        if not belief.calibrated or (remounted and prior.gains.any()):
-            prior = self._ignorant
-        else:
-            prior = prior.remounted(belief) if remounted else prior.inheriting(belief)
-        names = "mean", "covariance", "noise_variances", "noise_samples"
-        fresh = {name: getattr(prior, name) for name in names}
-        self._begin(prior, replace(belief, **fresh, calibrated=belief.calibrated and not remounted))
-        self.changes += belief.calibrated and not again
-        self._recovering, self._detector = self.changes > 0, ChangeDetector.on_trial(changed=True)
-        self._failures = 0 if belief.calibrated else _FALSE_START  # which sends the search afar
-        if belief.calibrated:
-            self.head.anchor(self.room, frame.view, trail)
-        self.gaze = self.belief.expect(trail)
+    def _judge(self, rival: Rival, trail: Array) -> None:
+        if rival.beats(self.present.belief):
+            self.present, self.points = rival.hypothesis, KnownPoints()
+            self.changes, self.gaze = (
+                max(self.changes, self._changes_before + 1),
+                self.belief.expect(trail),
+            )
+            self._watch_afresh()
+        elif rival.has_lost or (rival.has_had_its_chance and not self._detector.suspicion):
+            self._rival = None
+
+    def _watch_afresh(self) -> None:
+        self._detector = ChangeDetector()
+        self._diagnosis = Diagnosis(self._joints, self.settings.least_sharpness)
+        self._rival = None
+        self._changes_before = self.changes  # a rival that wins after a new room is one change

@@ -15,7 +15,13 @@ _FIRST_STEP_AMONG_REPEATS = 0.004
 _GROWTH = 6.0  # a step may be this many times the ground covered so far
 _TRIES_IN_ONE_PLACE = 3  # at a first match: a curtain has texture, and yet nothing to hold on to
 _ELSEWHERE = 0.2  # of the range
+_WIDEST_SEARCH = 0.3  # of the range, for any texture at all
+_LONGEST_STEP = 0.85  # of the view: any longer, and too little overlaps
+_UNTIL_CALIBRATED = 0.7  # of that: wide play makes the first gains seem smaller than they are
+_RETREAT = 0.6  # of the reach, for each picture in a row that could not be linked
+_SHORTEST_AMONG_REPEATS = 0.03  # of the reach
 _CANDIDATES = 96
+# What a look is worth besides its information:
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
 _NATS_FOR_A_RADIAN = 0.03
 
@@ -29,9 +35,11 @@ def next_posture(
     goal: str,
 ) -> Array:
     if not coverage.textures.any():  # nothing to build on, so search more and more widely
-        return brownian_step(posture, bounds, rng, min(_FIRST_STEP * 2**coverage.failures, 0.3))
+        return brownian_step(
+            posture, bounds, rng, min(_FIRST_STEP * 2**coverage.failures, _WIDEST_SEARCH)
+        )
     if (
-        not belief.motors.gains.any()
+        not (coverage.linked or belief.calibrated)
         and coverage.failures % _TRIES_IN_ONE_PLACE == _TRIES_IN_ONE_PLACE - 1
     ):
         return brownian_step(posture, bounds, rng, _ELSEWHERE)
@@ -51,21 +59,25 @@ def _candidates(
     """Postures around the views so far, no farther than what has been learned can vouch for."""
     span, gains = np.ptp(limits, axis=1), belief.motors.gains
     known = coverage.postures[coverage.textures.any((1, 2))]
-    if not gains.any():
+    if not (coverage.linked or belief.calibrated):
         known = known[-1:]
-    reach = np.minimum(0.85 * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
+    reach = np.minimum(_LONGEST_STEP * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
     repeating = coverage.repeat_rad < belief.lens.view_rad.max()
     if not belief.calibrated:
         ground = np.ptp(known, axis=0) / span
         share = np.maximum(_GROWTH * ground, _FIRST_STEP)
         if repeating:  # if the ground only doubles, a prediction errs by no more than the play
             share = max(ground.min(), _FIRST_STEP_AMONG_REPEATS)
-        reach = np.minimum(reach, share * span)
-        reach *= 0.6 ** min(coverage.failures, 4) if gains.any() else 1
+        reach = np.minimum(_UNTIL_CALIBRATED * reach, share * span)
+        reach *= _RETREAT ** min(coverage.failures, 4) if coverage.linked else 1
     elif repeating:  # only short steps are unambiguous
-        reach = reach * 0.03 ** rng.random((_CANDIDATES, 1))
+        reach = reach * _SHORTEST_AMONG_REPEATS ** rng.random((_CANDIDATES, 1))
+    elif not coverage.linked:  # the lens may have been zoomed
+        reach = reach * _RETREAT ** min(coverage.failures, 4)
     around = known[rng.integers(len(known), size=_CANDIDATES)]
-    candidates: Array = around + reach * np.sin(rng.uniform(-np.pi, np.pi, (_CANDIDATES, 2)))
+    candidates: Array = around + reach * np.sin(
+        rng.uniform(-np.pi, np.pi, (_CANDIDATES, len(span)))
+    )
     # The very same set-point would repeat its rounding to a tick, and so hide that noise.
     margin = rng.uniform(0, _FIRST_STEP, candidates.shape) * span
     return candidates.clip(limits[:, 0] + margin, limits[:, 1] - margin)

@@ -1,71 +1,123 @@
-"""Finding a target again after a move, so that the move can be judged and corrected."""
+"""Finding a pixel again after a move, between its own two frames. It needs no room."""
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
-from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.patches import Matches, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import COARSE, TILE_PX, View
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.lens import Lens
-from learn_to_look.geometry.rotations import exp
+from learn_to_look.geometry.lens import Lens, rescale
 from learn_to_look.planning.targets import Target
 
 _AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
-_SURE_PX = 0.5  # of the picture
+_SPREADS = (1, 3)  # of the patches around the target: near ones first
+_LEAST_PATCHES = 3
+_DISTANT_PATCHES = 60  # the textured ones nearest to a target that has no texture around it
+# In pixels of the picture:
+_SURE_PX = 0.5  # one sigma of a measurement that is worth giving
+_PATCH_ERROR_PX = 0.2
+_SAME_SURFACE_PX = 1.0
+_SPOT_PX = 2.5  # the sigma of the spot that is taken to be the target itself
+_SPOT = np.stack(np.meshgrid(*[np.arange(-6.0, 7)] * 2), -1).reshape(-1, 2)
 
 
 def find(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Array | None:
-    """The target's own surroundings are the best witness: they show parallax.
+    """The target's own surroundings are the best witness, since they share its depth.
 
     They are sought where the gazes put them, then where the motors do, since something new and
     near can mislead the registration.
     """
-    if target.view and target.gaze and target.pixel is not None:
-        by_motors = belief.expect(target.gaze.trail), belief.expect(gaze.trail)
-        for first, later in ((target.gaze, gaze), by_motors):
-            R_first_later = exp(first.pose).T @ exp(later.pose)
-            found = _find_surroundings(target.pixel, target.view, view, belief.lens, R_first_later)
-            if found is not None:
-                return found
+    assert target.view and target.gaze and target.pixel is not None
+    if view.quality is not Quality.GOOD:
+        return None
+    by_motors = belief.expect(target.gaze.trail), belief.expect(gaze.trail)
+    for first, later in ((target.gaze, gaze), by_motors):
+        move = np.linalg.solve(belief.optical_pose(first), belief.optical_pose(later))
+        if (found := _Search(belief.lens, target, view, move).pixel()) is not None:
+            return found
     return None
 
 
-def _find_surroundings(
-    pixel: Array, first: View, later: View, lens: Lens, R_first_later: Array
-) -> Array | None:
-    """Where a pixel of the first picture is in the later one, if near where a turn puts it."""
-    if later.quality is not Quality.GOOD:
-        return None
-    for spread in (1, 3):
-        around = pixel + spread * _AROUND / first.scale
-        around = around[lens.contains(around, TILE_PX / 2 / first.scale)]
-        around = around[first.is_textured_at(around)]
-        if len(around) < 3:
-            continue
-        matches = track(later, first, around, lens, R_first_later, COARSE)[0]
-        shift = _agreed_shift(
-            matches.pixels_b - lens.transfer(matches.pixels_a, R_first_later),
-            matches.axes,
-            matches.variances,
-            first.scale,
+class _Search:
+    """For a target in a later picture, whose pose in the first is T_first_later."""
+
+    def __init__(self, lens: Lens, target: Target, later: View, T_first_later: Array) -> None:
+        assert target.view and target.pixel is not None
+        self._lens, self._first, self._later, self._pixel = lens, target.view, later, target.pixel
+        self._R_first_later, shift = T_first_later[:3, :3], T_first_later[:3, 3]
+        self._parallax = target.inverse_depth * shift
+        # How far something else may stray from the target, if it is twice as near.
+        self._stray_px = float(np.linalg.norm(self._parallax)) * lens.focal_px * self._first.scale
+
+    def pixel(self) -> Array | None:
+        first, groups = (
+            self._first,
+            [self._pixel + s * _AROUND / self._first.scale for s in _SPREADS],
         )
-        if shift is not None:
-            return np.asarray(lens.transfer((pixel - shift)[None], R_first_later.T)[0])
-    return None
-
-
-def _agreed_shift(shifts: Array, axes: Array, variances: Array, scale: float) -> Array | None:
-    """The shift that the patches agree on, if they fix it both ways."""
-    if len(shifts) < 3:
+        if self._stray_px < 2 * _SURE_PX:
+            distances = np.linalg.norm(first.tile_centres - self._pixel, axis=1)
+            groups.append(first.tile_centres[np.argsort(distances)[:_DISTANT_PATCHES]])
+        for around in groups:
+            around = around[self._lens.contains(around, TILE_PX / 2 / first.scale)]
+            if (shift := self._shift(around[first.is_textured_at(around)])) is not None:
+                return np.asarray(self._carried((self._pixel + shift)[None])[0])
         return None
-    along, design = np.einsum("nij,nj->ni", axes, shifts).ravel(), axes.reshape(-1, 2)
-    variances = variances.ravel() + (0.2 / scale) ** 2
-    shift = np.median(shifts, axis=0)
+
+    def _carried(self, pixels: Array) -> Array:
+        """From the first picture to the later one, as the move is expected to."""
+        return self._lens.reproject(
+            pixels, self._R_first_later.T, -self._parallax @ self._R_first_later
+        )
+
+    def _shift(self, around: Array) -> Array | None:
+        """What must be added to pixels of the first picture, so that they are carried aright."""
+        if len(around) < _LEAST_PATCHES:
+            return None
+        parallaxes = np.tile(self._parallax, (len(around), 1))
+        matches, found, *_ = track(
+            self._later, self._first, around, self._lens, self._R_first_later, parallaxes, COARSE
+        )
+        if found.sum() < _LEAST_PATCHES:
+            return None
+        matches = matches[found]
+        shifts = matches.linearise(self._lens, self._R_first_later, parallaxes[found])[0]
+        shifts = np.einsum("ni,nij->nj", shifts, matches.axes)
+        start, scale = np.median(shifts, axis=0), self._first.scale
+        if np.ptp(shifts, axis=0).max() * scale > _SAME_SURFACE_PX:  # an outline runs among them
+            options = np.vstack([start, shifts])
+            unlikeness = np.array([self._unlikeness(each) for each in options])
+            start = options[unlikeness.argmin() if unlikeness.min() < unlikeness[0] / 2 else 0]
+        return _agreed_shift(shifts, matches, start, scale)
+
+    def _unlikeness(self, shift: Array) -> float:
+        """Of the spot at the target itself, and the place that a shift gives it."""
+        spot = self._pixel + _SPOT / self._first.scale
+        weights, values = np.exp(-(_SPOT**2).sum(1) / (2 * _SPOT_PX**2)), []
+        for view, pixels in ((self._first, spot), (self._later, self._carried(spot + shift))):
+            places = rescale(pixels, view.scale).astype(np.float32)[None]
+            grey = cv2.remap(
+                view.levels[0], places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+            )[0]
+            grey = grey - weights @ grey / weights.sum()
+            values.append(grey / np.sqrt(weights @ grey**2 + 1e-6))
+        return float(weights @ (values[0] - values[1]) ** 2)
+
+
+def _agreed_shift(shifts: Array, matches: Matches, shift: Array, scale: float) -> Array | None:
+    """The shift near a first guess that the patches agree on, if they fix it both ways."""
+    along, design = (
+        np.einsum("nij,nj->ni", matches.axes, shifts).ravel(),
+        matches.axes.reshape(-1, 2),
+    )
+    variances = matches.variances.ravel() + (_PATCH_ERROR_PX / scale) ** 2
     for _ in range(4):
-        weighted = design.T / (variances + (design @ shift - along) ** 2)
+        weighted = design.T / (
+            variances * (1 + (design @ shift - along) ** 2 / (4 * variances)) ** 2
+        )
         information = weighted @ design + 1e-9 * np.eye(2)
         shift = np.linalg.solve(information, weighted @ along)
     return shift if np.linalg.eigvalsh(information)[0] > (scale / _SURE_PX) ** 2 else None

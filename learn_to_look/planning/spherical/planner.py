@@ -19,9 +19,18 @@ class SphericalPlanner(Planner[SphericalBelief]):
     def aim(self, gaze: Gaze, target: Target) -> Aim:
         return aiming.aim(self.belief, gaze, target, self.limits)
 
+    @property
+    def half_backlash(self) -> Array:
+        return self.belief.motors.gears.half_backlash
+
+    def centring(self, target: Target, near: Array) -> Array:
+        in_world = target.moved(np.linalg.inv(self.belief.T_base_world))
+        return aiming.centring(self.belief, in_world, near, self.limits)[0]
+
     def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
-        found = finding.find(self.belief, target, view, gaze)
-        return super().find(target, view, gaze) if found is None else found
+        if target.view:
+            return finding.find(self.belief, target, view, gaze)
+        return super().find(target, view, gaze)
 
     def field_of_regard(self) -> Regard | None:
         known = self.belief.calibrated
@@ -37,7 +46,7 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return exploring.next_posture(self.belief, coverage, posture, self.limits, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
-        return accuracy.misses(self.belief, coverage, postures)
+        return accuracy.misses(self.belief, coverage, postures, self.limits)
 
     def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:
         return accuracy.fraction(self.belief, coverage, goal_over_miss, needs_floor)

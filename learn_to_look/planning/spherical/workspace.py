@@ -9,32 +9,34 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, scattered
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import azimuth_elevation
-from learn_to_look.planning.limits import posture_grid
+from learn_to_look.planning.limits import spread_postures
+
+_POSTURES = 625  # their views overlap widely for any lens
+_FINE, _COARSE = 30_000, 4000  # directions, for a share good to 1% and to 3%
 
 
 def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
     lens = belief.lens
-    ends = bounds.T - belief.reference_posture
-    travel = np.ptp(ends + belief.motors.parameters[6:8] * ends**2, axis=0) * belief.motors.gains
-    (first_x, first_y), (second_x, second_y) = np.abs(belief.motors.axes[:, :2])
-    if first_x * second_y > first_y * second_x:
-        travel = travel[::-1]  # the first servo moves the picture up and down
+    motors = belief.motors
+    travels = np.ptp(motors.gears.turns(bounds.T, 0 * bounds.T)[0], axis=0) * motors.gains
+    # Each servo counts for the side of the picture that it moves the picture along, if it does.
+    travel = np.bincount(np.abs(motors.axes[:, [1, 0, 2]]).argmax(1), travels, 3)[:2]
     regard_deg = np.degrees(np.minimum(travel + lens.view_rad, 2 * np.pi))
-    directions = _lattice(30_000)
+    directions = _lattice(_FINE)
     regard_sr = 4 * np.pi * _seen_by(lens, _workspace_poses(belief, bounds), directions).mean()
     view, regard = np.degrees(lens.view_rad).tolist(), regard_deg.tolist()
     return Regard((view[0], view[1]), (regard[0], regard[1]), float(regard_sr / _view_sr(lens)))
 
 
 def mosaic_share(belief: SphericalBelief, coverage: Coverage, limits: Array) -> float:
-    directions = _lattice(4000)
+    directions = _lattice(_COARSE)
     poses = _workspace_poses(belief, limits)
     directions = directions[_seen_by(belief.lens, poses, directions)]
     return float(_seen_by(belief.lens, coverage.R_world_camera, directions).mean())
 
 
 def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
-    poses: Array = belief.motors.at(posture_grid(limits, 25).reshape(-1, 2)).R_world_camera
+    poses: Array = belief.motors.at(spread_postures(limits, _POSTURES)).R_world_camera
     # Poses far apart come first, so that few directions are left for the others to test.
     return poses[scattered(len(poses))]
 

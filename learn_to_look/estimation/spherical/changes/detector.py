@@ -1,4 +1,4 @@
-"""Tells a lasting change from a passing surprise."""
+"""Tells a lasting surprise from a passing one."""
 
 from __future__ import annotations
 
@@ -6,50 +6,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learn_to_look.estimation.results import Fixation, Quality
+from learn_to_look.estimation.results import Quality
+from learn_to_look.estimation.spherical.registration.prediction import Prediction
+from learn_to_look.estimation.spherical.registration.registrar import Registration
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import log
 
-# Someone may fill the view for a while, but only a changed head shows the room in the wrong place.
+TELLING_MOVE_RAD = np.radians(2)  # a shorter one would fit a wrong gain too
+CONFIRMATIONS = 2  # poses, a telling move apart
+
+# Someone may fill the view for a while, but only a change shows the room in the wrong place.
 _SUSPICION = {Quality.DISPLACED: 1.0, Quality.UNRECOGNISED: 0.4}
-_RELIEF = 0.7
+_RELIEF = 0.7  # for a frame that agrees: one surprise in three never adds up
+_USUAL_CHANGE_RAD = 0.1  # a slipped horn's
 _LASTING, _LASTING_ON_TRIAL = 3.0, 1.6
-_CONFIRMATIONS = 2
-_CONFIRMATIONS_AFTER_CHANGE = 4
-_TELLING_MOVE_RAD = np.radians(2)  # a shorter one would fit a wrong gain too
+_STRICT_FIXATIONS = 4  # in a new room, lest a small change of the head pass for a drive
 
 
 @dataclass
 class ChangeDetector:
     """A leaky sum of surprises. Frames of one posture count once, however long the head stays."""
 
-    confirmations_due: int = 0
+    confirmations_due: int = 0  # of a calibration that was loaded
+    strict_for: int = 0  # fixations, for which the motors are judged more strictly
     suspicion: float = 0.0
-    displaced: bool = False  # the motors are in sigma, and not only the room
+    displaced_rad: float = _USUAL_CHANGE_RAD  # as last measured
     _posture: Array | None = None
     _confirmed_pose: Array | float = np.inf
-
-    @classmethod
-    def on_trial(cls, changed: bool) -> ChangeDetector:
-        return cls(_CONFIRMATIONS_AFTER_CHANGE if changed else _CONFIRMATIONS)
 
     @property
     def lasting(self) -> bool:
         return self.suspicion >= (_LASTING_ON_TRIAL if self.confirmations_due else _LASTING)
 
-    def note(self, fixation: Fixation) -> None:
-        confirms = fixation.trusted and fixation.gaze.registered
-        if not (confirms or fixation.quality in _SUSPICION):
+    def note(self, prediction: Prediction, found: Registration) -> None:
+        posture = prediction.trail[-1]
+        if not (found.confirms or found.contradicts):
             return
-        if self._posture is not None and np.array_equal(self._posture, fixation.gaze.posture):
+        if self._posture is not None and np.array_equal(self._posture, posture):
             return
-        self._posture = fixation.gaze.posture
-        if confirms:
-            self.suspicion = max(self.suspicion - _RELIEF, 0.0)
-            self.displaced &= self.suspicion > 0
-            moved_rad = np.linalg.norm(fixation.gaze.pose - self._confirmed_pose)
-            if self.confirmations_due and not self.suspicion and moved_rad > _TELLING_MOVE_RAD:
-                self.confirmations_due -= 1
-                self._confirmed_pose = fixation.gaze.pose
-        else:
-            self.suspicion = min(self.suspicion + _SUSPICION[fixation.quality], 2 * _LASTING)
-            self.displaced |= fixation.quality is Quality.DISPLACED
+        self._posture = posture
+        if found.contradicts:
+            self.suspicion = min(self.suspicion + _SUSPICION[found.quality], 2 * _LASTING)
+            if found.alignments:
+                self.displaced_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
+            return
+        # In a new room two frames have agreed, and the first one's surprise is explained.
+        frames, pose = 1 + found.new_room, log(found.R_world_camera)
+        self.suspicion = max(self.suspicion - frames * _RELIEF, 0.0)
+        self.strict_for = _STRICT_FIXATIONS if found.new_room else max(self.strict_for - 1, 0)
+        if not self.suspicion and np.linalg.norm(pose - self._confirmed_pose) > TELLING_MOVE_RAD:
+            self.confirmations_due = max(self.confirmations_due - frames, 0)
+            self._confirmed_pose = pose

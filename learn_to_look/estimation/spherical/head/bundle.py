@@ -1,6 +1,6 @@
-"""The posterior: lens, alpha and the keyframes' poses, fitted together by Gauss-Newton.
+"""The posterior: lens, alpha, lever and the keyframes' poses, fitted together by Gauss-Newton.
 
-Links align poses to each other through the lens, in pixels. Each pose is tied to the motor model by
+Links tie poses to each other through the lens, in pixels. Each pose is tied to the motor model by
 a Student-t noise whose variances are fitted too. The covariance is the Laplace approximation.
 """
 
@@ -12,25 +12,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from learn_to_look.estimation.spherical.belief import (
-    BACKLASH,
-    MOTORS,
-    NAMES,
-    OFFSET,
-    SphericalBelief,
-)
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.head.factors import Factors
 from learn_to_look.estimation.spherical.head.prior import Prior
-from learn_to_look.estimation.spherical.room.links import Keyframe, Link, Quadratic, robust_weights
-from learn_to_look.estimation.spherical.room.parallax import strays_px
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.lens import ASPECT, FOCAL, RADIAL
+from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import exp, log
 
-_COUNT = len(NAMES)
 _MOST_STEPS = 20
-_STUDENT_DEGREES = 8
-_LONGEST_STEP = np.array([0.25, np.inf, np.inf, 0.15, 0.15, 0.03, 0.03, 0.03])  # of the lens
-_VIEW_RANGE_RAD = np.radians([140, 4])
+_CONVERGED_CHI2 = 1.0  # a step that gains less has moved by under one sigma
+_STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the fit
+# The longest steps over which the linearisation holds: in a logarithm, a distortion term, metres.
+_LONGEST_LOG, _LONGEST_RADIAL, _LONGEST_M = 0.25, 0.15, 0.06
+_VIEW_RANGE_RAD = np.radians([140, 4])  # of a pinhole with that focal length
 _MOST_HALF_BACKLASH = 0.05  # of a servo's range
 
 
@@ -39,142 +35,120 @@ class _MotorErrors:
     """Each pose's difference from the motor model's, as a term of the fit."""
 
     residuals: Array  # (keyframes, 3)
-    design: Array  # (keyframes, 3, unknowns)
+    by_parameters: Array  # (keyframes, 3, parameters)
     precision: Array  # (keyframes, 3, 3), before the robust weight
-    weights: Array
     shapes: Array  # as `SphericalBelief.noise_shapes`
+
+    @classmethod
+    def of(cls, belief: SphericalBelief, kinematics: Kinematics, poses: Array) -> _MotorErrors:
+        by_parameters = np.zeros((len(poses), 3, len(belief.mean)))
+        by_parameters[..., belief.layout.alpha] = -kinematics.by_alpha
+        precision = np.linalg.inv(belief.noise(kinematics, cautious=False))
+        residuals = log(transposed(kinematics.R_world_camera) @ poses)
+        return cls(residuals, by_parameters, precision, belief.noise_shapes(kinematics))
+
+    @property
+    def chi2(self) -> Array:
+        return np.asarray(np.einsum("ki,kij,kj->k", self.residuals, self.precision, self.residuals))
+
+    def add_to(self, hessian: Array, gradient: Array) -> Array:
+        """Adds its normal equations. Returns the robust weights."""
+        weights = np.minimum((_STUDENT_DEGREES + 3) / (_STUDENT_DEGREES + self.chi2), 1)
+        precision, count = self.precision * weights[:, None, None], self.by_parameters.shape[-1]
+        crossed = (precision @ self.by_parameters).reshape(-1, count)
+        hessian[:count, :count] += self.by_parameters.reshape(-1, count).T @ crossed
+        hessian[count:, :count] += crossed
+        hessian[:count, count:] += crossed.T
+        hessian[_pose_blocks(count, len(weights))] += precision
+        gradient[:count] += self.residuals.ravel() @ crossed
+        gradient[count:] += (precision @ self.residuals[..., None]).ravel()
+        return np.asarray(weights)
 
 
 def refine(
     belief: SphericalBelief, prior: Prior, keyframes: Sequence[Keyframe]
 ) -> tuple[SphericalBelief, Array]:
     """Moves the keyframes to the best fit. Returns the belief, and their motor errors as chi^2."""
-    trails = np.array([each.trail for each in keyframes])
+    trails, count = np.array([each.trail for each in keyframes]), len(belief.mean)
     poses = np.array([each.R_world_camera for each in keyframes])
-    number = {keyframe: index for index, keyframe in enumerate(keyframes)}
-    links = [link for each in keyframes for link in each.links]
-    ends = [(number[link.partner], number[each]) for each in keyframes for link in each.links]
+    kinematics, longest = belief.motors.after(trails), _longest_step(belief)
     for _ in range(_MOST_STEPS):
-        errors = _motor_errors(belief, trails, poses)
-        hessian, gradient = _link_equations(belief.lens, links, np.array(ends, int), poses)
-        weighted = (errors.precision * errors.weights[:, None, None]) @ errors.design
-        weighted = weighted.reshape(3 * len(poses), -1)
-        hessian += errors.design.reshape(weighted.shape).T @ weighted
-        gradient += errors.residuals.ravel() @ weighted
-        prior_hessian, prior_gradient = prior.normal_equations(belief.mean)
-        hessian[:_COUNT, :_COUNT] += prior_hessian
-        gradient[:_COUNT] += prior_gradient
+        hessian, gradient = Factors(belief, keyframes, poses, kinematics).normal_equations()
+        errors = _MotorErrors.of(belief, kinematics, poses)
+        weights = errors.add_to(hessian, gradient)
+        prior_hessian, prior_gradient = prior.normal_equations(belief)
+        hessian[:count, :count] += prior_hessian
+        gradient[:count] += prior_gradient
         factor = cho_factor(hessian, check_finite=False)
         step = -cho_solve(factor, gradient, check_finite=False)
         gain = -step @ gradient
-        step /= max(1.0, (np.abs(step[:8]) / _LONGEST_STEP).max())
-        belief = replace(belief, mean=_bounded(belief.mean + step[:_COUNT], belief, prior))
-        poses = poses @ exp(step[_COUNT:].reshape(-1, 3))
-        if gain < 1:
+        step /= max(1.0, (np.abs(step[:count]) / longest).max())
+        belief = replace(belief, mean=_bounded(belief.mean + step[:count], belief, prior))
+        turns, kinematics = step[count:].reshape(-1, 3), belief.motors.after(trails)
+        poses = poses @ exp(turns)
+        if gain < _CONVERGED_CHI2:
             break
     covariance = cho_solve(factor, np.eye(len(hessian)), check_finite=False)
-    errors = replace(errors, residuals=errors.residuals + errors.design @ step)
-    error_covariances = _place(keyframes, poses, covariance, errors)
+    errors = replace(
+        errors, residuals=errors.residuals + turns + errors.by_parameters @ step[:count]
+    )
+    error_covariances = _place(keyframes, poses, kinematics, covariance, errors)
+    factors, shared = Factors(belief, keyframes, poses, kinematics), covariance[:count, :count]
     belief = replace(
-        _with_noise(belief, prior, errors, error_covariances),
-        covariance=(covariance[:_COUNT, :_COUNT] + covariance[:_COUNT, :_COUNT].T) / 2,
+        _with_noise(belief, prior, errors, weights, error_covariances),
+        covariance=(shared + shared.T) / 2,
+        depths=factors.depths(),
+        misfit=factors.misfit(),
     )
-    return belief, np.einsum("ki,kij,kj->k", errors.residuals, errors.precision, errors.residuals)
+    return belief, errors.chi2
 
 
-def _motor_errors(belief: SphericalBelief, trails: Array, poses: Array) -> _MotorErrors:
-    kinematics, count = belief.motors.after(trails), len(poses)
-    residuals = log(transposed(kinematics.R_world_camera) @ poses)
-    design = np.zeros((count, 3, _COUNT + 3 * count))
-    design[..., MOTORS] = -kinematics.by_parameters
-    design[..., _COUNT:] = np.eye(3 * count).reshape(count, 3, -1)
-    precision = np.linalg.inv(belief.noise(kinematics, cautious=False))
-    chi2 = np.einsum("ki,kij,kj->k", residuals, precision, residuals)
-    weights = (_STUDENT_DEGREES + 3) / (_STUDENT_DEGREES + chi2)
-    return _MotorErrors(
-        residuals, design, precision, np.minimum(weights, 1), belief.noise_shapes(kinematics)
-    )
+def _pose_blocks(parameters: int, keyframes: int) -> tuple[Array, Array]:
+    """The index of each pose's own 3x3 block."""
+    rows = parameters + np.arange(3 * keyframes).reshape(-1, 3)
+    return rows[:, :, None], rows[:, None, :]
 
 
-def _link_equations(
-    lens: Lens, links: Sequence[Link], ends: Array, poses: Array
-) -> tuple[Array, Array]:
-    """The links' Hessian and gradient. A link is linearised anew only when it has moved."""
-    size = _COUNT + 3 * len(poses)
-    if not links:
-        return np.zeros((size, size)), np.zeros(size)
-    R_b_a = transposed(poses[ends[:, 1]]) @ poses[ends[:, 0]]
-    quadratics = [
-        link.quadratic or _linearise(link, lens, R) for link, R in zip(links, R_b_a, strict=True)
-    ]
-    moved = np.c_[
-        lens.parameters - [each.lens_parameters for each in quadratics],
-        log(R_b_a @ transposed(np.array([each.R_b_a for each in quadratics]))),
-    ]
-    hessians = np.array([each.hessian for each in quadratics])
-    gradients = np.array([each.gradient for each in quadratics])
-    strain = np.einsum("li,lij,lj->l", moved, hessians, moved)
-    for index in np.flatnonzero((strain > 4) | (np.abs(moved[:, 0]) > 0.01)):
-        fresh = _linearise(links[index], lens, R_b_a[index])
-        hessians[index], gradients[index], moved[index] = fresh.hessian, fresh.gradient, 0
-    gradients += np.einsum("lij,lj->li", hessians, moved)
-    # The link turns by w = R_b_a delta_a - delta_b.
-    chain = np.zeros((len(links), 11, 14))
-    chain[:, :8, :8], chain[:, 8:, 8:11], chain[:, 8:, 11:] = np.eye(8), R_b_a, -np.eye(3)
-    pose_rows = (_COUNT + 3 * ends[..., None] + np.arange(3)).reshape(-1, 6)
-    rows = np.c_[np.tile(np.arange(8), (len(links), 1)), pose_rows]
-    cells = rows[:, :, None] * size + rows[:, None, :]
-    hessian = np.bincount(cells.ravel(), (transposed(chain) @ hessians @ chain).ravel(), size**2)
-    gradient = np.bincount(rows.ravel(), (gradients[:, None] @ chain).ravel(), size)
-    return hessian.reshape(size, size), gradient
-
-
-def _linearise(link: Link, lens: Lens, R_b_a: Array) -> Quadratic:
-    matches = link.matches
-    residuals, jacobian = matches.linearise(lens, R_b_a)
-    weights = robust_weights(residuals, matches.variances, link.partner.view.scale)
-    jacobian = jacobian.reshape(-1, 11)
-    weighted = jacobian.T * weights.ravel()
-    link.quadratic = Quadratic(
-        lens.parameters,
-        R_b_a,
-        weighted @ jacobian,
-        weighted @ residuals.ravel(),
-        lens.directions(matches.pixels_b),
-        strays_px(residuals[:, 0], jacobian[::2, OFFSET]),
-    )
-    return link.quadratic
+def _longest_step(belief: SphericalBelief) -> Array:
+    layout, longest = belief.layout, np.full(len(belief.mean), np.inf)
+    longest[[FOCAL, ASPECT]] = longest[layout.inverse_depth] = _LONGEST_LOG
+    longest[RADIAL], longest[layout.lever] = _LONGEST_RADIAL, _LONGEST_M
+    return longest
 
 
 def _bounded(mean: Array, belief: SphericalBelief, prior: Prior) -> Array:
-    mean[0] = mean[0].clip(*np.log(max(belief.size) / 2 / np.tan(_VIEW_RANGE_RAD / 2)))
-    mean[OFFSET] = mean[OFFSET].clip(-0.3, 0.3)
-    mean[BACKLASH] = np.minimum(mean[BACKLASH], _MOST_HALF_BACKLASH * prior.span)
+    play = belief.layout.half_backlash
+    mean[FOCAL] = mean[FOCAL].clip(*np.log(max(belief.size) / 2 / np.tan(_VIEW_RANGE_RAD / 2)))
+    mean[play] = np.minimum(mean[play], _MOST_HALF_BACKLASH * prior.span)
     return mean
 
 
 def _place(
-    keyframes: Sequence[Keyframe], poses: Array, covariance: Array, errors: _MotorErrors
+    keyframes: Sequence[Keyframe],
+    poses: Array,
+    kinematics: Kinematics,
+    covariance: Array,
+    errors: _MotorErrors,
 ) -> Array:
-    """Gives each keyframe its share of the posterior. Returns the covariances of the errors."""
-    count = len(keyframes)
-    shared = covariance[_COUNT:, :_COUNT].reshape(count, 3, _COUNT)
-    own = np.einsum("kikj->kij", covariance[_COUNT:, _COUNT:].reshape(count, 3, count, 3))
-    slopes = shared @ np.linalg.inv(covariance[:_COUNT, :_COUNT])
-    given = own - slopes @ transposed(shared)
-    design = slopes + errors.design[..., :_COUNT]
-    error_covariances: Array = given + design @ covariance[:_COUNT, :_COUNT] @ transposed(design)
-    for index, keyframe in enumerate(keyframes):
-        keyframe.R_world_camera, keyframe.pose_by_parameters = poses[index], slopes[index]
-        keyframe.pose_covariance, keyframe.motor_error_covariance = (
-            given[index],
-            error_covariances[index],
-        )
+    """Gives each keyframe its share of the posterior. Returns its motor error's covariance."""
+    count = errors.by_parameters.shape[-1]
+    parameters, shared = (
+        covariance[:count, :count],
+        covariance[count:, :count].reshape(-1, 3, count),
+    )
+    slopes = shared @ np.linalg.inv(parameters)
+    given = covariance[_pose_blocks(count, len(poses))] - slopes @ transposed(shared)
+    design = slopes + errors.by_parameters
+    error_covariances: Array = given + design @ parameters @ transposed(design)
+    for index, each in enumerate(keyframes):
+        each.R_world_camera, each.position = poses[index], kinematics.position[index]
+        each.pose_by_parameters, each.pose_covariance = slopes[index], given[index]
+        each.motor_error_covariance = error_covariances[index]
     return error_covariances
 
 
 def _with_noise(
-    belief: SphericalBelief, prior: Prior, errors: _MotorErrors, error_covariances: Array
+    belief: SphericalBelief, prior: Prior, errors: _MotorErrors, weights: Array, covariances: Array
 ) -> SphericalBelief:
     """Each variance is its share of the squared errors over its share of their freedom.
 
@@ -182,9 +156,9 @@ def _with_noise(
     """
     precision = errors.precision
     pull = np.einsum("kij,kj->ki", precision, errors.residuals)
-    free = precision - precision @ (errors.weights[:, None, None] * error_covariances) @ precision
+    free = precision - precision @ (weights[:, None, None] * covariances) @ precision
     variances = belief.noise_variances
-    squares = variances**2 * np.einsum("k,ki,kcij,kj->c", errors.weights, pull, errors.shapes, pull)
+    squares = variances**2 * np.einsum("k,ki,kcij,kj->c", weights, pull, errors.shapes, pull)
     samples = (variances * np.einsum("kij,kcij->c", free, errors.shapes)).clip(0)
     squares += prior.noise_samples * prior.noise_variances
     samples += prior.noise_samples

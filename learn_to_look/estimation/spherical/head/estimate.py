@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS, spread_of
 from learn_to_look.estimation.spherical.head.bundle import refine
 from learn_to_look.estimation.spherical.head.prior import Prior
 from learn_to_look.estimation.spherical.head.repair import Fit, repaired
-from learn_to_look.estimation.spherical.room.links import Link
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.room.map import RoomMap
-from learn_to_look.estimation.spherical.room.parallax import parallax_map
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 
@@ -24,16 +25,25 @@ _REPAIR_BACKOFF = 1.3  # repairs are slow, so they are tried at ever longer inte
 
 
 class HeadEstimate:
+    """The `prior` holds all that earlier rooms have taught, and the `belief` this room's too."""
+
     def __init__(self, prior: Prior, belief: SphericalBelief, most_keyframes: int) -> None:
         self.prior, self.belief, self._most_keyframes = prior, belief, most_keyframes
         self._next_repair: float = _LINKED_TO_TRUST  # in fixations
 
+    @classmethod
+    def of(cls, prior: Prior, told: SphericalBelief, most_keyframes: int) -> HeadEstimate:
+        """One that knows what a prior does, and what the user has `told` another."""
+        names = "mean", "covariance", "noise_variances", "noise_samples"
+        known = {name: getattr(prior, name) for name in names}
+        return cls(prior, replace(told, **known, depths=NO_DEPTHS), most_keyframes)
+
     def anchor(self, room: RoomMap, view: View, trail: Array) -> None:
         """Until two pictures have matched, any of the last few may be the one to build on."""
-        room.keyframes.drop(room.keyframes.keyframes[: 1 - _ANCHORS])
+        room.keyframes.drop(room.keyframes[: 1 - _ANCHORS])
         self._refer_to(trail)
-        pose = self.belief.motors.after(trail).R_world_camera
-        room.redraw([room.keyframes.add(self.belief, view, trail, pose)], self.belief.lens)
+        room.keyframes.append(Keyframe.expected(self.belief, view, trail))
+        room.redraw(room.keyframes[-1:], self.belief.lens)
 
     def update(
         self, room: RoomMap, view: View, trail: Array, pose: Array, links: list[Link]
@@ -44,37 +54,41 @@ class HeadEstimate:
         if starting and not links:
             self.anchor(room, view, trail)
             return False
-        if keyframes.keyframes and np.array_equal(keyframes.keyframes[-1].trail, trail):
+        if keyframes and np.array_equal(keyframes[-1].trail, trail):
             return False  # the same move again is no new sample of the motors
         if starting:
-            keyframes.drop(each for each in keyframes.keyframes if each is not links[0].partner)
+            keyframes.drop(each for each in keyframes if each is not links[0].partner)
             self._refer_to(links[0].partner.trail)
-        keyframe = keyframes.add(self.belief, view, trail, pose)
-        keyframe.links = [link for link in links if link.partner in keyframes.keyframes]
+        keyframe = Keyframe.expected(self.belief, view, trail)
+        keyframe.R_world_camera = pose
+        keyframe.links = [link for link in links if link.partner in keyframes]
+        keyframes.append(keyframe)
         if not self.belief.calibrated:  # the patches need a good lens
-            self.belief, _ = refine(self.belief, self.prior, keyframes.keyframes)
+            self.belief, _ = refine(self.belief, self.prior, keyframes)
         keyframes.relink(keyframe, self.belief)
         keyframes.thin_to(self._most_keyframes)
         if stale := keyframes.stalest(self.belief.focal_px):
             keyframes.relink(stale, self.belief)
-        self._refit(room)
+        room.keyframes = self.refit(keyframes, room.fixations)
         return True
 
-    def _refer_to(self, trail: Array) -> None:
-        if not self.prior.borrowed:
-            self.belief = replace(self.belief, reference_posture=trail[-1])
-
-    def _refit(self, room: RoomMap) -> None:
-        keyframes = room.keyframes
+    def refit(self, keyframes: Keyframes, fixations: int = 0) -> Keyframes:
+        """Returns the keyframes, or a repaired copy of them."""
         self.prior = self.prior.adapted(self.belief)
-        belief, chi2 = refine(self.belief, self.prior, keyframes.keyframes)
+        belief, chi2 = refine(self.belief, self.prior, keyframes)
         fit = Fit(belief, self.prior, keyframes)
-        if fit.suspect and room.fixations >= self._next_repair:
-            fit, self._next_repair = repaired(fit), _REPAIR_BACKOFF * room.fixations
-            belief, self.prior, room.keyframes = fit.belief, fit.prior, fit.album
-        supported = self.belief.calibrated or room.keyframes.linked >= _LINKED_TO_TRUST
-        trusted = bool(supported and belief.axis_sigma.max() < _AXIS_SIGMA_TO_TRUST)
-        parallax = parallax_map(room.keyframes.keyframes, belief.lens)
-        self.belief = replace(belief, parallax=parallax, calibrated=trusted)
-        if trusted and keyframes is room.keyframes and chi2[:-1].max(initial=0) > _FALSE_CHI2:
-            keyframes.drop([keyframes.keyframes[int(chi2[:-1].argmax())]])
+        if fit.suspect and fixations >= self._next_repair:
+            fit, self._next_repair = repaired(fit), _REPAIR_BACKOFF * fixations
+        belief, self.prior = fit.belief, fit.prior
+        known = belief.axis_sigma.max() < _AXIS_SIGMA_TO_TRUST
+        trusted = belief.calibrated or bool(known and fit.keyframes.linked >= _LINKED_TO_TRUST)
+        spread = spread_of(belief.depths, belief.depth_spread)
+        self.belief = replace(belief, calibrated=trusted, depth_spread=spread)
+        if trusted and keyframes is fit.keyframes and chi2[:-1].max(initial=0) > _FALSE_CHI2:
+            keyframes.drop([keyframes[int(chi2[:-1].argmax())]])
+        return fit.keyframes
+
+    def _refer_to(self, trail: Array) -> None:
+        """Axes that are still unknown are best learned around the posture where learning starts."""
+        if not (self.belief.described or self.belief.calibrated):
+            self.belief = replace(self.belief, reference_posture=trail[-1])

@@ -1,4 +1,4 @@
-"""What is assumed before the pictures speak. It is wide enough for any pan-tilt camera."""
+"""What is assumed before the pictures speak. Without a URDF it fits any pan-tilt camera."""
 
 from __future__ import annotations
 
@@ -7,119 +7,215 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from learn_to_look.estimation.spherical.belief import (
-    AXES,
-    BACKLASH,
-    CURVATURE,
-    NAMES,
-    ORDER,
-    SIDEWAYS_OFFSET,
-    SphericalBelief,
-)
-from learn_to_look.geometry.arrays import Array
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.head.origins import Origins
+from learn_to_look.geometry.arrays import Array, mahalanobis2
+from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL
 from learn_to_look.settings import Settings
 
-_VIEW_RAD = np.radians(50)
+_VIEW_RAD, _LOG_FOCAL_SIGMA = np.radians(50), 0.7  # two sigmas span views of 13 to 120 degrees
+_CENTRE_SIGMA = 0.02  # of the picture's longer side
+_RADIAL_SIGMAS = 0.2, 0.1
 _TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of its servo
-_NOISE_RAD = np.radians([0.1, 0.1, 0.02])
+_LEAST_TRAVEL_RAD = 0.3  # stands in for a gain that is still near zero
+_NOMINAL_GAIN_SIGMA = 0.25  # hobby servos are this far off their data sheets
+_NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
 _HALF_BACKLASH_RAD = np.radians([0.15, 0.35])  # mean and sigma
-# Many heads have next to none of these, and some have plenty: one sigma of each kind.
+_FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, until gains are known
+_TOLD_OFFSET_M = 0.002  # a ruler's error
+_GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
+_ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
+_FIXED = 1e-5  # the sigma of what is not to be learned
+# Most heads have next to none of these, and some have plenty: one sigma of each kind.
 _CURVATURE_PER_RAD = np.array([0.001, 0.03])
-_OFFSET_SHARE = np.array([0.0005, 0.02])
-_AXES_KNOWN = 0.03
+_SIDEWAYS_OFFSET_M = np.array([0.001, 0.05])
+_LOG_ASPECT = np.array([1e-4, 0.2])
+_TANGENTIAL = np.array([1e-5, 0.002])
+_UNPROVEN = -5.0  # log odds of an offset: free depths can explain a little of any residual
+_RARE = -15.0  # log odds of those two, which can pass for an offset lens: that is tried first
+_AXES_KNOWN, _AXIS_SEEN = 0.03, 0.5  # an axis's sigma, as a share of its gain
+_SOUND_CHI2 = 4.0  # for each number: a URDF that is further off than this is trusted less
+_MEMORY = 200  # fixations: what earlier rooms taught fades over this many, so wear is followed
+_ROOMS_MEMORY = 10  # fixations in one room that count as much for its depth as all earlier rooms
+_NOISE_MEMORY = 20  # samples
+_REMOUNTED = 9.0  # times the variance, for what a remount should leave as it was
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A Gaussian over the parameters, and a belief in each gain's size whatever its direction.
-
-    `borrowed` says that the Gaussian is an earlier posterior, and so needs no adapting.
-    """
+    """A Gaussian over the parameters, and a belief in each gain's size whatever its direction."""
 
     mean: Array
     covariance: Array
+    adaptable: Array  # which entries are still only a guess at their kind; see `adapted`
     gains: Array  # radians for each unit of set-point; 0 if unknown
-    gain_doubt: Array  # one sigma, as a share
+    gain_sigmas: Array  # as shares
     noise_variances: Array
     noise_samples: Array
-    span: Array
-    borrowed: bool = False
+    span: Array  # of each servo's set-points
 
     @classmethod
-    def ignorant(cls, size: tuple[int, int], span: Array, settings: Settings) -> Prior:
-        side, nominal = max(size), abs(settings.nominal_gain)
-        middle = (np.array(size) - 1) / 2
-        offset = np.array(settings.lens_offset_m) / settings.scene_distance_m
-        mean = np.zeros(len(NAMES))
-        mean[:8] = np.log(side / 2 / np.tan(_VIEW_RAD / 2)), *middle, 0, 0, *offset
-        mean[ORDER] = 0.5
-        axis = np.full(2, nominal) if nominal else _TRAVEL_RAD / span
-        # Forward offset and focal length look alike, so only the user can tell them apart.
-        lens = [0.7, 0.02 * side, 0.02 * side, 0.2, 0.1, 0.01, 0.01, 1e-5]
-        sigmas = np.r_[lens, axis.repeat(3), 0.02 / span, 0.002 * span, 0.5]
-        gains, sigma = np.full(2, nominal), np.full(2, 0.25)
-        return cls(mean, np.diag(sigmas**2), gains, sigma, _NOISE_RAD**2, np.ones(3), span)
+    def ignorant(
+        cls,
+        layout: Layout,
+        size: tuple[int, int],
+        span: Array,
+        settings: Settings,
+        origins: Origins | None,
+    ) -> Prior:
+        side, count, nominal = max(size), len(span), abs(settings.nominal_gain) * (not origins)
+        mean, sigmas = np.zeros(len(layout.names)), np.full(len(layout.names), _FIXED)
+        mean[FOCAL], sigmas[FOCAL] = np.log(side / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
+        mean[CENTRE], sigmas[CENTRE] = (np.array(size) - 1) / 2, _CENTRE_SIGMA * side
+        sigmas[RADIAL] = _RADIAL_SIGMAS
+        sigmas[layout.curvature], sigmas[layout.half_backlash] = (
+            _FIRST_GEARS[0] / span,
+            _FIRST_GEARS[1] * span,
+        )
+        mean[layout.inverse_depth] = -np.log(settings.scene_distance_m)
+        if origins or any(settings.lens_offset_m):  # else the room's depth is the unit of length
+            sigmas[layout.inverse_depth] = _ROOM_SIGMA
+        adaptable = np.zeros(len(mean), bool)
+        adaptable[np.r_[ASPECT, TANGENTIAL, layout.curvature, layout.half_backlash]] = True
+        if origins:
+            mean[layout.order], covariance = 1, np.diag(sigmas**2)
+            mean[origins.entries], covariance[np.ix_(origins.entries, origins.entries)] = (
+                origins.prior()
+            )
+        else:
+            sigmas[layout.axes] = np.repeat(
+                np.full(count, nominal) if nominal else _TRAVEL_RAD / span, 3
+            )
+            mean[layout.order] = sigmas[layout.order] = 0.5
+            mean[layout.offset] = settings.lens_offset_m
+            sigmas[layout.offset][:2] = _SIDEWAYS_OFFSET_M.mean()
+            adaptable[np.r_[layout.order, layout.lever]], covariance = True, np.diag(sigmas**2)
+        noise = np.r_[np.full(count, _NOISE_RAD), _WOBBLE_RAD] ** 2
+        gains = np.full(count, nominal), np.full(count, _NOMINAL_GAIN_SIGMA)
+        return cls(mean, covariance, adaptable, *gains, noise, np.ones(count + 1), span)
 
-    def inheriting(self, belief: SphericalBelief) -> Prior:
-        """For a new mosaic with the same head."""
-        return replace(
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it holds no earlier posterior."""
+        return bool(self.adaptable.any())
+
+    def for_next_room(self, belief: SphericalBelief, ignorant: Prior, fixations: int) -> Prior:
+        """All that the head has learned, once the keyframes that taught it are dropped."""
+        layout, room = belief.layout, belief.layout.inverse_depth
+        # Only the lens and the gears wear, and no sigma grows beyond that of ignorance.
+        wearing, variances = np.r_[layout.lens, layout.alpha], np.diag(belief.covariance)
+        widest = np.maximum(np.diag(ignorant.covariance) / variances, 1)
+        scales = np.ones(len(variances))
+        scales[wearing] = np.sqrt(np.minimum(np.exp(fixations / _MEMORY), widest[wearing]))
+        covariance = belief.covariance
+        mean = self.mean[room] + (belief.mean - self.mean)[room] * fixations / (
+            fixations + _ROOMS_MEMORY
+        )
+        inherited = replace(
             self,
             mean=belief.mean,
-            covariance=belief.covariance,
-            gains=np.zeros(2),
+            covariance=covariance * np.outer(scales, scales),
+            adaptable=np.zeros_like(self.adaptable),
+            gains=np.zeros_like(self.gains),
             noise_variances=belief.noise_variances,
-            noise_samples=np.minimum(belief.noise_samples, 20),
-            borrowed=True,
+            noise_samples=np.minimum(belief.noise_samples, _NOISE_MEMORY),
         )
+        return inherited.with_entries(room, mean, _ROOM_SIGMA**2)
 
-    def remounted(self, belief: SphericalBelief) -> Prior:
-        """For the same camera and servos, put together another way."""
-        gains, inherited = belief.motors.gains, self.inheriting(belief)
-        mean, covariance = belief.mean.copy(), belief.covariance.copy()
-        mean[AXES], covariance[AXES], covariance[:, AXES] = 0, 0, 0
-        covariance[AXES, AXES] = np.diag(gains.repeat(3) ** 2)
-        sigma = np.full(2, 0.005)
-        return replace(inherited, mean=mean, covariance=covariance, gains=gains, gain_doubt=sigma)
+    def remounted(self, belief: SphericalBelief, trail: Array) -> Prior:
+        """This ignorant prior, for the lens and servos of a belief, put together another way."""
+        layout = belief.layout
+        same = np.r_[layout.lens, layout.curvature, layout.half_backlash]
+        variances = _REMOUNTED * np.diag(belief.covariance)
+        variances[FOCAL] = _LOG_FOCAL_SIGMA**2  # it may have been zoomed or cropped
+        prior = self.with_entries(same, belief.mean[same], variances[same])
+        noise = belief.noise_variances, np.minimum(belief.noise_samples, _NOISE_MEMORY / 4)
+        prior = replace(prior, noise_variances=noise[0], noise_samples=noise[1])
+        if belief.described:
+            return prior
+        axes = belief.motors.after(trail).by_shafts.T
+        gains = np.linalg.norm(axes, axis=1)
+        prior = prior.with_entries(layout.axes, axes.ravel(), gains.repeat(3) ** 2 / 3)
+        return replace(prior, gains=gains, gain_sigmas=self.gain_sigmas / 10)
+
+    def with_entries(
+        self, entries: slice | Array, mean: Array | float, variances: Array | float
+    ) -> Prior:
+        """This prior with some entries set anew, independent of the rest and no longer adapted."""
+        new_mean, covariance, adaptable = (
+            self.mean.copy(),
+            self.covariance.copy(),
+            self.adaptable.copy(),
+        )
+        new_mean[entries], adaptable[entries] = mean, False
+        covariance[entries], covariance[:, entries] = 0, 0
+        index = np.arange(len(new_mean))[entries]
+        covariance[index, index] = variances
+        return replace(self, mean=new_mean, covariance=covariance, adaptable=adaptable)
+
+    def doubting_the_urdf(self, layout: Layout, factor: float) -> Prior:
+        """With the sigmas of the URDF's angles so many times as wide."""
+        scales = np.ones(len(self.mean))
+        scales[layout.axes], scales[layout.placement][:3] = factor, factor
+        return replace(self, covariance=self.covariance * np.outer(scales, scales))
 
     def adapted(self, belief: SphericalBelief) -> Prior:
         """This prior, given the posterior that it led to.
 
-        Backlash and curvature are known in radians, so their scale follows the gains. Order,
-        curvature and offset each have two kinds, and the data's own verdict weighs those.
+        Backlash and curvature are known in radians, so their scale follows the gains. Several
+        entries come in two kinds, and the data's own verdict weighs those.
         """
-        if self.borrowed:
+        if not self.is_fresh:
             return self
-        mean, variances = self.mean.copy(), np.diag(self.covariance).copy()
+        layout, mean, variances = belief.layout, self.mean.copy(), np.diag(self.covariance).copy()
         precision = np.maximum(1 / np.diag(belief.covariance) - 1 / variances, 1e-6 / variances)
         pull = (belief.mean - mean) / np.diag(belief.covariance)  # (data's mean - ours) precision
 
-        def blend(index: slice, sigmas: Array) -> Array:
-            kinds, known = sigmas**2, precision[index, None]
-            evidence = pull[index, None] ** 2 / (known + 1 / kinds) - np.log1p(known * kinds)
-            plenty = expit((evidence[:, 1] - evidence[:, 0]) / 2)
-            blended: Array = kinds[..., 0] + plenty * kinds[..., 1]
-            return blended
+        def blend(entries: slice | Array, sigmas: Array, log_odds: float = 0.0) -> None:
+            kinds, known = sigmas**2, precision[entries, None]
+            evidence = pull[entries, None] ** 2 / (known + 1 / kinds) - np.log1p(known * kinds)
+            plenty = expit((evidence[:, 1] - evidence[:, 0]) / 2 + log_odds)
+            variances[entries] = kinds[..., 0] + plenty * kinds[..., 1]
 
-        gains = np.maximum(belief.motors.gains, 0.3 / self.span)
-        variances[CURVATURE] = blend(CURVATURE, gains[:, None] * _CURVATURE_PER_RAD)
-        variances[SIDEWAYS_OFFSET] = blend(SIDEWAYS_OFFSET, _OFFSET_SHARE)
-        first_carries = 0.5  # until both axes are known, the order can stand in for their errors
-        if belief.axis_sigma.max() < _AXES_KNOWN:
-            first_carries = expit(pull[ORDER] + (mean[ORDER] - 0.5) * precision[ORDER])
-        mean[ORDER], variances[ORDER] = first_carries, first_carries * (1 - first_carries) + 1e-6
-        mean[BACKLASH] = _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < 0.5)
-        variances[BACKLASH] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
-        return replace(self, mean=mean, covariance=np.diag(variances))
+        gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
+        offset, forward = np.r_[layout.offset], layout.offset.stop - 1
+        blend(layout.curvature, gains[:, None] * _CURVATURE_PER_RAD)
+        blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN)
+        if belief.axis_sigma.max() < _AXES_KNOWN:  # until then, these would stand in for the axes
+            blend(np.r_[ASPECT], _LOG_ASPECT, _RARE)
+            blend(TANGENTIAL, _TANGENTIAL, _RARE)
+            order = expit(pull[layout.order] + (mean[layout.order] - 0.5) * precision[layout.order])
+        else:
+            order = np.array(0.5)
+        mean[layout.order], variances[layout.order] = order, order * (1 - order) + 1e-6
+        # A lens ahead of the pivot passes for a longer focal length, unless it is beside it too.
+        beside = (belief.mean[offset[:2]] ** 2).sum()
+        variances[forward] = (
+            _TOLD_OFFSET_M**2 if belief.metric else beside + mean[forward] ** 2 / 2 + _FIXED**2
+        )
+        variances[layout.gaps] = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + _FIXED**2
+        mean[layout.half_backlash] = (
+            _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < _AXIS_SEEN)
+        )
+        variances[layout.half_backlash] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
+        prior = self.with_entries(self.adaptable, mean[self.adaptable], variances[self.adaptable])
+        prior, axes = replace(prior, adaptable=self.adaptable), layout.axes
+        if belief.described and belief.calibrated:
+            chi2 = mahalanobis2((belief.mean - self.mean)[axes], self.covariance[axes, axes])
+            excess = chi2 / len(self.mean[axes]) / _SOUND_CHI2
+            return prior.doubting_the_urdf(layout, max(excess, 1.0) ** 0.5)
+        return prior
 
-    def normal_equations(self, parameters: Array) -> tuple[Array, Array]:
+    def normal_equations(self, belief: SphericalBelief) -> tuple[Array, Array]:
         """The Hessian and the gradient of the negative log prior."""
-        hessian = np.linalg.inv(self.covariance)
-        gradient = hessian @ (parameters - self.mean)
-        for servo, axis in enumerate(parameters[AXES].reshape(2, 3)):
-            gain, expected = np.linalg.norm(axis), self.gains[servo]
-            if gain > 0.2 * expected > 0:
-                rows = slice(AXES.start + 3 * servo, AXES.start + 3 * servo + 3)
-                slope = axis / gain / (expected * self.gain_doubt[servo])
+        hessian, first = np.linalg.inv(self.covariance), belief.layout.axes.start
+        gradient = hessian @ (belief.mean - self.mean)
+        for servo in np.flatnonzero(self.gains):
+            rows, expected = slice(first + 3 * servo, first + 3 * servo + 3), self.gains[servo]
+            gain = np.linalg.norm(belief.mean[rows])
+            if gain > expected / 5:  # any shorter, and its direction says little
+                slope = belief.mean[rows] / gain / (expected * self.gain_sigmas[servo])
                 hessian[rows, rows] += np.outer(slope, slope)
-                gradient[rows] += slope * (gain / expected - 1) / self.gain_doubt[servo]
+                gradient[rows] += slope * (gain / expected - 1) / self.gain_sigmas[servo]
         return hessian, gradient

@@ -1,59 +1,109 @@
-"""Ways out of a fit that has settled on a wrong explanation, which shows as much motor noise."""
+"""Other explanations of the same pictures, for a fit that may have settled on a wrong one.
+
+A wrong one shows as much motor noise, or as structure that is left in the links' residuals.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from learn_to_look.estimation.spherical.belief import ORDER, SphericalBelief
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.bundle import refine
 from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.room.alignment import fit_pose
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
-from learn_to_look.estimation.spherical.room.links import fit_pose
 from learn_to_look.geometry.rotations import log
 
-_SUSPECT_RAD = np.radians(0.2)
+_SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
+_SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
+_CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
+_LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _FALSE_LINK_RAD = np.radians(0.3)
+_USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance
+_WRONG_URDF = 30.0  # times its sigmas: a servo that runs backwards, or a camera upside down
+_SETTLING_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     belief: SphericalBelief
     prior: Prior
-    album: Keyframes
+    keyframes: Keyframes
 
     @property
     def noise_rad(self) -> float:
         return float(np.sqrt(self.belief.noise_variances.max()))
 
     @property
+    def noisy(self) -> bool:
+        return bool(self.noise_rad > _SUSPECT_NOISE_RAD)
+
+    @property
     def suspect(self) -> bool:
-        return bool(self.noise_rad > _SUSPECT_RAD)
+        return self.noisy or self.belief.misfit > _SUSPECT_MISFIT
+
+    def beats(self, other: Fit) -> bool:
+        noise = self.noise_rad / other.noise_rad
+        misfit = (self.belief.misfit + _SUSPECT_MISFIT / 2) / (
+            other.belief.misfit + _SUSPECT_MISFIT / 2
+        )
+        whole = self.keyframes.linked >= _LINKS_KEPT * other.keyframes.linked
+        return whole and noise * misfit < _CLEARLY_LESS
+
+    def settled(self) -> Fit:
+        belief, prior, keyframes = self.belief, self.prior, self.keyframes.copy()
+        for _ in range(_SETTLING_ROUNDS):
+            belief, _ = refine(belief, prior, keyframes)
+            prior = prior.adapted(belief)
+        return Fit(belief, prior, keyframes)
 
 
 def repaired(fit: Fit) -> Fit:
-    """A fit with far less noise, if there is one. Servos that are so noisy stay as fitted."""
-    for attempt in (_with_other_order, _reseated):
-        other = attempt(fit)
-        if other.noise_rad < 0.7 * fit.noise_rad and other.album.linked >= 0.7 * fit.album.linked:
-            if not other.suspect:
-                return other
-            fit = other if attempt is _with_other_order else fit
-    return fit
+    """A fit that leaves far less unexplained, if there is one. Noisy servos stay as fitted."""
+    attempts: list[Callable[[Fit], Fit | None]] = [
+        _with_other_order,
+        _with_wrong_urdf,
+        _with_lens_ahead,
+    ]
+    for attempt in attempts:
+        if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
+            fit = other
+    # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
+    other = _reseated(fit).settled() if fit.noisy else fit
+    return other if other.beats(fit) and not other.noisy else fit
 
 
-def _with_other_order(fit: Fit) -> Fit:
-    mean, prior_mean, covariance = (
-        fit.belief.mean.copy(),
-        fit.prior.mean.copy(),
-        fit.prior.covariance.copy(),
-    )
-    mean[ORDER] = prior_mean[ORDER] = float(mean[ORDER] < 0.5)
-    covariance[ORDER], covariance[:, ORDER], covariance[ORDER, ORDER] = 0, 0, 1e-6
-    prior, album = replace(fit.prior, mean=prior_mean, covariance=covariance), fit.album.copy()
-    belief, _ = refine(replace(fit.belief, mean=mean), prior, album.keyframes)
-    return _settled(Fit(belief, prior, album))
+def _with_other_order(fit: Fit) -> Fit | None:
+    if fit.belief.described or not fit.noisy:
+        return None
+    mean, order = fit.belief.mean.copy(), fit.belief.layout.order
+    mean[order] = mean[order] < 0.5
+    prior = replace(fit.prior.with_entries(order, mean[order], 1e-6), adaptable=fit.prior.adaptable)
+    return Fit(replace(fit.belief, mean=mean), prior, fit.keyframes)
+
+
+def _with_wrong_urdf(fit: Fit) -> Fit | None:
+    if not (fit.belief.described and fit.noisy and fit.prior.is_fresh):
+        return None
+    return replace(fit, prior=fit.prior.doubting_the_urdf(fit.belief.layout, _WRONG_URDF))
+
+
+def _with_lens_ahead(fit: Fit) -> Fit | None:
+    """A lens straight ahead of the pivot shows only in how near things stray from far ones."""
+    belief, forward = fit.belief, fit.belief.layout.offset.stop - 1
+    if (
+        belief.metric
+        or not belief.calibrated
+        or not fit.prior.adaptable[forward]
+        or belief.lens.offset[2] > _USUAL_FORWARD_OFFSET / 2
+    ):
+        return None
+    mean, prior_mean = belief.mean.copy(), fit.prior.mean.copy()
+    mean[forward] = prior_mean[forward] = _USUAL_FORWARD_OFFSET / belief.inverse_depth
+    return Fit(replace(belief, mean=mean), replace(fit.prior, mean=prior_mean), fit.keyframes)
 
 
 def _reseated(fit: Fit) -> Fit:
@@ -62,32 +112,18 @@ def _reseated(fit: Fit) -> Fit:
     A link made on something that moved, or on a pattern that repeats, is sound in itself and
     carries off every keyframe behind it. Only the motors can show that.
     """
-    album, belief = fit.album.copy(), fit.belief
+    keyframes, belief = fit.keyframes.copy(), fit.belief
     for _ in range(3):
         belief = replace(belief, noise_variances=fit.prior.noise_variances)
-        for keyframe in album.keyframes:
+        for keyframe in keyframes:
             keyframe.R_world_camera = belief.motors.after(keyframe.trail).R_world_camera
-        belief, _ = refine(belief, fit.prior, album.keyframes)
-    for keyframe in album.keyframes:
-        pose = keyframe.R_world_camera
-        alignments = [
-            fit_pose(link, pose.T @ link.partner.R_world_camera, belief.lens, len(link.matches))
-            for link in keyframe.links
-        ]
-        gaps = [np.linalg.norm(log(pose.T @ each.R_world_camera)) for each in alignments]
-        keyframe.links = [
-            t.link for t, gap in zip(alignments, gaps, strict=True) if gap < _FALSE_LINK_RAD
-        ]
-    belief, _ = refine(belief, fit.prior, album.keyframes)
-    for keyframe in album.keyframes:
+        belief, _ = refine(belief, fit.prior, keyframes)
+    for each in keyframes:
+        found = [fit_pose(belief, each, link, len(link.matches)) for link in each.links]
+        gaps = [np.linalg.norm(log(each.R_world_camera.T @ f.R_world_camera)) for f in found]
+        each.links = [f.link for f, gap in zip(found, gaps, strict=True) if gap < _FALSE_LINK_RAD]
+    belief, _ = refine(belief, fit.prior, keyframes)
+    for keyframe in keyframes:
         if len(keyframe.links) < 2:
-            album.relink(keyframe, belief)
-    return _settled(Fit(belief, fit.prior, album))
-
-
-def _settled(fit: Fit) -> Fit:
-    belief, prior = fit.belief, fit.prior
-    for _ in range(4):
-        prior = prior.adapted(belief)
-        belief, _ = refine(belief, prior, fit.album.keyframes)
-    return Fit(belief, prior, fit.album)
+            keyframes.relink(keyframe, belief)
+    return Fit(belief, fit.prior, keyframes)

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from learn_to_look.estimation.results import Quantity
-from learn_to_look.estimation.spherical.belief import (
-    FORWARD_OFFSET,
-    SIDEWAYS_OFFSET,
-    SphericalBelief,
-)
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import unit
+from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL
 
-_KNOWN_AXIS_SIGMA = 0.5
-_ZOOMED = [0, 5, 6]  # the focal length and the views
+_KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
+_NUDGE = 1e-3  # sigmas
 
 
-def summary(belief: SphericalBelief) -> list[Quantity]:
+def summary(belief: SphericalBelief, joints: Sequence[str]) -> list[Quantity]:
     """The lens and the servos. What belongs to a servo that has not been seen to move is NaN."""
-    measures = _measures(belief)
+    measures = _measures(belief, joints)
     values = np.array([value for _, value, _ in measures])
-    nudges = 1e-3 * np.linalg.cholesky(belief.covariance).T
-    nudged = [[v for _, v, _ in _measures(replace(belief, mean=belief.mean + n))] for n in nudges]
-    sigmas = np.linalg.norm(nudged - values, axis=0) / 1e-3
-    if not belief.mean[FORWARD_OFFSET].round(4):
-        # A lens that sits beside the pivot is likely as far ahead of it, which passes for zoom.
-        unseen_share = np.linalg.norm(belief.mean[SIDEWAYS_OFFSET])
-        sigmas[_ZOOMED] = np.hypot(sigmas[_ZOOMED], unseen_share * values[_ZOOMED])
+    means = belief.mean + _NUDGE * np.linalg.cholesky(belief.covariance).T
+    nudged = [[v for _, v, _ in _measures(replace(belief, mean=mean), joints)] for mean in means]
+    sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
     quantities = [
         Quantity(name, float(value), float(sigma), unit_name)
         for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
@@ -36,11 +30,15 @@ def summary(belief: SphericalBelief) -> list[Quantity]:
     noise_deg = np.degrees(np.sqrt(belief.noise_variances))
     sigma_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
     quantities += [
-        Quantity(f"servo {servo} noise", float(noise_deg[servo]), float(sigma_deg[servo]), "deg")
-        for servo in (0, 1)
+        Quantity(f"{name} noise", float(noise), float(sigma), "deg")
+        for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
     ]
     quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
-    unknown = [f"servo {s}" for s in (0, 1) if not belief.axis_sigma[s] < _KNOWN_AXIS_SIGMA]
+    unknown = [
+        f"{name} "
+        for name, sigma in zip(joints, belief.axis_sigma, strict=True)
+        if not sigma < _KNOWN_AXIS_SIGMA
+    ]
     hidden = (*unknown, "angle between", "carrying") if unknown else ()
     return [
         replace(each, value=np.nan, sigma=np.nan) if each.name.startswith(hidden) else each
@@ -48,9 +46,9 @@ def summary(belief: SphericalBelief) -> list[Quantity]:
     ]
 
 
-def _measures(belief: SphericalBelief) -> list[tuple[str, float, str]]:
+def _measures(belief: SphericalBelief, joints: Sequence[str]) -> list[tuple[str, float, str]]:
     lens, motors = belief.lens, belief.motors
-    _, x, y, k1, k2 = lens.parameters[:5]
+    (x, y), (k1, k2), (p1, p2) = (lens.parameters[part] for part in (CENTRE, RADIAL, TANGENTIAL))
     across, down = np.degrees(lens.view_rad)
     measures = [
         ("focal length", lens.focal_px, "px"),
@@ -58,22 +56,29 @@ def _measures(belief: SphericalBelief) -> list[tuple[str, float, str]]:
         ("centre y", y, "px"),
         ("distortion k1", k1, ""),
         ("distortion k2", k2, ""),
+        ("distortion p1", p1, ""),
+        ("distortion p2", p2, ""),
+        ("pixel width over height", float(np.exp(lens.parameters[ASPECT])), ""),
         ("view across", across, "deg"),
         ("view down", down, "deg"),
     ]
-    curvatures = motors.parameters[6:8]
-    slopes = 1 + 2 * curvatures * (belief.forward_posture - motors.reference_posture)
-    for servo, gain in enumerate(motors.gains):
-        bend = 200 * curvatures[servo] / max(gain, 1e-30)
-        play = 2 * np.degrees(motors.half_backlash[servo] * gain)
+    gears = motors.gears
+    slopes = gears.turns(belief.forward_posture, np.zeros(len(joints)))[1]
+    for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
         measures += [
-            (f"servo {servo} gain", gain * slopes[servo], "rad per unit"),
-            (f"servo {servo} curvature", bend, "% of gain per rad"),
-            (f"servo {servo} backlash", play, "deg"),
+            (f"{name} gain", gain * slopes[servo], "rad per unit"),
+            (
+                f"{name} curvature",
+                200 * gears.curvature[servo] / max(gain, 1e-30),
+                "% of gain per rad",
+            ),
+            (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * gain), "deg"),
         ]
-    first, second = unit(motors.axes)
+    if belief.described:  # its corrections say the rest
+        return measures
+    first, second = unit(motors.chain.axes)
     return [
         *measures,
         ("angle between the axes", np.degrees(np.arccos(np.clip(first @ second, -1, 1))), "deg"),
-        ("carrying servo", 1 - motors.parameters[10], ""),
+        ("carrying servo", 1 - motors.chain.order, ""),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from learn_to_look.estimation import search
 from learn_to_look.estimation.kalman import gaussian_divergence, pixel_free_energy
 from learn_to_look.estimation.results import Transform
-from learn_to_look.estimation.spherical.belief import MOTORS, SphericalBelief
-from learn_to_look.estimation.spherical.room.links import Keyframe
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Viewpoint
 from learn_to_look.estimation.spherical.room.mosaic import (
     SENSOR_VARIANCE,
     SphereMosaic,
@@ -25,7 +27,8 @@ from learn_to_look.geometry.rotations import between, exp, log
 
 _PIXEL_WEIGHT = 0.05  # pixels are far from independent
 _SEARCH_REACH = 0.55  # of the picture's longer side
-_PEAKS = 3
+_PEAKS = 3  # of each surface; tracking each one costs a few milliseconds
+_LEAST_HEIGHT = 0.3  # of the highest peak's: the true place is never far below the best
 
 
 class Prediction:
@@ -44,24 +47,39 @@ class Prediction:
         trail: Array,
         posture_sigma: Array,
     ) -> None:
-        self.belief, self.mosaic, self.view = belief, mosaic, view
+        self.belief, self.mosaic, self.view, self.trail = belief, mosaic, view, trail
         self.coarse = coarse_lens(view, belief.lens)
         kinematics = belief.motors.after(trail)
-        self.R_world_camera = kinematics.R_world_camera
+        self.R_world_camera, self._position = kinematics.R_world_camera, kinematics.position
         ahead, newest_first = self.R_world_camera[:, 2], keyframes[::-1]
         self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
         in_motion = kinematics.by_shafts * posture_sigma
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()
+        sides = belief.motors.gears.shafts(trail)[1]
+        self._across_play = -2 * kinematics.by_shafts * sides * belief.motors.gears.half_backlash
         for near in self.keyframes[:1]:
             R_b_a = self.R_world_camera.T @ near.R_world_camera
-            design = kinematics.by_parameters - R_b_a @ near.pose_by_parameters[:, MOTORS]
+            design = kinematics.by_alpha - R_b_a @ near.pose_by_parameters[:, belief.layout.alpha]
             self.spread += design @ belief.motor_covariance @ design.T
             self.spread += R_b_a @ near.pose_covariance @ R_b_a.T
         self.sigma_rad = float(np.sqrt(np.trace(self.spread)))
 
+    def against(self, keyframes: Sequence[Keyframe]) -> Prediction:
+        """For the same picture at rest, among other keyframes and at unknown depths."""
+        belief, sigma = replace(self.belief, depths=NO_DEPTHS), 0 * self.trail[-1]
+        return Prediction(belief, keyframes, self.mosaic, self.view, self.trail, sigma)
+
+    def viewpoint(self, R_world_camera: Array) -> Viewpoint:
+        return Viewpoint(self.view, R_world_camera, self._position)
+
     def error(self, R_world_camera: Array) -> Array:
         return log(self.R_world_camera.T @ R_world_camera)
+
+    def beyond_play(self, error: Array) -> Array:
+        """What is left of an error if gears rest on the other side, as after an unseen move."""
+        crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0] > 0.5
+        return np.asarray(error - self._across_play @ crossed)
 
     def pose(self, error: Array) -> Array:
         R_world_camera: Array = self.R_world_camera @ exp(error)
@@ -86,7 +104,7 @@ class Prediction:
         surfaces = match + motion, match - 3 * np.log1p(-motion / 2)
         found = np.unique([peak for g in surfaces for peak in search.peaks(g, _PEAKS)], axis=0)
         heights = match[found[:, 1], found[:, 0]] - np.median(match)
-        centres = found[heights >= 0.3 * heights.max()] + half
+        centres = found[heights >= _LEAST_HEIGHT * heights.max()] + half
         towards = rays[centres[:, 1], centres[:, 0]].astype(float)
         return [self.R_world_camera @ between(np.eye(3)[2], unit(each)) for each in towards]
 

@@ -9,22 +9,24 @@ import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Gaze, Quality
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
-from learn_to_look.estimation.spherical.room.links import Alignment, Overlap, align, overlaps
+from learn_to_look.estimation.spherical.room.alignment import Alignment, Overlap, align, overlaps
+from learn_to_look.estimation.spherical.room.keyframe import Link
 from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE
 from learn_to_look.geometry.arrays import Array, mahalanobis2
-from learn_to_look.geometry.rotations import log
+from learn_to_look.geometry.rotations import exp, log
 
-_PATCHES = 40
+_PATCHES = 40  # for each of two keyframes: enough for a tenth of the servos' noise
 # A prediction's sigma, in pixels of the picture, up to which it: counts in the pose, needs no
 # search, and can place a picture by itself.
 _SURE_PX, _TRACKABLE_PX, _PLACEABLE_PX = 2.0, 10.0, 25.0
-_SAME_PLACE_PX = 3.0
+_SAME_PLACE_PX = 3.0  # of the picture: two keyframes' own errors part them by less
 _AMPLE_TILES = 30  # with this much shared texture, failing to match means something
-_AS_LIKE = 0.8
-_RECOGNITION_TRIES = 6
-_FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0
-_FAR_RAD, _LOOK_ALIKE_RAD = np.radians([0.3, 20])
+_AS_LIKE = 0.8  # of the best likeness: the pictures alone cannot choose between two such places
+_RECOGNITION_TRIES = 6  # keyframes; each costs a search for features
+_FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound one passes both
+_FAR_RAD = np.radians(0.3)  # less than this is no change worth acting on
+_LOOK_ALIKE_RAD = np.radians(20)  # beyond four sigmas; no first guess at the motors is further off
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,21 @@ class Registration:
     covariance: Array
     alignments: Sequence[Alignment] = ()
     repeat_rad: float = np.inf  # to the next place that matches as well
+    within_play: bool = False  # it is displaced only by the gears' play
+    new_room: bool = False  # the robot has left the room; any alignment is with the frame before
+
+    @property
+    def confirms(self) -> bool:
+        """Whether the picture was found where the motors should have put it."""
+        return self.quality is Quality.GOOD and bool(self.alignments)
+
+    @property
+    def contradicts(self) -> bool:
+        return self.quality in (Quality.DISPLACED, Quality.UNRECOGNISED) and not self.within_play
+
+    @property
+    def links(self) -> list[Link]:
+        return [each.link for each in self.alignments]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +77,8 @@ class Registrar:
         self.px_per_rad = self.belief.focal_px * self.view.scale
         self.sigma_px = prediction.sigma_rad * self.px_per_rad
 
-    def register(self, thorough: bool) -> Registration:
-        """Without `thorough`, nothing slow is tried."""
+    def register(self, thorough: bool = True, search: bool = True) -> Registration:
+        """Without `thorough` no features are sought, and without `search` no peaks of g either."""
         if self.view.quality is not Quality.GOOD or not self.prediction.keyframes:
             return self._unregistered(self.view.quality)
         intended, calibrated = self.prediction.R_world_camera, self.belief.calibrated
@@ -76,12 +93,18 @@ class Registrar:
             p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)
         ]
         # Until the motors are known, the expected place may be only a repeat of the true one.
-        if not calibrated or (not places and (ample or (shared and not sure))):
+        if search and (not calibrated or (not places and (ample or (shared and not sure)))):
             for pose in self.prediction.proposals():
                 alignments = self._alignments(pose, self._overlaps(pose), COARSE)
                 places += self._place([each for each in alignments if each.convinces])
         place, repeat_rad = self._choose(places)
-        if not place and thorough and (ample or not calibrated):
+        if (
+            not place
+            and search
+            and thorough
+            and (ample or not calibrated)
+            and not self._is_blurred(expected)
+        ):
             place = self._recognise()
         found = (
             self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
@@ -102,7 +125,9 @@ class Registrar:
 
     def _recognise(self) -> _Place | None:
         nearest = self.prediction.keyframes[:_RECOGNITION_TRIES]
-        found = recognise(self.view, nearest, self.belief.lens)
+        found = recognise(
+            self.belief, self.prediction.viewpoint(self.prediction.R_world_camera), nearest
+        )
         for place in self._place([found] if found else []):
             # While the motors are being learned, a match far from all expectation is a look-alike.
             reach_rad = _LOOK_ALIKE_RAD + 4 * self.prediction.sigma_rad
@@ -120,7 +145,10 @@ class Registrar:
             error, covariance = gain @ error, gain @ covariance
         if self._is_blurred(place.alignments):
             quality = Quality.BLURRED
-        return Registration(quality, self.prediction.pose(error), covariance, place.alignments)
+        left = replace(place, error=self.prediction.beyond_play(error))
+        within_play = quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
+        pose = self.prediction.pose(error)
+        return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
 
     def _why_lost(self, expected: Sequence[Alignment], ample: bool) -> Quality:
         if self._is_blurred(expected):
@@ -133,13 +161,15 @@ class Registrar:
         return Registration(quality, self.prediction.R_world_camera, self.prediction.spread)
 
     def _overlaps(self, pose: Array) -> list[Overlap]:
-        return overlaps(self.view, pose, self.prediction.keyframes, self.belief.lens, 2)
+        return overlaps(
+            self.prediction.viewpoint(pose), self.prediction.keyframes, self.belief.lens, 2
+        )
 
     def _alignments(
         self, pose: Array, shared: list[Overlap], coarsest: int, gate_px: float = np.inf
     ) -> list[Alignment]:
-        lens = self.belief.lens
-        return [align(self.view, pose, each, lens, coarsest, _PATCHES, gate_px) for each in shared]
+        at = self.prediction.viewpoint(pose)
+        return [align(self.belief, at, each, coarsest, _PATCHES, gate_px) for each in shared]
 
     def _place(self, alignments: Sequence[Alignment]) -> list[_Place]:
         """The place, if any, that the strongest align and those which agree with it give."""
@@ -168,15 +198,23 @@ class Registrar:
         return max(sharpness, default=1.0) < self.least_sharpness
 
 
-def report(prediction: Prediction, found: Registration, trail: Array, R_before: Array) -> Fixation:
-    """A registration as a fixation, with tau counted from an earlier pose."""
+def report(prediction: Prediction, found: Registration, before: Gaze | None) -> Fixation:
+    """A registration as a fixation, with tau counted from an earlier gaze.
+
+    The gaze is the camera's pose on the robot, so a picture moves it only by what noise explains.
+    """
+    R_before = exp(before.pose) if before else prediction.R_world_camera
     intended, (reconstruction, divergence) = prediction.score(prediction.R_world_camera, R_before)
-    inferred, motor_error = intended, prediction.noise
+    inferred, gaze = (
+        intended,
+        Gaze(prediction.trail, log(prediction.R_world_camera), prediction.noise),
+    )
     if found.alignments:
         inferred, (reconstruction, divergence) = prediction.score(found.R_world_camera, R_before)
         divergence += prediction.divergence(found.R_world_camera, found.covariance)
-        motor_error = found.covariance + found.alignments[0].link.partner.motor_error_covariance
-    gaze = Gaze(trail, log(found.R_world_camera), motor_error, bool(found.alignments))
+    if found.alignments and not found.contradicts:
+        covariance = found.covariance + found.links[0].partner.motor_error_covariance
+        gaze = Gaze(prediction.trail, log(found.R_world_camera), covariance, registered=True)
     return Fixation(
         found.quality, gaze, intended, inferred, found.covariance, reconstruction, divergence
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,13 @@ import numpy as np
 
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
-from learn_to_look.estimation.spherical.room.links import Keyframe
 from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic, coarse_lens
 from learn_to_look.estimation.spherical.room.painting import Photograph
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens
-from learn_to_look.geometry.motors import TRAIL_LENGTH
 
 _REDRAW_CELLS = 0.5  # a mosaic that is out by more than this would confirm the fit that drew it
 
@@ -31,13 +30,13 @@ class RoomMap:
         self.blanks: deque[Array] = deque(maxlen=most_keyframes)  # trails to views of nothing
         self.fixations = 0
         self.unlinked = 0  # pictures with texture that could not be linked
-        self.repeat_rad = np.inf
+        self.repeat_rad = np.inf  # how near a pattern has lately been seen to repeat itself
         self._drawn: dict[Keyframe, Array] = {}  # the poses that the mosaic was drawn with
         self._drawn_focal_px = 1.0
 
     def draw(self, view: View, R_world_camera: Array, lens: Lens) -> None:
         """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
-        coarse, keyframes = coarse_lens(view, lens), self.keyframes.keyframes
+        coarse, keyframes = coarse_lens(view, lens), self.keyframes
         shifts = [
             np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
             for each in keyframes
@@ -49,7 +48,7 @@ class RoomMap:
         self.mosaic.update(view, coarse, R_world_camera)
         self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
 
-    def redraw(self, keyframes: list[Keyframe], lens: Lens) -> None:
+    def redraw(self, keyframes: Sequence[Keyframe], lens: Lens) -> None:
         coarse = coarse_lens(keyframes[0].view, lens)
         self.mosaic = SphereMosaic.blank(1 / coarse.focal_px)
         for each in keyframes:
@@ -57,21 +56,21 @@ class RoomMap:
         self._note_drawn(keyframes, lens)
 
     def photographs(self) -> list[Photograph]:
-        return [(k.view, k.R_world_camera) for k in self.keyframes.keyframes if k in self._drawn]
+        return [(k.view, k.R_world_camera) for k in self.keyframes if k in self._drawn]
 
     def coverage(self, belief: SphericalBelief) -> Coverage:
-        views = self.keyframes.coverage(belief, np.reshape(self.blanks, (-1, TRAIL_LENGTH, 2)))
+        views = self.keyframes.coverage(belief, self.blanks)
         return replace(views, fixations=self.fixations, repeat_rad=self.repeat_rad)
 
     def state(self) -> dict[str, Any]:
         cells = self.mosaic.cells.copy()
         return {**self.keyframes.state(), "mosaic": cells, "mosaic_fixations": self.fixations}
 
-    def restore(self, state: Mapping[str, Any], lens: Lens) -> None:
-        self.keyframes.restore(state, lens.size, state.get("mask"))
+    def restore(self, state: Mapping[str, Any], belief: SphericalBelief) -> None:
+        self.keyframes = Keyframes.restored(state, belief)
         self.mosaic, self.fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
-        self._note_drawn(self.keyframes.keyframes, lens)
+        self._note_drawn(self.keyframes, belief.lens)
 
-    def _note_drawn(self, keyframes: list[Keyframe], lens: Lens) -> None:
+    def _note_drawn(self, keyframes: Sequence[Keyframe], lens: Lens) -> None:
         self._drawn = {each: each.R_world_camera for each in keyframes}
         self._drawn_focal_px = lens.focal_px

@@ -10,22 +10,28 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.patches import Matches
-from learn_to_look.estimation.spherical.room.links import (
-    MOST_MATCHES,
-    Alignment,
-    Keyframe,
-    Link,
-    fit_pose,
-)
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.room.alignment import MOST_MATCHES, Alignment, fit_pose
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link, Viewpoint
 from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.lens import Lens, rescale
+from learn_to_look.geometry.lens import rescale
 
-_LEAST_FEATURES = 10
+_LEAST_FEATURES = 10  # a homography takes four, and chance adds a few
+_MOST_FEATURES, _LEAST_CONTRAST = 600, 0.015  # below SIFT's usual contrast, for dim rooms
+_CLEARLY_NEAREST = 0.8  # Lowe's ratio of the best descriptor's distance to the second's
+_INLIER_PX = 3.0  # of the picture: distortion and parallax bend a homography this much
+_LEAST_AREA_PX2, _MOST_ZOOM2 = (
+    30,
+    3,
+)  # of the features' spread: one spot, or a collapse, is no match
 
 
-def recognise(view: View, keyframes: Sequence[Keyframe], lens: Lens) -> Alignment | None:
-    """A align to the keyframe that shares most features, whatever the rotation and the lens."""
+def recognise(
+    belief: SphericalBelief, at: Viewpoint, keyframes: Sequence[Keyframe]
+) -> Alignment | None:
+    """With the keyframe that shares most features, whatever the rotation and the lens."""
+    lens, view = belief.lens, at.view
     found = [(keyframe, *_shared_features(keyframe.view, view)) for keyframe in keyframes]
     if not found:
         return None
@@ -37,9 +43,8 @@ def recognise(view: View, keyframes: Sequence[Keyframe], lens: Lens) -> Alignmen
     matches = Matches(
         pixels_a, pixels_b, np.tile(np.eye(2), (count, 1, 1)), np.full((count, 2), view.scale**-2)
     )
-    return fit_pose(
-        Link(partner, matches[np.arange(count) < MOST_MATCHES]), R_b_a.as_matrix(), lens, count
-    )
+    there = Viewpoint(view, partner.R_world_camera @ R_b_a.as_matrix().T, at.position)
+    return fit_pose(belief, there, Link(partner, matches[np.arange(count) < MOST_MATCHES]), count)
 
 
 def _shared_features(a: View, b: View) -> tuple[Array, Array]:
@@ -53,7 +58,7 @@ def _shared_features(a: View, b: View) -> tuple[Array, Array]:
     clear = {
         best.trainIdx: best.queryIdx
         for best, other in pairs
-        if best.distance < 0.8 * other.distance
+        if best.distance < _CLEARLY_NEAREST * other.distance
     }
     if len(clear) < _LEAST_FEATURES:
         return nothing
@@ -63,12 +68,12 @@ def _shared_features(a: View, b: View) -> tuple[Array, Array]:
     if len(first) < _LEAST_FEATURES:
         return nothing
     points_a, points_b = points_a[first], points_b[first]
-    homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, 3.0)
+    homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, _INLIER_PX)
     if homography is None:
         return nothing
     kept = np.random.default_rng(0).permutation(np.flatnonzero(inliers))
     spreads = [np.sqrt(abs(np.linalg.det(np.cov(each[kept].T)))) for each in (points_a, points_b)]
-    if not 30 < max(spreads) < 3 * min(spreads):
+    if not _LEAST_AREA_PX2 < max(spreads) < _MOST_ZOOM2 * min(spreads):
         return nothing
     return rescale(points_a[kept], 1 / a.scale), rescale(points_b[kept], 1 / b.scale)
 
@@ -76,6 +81,6 @@ def _shared_features(a: View, b: View) -> tuple[Array, Array]:
 @lru_cache(maxsize=32)
 def _features(view: View) -> tuple[Array, Array]:
     grey = cv2.normalize(view.grey, None, 0, 255, cv2.NORM_MINMAX)
-    sift = cv2.SIFT_create(600, contrastThreshold=0.015)
+    sift = cv2.SIFT_create(_MOST_FEATURES, contrastThreshold=_LEAST_CONTRAST)
     keypoints, descriptors = sift.detectAndCompute(grey, view.visible(grey.shape).astype(np.uint8))
     return np.array([each.pt for each in keypoints]), descriptors

@@ -1,0 +1,170 @@
+"""Why a picture is not where the room remembers it. The frame from before the move decides.
+
+If the two frames agree with the motors, the base has moved, and the head is sound. If they show no
+motion about some joints, those or the camera are stuck. Anything else counts against the head.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from learn_to_look.estimation.results import Quality
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.changes.detector import TELLING_MOVE_RAD
+from learn_to_look.estimation.spherical.registration.prediction import Prediction
+from learn_to_look.estimation.spherical.registration.registrar import Registrar, Registration
+from learn_to_look.estimation.spherical.room.alignment import align, overlaps
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import log
+
+_DRIVEN_RAD, _DRIVEN_M = np.radians(0.1), 0.003  # either shifts a room by about a servo's noise
+_NOT_MOVED = 0.15  # of the move that a joint was asked for
+_STUCK_MOVES = 2  # once may be a base that turned just as far the other way
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    view: View
+    trail: Array
+    base_pose: Array | None
+    contradicted: bool
+
+
+class Diagnosis:
+    """Is shown every frame that a calibrated head takes at rest. It changes no model."""
+
+    def __init__(self, joints: tuple[str, ...], least_sharpness: float) -> None:
+        self.fault = ""
+        self.room_is_stale = False
+        self.slipped_rad = 0.0  # by how much the room was displaced while TF said nothing moved
+        self.last: _Frame | None = None
+        self._joints, self._least_sharpness = joints, least_sharpness
+        self._before: _Frame | None = None  # the last at another posture
+        self._room_pose: Array | None = None  # of the base
+        self._sound_trail: Array | None = None  # of the last frame that was confirmed
+        self._stuck, self._stuck_moves = np.zeros(len(joints), bool), 0
+
+    def has_driven(self, base_pose: Array | None) -> bool:
+        """Whether TF says that the base has left the place that the room was seen from."""
+        return _differ(self._room_pose, base_pose)
+
+    def entered_room(self) -> None:
+        self.room_is_stale, self.slipped_rad = False, 0.0
+        self._room_pose = self.last.base_pose if self.last else None
+
+    def explain(
+        self, prediction: Prediction, found: Registration, base_pose: Array | None
+    ) -> Registration:
+        """The registration in the room, or a better one."""
+        belief, view, trail = prediction.belief, prediction.view, prediction.trail
+        if view.quality is not Quality.GOOD or (
+            found.alignments and not (found.confirms or found.contradicts)
+        ):
+            return found
+        if self.last and not np.array_equal(self.last.trail[-1], trail[-1]):
+            self._before, is_new_move = self.last, True
+        else:
+            is_new_move = False
+        self.last = _Frame(view, trail, base_pose, found.contradicts)
+        if found.confirms:
+            self.room_is_stale, self._room_pose = False, base_pose
+        else:
+            found = self._by_the_move(prediction, found, base_pose, is_new_move)
+            self.room_is_stale |= found.new_room
+        if found.confirms and self._has_moved_again(belief, trail):
+            self.fault, self._sound_trail, self._stuck_moves = "", trail, 0
+        if self.fault:
+            found = replace(found, quality=Quality.STUCK, alignments=(), new_room=False)
+        self.last = replace(self.last, contradicted=found.contradicts)
+        return found
+
+    def _by_the_move(
+        self,
+        prediction: Prediction,
+        found: Registration,
+        base_pose: Array | None,
+        is_new_move: bool,
+    ) -> Registration:
+        belief, trail, before = prediction.belief, prediction.trail, self._before
+        elsewhere = self.room_is_stale or self.has_driven(base_pose)
+        arrived = Registration(
+            Quality.GOOD, prediction.R_world_camera, prediction.noise, new_room=True
+        )
+        if not before or _differ(before.base_pose, base_pose):
+            return arrived if self.has_driven(base_pose) else found
+        asked_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash
+        asked_rad *= belief.motors.gains
+        if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
+            between = prediction.against([Keyframe.expected(belief, before.view, before.trail)])
+            moved = Registrar(between, self._least_sharpness, on_trial=True).register(search=False)
+            if moved.confirms:
+                displaced = found.quality is Quality.DISPLACED
+                if (
+                    displaced
+                    and not elsewhere
+                    and base_pose is not None
+                    and self._room_pose is not None
+                ):
+                    self.slipped_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
+                return replace(moved, new_room=elsewhere or displaced or before.contradicted)
+            if (stuck := self._find_stuck(prediction, before, asked_rad)).any():
+                self._stuck, self._stuck_moves = stuck, self._stuck_moves + is_new_move
+                if self._stuck_moves >= _STUCK_MOVES:
+                    self.fault = self._fault_of(prediction.view, before.view)
+                return replace(found, quality=Quality.STUCK, alignments=())
+            if moved.contradicts:
+                return found if found.contradicts else moved
+        return arrived if self.has_driven(base_pose) else found
+
+    def _find_stuck(self, prediction: Prediction, before: _Frame, asked_rad: Array) -> Array:
+        """Which joints the two frames show to be still where they last were sound: all, or one."""
+        belief, count = prediction.belief, len(asked_rad)
+        sound = before.trail if self._sound_trail is None else self._sound_trail
+        for stuck in (
+            np.ones(count, bool),
+            *np.eye(count, dtype=bool)[asked_rad > TELLING_MOVE_RAD],
+        ):
+            first, later = (
+                Keyframe.expected(belief, view, np.where(stuck, sound, trail))
+                for view, trail in (
+                    (before.view, before.trail),
+                    (prediction.view, prediction.trail),
+                )
+            )
+            for overlap in overlaps(later, [first], belief.lens, 1):
+                found = align(belief, later, overlap)
+                gap_rad = np.linalg.norm(log(later.R_world_camera.T @ found.R_world_camera))
+                if found.convinces and gap_rad < _NOT_MOVED * asked_rad[stuck].max():
+                    return np.asarray(stuck & (asked_rad > TELLING_MOVE_RAD))
+        return np.zeros(count, bool)
+
+    def _fault_of(self, view: View, before: View) -> str:
+        if np.array_equal(view.picture, before.picture):
+            return "the camera is frozen: it sends one and the same picture"
+        names = " and ".join(np.array(self._joints)[self._stuck])
+        if self._stuck.sum() == 1 and not np.allclose(view.levels[-1], before.levels[-1], atol=20):
+            return f"{names} does not turn the camera: check that servo's power and horn"
+        return (
+            f"the picture does not move with {names}: something hangs before the lens, or the"
+            " servos have no power"
+        )
+
+    def _has_moved_again(self, belief: SphericalBelief, trail: Array) -> bool:
+        """Whether the joints that were stuck are now seen away from where they stuck."""
+        if not self.fault or self._sound_trail is None:
+            return True
+        away_rad = np.abs(trail[-1] - self._sound_trail[-1]) * belief.motors.gains
+        return bool((away_rad[self._stuck] > TELLING_MOVE_RAD).any())
+
+
+def _differ(first: Array | None, second: Array | None) -> bool:
+    """Whether two poses of the base are both known, and apart."""
+    if first is None or second is None:
+        return False
+    change = np.linalg.solve(first, second)
+    turn_rad, shift_m = np.linalg.norm([log(change[:3, :3]), change[:3, 3]], axis=1)
+    return bool(turn_rad > _DRIVEN_RAD or shift_m > _DRIVEN_M)

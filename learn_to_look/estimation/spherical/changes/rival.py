@@ -1,0 +1,86 @@
+"""A head that may have changed, learned beside the present one until the pictures decide."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from learn_to_look.estimation.results import Quality
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.hypothesis import Hypothesis
+from learn_to_look.estimation.spherical.registration.registrar import Registrar
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.settings import Settings
+
+_MOVES = 4  # that both must predict, before either has learned from them
+_CLEARLY_BETTER = 2.0  # times the rival's RMS miss
+_BEYOND_NOISE = 3.5  # times a servo's noise; a sound head's moves miss by 1.4
+_PATIENCE = 8  # moves that a calibrated rival gets to win in
+_LOST = 4  # frames in a row that a calibrated rival cannot place: the base has moved under it
+
+
+class Rival:
+    """A base that moves spoils the predictions of both, so only a changed head lets it win."""
+
+    def __init__(self, present: Hypothesis, trail: Array, settings: Settings) -> None:
+        prior = present.ignorant.remounted(present.belief, trail)
+        told = replace(present.belief, calibrated=False, misfit=0.0)
+        self.hypothesis = Hypothesis(present.ignorant, prior, told, settings.keyframes)
+        self._least_sharpness = settings.least_sharpness
+        self._misses_px: deque[tuple[float, float]] = deque(maxlen=_MOVES)  # the present's, its own
+        self._tried = self._failures = 0
+
+    @property
+    def has_lost(self) -> bool:
+        return self._failures >= _LOST
+
+    @property
+    def has_had_its_chance(self) -> bool:
+        return self._tried >= _PATIENCE or self._failures >= _LOST / 2
+
+    def beats(self, present: SphericalBelief) -> bool:
+        if not self.hypothesis.belief.calibrated or len(self._misses_px) < _MOVES:
+            return False
+        theirs, own = np.sqrt(np.mean(np.square(self._misses_px), 0))
+        noise_px = np.sqrt(present.noise_variances[:-1].mean()) * present.focal_px
+        wins = sum(other > mine for other, mine in self._misses_px)
+        return bool(
+            theirs > max(_CLEARLY_BETTER * own, _BEYOND_NOISE * noise_px) and wins >= _MOVES - 1
+        )
+
+    def learn(self, view: View, trail: Array, present: SphericalBelief) -> None:
+        hypothesis = self.hypothesis
+        prediction = hypothesis.predict(view, trail, np.zeros(trail.shape[1]))
+        found = Registrar(prediction, self._least_sharpness, on_trial=False).register()
+        self._failures = (
+            0 if found.confirms or not hypothesis.room.keyframes else self._failures + 1
+        )
+        if found.confirms:
+            link = found.links[0]
+            misses = (
+                _miss_px(each, prediction.belief, view, trail, link)
+                for each in (present, prediction.belief)
+            )
+            self._misses_px.append((next(misses), next(misses)))
+            self._tried += prediction.belief.calibrated
+        hypothesis.note(view, trail, found)
+        if found.quality is Quality.GOOD:
+            hypothesis.update_alpha(view, trail, found)
+            hypothesis.update_mosaic(view, found)
+
+
+def _miss_px(
+    belief: SphericalBelief, rival: SphericalBelief, view: View, trail: Array, link: Link
+) -> float:
+    """How far from their matches a belief puts a link's patches, at the rival's depths."""
+    pair = (link.partner.view, link.partner.trail), (view, trail)
+    R_b_a = Keyframe.expected(belief, *pair[0]).seen_from(Keyframe.expected(belief, *pair[1]), 0)[0]
+    parallax = link.partner.seen_from(Keyframe.expected(rival, *pair[1]), rival.inverse_depth)[1]
+    depths = np.broadcast_to(link.inverse_depths, len(link.matches))[:, None]
+    return float(
+        np.median(np.abs(link.matches.linearise(belief.lens, R_b_a, depths * parallax)[0][:, 0]))
+    )

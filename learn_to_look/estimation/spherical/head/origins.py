@@ -1,0 +1,99 @@
+"""Between a URDF's origins and the model's parameters.
+
+Pictures see the chain only from the camera, so the model holds it that way, with the head's place
+on the robot apart. The URDF's assembly errors, a shift and a turn of each origin and a gain of each
+joint, give the prior; and the least such errors that explain the posterior are its corrections.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from learn_to_look.description import HeadDescription
+from learn_to_look.estimation.results import Quantity
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.geometry.arrays import Array, transposed, unit
+from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.rotations import exp, log, rigid
+
+# One sigma of what assembly leaves:
+_SHIFT_M = 0.002
+_ZERO_RAD = np.radians(2)  # about a joint's own axis, and any way for the camera's mount
+_LEAN_RAD = np.radians(1)  # of a joint's axis, which machined parts hold better
+_GAIN = 0.02
+_NUDGE = 1e-6
+_ROUNDS = 5
+
+
+class Origins:
+    """The errors x are six for each origin (shift, then turn), and then a gain for each joint."""
+
+    def __init__(self, description: HeadDescription, layout: Layout) -> None:
+        self._description, self._count = description, len(description.origins)
+        self.entries = np.r_[layout.axes, layout.lever, layout.placement]  # that the errors decide
+        self.T_base_world: Array = np.linalg.multi_dot([np.eye(4), *description.origins])
+        self._covariance = np.diag(
+            [*[_SHIFT_M**2] * 3, *[_ZERO_RAD**2] * 3] * self._count + [_GAIN**2] * (self._count - 1)
+        )
+        for joint, axis in enumerate(unit(description.axes)):
+            turn = slice(6 * joint + 3, 6 * joint + 6)
+            along = np.outer(axis, axis)
+            self._covariance[turn, turn] = _ZERO_RAD**2 * along + _LEAN_RAD**2 * (np.eye(3) - along)
+
+    def prior(self) -> tuple[Array, Array]:
+        """The mean and the covariance of the `entries`."""
+        mean, jacobian = self._linearise(np.zeros(len(self._covariance)))
+        return mean, jacobian @ self._covariance @ jacobian.T
+
+    def corrections(self, belief: SphericalBelief) -> Array:
+        """A transform for each origin, to multiply it on the right."""
+        return self._transforms(self._fit(belief)[0])
+
+    def quantities(self, belief: SphericalBelief) -> list[Quantity]:
+        """The corrections with their sigmas, in each origin's own frame, and the gains."""
+        errors, covariance = self._fit(belief)
+        parts = [(name, 1e3, "mm") for name in "xyz"]
+        parts += [(name, 180 / np.pi, "deg") for name in ("roll", "pitch", "yaw")]
+        rows = [
+            (f"{origin} {name}", scale, unit_name)
+            for origin in self._description.origin_names
+            for name, scale, unit_name in parts
+        ]
+        rows += [(f"{joint} gain", 100.0, "%") for joint in self._description.turning]
+        return [
+            Quantity(name, float(scale * error), float(scale * variance**0.5), unit_name)
+            for (name, scale, unit_name), error, variance in zip(
+                rows, errors, np.diag(covariance), strict=True
+            )
+        ]
+
+    def _fit(self, belief: SphericalBelief) -> tuple[Array, Array]:
+        errors, prior = np.zeros(len(self._covariance)), self._covariance
+        for _ in range(_ROUNDS):
+            values, jacobian = self._linearise(errors)
+            gain = np.linalg.solve(jacobian @ prior @ jacobian.T, jacobian @ prior).T
+            errors = gain @ (belief.mean[self.entries] - values + jacobian @ errors)
+        posterior = belief.covariance[np.ix_(self.entries, self.entries)]
+        return errors, gain @ posterior @ gain.T + prior - gain @ jacobian @ prior
+
+    def _linearise(self, errors: Array) -> tuple[Array, Array]:
+        values = self._parameters(np.vstack([errors, errors + _NUDGE * np.eye(len(errors))]))
+        return values[0], (values[1:] - values[0]).T / _NUDGE
+
+    def _transforms(self, errors: Array) -> Array:
+        poses = errors[..., : 6 * self._count].reshape(*errors.shape[:-1], -1, 6)
+        return rigid(exp(poses[..., 3:]), poses[..., :3])
+
+    def _parameters(self, errors: Array) -> Array:
+        """The `entries`, for each row of errors."""
+        frames = self._description.origins @ self._transforms(errors)
+        for index in range(1, self._count):
+            frames[:, index] = frames[:, index - 1] @ frames[:, index]
+        in_world = np.linalg.inv(frames[:, -1:]) @ frames[:, :-1]
+        gains = 1 + errors[:, 6 * self._count :, None]
+        axes = (
+            gains * (self._description.axes[:, None] @ transposed(in_world[..., :3, :3]))[:, :, 0]
+        )
+        pivots, placement = in_world[..., :3, 3], np.linalg.solve(self.T_base_world, frames[:, -1])
+        parts = axes, -pivots[:, -1], pivots[:, :-1] - pivots[:, -1:], log(placement[:, :3, :3])
+        return np.hstack([each.reshape(len(errors), -1) for each in (*parts, placement[:, :3, 3])])

@@ -1,0 +1,102 @@
+"""One explanation of the pictures: a head, and a room as that head saw it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from learn_to_look.estimation.results import Coverage, Quality
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.head.estimate import HeadEstimate
+from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.registration.prediction import Prediction
+from learn_to_look.estimation.spherical.registration.registrar import Registration
+from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import FOCAL
+
+_BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
+_FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
+_REPEAT_FADING = 1.3  # for each picture that shows no repeat
+
+
+class Hypothesis:
+    """It begins from a prior. After a false start, it begins again from the `ignorant` one."""
+
+    def __init__(
+        self, ignorant: Prior, prior: Prior, told: SphericalBelief, keyframes: int
+    ) -> None:
+        self.ignorant, self._keyframes = ignorant, keyframes
+        self.false_starts, self._failures, self._trouble = 0, 0, ""
+        self._begin(prior, told)
+
+    @property
+    def belief(self) -> SphericalBelief:
+        return self.head.belief
+
+    @property
+    def coverage(self) -> Coverage:
+        views = self.room.coverage(self.belief)
+        return replace(views, failures=self._failures, trouble=self._trouble)
+
+    def predict(self, view: View, trail: Array, posture_sigma: Array) -> Prediction:
+        room = self.room
+        return Prediction(self.belief, room.keyframes, room.mosaic, view, trail, posture_sigma)
+
+    def note(self, view: View, trail: Array, found: Registration) -> None:
+        """What any picture tells, also one that cannot be learned from: where not to look."""
+        room, calibrated, trusted = self.room, self.belief.calibrated, found.quality is Quality.GOOD
+        self._failures = 0 if trusted else self._failures + 1
+        self._trouble = "" if trusted else found.quality.value
+        room.repeat_rad = min(_REPEAT_FADING * room.repeat_rad, found.repeat_rad)
+        if found.quality in _BARREN:
+            room.blanks.append(trail)
+        if calibrated or view.quality is not Quality.GOOD:
+            return
+        room.repeat_rad = min(room.repeat_rad, view.repeat_px / self.belief.focal_px)
+        room.unlinked += bool(room.keyframes.linked) and not trusted
+        if room.unlinked >= _FALSE_START + room.keyframes.linked / 2:
+            self._begin(self.ignorant, replace(self.belief, lens_model="plumb_bob", misfit=0.0))
+            self.false_starts += 1
+            self._failures = _FALSE_START  # which sends the search afar
+        elif found.quality is Quality.UNPLACED and not room.keyframes.linked:
+            self.head.anchor(room, view, trail)
+
+    def leave_room(self, slipped_rad: float) -> None:
+        """The head keeps all that the room has taught. If it has slipped, its place is in doubt."""
+        prior = self.head.prior.for_next_room(
+            self.belief, self.ignorant, self.room.keyframes.linked
+        )
+        doubt = np.zeros(len(prior.mean))
+        doubt[self.belief.layout.placement][:3] = slipped_rad**2 / 2
+        self._begin(replace(prior, covariance=prior.covariance + np.diag(doubt)), self.belief)
+
+    def tell_offset(self) -> None:
+        """Takes the lens's offset from the ignorant prior, which has it from the user."""
+        layout, variances = self.belief.layout, np.diag(self.ignorant.covariance)
+        told = np.r_[FOCAL, layout.parallax]  # the focal length has stood in for the offset
+        mean = self.ignorant.mean.copy()
+        mean[FOCAL] = self.belief.mean[FOCAL]
+        prior = self.head.prior.with_entries(told, mean[told], variances[told])
+        self.head.prior = replace(prior, adaptable=self.head.prior.adaptable)
+        start = self.belief.mean.copy()
+        start[told] = mean[told]
+        self.head.belief = replace(self.belief, mean=start)
+        if self.room.keyframes.linked:
+            self.head.refit(self.room.keyframes)
+
+    def update_alpha(self, view: View, trail: Array, found: Registration) -> bool:
+        """Whether the picture became the newest keyframe."""
+        self.room.fixations += 1
+        return self.head.update(self.room, view, trail, found.R_world_camera, found.links)
+
+    def update_mosaic(self, view: View, found: Registration) -> None:
+        newest = self.room.keyframes[-1]
+        pose = newest.R_world_camera if newest.view is view else found.R_world_camera
+        self.room.draw(view, pose, self.belief.lens)
+
+    def _begin(self, prior: Prior, told: SphericalBelief) -> None:
+        self.head = HeadEstimate.of(prior, told, self._keyframes)
+        self.room = RoomMap(self._keyframes)

@@ -1,0 +1,172 @@
+"""Which keyframes a picture overlaps, and the pose that each of them gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import inverse_depths
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link, Viewpoint
+from learn_to_look.estimation.view import COARSE, TILE_PX
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.lens import BY_PARALLAX, BY_TURN, FOCAL, Lens
+from learn_to_look.geometry.rotations import exp
+
+MOST_MATCHES = 64  # for each link; more add time, and little that is independent
+LEAST_MATCHES = 5  # three angles and the focal length, and one to spare
+TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for this much less
+
+_NEIGHBOURS = 10  # keyframes that are tried for overlap
+_MARGIN_TILES = 0.6  # a patch needs this much room to the picture's edge
+_SECOND_SIGHT = 0.2  # the worth of a tile that a keyframe chosen earlier shows too
+_LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
+_AGREEING_PX = 1.0  # of the picture
+_CORNER_VARIANCE = 0.3**2  # of the picture: a patch that is this sure both ways is a corner
+_FINE_REACH_PX = 2.0  # of the picture: tracking without the coarsest level reaches this far
+_MEDIAN_OF_SQUARE = 0.455  # of a standard normal variable
+_CAUCHY_CHI2 = 6.0  # the surprise at which a match counts half
+_CONFIRMING_SHARE, _CONVINCING_SHARE = 0.25, 0.3  # of the patches tried; people hide the rest
+# The precisions of the three angles and the log focal length, so that few matches give a number:
+_DAMPING = (1e2, 1e2, 1e2, 1.0)
+_ROUNDS = 5  # of reweighting
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A link with the pose that it alone gives its picture, and how many patches agree on that."""
+
+    link: Link
+    R_world_camera: Array
+    information: Array  # of that pose, in the camera's frame
+    agreeing: int
+    corners: int  # those of them that are pinned both ways
+    tried: int
+    sharpness: float = 1.0
+    likeness: float = 0.0  # for each patch tried: tells the true place from a look-alike
+
+    @property
+    def confirms(self) -> bool:
+        """Enough for a pose that was expected."""
+        return bool(
+            self.agreeing
+            >= np.clip(_CONFIRMING_SHARE * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
+        )
+
+    @property
+    def convinces(self) -> bool:
+        """Enough for a pose that was searched for. Edges alone match anywhere along them."""
+        ample = self.agreeing >= max(2 * LEAST_MATCHES, _CONVINCING_SHARE * self.tried)
+        return ample and self.corners >= LEAST_MATCHES
+
+
+Overlap: TypeAlias = tuple[Keyframe, Array]  # with the pixels of the other picture that it shows
+
+
+def overlaps(at: Viewpoint, keyframes: Sequence[Keyframe], lens: Lens, count: int) -> list[Overlap]:
+    """Keyframes that between them share most of a picture's texture."""
+    if not keyframes:
+        return []
+    R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ at.R_world_camera
+    nearest, tiles = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS], at.view.tile_centres
+    pixels = lens.transfer(tiles, R_a_b[nearest])
+    shared = lens.contains(pixels, _MARGIN_TILES * TILE_PX / at.view.scale)
+    for row, index in enumerate(nearest):
+        shared[row] &= keyframes[index].view.is_textured_at(pixels[row])
+    shared[shared.sum(1) < LEAST_MATCHES] = False
+    chosen: list[Overlap] = []
+    worth = np.ones(shared.shape[1])
+    while len(chosen) < count and shared.any():
+        best = int((shared @ worth).argmax())
+        chosen.append((keyframes[nearest[best]], tiles[shared[best]]))
+        worth[shared[best]] *= _SECOND_SIGHT
+        shared[best] = False
+    return chosen
+
+
+def align(
+    belief: SphericalBelief,
+    at: Viewpoint,
+    overlap: Overlap,
+    coarsest: int = COARSE,
+    patches: int = MOST_MATCHES,
+    gate_px: float = np.inf,
+) -> Alignment:
+    """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
+    partner, pixels, lens, view = overlap[0], overlap[1][:patches], belief.lens, at.view
+    R_b_a, parallax = partner.seen_from(at, belief.inverse_depth)
+    origin, rays = at.position * belief.inverse_depth, lens.rays(pixels) @ at.R_world_camera.T
+    guesses, sigmas = inverse_depths(belief.depths, belief.depth_spread, origin, rays)
+    unsure_px = 3 * sigmas * np.linalg.norm(parallax) * lens.focal_px * view.scale
+    coarsest = COARSE if unsure_px.max() > _FINE_REACH_PX else coarsest
+    parallaxes = guesses[:, None] * parallax
+    matches, found, correlations, sharpness = track(
+        partner.view, view, pixels, lens, R_b_a, parallaxes, coarsest
+    )
+    if np.isfinite(gate_px):
+        moved = lens.reproject(pixels, R_b_a.T, -parallaxes @ R_b_a) - matches.pixels_a
+        found &= np.abs((moved * matches.axes[:, 0]).sum(1)) * view.scale < gate_px + unsure_px
+    link = Link(partner, matches[found], guesses[found])
+    fitted = fit_pose(belief, at, link, len(pixels), sigmas[found])
+    nats = -np.log1p(-correlations[found].clip(0, 0.999)).sum() / max(found.sum(), 1)
+    likeness = nats * fitted.agreeing / (len(pixels) + LEAST_MATCHES)
+    return replace(fitted, sharpness=sharpness, likeness=likeness)
+
+
+def fit_pose(
+    belief: SphericalBelief, at: Viewpoint, link: Link, tried: int, sigmas: Array | None = None
+) -> Alignment:
+    """Gauss-Newton on the three angles, under weights that forget the outliers.
+
+    The focal length is free while the outliers are found, or a wrong one would make many. Each
+    patch's inverse depth is free by its sigma, and so is that of all together.
+    """
+    matches, scale, count = link.matches, at.view.scale, len(link.matches)
+    if count < LEAST_MATCHES:
+        return Alignment(link, at.R_world_camera, np.zeros((3, 3)), 0, 0, tried)
+    sigmas = np.full(count, belief.depth_spread) if sigmas is None else sigmas
+    R_b_a, parallax = link.partner.seen_from(at, belief.inverse_depth)
+    guesses = np.broadcast_to(link.inverse_depths, count)
+    start, jacobian = matches.linearise(belief.lens, R_b_a, guesses[:, None] * parallax)
+    by_depth = jacobian[..., BY_PARALLAX] @ parallax * sigmas[:, None]
+    # The columns: three angles, the focal length, the common depth, and the residual itself.
+    table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start])
+    residuals, depths, prior = start, np.zeros(count), np.diag([*_DAMPING, 2.0, 0.0])
+    for _ in range(_ROUNDS):
+        weights = robust_weights(residuals, matches.variances, scale, depths**2)[0]
+        pull = weights * by_depth
+        absorbed = np.einsum("ni,nij->nj", pull, table)
+        absorbed /= (pull * by_depth).sum(1, keepdims=True) + 1 / (3 * TEMPERING)
+        left = table - by_depth[..., None] * absorbed[:, None]
+        sums = (table * weights[..., None]).reshape(-1, 6).T @ left.reshape(-1, 6) + prior
+        solution = np.r_[-np.linalg.solve(sums[:5, :5], sums[:5, 5]), 1]
+        residuals, depths = left @ solution, -absorbed @ solution / 2
+    agreeing = (np.abs(residuals) < _AGREEING_PX / scale + 2 * matches.variances**0.5 * (0, 1)).all(
+        1
+    )
+    corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
+    sums -= np.outer(sums[4], sums[4]) / sums[4, 4]
+    turn = -np.linalg.solve(sums[:3, :3], sums[:3, 5])
+    link = replace(link, inverse_depths=guesses + sigmas * (solution[4] + 2 * depths))
+    pose = at.R_world_camera @ exp(-turn)
+    return Alignment(link, pose, sums[:3, :3], int(agreeing.sum()), int(corners.sum()), tried)
+
+
+def robust_weights(
+    residuals: Array, variances: Array, scale: float, more_chi2: Array
+) -> tuple[Array, float]:
+    """Cauchy weights for one link's residuals (n, 2), and its unexplained variance.
+
+    Each variance gains what the link's median residual shows beyond the patches' own noise. So a
+    link that the model cannot explain, a false one above all, loses its say as a whole.
+    """
+    middle = len(residuals) // 2
+    typical = np.partition(residuals[:, 0] ** 2, middle)[middle] / _MEDIAN_OF_SQUARE
+    excess = max(typical - np.partition(variances[:, 0], middle)[middle], 0.0)
+    total = variances + max(excess, (_LEAST_ERROR_PX / scale) ** 2)
+    chi2 = (residuals**2 / total).sum(1) + more_chi2
+    return 1 / (total * (1 + chi2[:, None] / _CAUCHY_CHI2) * TEMPERING), excess

@@ -1,0 +1,84 @@
+"""Keyframes, and the links that join two of them by the patches that both show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+
+MOST_LINKS = 4  # for each keyframe; the fit's time grows with it
+
+
+@dataclass(eq=False)
+class Viewpoint:
+    """A picture and its pose. The position, in metres, comes from the motor model."""
+
+    view: View
+    R_world_camera: Array
+    position: Array
+
+    def seen_from(self, other: Viewpoint, inverse_depth: float) -> tuple[Array, Array]:
+        """R_other_self, and the parallax between the two of something at an inverse depth."""
+        R_other_world = other.R_world_camera.T
+        shift = R_other_world @ (self.position - other.position)
+        return R_other_world @ self.R_world_camera, inverse_depth * shift
+
+
+@dataclass(eq=False)
+class Keyframe(Viewpoint):
+    """A picture that is kept, with how its pose follows the parameters."""
+
+    trail: Array
+    pose_by_parameters: Array  # (3, parameters)
+    pose_covariance: Array  # given the parameters
+    motor_error_covariance: Array  # of the pose's difference from the motor model's
+    links: list[Link] = field(default_factory=list)
+    linked_at_focal_px: float = 0.0  # 0 asks for new links
+    factor: Factor | None = None
+
+    @classmethod
+    def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
+        """One that follows the motor model, until it is fitted."""
+        kinematics, slopes = belief.motors.after(trail), np.zeros((3, len(belief.mean)))
+        slopes[:, belief.layout.alpha], noise = kinematics.by_alpha, belief.noise(kinematics)
+        pose = kinematics.R_world_camera, kinematics.position
+        return cls(view, *pose, trail, slopes, noise, noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Matches between a `partner`, as picture a, and the picture that holds the link, as b."""
+
+    partner: Keyframe
+    matches: Matches
+    inverse_depths: Array | float = 1.0  # a first guess, over the room's typical one
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The cost of one keyframe's links as a quadratic, with its patches' depths eliminated.
+
+    Its variables are the lens's parameters, then a turn and a parallax for each link.
+    """
+
+    matches: tuple[Matches, ...]
+    lens_model: str
+    lens_parameters: Array
+    R_b_a: Array  # (MOST_LINKS, 3, 3)
+    parallax: Array  # (MOST_LINKS, 3)
+    hessian: Array
+    gradient: Array
+    unexplained_px: Array  # each link's typical residual, beyond its patches' own noise
+    # Of the patches whose depth the links show:
+    rays: Array
+    inverse_depths: Array
+    inverse_depth_sigmas: Array
+    inverse_depths_by_variables: Array
+
+    def is_of(self, links: list[Link]) -> bool:
+        return self.matches == tuple(link.matches for link in links)

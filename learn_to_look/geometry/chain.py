@@ -1,0 +1,70 @@
+"""The chain of joints that carries the camera, as a product of exponentials.
+
+    T_world_camera = Exp(q_1 axis_1, pivot_1) ... Exp(q_m axis_m, pivot_m)
+
+The world is the camera's frame at the reference posture. Each axis is scaled by its gain, and
+passes through its pivot. Any URDF's chain of origins has this form.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.rotations import exp, hat, right_jacobian
+
+
+@dataclass(frozen=True, eq=False)
+class ChainPose:
+    """The camera's pose, and how it turns and shifts in its own frame when something changes."""
+
+    R_world_camera: Array  # (..., 3, 3)
+    position: Array  # (..., 3), in metres
+    turn_by_axes: Array  # (..., 3, joints, 3)
+    turn_by_joints: Array  # (..., 3, joints)
+    turn_by_order: Array  # (..., 3)
+    shift_by_pivots: Array  # (..., 3, joints, 3)
+    shift_by_joints: Array  # (..., 3, joints)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """`order` is the share of the first joint's turn that comes before the others.
+
+    It is 1 if the first joint carries the second, and 0 the other way round. Letting it lie between
+    makes "which carries which" one more number of a Gaussian posterior.
+    """
+
+    axes: Array  # (joints, 3)
+    pivots: Array  # (joints, 3)
+    order: float = 1.0
+
+    def at(self, angles: Array) -> ChainPose:
+        """For one row of q, or a stack of them."""
+        count, stack = len(self.axes), angles.shape[:-1]
+        joints, shares = [*range(count), 0], np.r_[self.order, np.ones(count - 1), 1 - self.order]
+        amounts = angles[..., joints] * shares
+        vectors = amounts[..., None] * self.axes[joints]
+        turns = np.moveaxis(exp(vectors), -3, 0)
+        by_vectors = np.moveaxis(right_jacobian(vectors) * amounts[..., None, None], -3, 0)
+        by_axes, by_pivots = np.zeros((2, *stack, 3, count, 3))
+        by_amounts = np.zeros((2, *stack, 3, count + 1))
+        # From the camera inwards. `back` takes vectors from beyond a turn into the camera's frame.
+        back, position = np.eye(3), np.zeros((*stack, 3, 1))
+        for step, joint in reversed(list(enumerate(joints))):
+            axis, pivot = self.axes[joint], self.pivots[joint, :, None]
+            by_axes[..., joint, :] += back @ by_vectors[step]
+            by_amounts[0, ..., step] = back @ axis
+            by_amounts[1, ..., step] = (back @ (hat(axis) @ (position - pivot)))[..., 0]
+            position = pivot + turns[step] @ (position - pivot)
+            by_pivots[..., joint, :] -= back
+            back = back @ transposed(turns[step])
+            by_pivots[..., joint, :] += back
+        by_order = angles[..., :1] * (by_amounts[0, ..., 0] - by_amounts[0, ..., -1])
+        turn, shift = by_amounts @ (np.eye(count)[joints] * shares[:, None])
+        R_world_camera = transposed(back)
+        return ChainPose(
+            R_world_camera, position[..., 0], by_axes, turn, by_order, by_pivots, shift
+        )
