@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from learn_to_look.cli.arguments import parse
 from learn_to_look.hardware.trouble import BusError
@@ -11,7 +12,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 after a line that says why not. Wrong arguments exit with 2."""
     options = parse(arguments)
     try:
-        options.command(options)
+        # Loaded only now, so that `stop` does not wait for the report's plotting library.
+        module, function = options.command.split(".")
+        getattr(import_module(f"{__name__}.{module}"), function)(options)
     except (ValueError, OSError, BusError) as error:
         print(f"learn-to-look: {error}", file=sys.stderr)
         return 1

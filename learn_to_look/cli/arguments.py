@@ -5,38 +5,37 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from learn_to_look.cli import live, offline
 from learn_to_look.offline.simulation import PAPER_FIXATIONS
 from learn_to_look.simulator import HEADS, HOTEL_ROOM
 
 MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
 
-Add = Callable[[Callable[[Namespace], None], str], ArgumentParser]
+Add = Callable[[str, str], ArgumentParser]
 
 
 def parse(arguments: Sequence[str] | None) -> Namespace:
-    """The options, whose `command` is the function to call with them."""
+    """The options, whose `command` names the function to call with them, as module.function."""
     parser = ArgumentParser(
         prog="learn-to-look", description="A pan-tilt camera learns to aim from its own pictures."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def add(function: Callable[[Namespace], None], purpose: str) -> ArgumentParser:
-        added = commands.add_parser(function.__name__, help=purpose, description=purpose)
+    def add(function: str, purpose: str) -> ArgumentParser:
+        added = commands.add_parser(function.partition(".")[2], help=purpose, description=purpose)
         added.set_defaults(command=function)
         return added
 
     _add_simulations(add)
     _add_replay(add)
-    scan = add(offline.scan, "list the Dynamixel servos on a port; nothing moves")
+    scan = add("offline.scan", "list the Dynamixel servos on a port; nothing moves")
     scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
     _add_live_commands(add)
     return parser.parse_args(arguments)
 
 
 def _add_simulations(add: Add) -> None:
-    simulate = add(offline.simulate, "calibrate a simulated head and test its aim")
-    paper = add(offline.paper, "repeat the paper's experiment on two simulated robots")
+    simulate = add("offline.simulate", "calibrate a simulated head and test its aim")
+    paper = add("offline.paper", "repeat the paper's experiment on two simulated robots")
     for each, fixations in ((simulate, 80), (paper, PAPER_FIXATIONS)):
         _add_out(each)
         each.add_argument(
@@ -66,7 +65,7 @@ def _add_simulations(add: Add) -> None:
 
 
 def _add_replay(add: Add) -> None:
-    replay = add(offline.replay, "learn from a bag, a recording, or a table of pictures")
+    replay = add("offline.replay", "learn from a bag, a recording, or a table of pictures")
     replay.add_argument(
         "source",
         metavar="SOURCE",
@@ -85,12 +84,14 @@ def _add_replay(add: Add) -> None:
 
 
 def _add_live_commands(add: Add) -> None:
-    status = add(live.status, "say whether a head is ready to look, and what it knows")
-    calibrate = add(live.calibrate, "let a running head look around and learn; it moves")
-    look = add(live.look, "turn a running head to a pixel, a point or a direction")
-    stop = add(live.stop, "hold every running head, or the one that is named, until resume")
-    resume = add(live.resume, "let a stopped head move again")
-    report = add(live.report, "write a head's report, lens, mosaic and calibration to a folder")
+    status = add("inspecting.status", "say whether a head is ready to look, and what it knows")
+    calibrate = add("live.calibrate", "let a running head look around and learn; it moves")
+    look = add("live.look", "turn a running head to a pixel, a point or a direction")
+    stop = add("live.stop", "hold every running head, or the one that is named, until resume")
+    resume = add("live.resume", "let a stopped head move again")
+    report = add(
+        "inspecting.report", "write a head's report, lens, mosaic and calibration to a folder"
+    )
     for each in (status, calibrate, look, stop, resume, report):
         which = each.add_mutually_exclusive_group()
         which.add_argument("--namespace", metavar="NAME", help="needed if several heads run")

@@ -1,19 +1,12 @@
-"""The commands for a running head. `status` and `report` also take a saved one, with no ROS."""
+"""The commands that move or hold a running head."""
 
 from __future__ import annotations
 
 import math
-import tempfile
 from argparse import Namespace
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
-
-from learn_to_look.cli.offline import check_writable, conclude, saved_run
-from learn_to_look.report.verdict import judge
 
 if TYPE_CHECKING:
     from learn_to_look.nodes.terminal import Terminal
@@ -21,26 +14,8 @@ if TYPE_CHECKING:
 _BAR = "Calibrating: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
-def status(options: Namespace) -> None:
-    if options.calibration:
-        run = saved_run(options.calibration)
-        print(judge(run))
-        if size := run.learner.size:
-            print(f"It is for frames of {size[0]}x{size[1]}, and saved in {options.calibration}.")
-        obstacle = "" if run.learner.calibrated else "it is not calibrated"
-    else:
-        with _terminal() as terminal:
-            namespace = terminal.head(options.namespace)
-            obstacle, nodes = terminal.status(namespace)
-        print(f"The head in {namespace} is {'not ready' if obstacle else 'ready'} to look.")
-        for name, (message, values) in nodes.items():
-            _print_section(f"{name}: {message}", values)
-    if obstacle:
-        raise ValueError(f"not ready: {obstacle}")
-
-
 def calibrate(options: Namespace) -> None:
-    with _terminal() as terminal, terminal.client(options.namespace) as head:
+    with open_terminal() as terminal, terminal.client(options.namespace) as head:
         for kind in (0, 1) if options.mosaic else (0,):
             with tqdm(total=1.0, bar_format=_BAR) as bar:
 
@@ -60,7 +35,7 @@ def calibrate(options: Namespace) -> None:
 def look(options: Namespace) -> None:
     if options.pixel and options.frame:
         raise ValueError("--frame is for a point or a direction; a pixel is of the latest frame")
-    with _terminal() as terminal, terminal.client(options.namespace) as head:
+    with open_terminal() as terminal, terminal.client(options.namespace) as head:
         asked = {"header": terminal.header(options.frame), "tolerance_px": options.tolerance_px}
         if options.pixel:
             answer = head.look_at_pixel(*options.pixel, **asked)
@@ -74,36 +49,19 @@ def look(options: Namespace) -> None:
 
 
 def stop(options: Namespace) -> None:
-    with _terminal() as terminal:
+    with open_terminal() as terminal:
         for namespace in terminal.heads(options.namespace):
             terminal.trigger(namespace, "stop")
             print(f"The head in {namespace} holds still until `learn-to-look resume`.", flush=True)
 
 
 def resume(options: Namespace) -> None:
-    with _terminal() as terminal:
+    with open_terminal() as terminal:
         terminal.trigger(namespace := terminal.head(options.namespace), "resume")
     print(f"The head in {namespace} may move again.")
 
 
-def report(options: Namespace) -> None:
-    check_writable(options.out)
-    if options.calibration:
-        conclude(options.out, saved_run(options.calibration), str(options.calibration))
-        return
-    with _terminal() as terminal, tempfile.TemporaryDirectory() as folder:
-        namespace, path = terminal.head(options.namespace), Path(folder, "calibration.npz")
-        terminal.save(namespace, path)
-        if not path.exists():
-            raise ValueError(
-                f"the head in {namespace} runs on another computer: run this there, or name a "
-                "copy of its calibration file"
-            )
-        run = replace(saved_run(path), joints=terminal.joints(namespace))
-    conclude(options.out, run, f"the head in {namespace}")
-
-
-def _terminal() -> Terminal:
+def open_terminal() -> Terminal:
     try:
         from learn_to_look.nodes.terminal import Terminal
     except ImportError as error:
@@ -117,9 +75,3 @@ def _progress_text(progress: Any) -> str:
     miss_deg = math.degrees(progress.predicted_error_rad)
     expected = f", expected miss {miss_deg:.2f}°" if 0 < miss_deg < 90 else ""
     return f"{progress.fixations} fixations{expected}"
-
-
-def _print_section(heading: str, values: Mapping[str, str]) -> None:
-    print(heading)
-    for key, value in values.items():
-        print(f"  {key}: {value}")

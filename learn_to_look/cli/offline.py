@@ -12,7 +12,7 @@ from learn_to_look.hardware import scan as ports
 from learn_to_look.learner import Learner
 from learn_to_look.offline import replay as sources
 from learn_to_look.offline.bags.choices import Choices
-from learn_to_look.offline.history import History, Run
+from learn_to_look.offline.history import Run
 from learn_to_look.offline.simulation import examine, explore, paper_experiment
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, Head, Room
@@ -51,11 +51,6 @@ def paper(options: Namespace) -> None:
 def scan(options: Namespace) -> None:
     for servo in ports.scan(options.port):
         print(servo, flush=True)
-
-
-def saved_run(path: Path) -> Run:
-    """A calibration file, or the one in a folder of results."""
-    return Run(Learner.load(path / "calibration.npz" if path.is_dir() else path), History(0))
 
 
 def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = ()) -> None:

@@ -1,7 +1,7 @@
 """What the `learn-to-look` command asks of the ROS graph: where the heads are, and how they do."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -48,21 +48,24 @@ class Terminal:
     def __exit__(self, *_: object) -> None:
         self._tidying.close()
 
-    def heads(self, namespace: str | None) -> list[str]:
+    def heads(self, namespace: str | None) -> Iterator[str]:
         """The namespace that was named, once it is seen to hold a head; or else all that do."""
         named = None if namespace is None else "/" + namespace.strip("/")
-        self._wait(lambda: named in self._found() if named else self._found(), _DISCOVERY_S)
-        if named in self._found():
-            return [str(named)]
-        if not named and self._found():
+
+        def meant() -> list[str]:
+            return [each for each in self._found() if named in (None, each)]
+
+        if not self._wait(meant, _DISCOVERY_S):
+            others = ", ".join(self._found())
+            hint = f"there is one in {others}" if others else "launch one, and check ROS_DOMAIN_ID"
+            raise ValueError(f"no head runs{f' in {named}' if named else ''}: {hint}")
+        yield from (first := meant())  # at once, for a stop
+        if not named:
             self._wait(lambda: False, _OTHERS_S)
-            return self._found()
-        others = ", ".join(self._found())
-        hint = f"there is one in {others}" if others else "launch one, and check ROS_DOMAIN_ID"
-        raise ValueError(f"no head runs{f' in {named}' if named else ''}: {hint}")
+            yield from (each for each in meant() if each not in first)
 
     def head(self, namespace: str | None) -> str:
-        if len(heads := self.heads(namespace)) > 1:
+        if len(heads := list(self.heads(namespace))) > 1:
             raise ValueError(f"name one head with --namespace: {', '.join(heads)}")
         return heads[0]
 
