@@ -12,6 +12,7 @@ import yaml
 from learn_to_look.estimation.results import Camera
 from learn_to_look.geometry.arrays import Array
 
+_TERMS = {"plumb_bob": 5, "equidistant": 4}
 _HEADING = b"# Learned by learn_to_look, which replaces this file. Delete this line to keep it.\n"
 
 
@@ -23,17 +24,18 @@ def write_camera_info(
     `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own.
     Anybody else's calibration is kept as NAME.previous. Another kind of file raises ValueError.
     """
-    matrix, distortion = camera.matrix.copy(), np.zeros((1, 5))
+    matrix, distortion = camera.matrix.copy(), np.zeros((1, _TERMS[camera.model]))
     distortion[0, : camera.distortion.size] = camera.distortion.ravel()
     if mirrored:
         matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
-        distortion[0, 3] = 0.0 - distortion[0, 3]  # p2 is the one term that is odd in x
+        if camera.model == "plumb_bob":  # whose p2 is the one term that is odd in x
+            distortion[0, 3] = 0.0 - distortion[0, 3]
     document = {
         "image_width": int(camera.size[0]),
         "image_height": int(camera.size[1]),
         "camera_name": name,
         "camera_matrix": _matrix(matrix),
-        "distortion_model": "plumb_bob",
+        "distortion_model": camera.model,
         "distortion_coefficients": _matrix(distortion),
         "rectification_matrix": _matrix(np.eye(3)),
         "projection_matrix": _matrix(np.column_stack([matrix, np.zeros(3)])),

@@ -59,3 +59,11 @@ def test_a_link_stays_a_link_and_a_loop_is_named(tmp_path):
     (loop := tmp_path / "loop.yaml").symlink_to("loop.yaml")
     with pytest.raises(OSError, match=r"loop\.yaml"):
         write_camera_info(loop, CAMERA)
+
+
+def test_a_fisheye_has_four_terms_which_a_mirror_leaves_alone(tmp_path):
+    fisheye = Camera(MATRIX, CAMERA.distortion, CAMERA.size, "equidistant")
+    write_camera_info(path := tmp_path / "fisheye.yaml", fisheye, mirrored=True)
+    info = yaml.safe_load(path.read_text())
+    assert info["distortion_model"] == "equidistant"
+    assert info["distortion_coefficients"]["data"] == CAMERA.distortion.tolist()
