@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -98,17 +99,14 @@ class Shifts:
             near_s = float(alike[len(alike) // 2])
         return near_s
 
-    def head_among(self, tracks: Sequence[Track], near_s: float) -> list[list[Track]]:
-        """For each of up to two axes, the joints that explain it best: several if they tie."""
-        axes: list[list[Track]] = []
-        offsets_s = near_s + np.arange(-MOST_OFFSET_S, MOST_OFFSET_S, _COARSE_S)
-        cost = self.fit([], near_s)[0]
-        while len(axes) < 2 and tracks:
-            found = [axis[0] for axis in axes]
-            costs = [min(self.fit([*found, each], s)[0] for s in offsets_s) for each in tracks]
-            if min(costs) * _AS_GOOD**2 >= cost:
-                break
-            cost = min(costs)
-            axes.append([t for t, c in zip(tracks, costs, strict=True) if c <= _AS_GOOD * cost])
-            tracks = [track for track in tracks if track not in axes[-1]]
-        return axes
+    def head_among(self, tracks: Sequence[Track], near_s: float) -> list[tuple[Track, ...]]:
+        """The one or two joints that explain it best: several such choices if they tie."""
+        offset_s = self.offset_s(tracks, near_s)
+        best: list[tuple[Track, ...]] = []
+        least = self.fit([], offset_s)[0]
+        for count in (1, 2):
+            costs = {each: self.fit(each, offset_s)[0] for each in combinations(tracks, count)}
+            if min(costs.values(), default=np.inf) * _AS_GOOD**2 < least:
+                least = min(costs.values())
+                best = [each for each, cost in costs.items() if cost <= _AS_GOOD * least]
+        return best

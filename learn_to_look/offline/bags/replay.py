@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from learn_to_look.description import HeadDescription
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.offline.bags import frames, head
@@ -41,6 +42,8 @@ def _learn(contents: Contents, choices: Choices, upside_down: bool, show_progres
     series = head.joint_series(contents, choices, topic)
     moving = [name for name, each in series.items() if _track(name, each, False).moves]
     names = choices.joints or (mounting.head_joints(moving) if mounting else ())
+    if len(set(names)) != len(names) or (not mounting and len(names) not in (0, 2)):
+        raise ValueError("--joints takes two different names, or more if the bag has a URDF")
     series = {name: series[as_named(name, series, "joint")] for name in names} or series
     if not (moving := [name for name in moving if name in series]):
         raise ValueError(f"none of these joints moves: {', '.join(series)}")
@@ -57,6 +60,7 @@ def _learn(contents: Contents, choices: Choices, upside_down: bool, show_progres
 
     place = f"{mounting.frame} of the robot_description" if mounting else "no robot_description"
     notes = [f"Frames: {topic}, with {place}. Joints: {', '.join(each.name for each in joints)}."]
+    notes += ["The URDF says which way up the camera is."] * bool(mounting and upside_down)
     view_rad, fitted_s = _USUAL_VIEW_RAD, shifts.offset_s(joints, offset_s)
     if timed := shifts.explained_by(joints, fitted_s):
         view_rad = 1 / np.linalg.norm(shifts.fit(joints, fitted_s)[1], axis=1).max()
@@ -106,14 +110,14 @@ def _find_joints(shifts: Shifts, tracks: Mapping[str, Track], offset_s: float) -
     """With no URDF: the two that move the picture, and first the one that moves it sideways."""
     joints = list(tracks.values())
     if len(joints) != 2:
-        axes = shifts.head_among([each for each in joints if each.moves], offset_s)
-        if [len(axis) for axis in axes] != [1, 1]:
-            likely = ", ".join(each.name for axis in axes for each in axis) or "none"
+        heads = shifts.head_among([each for each in joints if each.moves], offset_s)
+        if [len(each) for each in heads] != [2]:
+            likely = ", ".join(sorted({each.name for pair in heads for each in pair})) or "none"
             raise ValueError(
                 f"name the head's two joints with --joints. It has {', '.join(tracks)}; of these, "
                 f"the picture moves with {likely}"
             )
-        joints = [axis[0] for axis in axes]
+        joints = list(heads[0])
     gains = np.abs(shifts.fit(joints, shifts.offset_s(joints, offset_s))[1])
     return joints[::-1] if gains[1, 0] + gains[0, 1] > gains[0, 0] + gains[1, 1] else joints
 
@@ -122,6 +126,11 @@ def _learners(
     mounting: head.Mounting | None, joints: tuple[str, ...], upside_down: bool
 ) -> NewLearner:
     def new_learner(limits: Array, settings: Settings) -> Learner:
+        if mounting:
+            urdf, frame = mounting.urdf, mounting.frame
+            # The base frame that the live nodes take: TF carries whatever lies below it.
+            base = HeadDescription.from_urdf(urdf, frame, joints).mount_link
+            return Learner.from_urdf(urdf, joints, frame, limits, 0, base, settings)
         settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
         return Learner(limits=limits, settings=settings)
 

@@ -30,6 +30,7 @@ def test_pauses_with_a_urdf_beside_a_depth_camera_and_our_own_mosaic(tmp_path):
     run = replay(tmp_path)
     assert_learned(run, 40, "at rest")
     assert "camera_optical_frame of the robot_description" in run.notes[0]
+    assert run.learner.description.joints == ("pan", "tilt")
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_a_sweep_with_no_urdf(tmp_path, storage, late_s, offset_ms):
 
 def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):
     readings, frames = footage("sweep")
-    path = Writer(tmp_path, "ros1").description().joints(readings).images(frames).close()
+    path = Writer(tmp_path, "ros1").joints(readings).images(frames).close()
     path.write_bytes(path.read_bytes()[: -path.stat().st_size // 5])
     run = replay(path.rename(f"{path}.active"), upside_down=True)
     assert_learned(run, 40, "cut off")
@@ -69,7 +70,7 @@ def test_joints_that_move_alike_must_be_named(tmp_path):
     readings, frames = footage("sweep")
     twins = [(now_s, {**joints, "other_eye": joints["pan"]}) for now_s, joints in readings]
     path = Writer(tmp_path).joints(twins).images(frames, "/eye/compressed").close()
-    with pytest.raises(ValueError, match=r"--joints.* moves with .*pan, other_eye"):
+    with pytest.raises(ValueError, match=r"--joints.* moves with other_eye, pan, tilt"):
         replay(path)
     with pytest.raises(ValueError, match="no joint neck; it has arm, other_eye, pan"):
         replay(path, choices=Choices(joints=("neck", "tilt")))
