@@ -74,7 +74,7 @@ def _replay_recording(folder: Path, upside_down: bool, show_progress: bool) -> R
             unused.append((entry.path.name, str(error)))
             continue
         learner.limits = entry.limits
-        located = learner.locate(view, entry.trail)
+        located = learner.locate(view, entry.trail, base_pose=entry.base_pose)
         fixation = learner.learn(located) if entry.learn else located.fixation
         history.note(learner, fixation)
         if not fixation.trusted:

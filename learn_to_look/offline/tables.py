@@ -87,7 +87,7 @@ def _implausible_gain(run: Run) -> str:
     """The pictures can agree with each other and still contradict the table."""
     coverage = run.learner.coverage
     apart = np.linalg.norm(coverage.postures[:, None] - coverage.postures, axis=-1)
-    apart[apart < apart.max() * _SAME_POSTURE] = np.inf
+    apart[apart <= apart.max() * _SAME_POSTURE] = np.inf
     R, nearest = coverage.R_world_camera, apart.argmin(axis=1)
     turns = np.linalg.norm(log(transposed(R) @ R[nearest]), axis=1)
     if 1 / _MOST_GAIN < (gain := np.median(turns / apart.min(axis=1))) < _MOST_GAIN:

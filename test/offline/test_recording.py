@@ -58,6 +58,15 @@ def test_a_run_that_starts_from_a_saved_calibration(tmp_path, head):
     np.testing.assert_array_equal(again.belief.mean, learner.belief.mean)
 
 
+def test_the_bases_pose_is_kept_with_each_frame(tmp_path, head):
+    recorder, pose = Recorder(tmp_path, Learner()), np.eye(4)
+    pose[0, 3] = 1.5
+    for base_pose in (pose, None):
+        recorder.add(View.of(head.capture()), np.zeros((8, 2)), head.limits, base_pose=base_pose)
+    first, second = recording.read_recording(recorder.folder)[1]
+    assert (first.base_pose == pose).all() and second.base_pose is None
+
+
 def test_a_crash_in_the_middle_of_a_line_costs_that_frame_alone(folder):
     (folder / INDEX).write_bytes((folder / INDEX).read_bytes()[:-30])
     assert len(replay(folder).history.steps) == 2
