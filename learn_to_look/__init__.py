@@ -2,8 +2,18 @@
 
 from learn_to_look.estimation.results import Fixation, Quality
 from learn_to_look.learner import Learner
+from learn_to_look.planning.pursuit import Pursuit
 from learn_to_look.planning.targets import Aim
 from learn_to_look.settings import Settings, TableOne
 from learn_to_look.storage.calibration import CalibrationError
 
-__all__ = ["Aim", "CalibrationError", "Fixation", "Learner", "Quality", "Settings", "TableOne"]
+__all__ = [
+    "Aim",
+    "CalibrationError",
+    "Fixation",
+    "Learner",
+    "Pursuit",
+    "Quality",
+    "Settings",
+    "TableOne",
+]

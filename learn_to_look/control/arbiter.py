@@ -1,19 +1,19 @@
-"""Who has the head. `stop` comes first, then the newest look, a calibration, the target stream."""
+"""Who has the head. `stop` comes first, then the newest look, a calibration, and following."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from learn_to_look.control.looking import follow
+from learn_to_look.control.following import follow_stream
 from learn_to_look.control.requests import Ending, Look, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.timing.settling import Phase
 
 Answer: TypeAlias = Callable[[Ending], None]
@@ -52,22 +52,28 @@ class Job:
 class Arbiter:
     """Nothing happens but in `step`, which is to be called after every piece of news."""
 
-    def __init__(
-        self, state: PlannerState, window: Array, dead_zone_rad: float, complain: Answer
-    ) -> None:
+    def __init__(self, state: PlannerState, window: Array, complain: Answer) -> None:
         """`complain` hears of the stream's targets that could not be followed."""
         self.state = state
         self.stopped = False
-        self._window, self._dead_zone_rad, self._complain = window, dead_zone_rad, complain
+        self._window, self._complain = window, complain
         self._look: Job | None = None
         self._calibration: Job | None = None
-        self._following: Job | None = None
+        self._goal: Job | None = None  # of the follow action
+        self._stream: Job | None = None
         self._dry_runs: list[Job] = []
-        self._next_target: Look | None = None
+        self._inbox: deque[Look] = deque(maxlen=1)  # the newest target waits, even for a slow TF
 
     @property
     def activity(self) -> str:
-        return "looking" if self._look else "calibrating" if self._calibration else "idle"
+        if self._look or self._calibration:
+            return "looking" if self._look else "calibrating"
+        return "following" if self._goal or self._stream else "idle"
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a request waits for news."""
+        return self.activity != "idle" or bool(self._dry_runs) or self.state.head.under_way
 
     def look(self, job: Job, dry_run: bool) -> None:
         if dry_run:
@@ -79,14 +85,20 @@ class Arbiter:
         if self._admit(job, self._calibration, "a later calibrate goal"):
             self._calibration = job
 
-    def follow(self, target: Look) -> None:
-        if not (self.stopped or self._look or self._calibration):
-            self._next_target = target
+    def follow(self, job: Job) -> None:
+        """It begins once no look or calibration has the head."""
+        if self._admit(job, None, "a later follow goal"):
+            self._goal = job
+
+    def stream(self, target: Look) -> None:
+        if not (self.stopped or self._look or self._calibration or self._goal):
+            self._inbox.append(target)
 
     def stop(self, now_s: float) -> None:
         self.state.head.halt(now_s)
-        self.stopped, self._next_target = True, None
-        for job in (self._look, self._calibration, self._following):
+        self.stopped = True
+        self._inbox.clear()
+        for job in (self._look, self._calibration, self._goal, self._stream):
             if job:
                 job.end(Ending(Status.STOPPED, "stopped"))
 
@@ -103,23 +115,30 @@ class Arbiter:
             if job and not job.over:
                 job.step(now_s)
             self._clear_away()
-        self._follow_stream()
-        if not (self._look or self._calibration):
-            self._watch_idle_head()
+        if self._look or self._calibration:
+            return
+        if self._inbox and not self._stream:
+            self._stream = Job(follow_stream(state, self._inbox, self._complain), self._complain)
+        if job := self._goal or self._stream:
+            job.step(now_s)
+            self._clear_away()
+        self._watch_idle_head()
 
     def _admit(self, job: Job, earlier: Job | None, name: str) -> bool:
         if self.stopped:
             job.end(Ending(Status.STOPPED, _STOPPED))
             return False
-        self._next_target = None
-        for rival in (earlier, self._following):
+        self._inbox.clear()
+        for rival in (earlier, self._goal, self._stream):
             if rival:
                 rival.end(Ending(Status.PREEMPTED, f"pre-empted by {name}"))
         return True
 
     def _clear_away(self) -> None:
-        """A move does not outlive the request that it was made for."""
+        """A move does not outlive the request that it was made for, but for the stream's last."""
         state, abandoned = self.state, False
+        if self._goal and self._goal.over:
+            self._goal, abandoned = None, not (self._look or self._calibration)
         if self._look and self._look.over:
             self._look, state.looking, abandoned = None, False, not state.exploring
         if self._calibration and self._calibration.over:
@@ -127,16 +146,8 @@ class Arbiter:
             state.exploring = False
         if abandoned and state.head.under_way:
             state.head.halt(state.now_s)
+        self._stream = None if self._stream and self._stream.over else self._stream
         self._dry_runs = [job for job in self._dry_runs if not job.over]
-
-    def _follow_stream(self) -> None:
-        """The newest target waits its turn, or a slow TF would starve every one of them."""
-        if self._following and not self._following.over:
-            self._following.step(self.state.now_s)
-        if self._next_target and (not self._following or self._following.over):
-            steps = follow(self.state, self._next_target, self._dead_zone_rad)
-            self._following, self._next_target = Job(steps, self._complain), None
-            self._following.step(self.state.now_s)
 
     def _keep_track(self) -> None:
         """Finds the limits and the posture at the start, and notes the end of each move."""
@@ -149,13 +160,14 @@ class Arbiter:
                 head.limits = position[:, None] + np.outer(self._window, (-1, 1))
         if head.move is None and head.limits is not None:
             if position is not None:
-                head.adopt(extend_trail(None, position), now_s)
+                head.adopt(head.reported_trail(now_s), now_s)
             elif not head.reports and frame and frame.move_id and frame.phase is Phase.SETTLED:
                 head.adopt(frame.trail, now_s)  # what this node's predecessor had commanded
         if head.under_way and state.phase is not Phase.MOVING:
-            if state.phase is Phase.ASTRAY and self.activity == "idle":
+            if state.phase is Phase.ASTRAY and not (self._look or self._calibration):
                 head.back_off(now_s)
             head.under_way = False
+        head.repeat_hold(now_s)
 
     def _watch_idle_head(self) -> None:
         """Ends the stream's move in a silence, and notes where somebody else has put the head."""
@@ -164,4 +176,4 @@ class Arbiter:
         if head.under_way and state.silence():
             head.halt(now_s)
         elif state.phase is Phase.ASTRAY and head.displaced(now_s):
-            head.adopt(extend_trail(None, head.feedback.last), now_s)
+            head.adopt(head.reported_trail(now_s), now_s)

@@ -10,12 +10,18 @@ import numpy as np
 from learn_to_look.control.requests import Calibration, CalibrationReport, Ending, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Coverage
-from learn_to_look.planning import planner_for
 from learn_to_look.timing.settling import Phase
 
 _FAILED_MOVES = 5  # in a row
 _FULL_MOSAIC = 0.98  # of the field of regard; the last corners take as long as all the rest
 _IDLE_MOVES = 20  # that add nothing to the mosaic, before it counts as complete
+_LEAST_GROWTH = 0.005  # of the goal, in those moves
+_FAIR_MOSAIC = (
+    0.8  # of the goal; the rest may be blank walls, or corners that no view can be tied to
+)
+_STARTING_S = 15.0  # for the camera's first frame, when everything is launched together
+_LEARNING_S = 30.0  # for one fixation, on a small and busy computer
+_PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
 
 
 def calibrate(
@@ -28,24 +34,34 @@ def calibrate(
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     head, failures, home, shares = state.head, 0, None, []
+    if not state.frames.latest or not state.knowledge:
+        yield from state.wait_until_ready(_STARTING_S)
+    proven = np.zeros(len(head.feedback.joints), bool)  # joints that have moved the picture
     while True:
         reason, coverage = yield from _fixation(state)
+        reason = (state.known.fault if report.fixations else "") or reason
+        if report.fixations and head.move and not (reason or coverage.failures):
+            plain = np.minimum(_PLAIN_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
+            proven |= np.abs(head.move.change) > plain
         failures = failures + 1 if reason else 0
         if failures >= _FAILED_MOVES:
             return Ending(Status.FAULT, f"{failures} moves in a row failed: {reason}")
-        ending = _assess(state, goal, coverage, report)
-        tell()
+        ending = _assess(state, goal, coverage, report, bool(proven.all() and not reason))
         shares.append(report.progress)
-        stuck = len(shares) > _IDLE_MOVES and shares[-1] <= shares[-1 - _IDLE_MOVES]
+        stuck = len(shares) > _IDLE_MOVES and shares[-1] - shares[-1 - _IDLE_MOVES] < _LEAST_GROWTH
         if goal.fills_mosaic and state.known.belief.calibrated and stuck and not ending:
-            ending = Ending(Status.MISSED, f"the mosaic no longer grows: {state.known.status}")
+            status = Status.REACHED if shares[-1] >= _FAIR_MOSAIC else Status.MISSED
+            ending = Ending(status, f"{_held(state, coverage)}, and more looks add nothing")
+        if ending and ending.status is Status.REACHED:
+            report.progress = 1.0
+        tell()
         if ending:
             break
         known, trail = state.known, head.trail(state.now_s)
         if trail is not None and home is None:
             home = trail[-1]
         purpose = "mosaic" if goal.fills_mosaic and known.belief.calibrated else "calibrate"
-        planner = planner_for(known.belief, head.free_limits)
+        planner = state.planner
         posture = planner.next_posture(coverage, trail, rng, policy, purpose)
         if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
             posture = planner.next_posture(coverage, trail, rng, "brownian")
@@ -70,21 +86,21 @@ def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
         _check_estimator(state)
         if move := head.move:
             frame = yield from state.wait_for_arrival()
+            assert frame is not None
             reason, move = frame.reason, head.move
             if frame.phase is Phase.ASTRAY and (state.exploring or not state.looking):
                 head.back_off(state.now_s)
             state.exploring = False
             if frame.phase is Phase.SETTLED:
-                yield from state.wait(lambda: _has_learned(state), state.silence_s)
+                yield from state.wait(lambda: state.has_learned() or state.silence(), _LEARNING_S)
         yield from state.wait_until_ready()
         _check_estimator(state)
         if state.coverage and not state.looking and (reason or head.move is move):
             return reason, state.coverage[1]
 
 
-def _has_learned(state: PlannerState) -> bool:
-    move, coverage = state.head.move, state.coverage
-    return bool(move and coverage and move.id == state.known.move_id == coverage[0])
+def _held(state: PlannerState, coverage: Coverage) -> str:
+    return f"the mosaic holds {state.planner.mosaic_share(coverage):.0%} of the field of regard"
 
 
 def _check_estimator(state: PlannerState) -> None:
@@ -95,9 +111,14 @@ def _check_estimator(state: PlannerState) -> None:
 
 
 def _assess(
-    state: PlannerState, goal: Calibration, coverage: Coverage, report: CalibrationReport
+    state: PlannerState,
+    goal: Calibration,
+    coverage: Coverage,
+    report: CalibrationReport,
+    works: bool,
 ) -> Ending | None:
-    known, planner = state.known, planner_for(state.known.belief, state.head.free_limits)
+    """However good the model, the goal is met only once the head has shown that it `works`."""
+    known, planner = state.known, state.planner
     progressed = planner.progress(coverage, goal.accuracy_rad)
     report.progress, report.message = float(progressed.fraction), known.status
     report.predicted_error_rad = float(progressed.miss_rad)
@@ -106,9 +127,9 @@ def _assess(
     if goal.fills_mosaic:
         share = planner.mosaic_share(coverage)
         report.progress, done = min(share / _FULL_MOSAIC, 1.0), share >= _FULL_MOSAIC
-        achieved = f"the mosaic holds {share:.0%} of the field of regard"
+        achieved = _held(state, coverage)
         obstacle = "" if known.belief.calibrated else obstacle
-    if done and known.verified:
+    if done and known.verified and works:
         return Ending(Status.REACHED, achieved)
     if obstacle and report.fixations:
         return Ending(Status.MISSED, obstacle)

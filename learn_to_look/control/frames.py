@@ -14,11 +14,15 @@ from learn_to_look.timing.settling import Phase
 
 HISTORY_S = 3.0  # longer than a slow detector takes
 _MOST_FRAMES = 200  # bounds the memory behind a fast camera
+_UNEVEN_S = 1.0  # that a busy computer, or a delay that is newly learned, may shift an arrival
 
 
 @dataclass(eq=False)
 class Frame:
-    """An Observation. With `move_id` 0, its posture is unknown."""
+    """An Observation. With `move_id` 0, its posture is unknown.
+
+    On the planner's clock, `stamp_s` is its stamp and `exposed_s` its arrival less the delay.
+    """
 
     number: int
     stamp: int
@@ -30,6 +34,9 @@ class Frame:
     posture_sigma: Array
     phase: Phase
     reason: str
+    stamp_s: float
+    exposed_s: float
+    camera_frame: str = ""
     arrived_s: float = 0.0
     gaze: Gaze | None = None
 
@@ -49,6 +56,20 @@ class Frames:
     @property
     def latest(self) -> Frame | None:
         return self._frames[-1] if self._frames else None
+
+    @property
+    def stamps_keep_time(self) -> bool:
+        """Whether they advance as the clock does, however early or late they are."""
+        if len(self._frames) < 2:
+            return False
+        first, last = self._frames[0], self._frames[-1]
+        stamped_s, true_s = last.stamp_s - first.stamp_s, last.exposed_s - first.exposed_s
+        return stamped_s > 0 and abs(stamped_s - true_s) < _UNEVEN_S
+
+    @property
+    def stamp_offset_s(self) -> float:
+        """From a stamp to the exposure, by the frames that were held up least."""
+        return min(frame.exposed_s - frame.stamp_s for frame in self._frames)
 
     def add(self, frame: Frame, now_s: float) -> None:
         frame.arrived_s = self.frame_heard_s = now_s

@@ -1,4 +1,4 @@
-"""One look: aim, move, measure, and correct. And the stream of targets, which only aims."""
+"""One look: aim, move, measure, and correct."""
 
 from __future__ import annotations
 
@@ -6,106 +6,175 @@ import math
 
 import numpy as np
 
-from learn_to_look.control.requests import Ending, Look, LookReport, Status, Steps
+from learn_to_look.control.following import hold
+from learn_to_look.control.frames import Frame
+from learn_to_look.control.requests import Ending, FollowReport, Look, LookReport, Status, Steps
 from learn_to_look.control.state import PlannerState
-from learn_to_look.control.targets import check_model, resolve
-from learn_to_look.estimation.model import Belief
-from learn_to_look.estimation.results import Gaze
-from learn_to_look.geometry.arrays import Array
-from learn_to_look.planning import planner_for
-from learn_to_look.planning.targets import Aim, Target
+from learn_to_look.control.targets import FramedTarget, check_model, is_through_tf, resolve
+from learn_to_look.geometry.pointing import angle_between
+from learn_to_look.planning.targets import Aim
 from learn_to_look.timing.settling import Phase
 
 _USUAL_SIGMAS = 3.0  # the default tolerance, in predicted errors
 _LEAST_TOLERANCE_PX = 2.0  # what a measurement in a small picture can tell
 _MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
+_UNSEEN_TOLERANCES = 2.0  # "reached" is withheld if the true miss is expected to be this many
+_PLACEMENT_SIGMA_RAD = math.radians(2)  # of a head's frame in TF, as a ruler and a drawing give it
+_CAUGHT_UP_RAD, _CAUGHT_UP_S = 0.005, 0.15  # a moving target is held this near for this long
+_CATCHING_UP_S = 1.5  # at most, beyond the travel
+_MOST_MOVES = 255  # that an answer can count
+_UNREACHABLE = "the target lies beyond the head's limits"
 
 
 def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending]:
-    target, pose_sigma_rad = yield from resolve(state, look)
+    goal = yield from resolve(state, look)
     while state.exploring and not look.dry_run:
         yield
-    planner = planner_for(state.known.belief, state.head.free_limits)
-    plan = _noted(planner.aim(state.present_gaze(), target), report)
-    report.predicted_error_rad = math.hypot(plan.sigma_rad, pose_sigma_rad)
-    report.predicted_error_px *= report.predicted_error_rad / plan.sigma_rad
-    if not plan.reachable:
-        return Ending(Status.UNREACHABLE, "the target lies beyond the head's limits")
-    if look.dry_run:
-        return Ending(Status.PLANNED, "planned; the head did not move")
-    most_px = _MOST_TOLERANCE * state.known.belief.size[0]
-    usual_px = min(max(_USUAL_SIGMAS * plan.sigma_px, _LEAST_TOLERANCE_PX), most_px)
-    return (yield from _move_and_correct(state, look, target, plan, usual_px, report))
+    return (yield from _Look(state, look, goal, report).run())
 
 
-def _move_and_correct(
-    state: PlannerState, look: Look, target: Target, plan: Aim, usual_px: float, report: LookReport
-) -> Steps[Ending]:
-    while True:
-        state.head.go(plan.posture, look.max_speed_rad_s, state.now_s)
-        report.moves += 1
-        report.measured_error_px = report.measured_error_rad = math.nan
-        frame = yield from state.wait_for_arrival()
+class _Look:
+    def __init__(
+        self, state: PlannerState, look: Look, goal: FramedTarget, report: LookReport
+    ) -> None:
+        self._state, self._look, self._goal, self._report = state, look, goal, report
+        unplaced = is_through_tf(state, look) and not state.has_urdf
+        self._placement_rad = _PLACEMENT_SIGMA_RAD if unplaced else 0.0
+        self._unseen_rad = 0.0
+
+    def run(self) -> Steps[Ending]:
+        """A target that moves, as the base sees it, is pursued until it is caught or stops."""
+        state, goal = self._state, self._goal
+        while True:
+            plan = state.planner.aim(state.present_gaze(), goal.at(state.now_s))
+            self._unseen_rad = plan.unseen_rad
+            self._note(plan, goal.pose_sigma_rad)
+            if not plan.reachable:
+                return Ending(Status.UNREACHABLE, _UNREACHABLE)
+            if self._look.dry_run:
+                return self._answer(Status.PLANNED, "planned; the head did not move")
+            steps = self._catch_up if goal.is_moving(state.now_s) else self._move_and_correct
+            if ending := (yield from steps(plan)):
+                return ending
+
+    def _catch_up(self, plan: Aim) -> Steps[Ending | None]:
+        state, following = self._state, FollowReport()
+        distance = np.abs(plan.posture - state.present_gaze().posture).max()
+        travel_s = distance / state.head.speed_for(self._look.max_speed_rad_s)
+        deadline_s, off_s = state.now_s + travel_s + _CATCHING_UP_S, state.now_s
+        self._count_move()
+        for _ in hold(state, self._look, self._goal, following):
+            if not self._goal.is_moving(state.now_s):
+                return None
+            off_s = off_s if following.error_rad < _CAUGHT_UP_RAD else state.now_s
+            if state.now_s - off_s > _CAUGHT_UP_S or state.now_s > deadline_s:
+                break
+            yield
+        plan = state.planner.aim(state.present_gaze(), self._goal.at(state.now_s))
+        self._note(plan, math.hypot(self._goal.pose_sigma_rad, following.error_rad))
+        if not plan.reachable:
+            return Ending(Status.UNVERIFIED, "the target has moved beyond the head's limits")
+        off = f"{math.degrees(following.error_rad):.2f} degrees"
+        why = "pictures cannot confirm that while the target or the base moves"
+        return self._answer(Status.UNVERIFIED, f"by the joints, the target is {off} off, but {why}")
+
+    def _move_and_correct(self, plan: Aim) -> Steps[Ending | None]:
+        state, look, goal, report = self._state, self._look, self._goal, self._report
+        seen_px = plan.sigma_px * math.sqrt(max(1 - (plan.unseen_rad / plan.sigma_rad) ** 2, 0))
+        most_px = _MOST_TOLERANCE * state.known.belief.size[0]
+        usual_px = min(max(_USUAL_SIGMAS * seen_px, _LEAST_TOLERANCE_PX), most_px)
+        for moves in range(1, look.corrections + 2):
+            state.head.go(plan.posture, look.max_speed_rad_s, state.now_s)
+            self._count_move()
+            frame = yield from state.wait_for_arrival(lambda: goal.is_moving(state.now_s))
+            if frame is None:
+                return None
+            yield from self._check_arrival(frame)
+            belief, gaze, target = state.known.belief, frame.gaze, goal.at(frame.exposed_s)
+            assert gaze is not None
+            restless = frame.phase is Phase.RESTLESS
+            if (
+                pixel := None if restless else state.planner.find(target, frame.view, gaze)
+            ) is None:
+                return (yield from self._unconfirmed(frame))
+            report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
+            report.measured_error_rad = angle_between(
+                belief.direction(gaze, pixel), belief.direction(gaze, belief.middle)
+            )
+            reached = _within_tolerance(
+                look, report.measured_error_px, report.measured_error_rad, usual_px
+            )
+            if reached or moves > look.corrections:
+                break
+            if not (
+                plan := state.planner.correct(target, frame.view, gaze, pixel, moves)
+            ).reachable:
+                break
+            self._note(plan)
+        return self._judge(reached)
+
+    def _check_arrival(self, frame: Frame) -> Steps[None]:
+        state = self._state
         if frame.phase is Phase.ASTRAY:
             state.head.back_off(state.now_s)
-            return Ending(Status.FAULT, frame.reason)
+            raise Ending(Status.FAULT, state.known.fault or frame.reason)
+        if state.known.fault:
+            yield from self._check_fault(frame)
         check_model(state)
-        belief, gaze = state.known.belief, frame.gaze
-        assert gaze is not None
-        planner = planner_for(belief, state.head.free_limits)
-        pixel = None if frame.phase is Phase.RESTLESS else planner.find(target, frame.view, gaze)
-        if pixel is None:
-            known = state.known
-            why = frame.reason or "the pictures cannot confirm it"
-            why += "" if known.verified else f" ({known.status})"
-            return Ending(Status.UNVERIFIED, f"moved there, but {why}")
-        direction = belief.direction(gaze, pixel)
-        report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
-        report.measured_error_rad = _off_middle_rad(belief, gaze, direction)
-        reached = _within_tolerance(look, report, usual_px)
-        if reached or report.moves > look.corrections:
-            break
-        plan = _noted(planner.correct(target, frame.view, gaze, pixel, report.moves), report)
-        if not plan.reachable:
-            break
-    off = f"{report.measured_error_px:.1f} px from the middle"
-    if not state.known.verified:
-        return Ending(Status.UNVERIFIED, f"{off}, but frames have yet to confirm the calibration")
-    return Ending(Status.REACHED if reached else Status.MISSED, f"the target is {off}")
+
+    def _check_fault(self, frame: Frame) -> Steps[None]:
+        """This very frame may be the one that shows the estimator a fault, or its end."""
+        state = self._state
+        if frame.phase is Phase.SETTLED:
+            yield from state.wait(state.has_learned, state.silence_s)
+        if state.known.fault:
+            raise Ending(Status.FAULT, state.known.fault)
+
+    def _unconfirmed(self, frame: Frame) -> Steps[Ending]:
+        yield from self._check_fault(frame)
+        known = self._state.known
+        why = frame.reason or "the pictures cannot confirm it"
+        why += "" if known.verified else f" ({known.unconfirmed or known.status})"
+        return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
+
+    def _judge(self, reached: bool) -> Ending:
+        known, off = self._state.known, f"{self._report.measured_error_px:.1f} px from the middle"
+        if not known.verified:
+            why = f"frames have yet to confirm the calibration: {known.unconfirmed or known.status}"
+            return self._answer(Status.UNVERIFIED, f"{off}, but {why}")
+        unseen_rad = self._unseen_rad / _UNSEEN_TOLERANCES
+        if reached and not _within_tolerance(
+            self._look, unseen_rad * known.belief.focal_px, unseen_rad
+        ):
+            return self._answer(Status.UNVERIFIED, f"the target seems {off}")
+        return self._answer(Status.REACHED if reached else Status.MISSED, f"the target is {off}")
+
+    def _count_move(self) -> None:
+        self._report.moves = min(self._report.moves + 1, _MOST_MOVES)
+        self._report.measured_error_px = self._report.measured_error_rad = math.nan
+
+    def _note(self, plan: Aim, more_rad: float = 0.0) -> None:
+        """A correction is aimed by the picture, but what pictures cannot see stays unknown."""
+        unseen2 = max(self._unseen_rad**2 - plan.unseen_rad**2, 0) + self._placement_rad**2
+        sigma_rad = math.sqrt(plan.sigma_rad**2 + unseen2 + more_rad**2)
+        self._report.posture = tuple(plan.posture.tolist())
+        self._report.predicted_error_rad = sigma_rad
+        self._report.predicted_error_px = sigma_rad * float(plan.sigma_px / plan.sigma_rad)
+
+    def _answer(self, status: Status, message: str) -> Ending:
+        """Names what pictures cannot see, if that is more than they can measure."""
+        state, unseen_rad = self._state, math.hypot(self._unseen_rad, self._placement_rad)
+        if unseen_rad * state.known.belief.focal_px < _LEAST_TOLERANCE_PX:
+            return Ending(status, message)
+        cause = "the lens's offset from the pivot: set lens_offset_m or camera_frame"
+        if state.has_urdf:
+            cause = "the head's place on the robot: show it known points by observe_point"
+        elif self._placement_rad:
+            cause = "the head's place on the robot: set camera_frame, and use observe_point"
+        more = f"it may be {math.degrees(unseen_rad):.1f} degrees further off"
+        return Ending(status, f"{message}; {more}, since pictures cannot see {cause}")
 
 
-def follow(state: PlannerState, look: Look, dead_zone_rad: float) -> Steps[Ending]:
-    """Sets off towards one target of a stream, or as near to it as the limits allow."""
-    target, pose_sigma_rad = yield from resolve(state, look)
-    head, belief = state.head, state.known.belief
-    gaze = state.present_gaze()
-    plan = planner_for(belief, head.free_limits).aim(gaze, target)
-    if move := head.move:
-        heading = belief.expect(move.trail) if head.under_way else gaze
-        near = (
-            _off_middle_rad(belief, heading, target.direction) < dead_zone_rad + 2 * pose_sigma_rad
-        )
-        at_limit = not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
-        if near or at_limit:
-            return Ending(Status.PLANNED, "within the dead zone")
-    head.go(plan.posture, look.max_speed_rad_s, state.now_s)
-    return Ending(Status.UNVERIFIED, "on the way")
-
-
-def _noted(plan: Aim, report: LookReport) -> Aim:
-    if plan.reachable or not report.moves:
-        report.posture = tuple(plan.posture.tolist())
-        report.predicted_error_px = float(plan.sigma_px)
-        report.predicted_error_rad = float(plan.sigma_rad)
-    return plan
-
-
-def _within_tolerance(look: Look, report: LookReport, usual_px: float) -> bool:
+def _within_tolerance(look: Look, px: float, rad: float, usual_px: float = math.inf) -> bool:
     most_px = look.tolerance_px or (math.inf if look.tolerance_rad else usual_px)
-    most_rad = look.tolerance_rad or math.inf
-    return report.measured_error_px <= most_px and report.measured_error_rad <= most_rad
-
-
-def _off_middle_rad(belief: Belief, gaze: Gaze, direction: Array) -> float:
-    chord = np.linalg.norm(direction - belief.direction(gaze, belief.middle))
-    return 2 * math.asin(min(float(chord) / 2, 1.0))
+    return px <= most_px and rad <= (look.tolerance_rad or math.inf)

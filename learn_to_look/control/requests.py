@@ -48,7 +48,10 @@ class Ending(Exception):
 
 @dataclass(frozen=True)
 class Look:
-    """The fields of a LookAt request. The stamp is in nanoseconds."""
+    """The fields of a LookAt request. The stamp is in nanoseconds.
+
+    `stamp_s` is the same time on the planner's clock, and `received_s` when the request came.
+    """
 
     kind: int
     coordinates: tuple[float, float, float]
@@ -60,6 +63,8 @@ class Look:
     max_corrections: int = 0
     timeout_s: float = 0.0
     dry_run: bool = False
+    stamp_s: float = 0.0
+    received_s: float = 0.0
 
     @property
     def corrections(self) -> int:
@@ -71,6 +76,8 @@ class Look:
             raise Ending(Status.INVALID, f"kind must be 0 to {max(TargetKind):d}, not {self.kind}")
         if not all(map(math.isfinite, self.coordinates)):
             raise Ending(Status.INVALID, f"x, y and z must be finite, not {self.coordinates}")
+        if self.kind == TargetKind.PIXEL and (depth_m := self.coordinates[2]) < 0:
+            raise Ending(Status.INVALID, f"a pixel's z is its depth in metres or 0, not {depth_m}")
         _check_amounts(self, "max_speed_rad_s", "tolerance_px", "tolerance_rad", "timeout_s")
 
 
@@ -84,6 +91,14 @@ class LookReport:
     measured_error_px: float = math.nan
     measured_error_rad: float = math.nan
     moves: int = 0
+
+
+@dataclass
+class FollowReport:
+    """The fields of Follow's feedback."""
+
+    error_rad: float = math.nan
+    reachable: bool = True
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from learn_to_look.control.commander import Commander
 from learn_to_look.control.frames import Frame, Frames
@@ -13,9 +14,17 @@ from learn_to_look.estimation.results import Coverage, Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.sphere import Grid
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.planner import Planner
+from learn_to_look.timing.moves import LONGEST_DELAY_S
+from learn_to_look.timing.poses import PoseHistory
 from learn_to_look.timing.settling import Phase
+from learn_to_look.timing.stamps import StampOffset
 
 _MOSAICS = 64  # whose grids are kept: two minutes of them, for a person to click in
+_SERVO_START_S = 0.02  # from a command until the joints move, which the learned delay includes
+_DELAY_SIGMA_S = 0.04  # of that delay: about a frame
+_DETECTOR_S, _GUESS_SIGMA_S = 0.07, 0.12  # that a usual detector takes, and how unsure a guess is
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +39,45 @@ class Knowledge:
     status: str
     obstacle: str
     limits: Array | None
+    fault: str = ""
+    unconfirmed: str = ""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Of a MoveTiming message. Without any `moves`, the rest are guesses."""
+
+    moves: int = 0
+    delay_s: float = 0.0
+    speed_rad_s: float = 0.0
+
+
+class Tf(Protocol):
+    """What the planner asks of TF. Each history holds poses of the base in some frame."""
+
+    @property
+    def world_frame(self) -> str: ...
+    @property
+    def world(self) -> PoseHistory: ...
+
+    def transform(self, look: Look, base_frame: str) -> Steps[Array]:
+        """The look's coordinates in the base frame, at its stamp."""
+
+    def watch(self, frame: str, camera_frame: str) -> Steps[PoseHistory | None]:
+        """A history that goes on growing, or None for a frame that turns with the camera's."""
 
 
 @dataclass(eq=False)
 class PlannerState:
-    """`to_base_frame` asks TF for a look's coordinates in a frame of that name."""
-
     head: Commander
     silence_s: float
-    to_base_frame: Callable[[Look, str], Steps[Array]]
+    tf: Tf
     unheard: Callable[[], str]  # a sentence if no controller listens
+    dead_zone_rad: float = 0.0
+    has_urdf: bool = False
     now_s: float = 0.0
+    timing: Timing = field(default_factory=Timing)
+    stamps: StampOffset = field(default_factory=StampOffset)
     frames: Frames = field(default_factory=Frames)
     knowledge: Knowledge | None = None
     coverage: tuple[int, Coverage] | None = None  # with its move_id
@@ -54,6 +91,10 @@ class PlannerState:
         return self.knowledge
 
     @property
+    def planner(self) -> Planner[Belief]:
+        return planner_for(self.known.belief, self.head.free_limits)
+
+    @property
     def phase(self) -> Phase:
         """Of the last move, as the latest frame has it."""
         frame, move = self.frames.latest, self.head.move
@@ -63,6 +104,32 @@ class PlannerState:
         self.mosaics[stamp] = grid
         if len(self.mosaics) > _MOSAICS:
             del self.mosaics[next(iter(self.mosaics))]
+
+    def has_learned(self) -> bool:
+        """Whether the estimator has finished with the last move."""
+        move, coverage = self.head.move, self.coverage
+        return bool(move and coverage and move.id == self.known.move_id == coverage[0])
+
+    def time_of(self, frame: Frame) -> float:
+        """The frame's best time. `stamps` is told what to expect of its offset."""
+        timing, exact = self.timing, self.head.reports
+        if not self.frames.stamps_keep_time:
+            sigma_s = _DELAY_SIGMA_S if timing.moves else _GUESS_SIGMA_S
+            self.stamps.expect(_SERVO_START_S, sigma_s, "arrivals", may_be_exact=False)
+            return frame.exposed_s
+        offset_s = self.frames.stamp_offset_s
+        if timing.moves:
+            self.stamps.expect(offset_s + _SERVO_START_S, _DELAY_SIGMA_S, "stamps", exact)
+        else:
+            possible = -_DELAY_SIGMA_S < offset_s + timing.delay_s < LONGEST_DELAY_S
+            self.stamps.expect(0.0 if possible else offset_s, _GUESS_SIGMA_S, "stamps", exact)
+        return frame.stamp_s
+
+    def time_of_unstamped(self, look: Look) -> float:
+        """The same for a detection that does not name its frame."""
+        offset_s = -self.timing.delay_s - _DETECTOR_S
+        self.stamps.expect(offset_s, _GUESS_SIGMA_S, "detections", may_be_exact=False)
+        return look.received_s
 
     def silence(self) -> str:
         """A sentence if the camera or the estimator has gone quiet."""
@@ -95,15 +162,17 @@ class PlannerState:
             yield
         return value
 
-    def wait_until_ready(self) -> Steps[None]:
+    def wait_until_ready(self, timeout_s: float = 0.0) -> Steps[None]:
         """Gives nodes that have only just started the time to be heard."""
-        if not (yield from self.wait(lambda: not self.hindrance(), self.silence_s)):
+        if not (yield from self.wait(lambda: not self.hindrance(), max(timeout_s, self.silence_s))):
             raise Ending(Status.FAULT, self.hindrance())
 
-    def wait_for_arrival(self) -> Steps[Frame]:
+    def wait_for_arrival(self, unless: Callable[[], bool] = bool) -> Steps[Frame | None]:
         """A located frame from after the move. The detector bounds this wait, or silence does."""
         while not (frame := self.head.move and self.frames.after(self.head.move.id)):
             if silence := self.silence():
                 raise Ending(Status.FAULT, silence)
+            if unless():
+                return None
             yield
         return frame

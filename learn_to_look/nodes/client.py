@@ -5,16 +5,19 @@ with HeadClient() as head:
     print(head.look_at_pixel(500, 120).message)
 """
 
+import math
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import rclpy
-from learn_to_look_interfaces.action import Calibrate
+from geometry_msgs.msg import Point
+from learn_to_look_interfaces.action import Calibrate, Follow
 from learn_to_look_interfaces.msg import Target
-from learn_to_look_interfaces.srv import LookAt
+from learn_to_look_interfaces.srv import LookAt, ObservePoint, UseFile
 from rclpy.action import ActionClient
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -26,14 +29,47 @@ from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.running import spin
 
 _POLL_S = 0.002  # far below a frame's interval
-_SERVICES = {"look_at": LookAt, "stop": Trigger, "resume": Trigger}
+_SERVICES = {
+    "look_at": LookAt,
+    "observe_point": ObservePoint,
+    "export_urdf": UseFile,
+    **dict.fromkeys(("stop", "resume", "reset"), Trigger),
+}
+
+
+class Following:
+    """A follow goal that runs. It ends at `cancel`, or with the `with` block that it opens."""
+
+    def __init__(
+        self, start: Callable[[Callable[[Any], None]], Any], end: Callable[[Any, Any], None]
+    ) -> None:
+        self.error_rad, self.reachable = math.nan, True  # the latest feedback
+        self._handle, self._end = start(self._note), end
+        self._ending = self._handle.get_result_async()
+
+    def __enter__(self) -> "Following":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    @property
+    def result(self) -> Any:
+        """None while it runs. Then a Follow.Result, whose `message` says why it has ended."""
+        return self._ending.result().result if self._ending.done() else None
+
+    def cancel(self) -> None:
+        self._end(self._handle, self._ending)
+
+    def _note(self, message: Any) -> None:
+        self.error_rad, self.reachable = message.feedback.error_rad, message.feedback.reachable
 
 
 class HeadClient:
     """Talks to the head in a namespace through a node and a thread of its own.
 
-    The `options` of its methods are the other fields of LookAt, Target and Calibrate, such as
-    `tolerance_px=2.0`. A head that says nothing for `patience_s` raises TimeoutError.
+    The `options` of its methods are the other fields of LookAt, Target, Follow and Calibrate,
+    such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises TimeoutError.
     """
 
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
@@ -49,8 +85,13 @@ class HeadClient:
             for name, kind in _SERVICES.items()
         }
         self._target = node.create_publisher(Target, "target", qos.NEWEST)
-        self._calibrate = ActionClient(node, Calibrate, "calibrate")
-        self._tidying.callback(self._calibrate.destroy)
+        self._actions = {
+            "calibrate": ActionClient(node, Calibrate, "calibrate"),
+            "follow": ActionClient(node, Follow, "follow"),
+        }
+        for action in self._actions.values():
+            self._tidying.callback(action.destroy)
+        self._following: Following | None = None
         self._node, self._handshakes = node, dict[str, Handshake]()
         ending = threading.Event()
         spinner = threading.Thread(target=_spin, args=(node, ending), daemon=True)
@@ -65,7 +106,10 @@ class HeadClient:
         self.close()
 
     def close(self) -> None:
-        self._tidying.close()
+        """Also ends what it had the head follow."""
+        with self._tidying:
+            if self._following:
+                self._following.cancel()
 
     def calibrate(
         self, on_progress: Callable[[Calibrate.Feedback], object] | None = None, **options: Any
@@ -76,10 +120,7 @@ class HeadClient:
         """
         goal = _filled(Calibrate.Goal(), **options)
         reports: list[Any] = []
-        self._connect("calibrate/_action/send_goal", self._calibrate.server_is_ready)
-        sending = self._calibrate.send_goal_async(goal, reports.append)
-        self._wait(sending.done)
-        if not (handle := sending.result()).accepted:
+        if not (handle := self._send("calibrate", goal, reports.append)).accepted:
             return Calibrate.Result(message="the planner rejected the goal")
         ending = handle.get_result_async()
         try:
@@ -88,15 +129,17 @@ class HeadClient:
                 if on_progress:
                     on_progress(feedback)
         finally:
-            if not ending.done() and self._context.ok() and self._calibrate.server_is_ready():
-                self._wait(handle.cancel_goal_async().done)
+            self._cancel(handle, ending)
         return ending.result().result
 
     def look_at_pixel(
-        self, u: float, v: float, header: Header | None = None, **options: Any
+        self, u: float, v: float, header: Header | None = None, depth_m: float = 0.0, **options: Any
     ) -> LookAt.Response:
-        """Centres a pixel of the camera frame with this header, or else of the latest."""
-        return self._look(LookAt.Request.PIXEL, (u, v, 0), header, options)
+        """Centres a pixel of the camera frame with this header, or else of the latest.
+
+        `depth_m` is along the optical axis, as a depth camera gives it; 0 is unknown.
+        """
+        return self._look(LookAt.Request.PIXEL, (u, v, depth_m), header, options)
 
     def look_at_point(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
@@ -111,10 +154,40 @@ class HeadClient:
         return self._look(LookAt.Request.DIRECTION, (x, y, z), header, options)
 
     def follow_pixel(
-        self, u: float, v: float, header: Header | None = None, **options: Any
+        self, u: float, v: float, header: Header | None = None, depth_m: float = 0.0, **options: Any
     ) -> None:
-        """Returns at once. Call it for every detection: the newest wins."""
-        self._target.publish(_filled(Target(), header=header or Header(), x=u, y=v, **options))
+        """Returns at once. Call it for every detection, with the header of its frame."""
+        self._target.publish(
+            _filled(Target(), header=header or Header(), x=u, y=v, z=depth_m, **options)
+        )
+
+    def follow_point(
+        self, x: float, y: float, z: float, header: Header | None = None, **options: Any
+    ) -> Following:
+        """Stays on a point of the header's TF frame, however that or the base moves."""
+        return self._follow(Follow.Goal.POINT, (x, y, z), header, options)
+
+    def follow_direction(
+        self, x: float, y: float, z: float, header: Header | None = None, **options: Any
+    ) -> Following:
+        """The same for a vector."""
+        return self._follow(Follow.Goal.DIRECTION, (x, y, z), header, options)
+
+    def observe_point(
+        self, u: float, v: float, point: Sequence[float], header: Header | None = None
+    ) -> ObservePoint.Response:
+        """A pixel of the frame with the header's stamp shows a point of the header's TF frame."""
+        x, y, z = point
+        request = _filled(ObservePoint.Request(), header=header or Header(), u=u, v=v)
+        return self._call("observe_point", _filled(request, point=_filled(Point(), x=x, y=y, z=z)))
+
+    def export_urdf(self, path: str | os.PathLike[str] = "") -> UseFile.Response:
+        """Writes the calibrated URDF on the estimator's computer, by default beside its file."""
+        return self._call("export_urdf", UseFile.Request(path=os.fspath(path)))
+
+    def reset(self) -> Trigger.Response:
+        """Has the estimator start afresh, with no calibration."""
+        return self._call("reset", Trigger.Request())
 
     def stop(self) -> None:
         """Holds the head where it is until `resume`."""
@@ -130,6 +203,26 @@ class HeadClient:
         request = _filled(LookAt.Request(kind=kind), header=header or Header(), x=x, y=y, z=z)
         _filled(request, **options)
         return self._call("look_at", request, request.timeout_s)
+
+    def _follow(
+        self, kind: int, place: tuple[float, ...], header: Header | None, options: dict[str, Any]
+    ) -> Following:
+        x, y, z = place
+        goal = _filled(Follow.Goal(kind=kind), header=header or Header(), x=x, y=y, z=z, **options)
+        self._following = Following(lambda hear: self._send("follow", goal, hear), self._cancel)
+        return self._following
+
+    def _send(self, action: str, goal: Any, hear: Callable[[Any], None]) -> Any:
+        """The goal's handle."""
+        self._connect(f"{action}/_action/send_goal", self._actions[action].server_is_ready)
+        sending = self._actions[action].send_goal_async(goal, hear)
+        self._wait(sending.done)
+        return sending.result()
+
+    def _cancel(self, handle: Any, ending: Any) -> None:
+        if not ending.done() and self._context.ok() and self._clients["stop"].service_is_ready():
+            self._wait(handle.cancel_goal_async().done)
+            self._wait(ending.done)
 
     def _call(self, service: str, request: Any, extra_s: float = 0.0) -> Any:
         self._connect(service, self._clients[service].service_is_ready)

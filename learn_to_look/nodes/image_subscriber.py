@@ -19,10 +19,11 @@ from learn_to_look.estimation.view import shrink
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
-from learn_to_look.nodes.common.encodings import decode, decode_compressed
 from learn_to_look.nodes.common.messages import floats, image_message, trail_of
 from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import run
+from learn_to_look.storage.encodings import decode, decode_compressed
 from learn_to_look.timing.moves import Move
 from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 
@@ -53,8 +54,9 @@ class ImageSubscriber(Node):
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
         self._announce(at_rest=False)
         self.create_subscription(MoveCommand, "move_command", self._on_command, qos.LATCHED_EVENTS)
-        self.create_subscription(JointState, "joint_states", self._on_joints, qos.ANY_PUBLISHER)
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
+        self._joint_states = Polled(self, JointState, "joint_states", qos.ANY_PUBLISHER)
+        self._masks = Polled(self, Image, "mask", qos.LATCHED)
         suffix = "/compressed" if self._parameters.compressed else ""
         self._topic = self.resolve_topic_name("image_raw") + suffix
         self._camera = self._subscribe(ReliabilityPolicy.RELIABLE)
@@ -84,8 +86,13 @@ class ImageSubscriber(Node):
         self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
         self._announce(at_rest=False)
 
-    def _on_joints(self, state: JointState) -> None:
-        self._detector.feedback.note(state.name, state.position, self._stopwatch.now_s())
+    def _poll(self, now_s: float) -> None:
+        for state in self._joint_states:
+            self._detector.feedback.note(state.name, state.position, now_s)
+        for mask in self._masks:
+            self._detector.mask = (
+                cv2.cvtColor(decode(mask), cv2.COLOR_BGR2GRAY) if mask.data else None
+            )
 
     def _on_fault(self, fault: JointFault) -> None:
         self._detector.fault(fault.joint_name, fault.message)
@@ -100,6 +107,7 @@ class ImageSubscriber(Node):
             self._error = f"{self._topic}: {error}"
             return
         self._error = ""
+        self._poll(now_s)
         self._frame_number += 1
         observation = Observation(
             header=image.header,
@@ -147,7 +155,11 @@ class ImageSubscriber(Node):
         }
         if time.monotonic() - self._heard_s > _SILENCE_S:
             self._announce(at_rest=False)
-            cause = "is silent" if self.count_publishers(self._topic) else "has no publisher"
+            cause = (
+                "is silent: see whether the camera's driver could open its device"
+                if self.count_publishers(self._topic)
+                else "has no publisher"
+            )
             return Health(ERROR, f"no frames: {self._topic} {cause}")
         if self._error:
             return Health(ERROR, self._error)

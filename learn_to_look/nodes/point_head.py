@@ -56,6 +56,7 @@ class PointHeadAdapter(Node):
         self._gaze: Gaze | None = None
         self._newest: ServerGoalHandle | None = None
         self._look: LookAt.Request | None = None  # the one that the head is moving for
+        self._target = np.zeros(3)  # what it is to look at, in the base frame
         self._look_at = self.create_client(LookAt, "look_at")
         self._transform_point = self.create_client(TransformPoint, "transform_point")
         self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
@@ -75,8 +76,7 @@ class PointHeadAdapter(Node):
     def _note_gaze(self, gaze: Gaze) -> None:
         self._gaze = gaze
         if self._look and self._newest:
-            lens = vector_of(gaze.optical_pose.position) * (self._look.kind == self._look.POINT)
-            error_rad = pointing.angle_between(_looking(gaze), vector_of(self._look) - lens)
+            error_rad = pointing.angle_between(_looking(gaze), self._target - _lens(gaze))
             self._newest.publish_feedback(PointHead.Feedback(pointing_angle_error=error_rad))
 
     async def _execute(self, handle: ServerGoalHandle) -> PointHead.Result:
@@ -99,7 +99,7 @@ class PointHeadAdapter(Node):
         why = "the head is not calibrated, or the estimator is not running"
         await self._wait(handle, lambda: self._gaze and self._gaze.calibrated, why)
         look = await self._request(handle, self._gaze)
-        turn_rad = pointing.pan_and_tilt(_looking(self._gaze), vector_of(look))
+        turn_rad = pointing.pan_and_tilt(_looking(self._gaze), self._target - _lens(self._gaze))
         travel_rad = float(np.abs(turn_rad).max())
         look.max_speed_rad_s = _speed(handle.request, travel_rad)
         look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed_rad_s or 1.0)
@@ -111,18 +111,19 @@ class PointHeadAdapter(Node):
             raise _GoalEndedError(answer.message)
 
     async def _request(self, handle: ServerGoalHandle, gaze: Gaze) -> LookAt.Request:
-        """What the camera must look at, in the base frame."""
-        goal, kind = handle.request, LookAt.Request.POINT
-        target = vector_of(goal.target.point)
+        """What the camera must look at. It keeps its frame if it can, since the base may move."""
+        goal = handle.request
+        header, asked = goal.target.header, vector_of(goal.target.point)
+        target = asked
         if goal.target.header.frame_id.lstrip("/") not in ("", gaze.header.frame_id):
             target = await self._transform(handle, goal.target, gaze.header.frame_id)
         if not np.isfinite([*target, *vector_of(goal.pointing_axis), goal.max_velocity]).all():
             raise _GoalEndedError("the goal holds a number that is not finite")
         has_pointer = goal.pointing_frame and vector_of(goal.pointing_axis).any()
         if has_pointer and self._settings.camera_frame:
-            kind, target = LookAt.Request.DIRECTION, await self._for_pointer(handle, gaze, target)
-        x, y, z = target.tolist()
-        return LookAt.Request(kind=kind, x=x, y=y, z=z)
+            header, asked = Header(), (target := await self._for_pointer(handle, gaze, target))
+        self._target, (x, y, z) = target, asked.tolist()
+        return LookAt.Request(header=header, kind=LookAt.Request.POINT, x=x, y=y, z=z)
 
     async def _for_pointer(self, handle: ServerGoalHandle, gaze: Gaze, target: Array) -> Array:
         """Only the model's rigid link from camera to pointer is used, not its nominal joints."""
@@ -133,9 +134,10 @@ class PointHeadAdapter(Node):
         origin = await self._transform(handle, start, camera_frame)
         axis = await self._transform(handle, tip, camera_frame) - origin
         R_base_optical = rotation_of(gaze.optical_pose.orientation)
-        lens = vector_of(gaze.optical_pose.position) @ R_base_optical
-        try:
-            return pointing.gaze_for_pointer(R_base_optical, lens + origin, axis, target)
+        ray = target - _lens(gaze)
+        try:  # a point as far away as the target, so that it hardly matters where the lens goes
+            direction = pointing.gaze_for_pointer(R_base_optical, origin, axis, ray)
+            return np.asarray(_lens(gaze) + np.linalg.norm(ray) * direction)
         except ValueError as error:
             raise _GoalEndedError(f"'{goal.pointing_frame}': {error}") from error
 
@@ -178,6 +180,10 @@ class PointHeadAdapter(Node):
 
 def _looking(gaze: Gaze) -> Array:
     return rotation_of(gaze.optical_pose.orientation)[:, 2]
+
+
+def _lens(gaze: Gaze) -> Array:
+    return vector_of(gaze.optical_pose.position)
 
 
 def _speed(goal: PointHead.Goal, travel_rad: float) -> float:

@@ -20,11 +20,14 @@ class Feedback:
         self.last = np.full(2, math.nan)
         self._heard_s = np.full(2, -math.inf)
 
-    def note(self, names: Sequence[str], positions: Sequence[float], now_s: float) -> None:
+    def note(self, names: Sequence[str], positions: Sequence[float], now_s: float) -> bool:
+        """Whether any of them was one of the two."""
+        heard = False
         for name, position in zip(names, positions, strict=False):
             if name in self.joints and math.isfinite(position):
                 servo = self.joints.index(name)
-                self.last[servo], self._heard_s[servo] = position, now_s
+                self.last[servo], self._heard_s[servo], heard = position, now_s, True
+        return heard
 
     def positions(self, now_s: float) -> Array | None:
         """None unless both are fresh."""

@@ -8,6 +8,7 @@ corners suffice to show the head at rest again, whatever people do with the othe
 from __future__ import annotations
 
 import math
+from collections import deque
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.timing.flow import Thumbnail
@@ -17,6 +18,8 @@ _DEPARTED_PX = 3 * STILL_PX
 _CONFIRMING_FRAMES = 3  # a flash is over sooner
 _RENEWAL_S = 0.5  # of the frame that others are compared with, since light and people drift
 _BLINK_S = 0.08  # blank frames for this long say nothing either way
+_MOST_TREMOR_PX = 2.5  # a tick each way on both axes, of servos with 0.3 degrees to the tick
+_AWAY_S, _TREMOR_MEMORY_S = 1.0, 20.0  # the longest excursion, and how long one is remembered
 _FEW, _SOME, _HALF, _MANY = 0.1, 0.3, 0.5, 0.7  # shares of the corners
 
 
@@ -45,13 +48,49 @@ class Stillness:
             self._anchor, self._anchored_s = thumbnail, now_s
 
 
+class Tremor:
+    """How far the picture strays and then comes back, as it does when servos hunt by a tick.
+
+    A creep or a turning base never comes back, so neither can pass for it.
+    """
+
+    def __init__(self) -> None:
+        self._excursions: deque[tuple[float, float]] = deque()  # each one's end and extent
+        self.restart()
+
+    @property
+    def extent_px(self) -> float:
+        """Once is chance."""
+        extents_px = sorted(extent_px for _, extent_px in self._excursions)
+        return extents_px[-1] if len(extents_px) > 1 else 0.0
+
+    def restart(self) -> None:
+        self._home: Thumbnail | None = None
+        self._left_s = self._furthest_px = 0.0
+
+    def see(self, thumbnail: Thumbnail, now_s: float) -> None:
+        """Of a head that should be at rest."""
+        while self._excursions and now_s - self._excursions[0][0] > _TREMOR_MEMORY_S:
+            self._excursions.popleft()
+        shift_px = _stillest(self._home.shifts_to(thumbnail), _SOME) if self._home else math.inf
+        if shift_px > STILL_PX and shift_px < _MOST_TREMOR_PX and now_s - self._left_s < _AWAY_S:
+            self._furthest_px = max(self._furthest_px, shift_px)
+            return
+        if shift_px > STILL_PX:
+            self._home = thumbnail
+        elif self._furthest_px:
+            self._excursions.append((now_s, self._furthest_px))
+        self._left_s, self._furthest_px = now_s, 0.0
+
+
 class Departure:
     """Watches for the picture to leave the one from before a command, and to stay away.
 
     A flash or a passing hand changes it too, but then it comes back.
     """
 
-    def __init__(self, before: Thumbnail, issued_s: float) -> None:
+    def __init__(self, before: Thumbnail, issued_s: float, tremor_px: float) -> None:
+        self._limit_px = _DEPARTED_PX + tremor_px
         self.issued_s = issued_s
         self.began_s = issued_s
         self.stirred = False  # a good part of the picture is elsewhere, if not all of it
@@ -65,8 +104,8 @@ class Departure:
 
     def see(self, thumbnail: Thumbnail, now_s: float) -> None:
         shifts = self._before.shifts_to(thumbnail)
-        self.stirred = _stillest(shifts, _MANY) > _DEPARTED_PX
-        if _stillest(shifts, _FEW) <= _DEPARTED_PX:
+        self.stirred = _stillest(shifts, _MANY) > self._limit_px
+        if _stillest(shifts, _FEW) <= self._limit_px:
             self._same_s, self._frames_away = now_s, 0
             return
         if not self._frames_away:

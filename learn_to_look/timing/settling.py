@@ -17,7 +17,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.timing.feedback import Feedback
 from learn_to_look.timing.flow import Thumbnail
 from learn_to_look.timing.moves import LONGEST_DELAY_S, Move, TimingModel
-from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness
+from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness, Tremor
 
 _PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
 _VISIBLE_MOVE_RAD = 0.01  # worth waiting for, on servos good enough to report
@@ -27,7 +27,7 @@ _OVERDUE_WITHOUT_FEEDBACK_S = 4.0  # the servos may be far slower than they were
 _RESTLESS_SIGMA_RAD, _MOVING_SIGMA_RAD = 0.01, 0.002  # of a posture, apart from its timing
 _UNKNOWN_DELAY_SIGMA_S = 0.2
 _LOOSENING_S, _LOOSEST = 1 / 6, 4  # STILL_PX grows by itself in this time overdue, so many times
-_PROGRESS = 0.25  # of the tolerance: a joint that comes this much nearer is still on its way
+_PROGRESS = 0.25  # of the tolerance, or of a small move: a joint that comes so far is on its way
 
 
 class Phase(IntEnum):
@@ -56,7 +56,8 @@ class SettleDetector:
         self.timing_model = TimingModel()
         self.feedback = Feedback(("", ""))
         self._moves: deque[Move] = deque(maxlen=64)
-        self._stillness = Stillness()
+        self.mask: Array | None = None  # zero where the picture is to be ignored
+        self._stillness, self._tremor = Stillness(), Tremor()
         self._departure: Departure | None = None
         self._resting: Thumbnail | None = None  # the last frame, if it showed the head at rest
         self._frame_s = math.inf
@@ -79,9 +80,14 @@ class SettleDetector:
             self.feedback = Feedback(joints)
         if self._resting is not None:
             watchable = move.distance > 0 and not self._resting.blank
-            self._departure = Departure(self._resting, move.issued_s) if watchable else None
+            self._departure = (
+                Departure(self._resting, move.issued_s, self._tremor.extent_px)
+                if watchable
+                else None
+            )
         self._resting = None
         self._moves.append(move)
+        self._tremor.restart()
         self._begin(move.issued_s, tolerance)
 
     def fault(self, joint: str, message: str) -> None:
@@ -96,10 +102,13 @@ class SettleDetector:
         self._frame_s = now_s
         if (move := self.move) is None:
             return None
-        thumbnail = Thumbnail(picture)
+        thumbnail = Thumbnail(picture, self.mask)
         self._watch_departure(thumbnail, now_s)
         # A mount that always trembles a little must not keep the head from ever learning.
         limit_px = STILL_PX * min(max(1, (now_s - self._due_s(move)) / _LOOSENING_S), _LOOSEST)
+        if now_s > self._due_s(move) and (self._resting is None or self._tremor.extent_px):
+            self._tremor.see(thumbnail, now_s)
+        limit_px += self._tremor.extent_px
         departed = bool(self._departure and self._departure.seen)
         self._stillness.see(thumbnail, now_s, limit_px, departed)
         phase, reason = self._judge(move, now_s)
@@ -148,6 +157,8 @@ class SettleDetector:
                 return Phase.MOVING, ""
             if move.distance > _PLAIN_MOVE_RAD and not self._departure.stirred:
                 return Phase.ASTRAY, "the picture did not move: are the servos powered?"
+            if idle := self._idle_joint(move):
+                return Phase.ASTRAY, f"{idle} did not move: its command may have been lost"
         # A servo's last ticks come far apart, the further the longer it takes to settle.
         still = self._stillness
         long_enough = still.until_s - still.since_s >= self.timing_model.settling_s
@@ -158,6 +169,15 @@ class SettleDetector:
         if self._over or (hopeless and self._unquiet_frames > _RESTLESS_FRAMES):
             return Phase.RESTLESS, "the picture does not hold still"
         return Phase.MOVING, ""
+
+    def _idle_joint(self, move: Move) -> str:
+        """One whose small move is wholly lost is still within its tolerance."""
+        if not self._tolerance or len(self._moves) < 2:
+            return ""
+        asked = np.minimum(np.abs(move.change), np.abs(move.posture - self._moves[-2].posture))
+        made = np.abs(self.feedback.last - move.start)
+        idle = (asked > _VISIBLE_MOVE_RAD) & (made < _PROGRESS * asked)
+        return self.feedback.joints[int(idle.argmax())] if idle.any() else ""
 
     def _joints_trouble(self, move: Move, now_s: float) -> str:
         if not self._tolerance:

@@ -41,6 +41,10 @@ class PostureHistory:
     def newest_s(self) -> float:
         return self._times_s[-1] if self._times_s else -np.inf
 
+    @property
+    def newest(self) -> Array:
+        return self._postures[-1]
+
     def add(self, time_s: float, posture: Array) -> None:
         """Whatever it held for that time or later is dropped, as when a command is replaced."""
         kept = slice(*(bisect_left(self._times_s, t) for t in (time_s - KEPT_S, time_s)))

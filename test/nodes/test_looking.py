@@ -21,12 +21,13 @@ from trajectory_msgs.msg import JointTrajectory
 from learn_to_look import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import stamp_at
-from learn_to_look.nodes.common.encodings import decode
+from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.simulator import Head
+from learn_to_look.storage.encodings import decode
 
 Ask, Answer = LookAt.Request, LookAt.Response
 LANDED_DEG = 0.3
-MOVED = (Answer.REACHED, Answer.MISSED)  # the default tolerance is three sigma, so some miss it
+SURELY = {"tolerance_px": 2.0}  # corrections follow if the servos' noise is unlucky
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def running(sandbox_type, calibration, tmp_path_factory):
 @pytest.fixture
 def robot(running):
     running.call(Trigger, "resume")
-    assert running.look(kind=Ask.DIRECTION, x=1.0).status in MOVED
+    assert running.look(kind=Ask.DIRECTION, x=1.0, **SURELY).status == Answer.REACHED
     running.trajectories.clear()
     return running
 
@@ -77,8 +78,8 @@ def test_nothing_moves_unasked(running):
 
 
 def test_a_pixel_is_brought_to_the_middle(robot):
-    answer, miss_deg = robot.look_at_pixel(60, 180)
-    assert (answer.status in MOVED, answer.moves) == (True, 1)
+    answer, miss_deg = robot.look_at_pixel(60, 180, tolerance_px=3.0)
+    assert (answer.status, answer.moves) == (Answer.REACHED, 1)
     assert miss_deg < LANDED_DEG
     assert math.degrees(answer.measured_error_rad) == pytest.approx(miss_deg, abs=0.1)
     assert miss_deg < 4 * math.degrees(answer.predicted_error_rad)
@@ -117,7 +118,10 @@ def test_a_mosaic_pixel_and_the_cloud_show_what_the_camera_finds_there(robot):
     mosaic, grid, ahead = mosaics[-1], grids[-1], gaze_deg(robot)
     assert {(each[-1].width, each[-1].encoding) for each in maps} == {(mosaic.width, "mono8")}
     column, row = (grid.left - 0.4) / grid.step, (grid.top + 0.1) / grid.step
-    assert robot.look(header=mosaic.header, kind=Ask.MOSAIC_PIXEL, x=column, y=row).status in MOVED
+    assert (
+        robot.look(header=mosaic.header, kind=Ask.MOSAIC_PIXEL, x=column, y=row, **SURELY).status
+        == Answer.REACHED
+    )
     assert gaze_deg(robot) - ahead == pytest.approx(np.degrees([0.4, -0.1]), abs=0.5)
     points = np.frombuffer(clouds[-1].data, np.float32).reshape(-1, 4)
     nearest = (points[:, :3] @ [math.cos(0.4), math.sin(0.4), math.tan(-0.1)]).argmax()
@@ -192,6 +196,18 @@ def test_a_move_ends_with_its_request(robot):
     assert resting_pan(robot) < 0.5
 
 
+def test_thirty_calls_at_once_are_each_answered(robot):
+    client = robot.sandbox.node.create_client(LookAt, "look_at", qos_profile=qos.SERVICES)
+    robot.sandbox.wait_until(Handshake(robot.sandbox.node, "look_at").done)
+    robot.sandbox.wait_until(client.service_is_ready)
+    asked = [
+        client.call_async(Ask(kind=Ask.DIRECTION, x=1.0, y=0.01 * n, **SURELY)) for n in range(30)
+    ]
+    statuses = [robot.sandbox.result(each).status for each in asked]
+    assert statuses[-1] == Answer.REACHED
+    assert set(statuses) <= {Answer.REACHED, Answer.PREEMPTED}
+
+
 def test_the_stream_follows_its_newest_target_outside_the_dead_zone(robot):
     stream, ahead = robot.sandbox.publisher(msg.Target, "target"), gaze_deg(robot)[0]
 
@@ -202,7 +218,7 @@ def test_the_stream_follows_its_newest_target_outside_the_dead_zone(robot):
     for left in np.linspace(0, -0.3, 8):
         send(left)
     robot.sandbox.wait_until(lambda: abs(send(0.2) - 11.46) < 0.5, "the newest target")
-    robot.wait_until_at_rest()
+    robot.wait_for_diagnosis("saccade_planner", "idle")
     moves = len(robot.trajectories)
     for left in (0.203, 0.197) * 4:
         send(left)
@@ -229,7 +245,7 @@ def test_a_look_is_served_between_the_moves_of_a_calibration_that_can_be_cancell
     handle = robot.start_calibration(heard.append, kind=Calibrate.Goal.MOSAIC)
     result = handle.get_result_async()
     robot.sandbox.wait_until(lambda: robot.trajectories or result.done(), "a move")
-    assert robot.look(kind=Ask.DIRECTION, x=1.0, y=0.1).status in MOVED
+    assert robot.look(kind=Ask.DIRECTION, x=1.0, y=0.1, **SURELY).status == Answer.REACHED
     assert "accuracy_rad" in robot.outcome(robot.start_calibration(accuracy_rad=-1.0)).message
     moves = len(robot.trajectories)
     robot.sandbox.wait_until(lambda: len(robot.trajectories) > moves, "it to go on")

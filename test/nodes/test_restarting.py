@@ -6,6 +6,7 @@ from robot import Robot
 # isort: split
 from learn_to_look_interfaces.msg import FreeEnergy
 from learn_to_look_interfaces.srv import LookAt
+from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.nodes.common.clock import nanoseconds
@@ -14,7 +15,7 @@ Ask, Answer = LookAt.Request, LookAt.Response
 
 
 def test_each_node_is_killed_during_a_calibration_and_started_again(ros):
-    robot = Robot(ros, saccade_planner={"silence_s": 3.0})
+    robot = Robot(ros)
     sent = robot.listen(JointTrajectory, "joint_trajectory")
     energies = robot.listen(FreeEnergy, "free_energy")
     causes = {
@@ -39,3 +40,15 @@ def test_each_node_is_killed_during_a_calibration_and_started_again(ros):
     assert all((np.abs(each.points[0].positions) <= (0.6, 0.35)).all() for each in sent)
     moving = {nanoseconds(frame.header.stamp) for frame in robot.truth if frame.in_motion}
     assert not moving & {nanoseconds(each.header.stamp) for each in energies if each.learned}
+
+
+def test_stop_outlives_the_planner_and_so_does_resume(ros, saved):
+    robot = Robot(ros, estimator=saved)
+    for service, moves in (("stop", 0), ("resume", 1)):
+        robot.wait_for_diagnosis("saccade_planner", "")
+        robot.call(Trigger, service)
+        assert robot.nodes["saccade_planner"].interrupt() == 0
+        robot.nodes["saccade_planner"].start()
+        robot.wait_for_diagnosis("saccade_planner", "idle" if moves else "stopped")
+        answer = robot.look(kind=Ask.DIRECTION, x=1.0, y=0.2)
+        assert (answer.status == Answer.STOPPED, answer.moves) == (not moves, moves)

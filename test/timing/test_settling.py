@@ -187,6 +187,54 @@ def test_a_picture_that_never_holds_still_is_restless():
     assert state.phase is Phase.RESTLESS
 
 
+@pytest.mark.parametrize("head", ["smart", "hobby"])
+def test_servos_that_hunt_by_a_tick_are_at_rest_all_the_same(head):
+    bench = Bench(head)
+    tick, rng, frame = np.radians(bench.head.head.spec.tick_deg), bench.rng, bench.frame
+
+    offsets = [np.zeros(2)]
+
+    def hunting_frame():
+        offsets.append(rng.integers(-1, 2, 2))
+        for servo, ticks in enumerate(offsets[-1] - offsets[-2]):
+            bench.head.head.slip_horn(servo, np.degrees(tick * ticks))
+        return frame()
+
+    bench.frame = hunting_frame
+    for _ in range(90):
+        bench.frame()
+    for posture in ((-0.2, 0.0), (0.3, 0.1)):  # which replace the guessed delay and settling
+        bench.go(posture)
+    for posture in ((0.0, -0.1), (0.2, 0.0), (0.0, 0.0)):
+        state, took_s = bench.go(posture)
+        assert (state.phase, took_s < 0.6) == (Phase.SETTLED, True), took_s
+        assert bench.seen[-1][1].shafts == pytest.approx(posture, abs=tick)
+    assert {bench.frame().phase for _ in range(30)} == {Phase.SETTLED}
+
+
+def test_a_small_move_that_is_wholly_lost_is_noticed():
+    bench = Bench()
+    bench.wander(2)
+    bench.powered = False
+    state, _ = bench.go(bench.trail[-1] + (0, 0.025))
+    assert (state.phase, state.reason[:17]) == (Phase.ASTRAY, "tilt did not move")
+
+
+def test_what_the_mask_hides_does_not_delay_a_move():
+    """A third of the picture is the robot's own body."""
+    bench, body = Bench(), shrink(Head(seed=2).look((1, 0)))[:, :110]
+    bench.detector.mask = np.pad(
+        np.zeros((480, 220), np.uint8), ((0, 0), (0, 420)), constant_values=255
+    )
+    see = bench.detector.frame
+    bench.detector.frame = lambda picture, now_s: see(np.hstack([body, picture[:, 110:]]), now_s)
+    for _ in range(20):
+        bench.frame()
+    bench.wander(4)
+    bench.go((0, 0))
+    assert bench.go((0.3, 0))[1] < 0.45
+
+
 def test_joint_states_are_matched_by_name():
     feedback = Feedback(JOINTS)
     feedback.note(["wheel", "tilt"], [9.0, 0.2], 0.0)

@@ -1,7 +1,12 @@
 """A node's time as plain seconds."""
 
+from collections import deque
+
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
+
+_AGES = 100  # messages, of which at least one came without being held up
+_HONEST_AGE_S = -0.02, 0.1  # of that one, if the sender's clock agrees with ours
 
 
 class Stopwatch:
@@ -20,6 +25,26 @@ class Stopwatch:
     def seconds_at(self, time_ns: int) -> float:
         """What `now_s` said, or will say, when the node's clock has that time."""
         return time_ns / 1e9 + self._offset_s
+
+
+class SenderClock:
+    """When another node's messages were made, also if its clock is off or it stamps nothing."""
+
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self.is_stamped = True
+        self._stopwatch, self._stamp_ns = stopwatch, 0
+        self._ages_s: deque[float] = deque(maxlen=_AGES)
+
+    def time_of(self, stamp: Time) -> float:
+        """On the stopwatch."""
+        now_s, stamp_ns = self._stopwatch.now_s(), nanoseconds(stamp)
+        self.is_stamped, self._stamp_ns = stamp_ns not in (self._stamp_ns, 0), stamp_ns
+        stamp_s = self._stopwatch.seconds_at(stamp_ns)
+        if not self.is_stamped:
+            return now_s
+        self._ages_s.append(now_s - stamp_s)
+        age_s = min(self._ages_s)
+        return stamp_s if _HONEST_AGE_S[0] < age_s < _HONEST_AGE_S[1] else stamp_s + age_s
 
 
 def clock_trouble(node: Node) -> str:

@@ -1,9 +1,9 @@
-"""Subscriptions that are read when their news is needed, and never wake the node.
+"""Subscriptions that are read when their news is needed, and need not wake the node.
 
 rclpy spends about ten times as long on waking for a small message as on taking it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -11,17 +11,32 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 
-class _NeverServed(ReentrantCallbackGroup):
+class _ServedWhile(ReentrantCallbackGroup):
+    def __init__(self, condition: Callable[[], bool]) -> None:
+        super().__init__()
+        self._condition = condition
+
     def can_execute(self, entity: Any) -> bool:
-        return False
+        return self._condition()
 
 
 class Polled:
-    """Iterating takes the messages that have come, oldest first. Its queue bounds their number."""
+    """Iterating takes the messages that have come, oldest first. Its queue bounds their number.
 
-    def __init__(self, node: Node, kind: Any, topic: str, quality: QoSProfile) -> None:
+    While it is `urgent`, a message that nobody has taken goes to the `callback` at once.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        kind: Any,
+        topic: str,
+        quality: QoSProfile,
+        callback: Callable[[Any], None] = lambda _: None,
+        urgent: Callable[[], bool] = bool,
+    ) -> None:
         self._subscription = node.create_subscription(
-            kind, topic, lambda _: None, quality, callback_group=_NeverServed()
+            kind, topic, callback, quality, callback_group=_ServedWhile(urgent)
         )
 
     def __iter__(self) -> Iterator[Any]:

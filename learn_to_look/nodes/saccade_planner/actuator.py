@@ -1,6 +1,7 @@
 """Passes the planner's commands on: to the other nodes, and to whatever turns the joints."""
 
-import numpy as np
+from __future__ import annotations
+
 from learn_to_look_interfaces.msg import MoveCommand
 from rclpy.duration import Duration
 from rclpy.node import Node
@@ -12,7 +13,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import floats
-from learn_to_look.timing.moves import Move
+from learn_to_look.timing.trajectory import Trajectory
 
 _RAMP_STEP_S = 0.02  # the period of a hobby servo's pulses
 
@@ -25,8 +26,11 @@ class Actuator:
     ) -> None:
         self._node, self._stopwatch, self._joints = node, stopwatch, list(joints)
         self._commands = node.create_publisher(MoveCommand, "move_command", qos.LATCHED)
-        self._forward, self._ramp = forward, None
+        self._forward = forward
+        self._ramp: Trajectory | None = None
         if forward:
+            self._timer = node.create_timer(_RAMP_STEP_S, self._send_set_points)
+            self._timer.cancel()
             self._head = node.create_publisher(Float64MultiArray, "commands", qos.EVENTS)
         else:
             self._head = node.create_publisher(JointTrajectory, "joint_trajectory", qos.EVENTS)
@@ -53,21 +57,27 @@ class Actuator:
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._commands.publish(message)
         if command.drives and self._forward:
-            self._start_ramp(move)
+            self._ramp = command.trajectory
+            if self._timer.is_canceled():
+                self._timer.reset()
+                self._send_set_points()
         elif command.drives:
-            duration = Duration(seconds=move.duration_s).to_msg()
-            point = JointTrajectoryPoint(positions=floats(move.posture), time_from_start=duration)
-            self._head.publish(JointTrajectory(joint_names=self._joints, points=[point]))
+            self._head.publish(self._message_of(command.trajectory))
 
-    def _start_ramp(self, move: Move) -> None:
-        def step() -> None:
-            elapsed_s = self._stopwatch.now_s() - move.issued_s + _RAMP_STEP_S
-            posture = move.posture_after(elapsed_s, move.duration_s)
-            self._head.publish(Float64MultiArray(data=floats(posture)))
-            if np.array_equal(posture, move.posture):
-                timer.cancel()
+    def _message_of(self, trajectory: Trajectory) -> JointTrajectory:
+        """With no stamp and no velocities, which is what every such controller takes."""
+        times_s, postures = trajectory.times_s, trajectory.postures.tolist()
+        points = [
+            JointTrajectoryPoint(
+                positions=posture, time_from_start=Duration(seconds=time_s).to_msg()
+            )
+            for time_s, posture in zip(times_s[1:] - times_s[0], postures[1:], strict=True)
+        ]
+        return JointTrajectory(joint_names=self._joints, points=points)
 
-        if self._ramp:
-            self._node.destroy_timer(self._ramp)
-        self._ramp = timer = self._node.create_timer(_RAMP_STEP_S, step)
-        step()
+    def _send_set_points(self) -> None:
+        assert self._ramp is not None
+        time_s = self._stopwatch.now_s() + _RAMP_STEP_S
+        self._head.publish(Float64MultiArray(data=floats(self._ramp.at(time_s))))
+        if time_s >= self._ramp.times_s[-1]:
+            self._timer.cancel()

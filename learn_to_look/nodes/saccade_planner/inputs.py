@@ -4,44 +4,78 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, PointStamped
 from learn_to_look_interfaces import msg
-from learn_to_look_interfaces.srv import TransformPoint
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Header
 
 from learn_to_look.control.frames import Frame
-from learn_to_look.control.requests import Ending, Look, Status, Steps, TargetKind
-from learn_to_look.control.state import Knowledge, PlannerState
+from learn_to_look.control.requests import Look
+from learn_to_look.control.state import Knowledge, PlannerState, Timing
 from learn_to_look.estimation.beliefs import belief_from
 from learn_to_look.estimation.results import Coverage, Gaze
-from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
-from learn_to_look.nodes.common.encodings import decode
+from learn_to_look.nodes.common.clock import SenderClock, Stopwatch, nanoseconds
 from learn_to_look.nodes.common.messages import trail_of, unpack
+from learn_to_look.nodes.common.polling import Polled
+from learn_to_look.storage.encodings import decode
 from learn_to_look.timing.settling import Phase
-
-_ADAPTER_TIMEOUT_S = 5.0  # the longest that tf_adapter may wait for a transform
 
 
 class Inputs:
-    """Calls `step` after each message that a request may be waiting for."""
+    """Calls `step` after each message that a request may be waiting for.
+
+    The streams wake the node only while a request `is_waiting`. Else `poll` takes them in bulk.
+    """
 
     def __init__(
-        self, node: Node, stopwatch: Stopwatch, state: PlannerState, step: Callable[[], None]
+        self,
+        node: Node,
+        stopwatch: Stopwatch,
+        state: PlannerState,
+        step: Callable[[], None],
+        is_waiting: Callable[[], bool],
     ) -> None:
-        self._stopwatch, self._state, self._step = stopwatch, state, step
-        node.create_subscription(msg.Observation, "observation", self._on_frame, qos.EVENTS)
-        node.create_subscription(msg.Gaze, "gaze", self._on_gaze, qos.EVENTS)
-        node.create_subscription(msg.Alpha, "alpha", self._on_alpha, qos.LATCHED)
-        node.create_subscription(msg.Coverage, "coverage", self._on_coverage, qos.LATCHED)
-        node.create_subscription(msg.MosaicGrid, "mosaic_grid", self._on_grid, qos.LATCHED)
-        node.create_subscription(msg.JointFault, "joint_faults", self._on_fault, qos.EVENTS)
+        self._stopwatch, self._state = stopwatch, state
+        self._joints_clock = SenderClock(stopwatch)
+        self._streams: list[tuple[Polled, Callable[[Any], None]]] = []
+
+        def stepping(note: Callable[[Any], None]) -> Callable[[Any], None]:
+            def callback(message: Any) -> None:
+                note(message)
+                step()
+
+            return callback
+
+        for kind, topic, note in (
+            (msg.Observation, "observation", self._on_frame),
+            (msg.Gaze, "gaze", self._on_gaze),
+        ):
+            self._streams.append(
+                (Polled(node, kind, topic, qos.EVENTS, stepping(note), is_waiting), note)
+            )
         if state.head.reports:
-            node.create_subscription(JointState, "joint_states", self._on_joints, qos.ANY_PUBLISHER)
+            joints = Polled(
+                node,
+                JointState,
+                "joint_states",
+                qos.ANY_PUBLISHER,
+                self._on_joints,
+                lambda: is_waiting() and not self._joints_clock.is_stamped,
+            )
+            self._streams.append((joints, self._on_joints))
+        self._streams += [
+            (Polled(node, msg.MosaicGrid, "mosaic_grid", qos.LATCHED_EVENTS), self._on_grid),
+            (Polled(node, msg.MoveTiming, "move_timing", qos.LATCHED), self._on_timing),
+            (Polled(node, msg.JointFault, "joint_faults", qos.EVENTS), self._on_fault),
+        ]
+        node.create_subscription(msg.Alpha, "alpha", stepping(self._on_alpha), qos.LATCHED)
+        node.create_subscription(msg.Coverage, "coverage", stepping(self._on_coverage), qos.LATCHED)
+
+    def poll(self) -> None:
+        for messages, note in self._streams:
+            for message in messages:
+                note(message)
 
     def _on_frame(self, observation: msg.Observation) -> None:
         frame = Frame(
@@ -55,20 +89,23 @@ class Inputs:
             posture_sigma=np.array(observation.slack),
             phase=Phase(observation.phase),
             reason=observation.doubt,
+            stamp_s=self._stopwatch.seconds_at(nanoseconds(observation.header.stamp)),
+            exposed_s=self._stopwatch.seconds_at(nanoseconds(observation.exposed)),
+            camera_frame=observation.header.frame_id,
         )
         self._state.frames.add(frame, self._stopwatch.now_s())
-        self._step()
 
     def _on_gaze(self, message: msg.Gaze) -> None:
         covariance = np.reshape(message.covariance, (3, 3))
         gaze = Gaze(trail_of(message), np.array(message.pose), covariance, message.registered)
         self._state.frames.locate(message.frame_number, gaze, self._stopwatch.now_s())
-        self._step()
 
     def _on_alpha(self, alpha: msg.Alpha) -> None:
         limits = np.column_stack([alpha.lower_limits_rad, alpha.upper_limits_rad])
+        archive = unpack(alpha.archive)
+        fault, unconfirmed = (str(archive.pop(name, "")) for name in ("fault", "unconfirmed"))
         self._state.knowledge = Knowledge(
-            belief=belief_from(unpack(alpha.archive)),
+            belief=belief_from(archive),
             move_id=alpha.move_id,
             base_frame=alpha.header.frame_id,
             verified=alpha.verified,
@@ -76,12 +113,12 @@ class Inputs:
             status=alpha.status,
             obstacle=alpha.obstacle,
             limits=limits if limits.size else None,
+            fault=fault,
+            unconfirmed=unconfirmed,
         )
-        self._step()
 
     def _on_coverage(self, coverage: msg.Coverage) -> None:
         self._state.coverage = coverage.move_id, Coverage(**unpack(coverage.archive))
-        self._step()
 
     def _on_grid(self, message: msg.MosaicGrid) -> None:
         grid = Grid(
@@ -95,48 +132,24 @@ class Inputs:
             head.blocked = fault.kind in (fault.STALL, fault.REFUSED)
 
     def _on_joints(self, joints: JointState) -> None:
-        self._state.head.feedback.note(joints.name, joints.position, self._stopwatch.now_s())
+        head = self._state.head
+        if not set(head.feedback.joints).isdisjoint(joints.name):
+            time_s = self._joints_clock.time_of(joints.header.stamp)
+            head.note_joints(joints.name, joints.position, time_s)
+
+    def _on_timing(self, timing: msg.MoveTiming) -> None:
+        self._state.timing = Timing(timing.moves, timing.delay_s, timing.speed_rad_s)
 
 
-class Transformer:
-    """Asks the TF adapter, which is a node of its own so that the planner needs no tf2."""
-
-    def __init__(self, node: Node, stopwatch: Stopwatch, step: Callable[[], None]) -> None:
-        self._client = node.create_client(TransformPoint, "transform_point")
-        self._stopwatch, self._step = stopwatch, step
-
-    def __call__(self, look: Look, base_frame: str) -> Steps[Array]:
-        unknown = f"cannot express '{look.frame_id}' in '{base_frame}'"
-        if not self._client.service_is_ready():
-            raise Ending(Status.INVALID, f"{unknown}: tf_adapter is not running")
-        x, y, z = look.coordinates
-        header = Header(stamp=stamp_at(look.stamp), frame_id=look.frame_id)
-        request = TransformPoint.Request(
-            point=PointStamped(header=header, point=Point(x=x, y=y, z=z)),
-            target_frame=base_frame,
-            is_direction=look.kind == TargetKind.DIRECTION,
-        )
-        future, asked_s = self._client.call_async(request), self._stopwatch.now_s()
-        future.add_done_callback(lambda _: self._step())
-        try:
-            while not future.done():
-                if self._stopwatch.now_s() - asked_s > _ADAPTER_TIMEOUT_S:
-                    raise Ending(Status.FAULT, f"{unknown}: tf_adapter does not answer")
-                yield
-        finally:
-            self._client.remove_pending_request(future)
-        if not (answer := future.result()).success:
-            raise Ending(Status.INVALID, answer.message)
-        return np.array([answer.point.x, answer.point.y, answer.point.z])
-
-
-def look_of(request: Any, **more: Any) -> Look:
-    """Of a Target message, or of the fields that a LookAt request shares with one."""
+def look_of(request: Any, stopwatch: Stopwatch, **more: Any) -> Look:
+    """Of a Target message, or of the same fields of a LookAt request or a Follow goal."""
     return Look(
         kind=request.kind,
         coordinates=(request.x, request.y, request.z),
         stamp=nanoseconds(request.header.stamp),
         frame_id=request.header.frame_id,
         max_speed_rad_s=request.max_speed_rad_s,
+        stamp_s=stopwatch.seconds_at(nanoseconds(request.header.stamp)),
+        received_s=stopwatch.now_s(),
         **more,
     )

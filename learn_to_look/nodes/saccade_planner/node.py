@@ -1,16 +1,17 @@
 """Inverts alpha and explores. The only node that commands the head."""
 
 import math
+import os
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseStamped
-from learn_to_look_interfaces.action import Calibrate
+from learn_to_look_interfaces.action import Calibrate, Follow
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt
-from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.task import Future
@@ -19,32 +20,35 @@ from std_srvs.srv import Trigger
 from learn_to_look.control.arbiter import Answer, Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
 from learn_to_look.control.commander import Command, Commander
+from learn_to_look.control.following import follow
 from learn_to_look.control.looking import look_at
 from learn_to_look.control.requests import (
     Calibration,
     CalibrationReport,
     Ending,
+    FollowReport,
     Look,
     LookReport,
     Status,
-    TargetKind,
 )
 from learn_to_look.control.state import PlannerState
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble, nanoseconds
+from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.common.messages import arrow_message
 from learn_to_look.nodes.common.parameters import declare
+from learn_to_look.nodes.common.robot_description import read_description
 from learn_to_look.nodes.common.running import run
+from learn_to_look.nodes.saccade_planner.actions import JobServer
 from learn_to_look.nodes.saccade_planner.actuator import Actuator
-from learn_to_look.nodes.saccade_planner.inputs import Inputs, Transformer, look_of
+from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
+from learn_to_look.nodes.saccade_planner.tf import TfClient
 
 _TICK_S = 0.1  # between steps when no news comes, so that timeouts end
 _WARNING_S = 5.0  # that a trouble stays in the diagnostics
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
 _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
-_CANCELLED = Ending(Status.STOPPED, "cancelled")
 
 
 class SaccadePlanner(Node):
@@ -53,63 +57,91 @@ class SaccadePlanner(Node):
         self._parameters = given = declare(self, Parameters)
         self._stopwatch = stopwatch = Stopwatch(self)
         self._rng = np.random.default_rng(given.seed)
-        self._actuator = Actuator(self, stopwatch, given.joints, given.controller == "forward")
+        joints, limits = given.joints or ("pan", "tilt"), given.limits()
+        if given.camera_frame:
+            description = read_description(self, given.camera_frame, given.joints, limits)
+            joints, limits = description.joints, description.limits
+        self._actuator = Actuator(self, stopwatch, joints, given.controller == "forward")
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
-        head = Commander(given.joints, given.limits(), given.max_speed_rad_s, tolerance, self._send)
-        transformer = Transformer(self, stopwatch, self._step)
-        self._state = PlannerState(head, given.silence_s, transformer, self._actuator.unheard)
-        self._arbiter = Arbiter(
-            self._state, np.array(given.window_rad), given.dead_zone_rad, self._note
+        head = Commander(joints, limits, given.max_speed_rad_s, tolerance, self._send)
+        self._tf = TfClient(self, stopwatch, self._step)
+        self._state = PlannerState(
+            head,
+            given.silence_s,
+            self._tf,
+            self._actuator.unheard,
+            given.dead_zone_rad,
+            bool(given.camera_frame),
         )
-        self._calibrations: dict[bytes, Job] = {}
-        self._calibrates_unasked = given.calibrate_at_start
+        self._arbiter = arbiter = Arbiter(self._state, np.array(given.window_rad), self._note)
+        home = os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros")
+        self._stop_file = Path(home, "learn_to_look", self.get_namespace().strip("/"), "stopped")
+        arbiter.stopped = self._stop_file.exists()
+        self._calibrates_unasked = given.calibrate_at_start and not arbiter.stopped
         self._warning, self._warned_s = "", -math.inf
-        Inputs(self, stopwatch, self._state, self._step)
+        self._inputs = Inputs(self, stopwatch, self._state, self._step, lambda: arbiter.is_waiting)
         self._serve()
         self.create_timer(_TICK_S, self._tick)
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
         if self._state.head.under_way:
+            self._inputs.poll()
             self._arbiter.stop(self._stopwatch.now_s())
-        self._action.destroy()
+        for action in self._actions:
+            action.server.destroy()
         super().destroy_node()
 
     def _serve(self) -> None:
         waiting = ReentrantCallbackGroup()  # a handler that awaits must not hold up the others
-        self.create_service(LookAt, "look_at", self._on_look_at, callback_group=waiting)
-        self.create_service(Trigger, "stop", self._on_stop)
-        self.create_service(Trigger, "resume", self._on_resume)
+        self.create_service(
+            LookAt, "look_at", self._on_look_at, callback_group=waiting, qos_profile=qos.SERVICES
+        )
+        self.create_service(Trigger, "stop", self._on_stop, qos_profile=qos.SERVICES)
+        self.create_service(Trigger, "resume", self._on_resume, qos_profile=qos.SERVICES)
         self.create_subscription(Target, "target", self._on_target, qos.ANY_PUBLISHER_NEWEST)
         self.create_subscription(PointStamped, "clicked_point", self._on_click, qos.NEWEST)
-        self._action = ActionServer(
-            self,
-            Calibrate,
-            "calibrate",
-            self._on_calibrate,
-            cancel_callback=self._on_cancel,
-            callback_group=waiting,
+        self._actions = (
+            JobServer(
+                self,
+                Calibrate,
+                "calibrate",
+                CalibrationReport,
+                self._on_calibrate,
+                _calibration_result,
+                self._step,
+            ),
+            JobServer(
+                self, Follow, "follow", FollowReport, self._on_follow, _follow_result, self._step
+            ),
         )
 
     def _step(self) -> None:
+        self._inputs.poll()
+        self._tf.poll(self._arbiter.is_waiting)
         self._arbiter.step(self._stopwatch.now_s())
 
     def _tick(self) -> None:
         self._step()
         if self._calibrates_unasked and not self._state.hindrance():
             self._calibrates_unasked = False
-            self._calibrate(
-                Calibration(), CalibrationReport(), lambda: None, self._note_calibration
+            self._on_calibrate(
+                Calibrate.Goal(), CalibrationReport(), lambda: None, self._note_calibration
             )
 
     def _send(self, command: Command) -> None:
         limits, knowledge = self._state.head.limits, self._state.knowledge
         assert limits is not None
         self._actuator.send(command, limits)
-        if knowledge and knowledge.belief.calibrated:
+        is_saccade = len(command.trajectory.times_s) == 2
+        if (
+            knowledge
+            and knowledge.belief.calibrated
+            and (is_saccade or self._intended.get_subscription_count())
+        ):
             gaze = knowledge.belief.expect(command.move.trail)
-            pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)[:3, :3]))
+            pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)))
             pose.header.frame_id = knowledge.base_frame
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)
@@ -132,71 +164,70 @@ class SaccadePlanner(Node):
             self._step()
 
     async def _on_look_at(self, request: LookAt.Request, _: Any) -> LookAt.Response:
-        look = look_of(request, **{name: getattr(request, name) for name in _LOOK_FIELDS})
+        look = look_of(
+            request, self._stopwatch, **{name: getattr(request, name) for name in _LOOK_FIELDS}
+        )
         report, ended = LookReport(), Future(executor=self.executor)
         self._look(look, report, ended.set_result)
         ending = await ended
         return LookAt.Response(status=int(ending.status), message=ending.message, **asdict(report))
 
     def _on_click(self, click: PointStamped) -> None:
-        point, stamp = click.point, nanoseconds(click.header.stamp)
-        look = Look(TargetKind.POINT, (point.x, point.y, point.z), stamp, click.header.frame_id)
-        self._look(look, LookReport(), self._note)
+        point = click.point
+        target = Target(header=click.header, kind=Target.POINT, x=point.x, y=point.y, z=point.z)
+        self._look(look_of(target, self._stopwatch), LookReport(), self._note)
 
     def _on_target(self, target: Target) -> None:
-        self._arbiter.follow(look_of(target))
+        self._arbiter.stream(look_of(target, self._stopwatch))
         self._step()
 
     def _on_stop(self, *_: Any) -> Trigger.Response:
         self._calibrates_unasked = False
+        self._inputs.poll()
         self._arbiter.stop(self._stopwatch.now_s())
         self._step()
-        return Trigger.Response(success=True, message="stopped; the head holds until resume")
+        message = "stopped; the head holds until resume"
+        try:  # so that the planner's successor holds it too
+            self._stop_file.parent.mkdir(parents=True, exist_ok=True)
+            self._stop_file.touch()
+        except OSError as error:
+            message += f", or until this node restarts: {error}"
+        return Trigger.Response(success=True, message=message)
 
     def _on_resume(self, *_: Any) -> Trigger.Response:
         self._arbiter.resume()
-        return Trigger.Response(success=True, message="requests are served again")
+        message = "requests are served again"
+        try:
+            self._stop_file.unlink(missing_ok=True)
+        except OSError as error:
+            message += f", until this node restarts: {error}"
+        return Trigger.Response(success=True, message=message)
 
-    def _calibrate(
-        self, goal: Calibration, report: CalibrationReport, tell: Callable[[], None], answer: Answer
+    def _on_calibrate(
+        self,
+        asked: Calibrate.Goal,
+        report: CalibrationReport,
+        tell: Callable[[], None],
+        answer: Answer,
     ) -> Job:
         given = self._parameters
-        goal = replace(goal, max_fixations=goal.max_fixations or given.max_fixations)
+        most = asked.max_fixations or given.max_fixations
+        goal = Calibration(asked.kind, asked.accuracy_rad, most, asked.max_speed_rad_s)
         job = Job(calibrate(self._state, goal, self._rng, given.exploration, report, tell), answer)
         if self._admits(goal, job):
             self._arbiter.calibrate(job)
             self._step()
         return job
 
-    async def _on_calibrate(self, handle: Any) -> Calibrate.Result:
-        asked, key = handle.request, bytes(handle.goal_id.uuid)
-        goal = Calibration(
-            asked.kind, asked.accuracy_rad, asked.max_fixations, asked.max_speed_rad_s
-        )
-        report, ended = CalibrationReport(), Future(executor=self.executor)
-
-        def tell() -> None:
-            handle.publish_feedback(Calibrate.Feedback(**asdict(report)))
-
-        ending = _CANCELLED
-        if not handle.is_cancel_requested:
-            self._calibrations[key] = self._calibrate(goal, report, tell, ended.set_result)
-            ending = await ended
-            del self._calibrations[key]
-        success = ending.status is Status.REACHED
-        (handle.succeed if success else handle.canceled if ending is _CANCELLED else handle.abort)()
-        return Calibrate.Result(
-            success=success,
-            message=ending.message,
-            fixations=report.fixations,
-            predicted_error_rad=report.predicted_error_rad,
-        )
-
-    def _on_cancel(self, handle: Any) -> CancelResponse:
-        if job := self._calibrations.get(bytes(handle.goal_id.uuid)):
-            job.end(_CANCELLED)
+    def _on_follow(
+        self, asked: Follow.Goal, report: FollowReport, tell: Callable[[], None], answer: Answer
+    ) -> Job:
+        look = look_of(asked, self._stopwatch)
+        job = Job(follow(self._state, look, report, tell), answer)
+        if self._admits(look, job):
+            self._arbiter.follow(job)
             self._step()
-        return CancelResponse.ACCEPT
+        return job
 
     def _note(self, ending: Ending) -> None:
         """The answer to a request whose sender cannot be answered."""
@@ -210,16 +241,39 @@ class SaccadePlanner(Node):
     def _health(self) -> Health:
         self._step()
         head = self._state.head
-        values = {} if head.limits is None else {"limits": head.free_limits.round(3).tolist()}
+        values: dict[str, object] = {
+            "joints' lag, s": f"{head.joints.lag_s:.3f}",
+            "detections' offset, s": f"{self._state.stamps.offset_s:.3f}",
+        }
+        if head.limits is not None:
+            values["limits"] = head.free_limits.round(3).tolist()
         if hindrance := self._state.hindrance():
             return Health(ERROR, hindrance, values)
         if self._arbiter.stopped:
             return Health(WARN, "stopped: call resume", values)
         if self._state.now_s - self._warned_s < _WARNING_S:
             return Health(WARN, self._warning, values)
+        known = self._state.known
+        if trouble := known.obstacle or known.fault:
+            return Health(WARN, trouble, values)
+        if not known.belief.calibrated and self._arbiter.activity == "idle":
+            return Health(WARN, "idle, and not calibrated: send a calibrate goal", values)
         if head.limits is not None and (head.free_limits != head.limits).any():
             return Health(WARN, "keeping away from where a joint stalled, until resume", values)
         return Health(OK, self._arbiter.activity, values)
+
+
+def _calibration_result(ending: Ending, report: CalibrationReport) -> Calibrate.Result:
+    return Calibrate.Result(
+        success=ending.status is Status.REACHED,
+        message=ending.message,
+        fixations=report.fixations,
+        predicted_error_rad=report.predicted_error_rad,
+    )
+
+
+def _follow_result(ending: Ending, _: FollowReport) -> Follow.Result:
+    return Follow.Result(status=int(ending.status), message=ending.message)
 
 
 def main() -> None:

@@ -15,8 +15,11 @@ from learn_to_look.settings import POLICIES
 @dataclass(frozen=True)
 class Parameters:
     joints: tuple[str, ...] = parameter(
-        ("pan", "tilt"), "The two joints, in a forward controller's order.", lengths=(2,)
+        (),
+        "The two joints, in a forward controller's order. Empty: the URDF's, else pan and tilt.",
+        lengths=(0, 2),
     )
+    camera_frame: str = parameter("", "The optical frame in `robot_description`; empty: no URDF.")
     controller: str = parameter(
         "trajectory",
         "Publish `joint_trajectory`, or `commands` for a forward position controller.",
@@ -24,7 +27,9 @@ class Parameters:
     )
     feedback: bool = parameter(True, "The joints report on `joint_states`. If not, give limits.")
     lower_limits_rad: tuple[float, ...] = parameter(
-        (), "Empty: those saved with the calibration, else `window_rad`.", lengths=(0, 2)
+        (),
+        "Empty: the URDF's, else those saved with the calibration, else `window_rad`.",
+        lengths=(0, 2),
     )
     upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.", lengths=(0, 2))
     window_rad: tuple[float, ...] = parameter(
@@ -53,13 +58,13 @@ class Parameters:
 
     def limits(self) -> Array | None:
         """Those that were given, as (servo, low or high). Checks what no one parameter can."""
-        if len(set(self.joints) - {""}) != 2:
+        if self.joints and len(set(self.joints) - {""}) != 2:
             raise StartError(f"parameter 'joints' must be two different names, not {self.joints}")
         both = "parameters 'lower_limits_rad' and 'upper_limits_rad'"
         if len(self.lower_limits_rad) != len(self.upper_limits_rad):
             raise StartError(f"{both} must be given together")
         if not self.lower_limits_rad:
-            if not self.feedback:
+            if not (self.feedback or self.camera_frame):
                 raise StartError(f"{both} are required for servos without feedback")
             return None
         limits = np.column_stack([self.lower_limits_rad, self.upper_limits_rad])

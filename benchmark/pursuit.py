@@ -1,0 +1,139 @@
+"""Following a face: `Pursuit` beside the two loops that people write, each tuned for each delay."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from benchmark.common import FIXATIONS, fixate, print_table, sift_seconds, timed
+from learn_to_look import Learner
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning.pursuit import Pursuit
+from learn_to_look.simulator import HEADS, Head, TimedHead, Timing
+
+_FRAME_S, _NOISE_PX, _SPEED_RAD_S = 1 / 30, 1.0, 3.0
+_LEAD_IN_S, _SPAN_S = 2.0, 5.0
+_TIMING = Timing(speed_deg_s=180, settling_s=0.15)
+
+# The pan and tilt that would centre the face, in degrees, by seconds.
+_PATHS: dict[str, Callable[[float], tuple[float, float]]] = {
+    "still": lambda t: (12, 5),
+    "walks past": lambda t: (14 * t - 50, 2),
+    "sways": lambda t: (15 * np.cos(1.4 * t) + 3 * np.cos(3.1 * t), 4 * np.sin(1.1 * t)),
+    "paces": lambda t: (12 * abs(t % 3 - 1.5), 0),
+}
+
+
+@dataclass(frozen=True)
+class _Detection:
+    exposed_s: float
+    pixel: Array
+    wanted: Array  # the same as joint angles, by the true geometry
+    angles: Array  # the true ones at the exposure
+
+
+_Loop = Callable[[TimedHead, float, _Detection], None]
+
+
+def pursuit(quick: bool) -> None:
+    head = Head(HEADS["smart"], seed=3)
+    learner = Learner(limits=head.limits)
+    fixate(learner, head, FIXATIONS)
+    costs_s: list[float] = []
+
+    def rows(delay_s: float) -> list[list[object]]:
+        lead_s = delay_s + _TIMING.settling_s / 5
+        gains = [each / (delay_s + 0.1) for each in (0.4, 0.7, 1.0)]
+        tunings: dict[str, list[Callable[[], _Loop]]] = {
+            "Pursuit": [partial(_ours, learner, costs_s)],
+            "alpha-beta": [partial(_alpha_beta, a, lead_s) for a in (0.2, 0.35, 0.5, 0.7, 0.85)],
+            "PID": [
+                partial(_pid, p, i * p**2, d) for p, i, d in product(gains, (0.1, 0.3), (0, 0.3))
+            ],
+        }
+        table = []
+        for name, loops in tunings.items():
+            runs = [[_run(head, loop(), path, delay_s) for path in _PATHS] for loop in loops]
+            best = min(runs, key=lambda figures: sum(miss for miss, _ in figures))
+            table.append([f"{1e3 * delay_s:.0f}", name, *(f"{m:.2f} ({a:.0f})" for m, a in best)])
+        return table
+
+    delays_s = (0.1,) if quick else (0.03, 0.1, 0.2, 0.4)
+    print_table(
+        "RMS miss in degrees (RMS acceleration in degrees a second squared)",
+        ["delay, ms", "method    ", *(f"{path:11}" for path in _PATHS)],
+        (row for delay_s in delays_s for row in rows(delay_s)),
+    )
+    sift_s = np.median([sift_seconds(head.capture()) for _ in range(9)])
+    print(f"\nOne detection, with its plan, costs {np.mean(costs_s) / sift_s:.3f} SIFT times.")
+
+
+def _run(head: Head, loop: _Loop, path: str, delay_s: float) -> tuple[float, float]:
+    rng, late, misses, shafts = np.random.default_rng(0), deque[_Detection](), [], []
+    head.move(np.radians(_PATHS[path](0)) + np.array([0.1, 0.05]))
+    timed_head, middle = TimedHead(head, _TIMING), head.lens.ray(head.lens.middle)
+    for now_s in np.arange(0, _LEAD_IN_S + _SPAN_S, _FRAME_S):
+        wanted, noise = np.radians(_PATHS[path](now_s)), rng.normal(0, _NOISE_PX, 2)
+        shafts.append(timed_head.shafts(now_s))
+        face = 2 * head.pose(wanted)[0] @ middle
+        misses.append(head.miss_deg(face))
+        pixel = head.pixel_of_point(face) + noise
+        if (np.abs(pixel - head.lens.middle) < head.lens.middle).all():
+            late.append(
+                _Detection(now_s, pixel, wanted + noise / head.lens.focal_px, head.servos.angles)
+            )
+        while late and late[0].exposed_s + delay_s < now_s + _FRAME_S / 2:
+            loop(timed_head, now_s, late.popleft())
+    counted = slice(round(_LEAD_IN_S / _FRAME_S), None)
+    bends = np.linalg.norm(np.diff(np.degrees(shafts[counted]), 2, axis=0), axis=1) / _FRAME_S**2
+    return float(np.sqrt(np.mean(np.square(misses[counted])))), float(np.sqrt(np.mean(bends**2)))
+
+
+def _ours(learner: Learner, costs_s: list[float]) -> _Loop:
+    follower = Pursuit(learner.belief, learner.limits, _SPEED_RAD_S)
+
+    def step(now_s: float, seen: _Detection) -> Any:
+        follower.see_pixel(seen.pixel[0], seen.pixel[1], seen.exposed_s)
+        return follower.plan(now_s)
+
+    def loop(head: TimedHead, now_s: float, seen: _Detection) -> None:
+        follower.note_joints(now_s, head.shafts(now_s))
+        plan, cost_s = timed(step, now_s, seen)
+        costs_s.append(cost_s)
+        if plan:
+            head.follow(plan.times_s[1:] - now_s, plan.postures[1:], now_s)
+
+    return loop
+
+
+def _alpha_beta(alpha: float, lead_s: float) -> _Loop:
+    """Given the true geometry and the true pose of each frame, with Benedict and Bordner's beta."""
+    state: list[Array] = []
+
+    def loop(head: TimedHead, now_s: float, seen: _Detection) -> None:
+        place, speed = state or (seen.wanted, np.zeros(2))
+        surprise = seen.wanted - (place + speed * _FRAME_S)
+        place = place + speed * _FRAME_S + alpha * surprise
+        state[:] = place, speed + alpha**2 / (2 - alpha) * surprise / _FRAME_S
+        head.follow([2 * _FRAME_S], [place + state[1] * (lead_s + 2 * _FRAME_S)], now_s)
+
+    return loop
+
+
+def _pid(p: float, i: float, d: float) -> _Loop:
+    """From the miss in the picture to the joints' speed."""
+    state: list[Array] = []
+
+    def loop(head: TimedHead, now_s: float, seen: _Detection) -> None:
+        error = seen.wanted - seen.angles
+        set_points, total, last = state or (head.shafts(now_s), np.zeros(2), error)
+        total = total + error * _FRAME_S
+        speed = p * error + i * total + d * (error - last) / _FRAME_S
+        state[:] = set_points + speed.clip(-_SPEED_RAD_S, _SPEED_RAD_S) * _FRAME_S, total, error
+        head.follow([_FRAME_S], [state[0]], now_s)
+
+    return loop

@@ -1,0 +1,173 @@
+"""Following: the stream of targets, and holding the gaze on one target whose frame moves."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from learn_to_look.control.frames import HISTORY_S
+from learn_to_look.control.requests import Ending, FollowReport, Look, Status, Steps, TargetKind
+from learn_to_look.control.state import PlannerState
+from learn_to_look.control.targets import (
+    LATE_S,
+    FramedTarget,
+    check_model,
+    frame_of,
+    pixel_in,
+    prepare,
+    resolve,
+)
+from learn_to_look.estimation.model import Belief
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.geometry.pointing import angle_between
+from learn_to_look.planning.pursuit import Pursuit
+from learn_to_look.planning.pursuit.tracking import LOST_S
+from learn_to_look.planning.targets import Target
+
+_PERIOD_S = 0.025  # the least between two samples of a target's frame
+_OLDEST_POSE_S = 0.1  # beyond this age, the pose that TF gave last is carried on to the present
+_FEEDBACK_S = 0.1  # between reports of the error
+_ENDED_S = 0.2, 0.4  # a stream that is silent for two of its intervals, within these, has ended
+_AT_LIMIT_RAD = 1e-3  # under a fine servo's tick
+
+
+def follow_stream(
+    state: PlannerState, inbox: deque[Look], complain: Callable[[Ending], None]
+) -> Steps[Ending]:
+    """Takes targets from the inbox until none come. The first makes one move, as a look does."""
+    look, heard_s = inbox.pop(), state.now_s
+    inbox.clear()
+    yield from prepare(state, look)
+    pursuit, has_followers, interval_s = _pursuit(state, look, state.dead_zone_rad), False, 0.0
+    if (yield from _saccade(state, look)):
+        pursuit.take_over()
+    yield from _see(state, pursuit, look)
+    while inbox or state.now_s - heard_s < LOST_S:
+        if inbox:
+            look, has_followers = inbox.pop(), True
+            inbox.clear()
+            heard_s, interval_s = state.now_s, state.now_s - heard_s
+            try:
+                yield from prepare(state, look)
+                yield from _see(state, pursuit, look)
+                _steer(state, pursuit, look)
+            except Ending as ending:
+                if ending.status is not Status.INVALID:
+                    raise
+                complain(ending)  # one bad message does not lose the target
+                has_followers = False
+        ended = state.now_s - heard_s > min(max(2 * interval_s, _ENDED_S[0]), _ENDED_S[1])
+        if ended and has_followers and look.kind != TargetKind.PIXEL:
+            has_followers = False  # its last place is an order, and no glimpse of a passer-by
+            yield from _saccade(state, look)
+        yield
+    return Ending(Status.UNVERIFIED, "the stream has ended")
+
+
+def follow(
+    state: PlannerState, look: Look, report: FollowReport, tell: Callable[[], None]
+) -> Steps[Ending]:
+    """Stays on one target until it is ended from outside. Calls `tell` when the report is new."""
+    goal, told_s = (yield from resolve(state, look)), -math.inf
+    holding = hold(state, look, goal, report)
+    while True:
+        next(holding)
+        if state.now_s - told_s >= _FEEDBACK_S:
+            told_s = state.now_s
+            tell()
+        yield
+
+
+def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowReport) -> Steps[None]:
+    """Keeps the gaze on the target, and the report up to date. It never ends by itself."""
+    pursuit, seen_s = _pursuit(state, look, 0.0), -math.inf
+    while True:
+        now_s = state.now_s
+        if hindrance := state.hindrance():
+            raise Ending(Status.FAULT, hindrance)
+        check_model(state)
+        newest_s = goal.poses.newest_s if goal.poses else now_s
+        time_s = newest_s if now_s - _OLDEST_POSE_S < newest_s < now_s else now_s
+        if time_s >= seen_s + _PERIOD_S:
+            seen_s = time_s
+            pursuit.see(goal.at(time_s), time_s)
+            _steer(state, pursuit, look)
+            shafts, belief = state.head.joints.shafts(np.array([now_s]))[0], state.known.belief
+            gaze = belief.expect(extend_trail(None, shafts))
+            report.error_rad = off_middle_rad(belief, gaze, goal.at(now_s))
+            report.reachable = bool(
+                np.abs(pursuit.wanted[:, None] - state.head.free_limits).min() > _AT_LIMIT_RAD
+            )
+        yield
+
+
+def off_middle_rad(belief: Belief, gaze: Gaze, target: Target) -> float:
+    towards = target.seen_from(belief.optical_pose(gaze)[:3, 3])
+    return angle_between(towards, belief.direction(gaze, belief.middle))
+
+
+def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
+    head, belief = state.head, state.known.belief
+    speed = head.speed_for(look.max_speed_rad_s)
+    return Pursuit(belief, head.free_limits, speed, dead_zone_rad, head.joints, state.stamps)
+
+
+def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
+    """Whether it set off: to where the target will be, or as near to that as the limits allow."""
+    goal = yield from resolve(state, look)
+    head, belief, gaze = state.head, state.known.belief, state.present_gaze()
+    plan = state.planner.aim(gaze, target := goal.at(state.now_s))
+    if goal.is_moving(state.now_s):
+        travel_s = np.abs(plan.posture - gaze.posture).max() / head.speed_for(look.max_speed_rad_s)
+        plan = state.planner.aim(
+            gaze, target := goal.at(state.now_s + travel_s + head.joints.lag_s)
+        )
+    if move := head.move:
+        heading = belief.expect(move.trail) if head.under_way else gaze
+        dead_zone_rad = state.dead_zone_rad
+        near = off_middle_rad(belief, heading, target) < dead_zone_rad + 2 * goal.pose_sigma_rad
+        if near or (
+            not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
+        ):
+            return False
+    head.go(plan.posture, look.max_speed_rad_s, state.now_s)
+    return True
+
+
+def _see(state: PlannerState, pursuit: Pursuit, look: Look) -> Steps[None]:
+    if look.kind != TargetKind.PIXEL:
+        goal = yield from resolve(state, look)
+        is_news = look.stamp and 0 <= state.now_s - look.stamp_s < LOST_S
+        time_s = look.stamp_s if is_news else state.now_s
+        return pursuit.see(goal.at(time_s), time_s)
+    frames = state.frames
+    frame = frames.latest
+    if (
+        frame
+        and look.stamp
+        and frames.stamps_keep_time
+        and -LATE_S < frame.stamp_s - look.stamp_s < HISTORY_S
+    ):
+        time_s = look.stamp_s  # no need to wait for its frame, which may have been dropped
+        state.time_of(frame)
+    else:
+        frame = yield from frame_of(state, look)
+        time_s = state.time_of(frame) if look.stamp else state.time_of_unstamped(look)
+    u, v = pixel_in(state, look, frame)
+    pursuit.see_pixel(u, v, time_s, look.coordinates[2])
+
+
+def _steer(state: PlannerState, pursuit: Pursuit, look: Look) -> None:
+    head = state.head
+    if stall := head.stall(state.now_s):
+        raise Ending(Status.FAULT, stall)
+    pursuit.use(state.known.belief, head.free_limits)
+    pursuit.max_speed_rad_s = head.speed_for(look.max_speed_rad_s)
+    if not head.reports and state.timing.moves:  # nothing else would show that it lags behind
+        pursuit.max_speed_rad_s = min(pursuit.max_speed_rad_s, state.timing.speed_rad_s)
+    if trajectory := pursuit.plan(state.now_s):
+        head.glide(trajectory)

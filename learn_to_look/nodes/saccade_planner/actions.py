@@ -1,0 +1,58 @@
+"""Serves a ROS action by one of the planner's jobs."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from rclpy.task import Future
+
+from learn_to_look.control.arbiter import Answer, Job
+from learn_to_look.control.requests import Ending, Status
+
+_CANCELLED = Ending(Status.STOPPED, "cancelled")
+
+
+class JobServer:
+    """`start` makes the job of a goal. It fills in a `report`, whose fields are the feedback's."""
+
+    def __init__(
+        self,
+        node: Node,
+        kind: Any,
+        name: str,
+        report: Callable[[], Any],
+        start: Callable[[Any, Any, Callable[[], None], Answer], Job],
+        result: Callable[[Ending, Any], Any],
+        step: Callable[[], None],
+    ) -> None:
+        self._node, self._kind, self._step = node, kind, step
+        self._report, self._start, self._result = report, start, result
+        self._jobs: dict[bytes, Job] = {}
+        waiting = ReentrantCallbackGroup()  # a handler that awaits must not hold up the others
+        self.server = ActionServer(
+            node, kind, name, self._execute, cancel_callback=self._cancel, callback_group=waiting
+        )
+
+    async def _execute(self, handle: Any) -> Any:
+        key, report, ending = bytes(handle.goal_id.uuid), self._report(), _CANCELLED
+        ended = Future(executor=self._node.executor)
+
+        def tell() -> None:
+            handle.publish_feedback(self._kind.Feedback(**asdict(report)))
+
+        if not handle.is_cancel_requested:
+            self._jobs[key] = self._start(handle.request, report, tell, ended.set_result)
+            ending = await ended
+            del self._jobs[key]
+        success = ending.status is Status.REACHED
+        (handle.succeed if success else handle.canceled if ending is _CANCELLED else handle.abort)()
+        return self._result(ending, report)
+
+    def _cancel(self, handle: Any) -> CancelResponse:
+        if job := self._jobs.get(bytes(handle.goal_id.uuid)):
+            job.end(_CANCELLED)
+            self._step()
+        return CancelResponse.ACCEPT

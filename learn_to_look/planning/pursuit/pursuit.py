@@ -1,0 +1,171 @@
+"""From detections to the joints' trajectories."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from learn_to_look.estimation.model import Belief
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.pursuit.steering import STEP_S, steer
+from learn_to_look.planning.pursuit.tracking import LOST_S, Tracker
+from learn_to_look.planning.targets import Target
+from learn_to_look.timing.joints import JointHistory
+from learn_to_look.timing.stamps import StampOffset
+from learn_to_look.timing.trajectory import Trajectory
+
+# What the head's model gets wrong shows in a detection as a copy of the head's own motion. So a
+# detection counts for less while the head jerks, or the loop would chase that copy.
+_LOOKING_BACK_S = 0.06 * np.arange(5)  # the moments at which that motion is judged
+_SHARE_OF_BEND = 0.5  # of how far the head has left a straight line, that may be such a copy
+_SHARE_OF_PLAY = 0.3  # the same, of the gears' play that it is believed to have crossed
+_JITTER_S = 0.004  # of any time, whatever its offset
+_TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth of its swing
+_SLOPE_S = 0.02  # each way, to measure the head's speed
+
+_COASTING_S = 0.24, 0.36  # after a detection, by the stream's rate; then it brakes
+_SETTLING_S, _CENTRED_RAD = 0.7, 0.001  # a target that has stopped is centred so well for so long
+_SAME_RAD = 3e-4  # a fifth of a fine servo's tick
+
+
+class Pursuit:
+    """Follows one target. Tell it what is seen, and send each `plan` to the joints.
+
+    Times are seconds on one clock, and set-points are nominal radians. A target within
+    `dead_zone_rad` of a resting head does not start it. `joints` and `stamps` hold what has been
+    learned of the head's timing; another pursuit may go on with them.
+    """
+
+    def __init__(
+        self,
+        belief: Belief,
+        limits: ArrayLike,
+        max_speed_rad_s: float = 2.0,
+        dead_zone_rad: float = 0.01,
+        joints: JointHistory | None = None,
+        stamps: StampOffset | None = None,
+    ) -> None:
+        if not 0 < max_speed_rad_s < math.inf:
+            raise ValueError(f"max_speed_rad_s must be positive, not {max_speed_rad_s}")
+        self.max_speed_rad_s, self._dead_zone_rad = max_speed_rad_s, dead_zone_rad
+        self.joints, self.stamps = (
+            JointHistory() if joints is None else joints,
+            stamps or StampOffset(),
+        )
+        self._tracker, self._has_news, self._is_pursuing = Tracker(), False, False
+        self._pursued_s = -math.inf
+        self.use(belief, limits)
+
+    def use(self, belief: Belief, limits: ArrayLike) -> None:
+        """Goes on with a newer calibration, or within other limits."""
+        if not belief.calibrated:
+            raise ValueError("the head is not calibrated yet")
+        self._planner = planner_for(belief, limits)
+        self.joints.half_backlash = self._planner.half_backlash
+
+    @property
+    def wanted(self) -> Array:
+        """The posture within the limits that would have centred the target where last seen."""
+        return self._tracker.newest
+
+    def note_joints(self, time_s: float, positions: ArrayLike) -> None:
+        """What the joints report. If they report nothing, give their first set-points once."""
+        angles = np.array(positions, float)
+        if angles.shape != (len(self._planner.limits),) or not np.isfinite([time_s, *angles]).all():
+            raise ValueError(f"give a time and a position for each joint, not {time_s, positions}")
+        self.joints.report(time_s, angles)
+
+    def see_pixel(self, u: float, v: float, time_s: float, depth_m: float = 0.0) -> None:
+        """A detection in the frame that was exposed at about that time."""
+        self._check(time_s)
+        belief, stamps, tracker = self._planner.belief, self.stamps, self._tracker
+        exposed_s = time_s + stamps.offset_s
+        lately_s, around_s = exposed_s - _LOOKING_BACK_S, exposed_s + np.array([-1, 1]) * _SLOPE_S
+        history = self.joints.shafts(np.r_[around_s, lately_s, time_s + stamps.candidates_s])
+        (before, after), lately, candidates = np.split(history, [2, 2 + len(lately_s)])
+        shafts, motors = lately[0], self.joints.motors(lately_s)
+
+        gaze = belief.expect(extend_trail(None, shafts))
+        angles = self._planner.centring(
+            Target.at_pixel(belief, None, gaze, (u, v), depth_m), shafts
+        )
+        slip = (after - before) / (2 * _SLOPE_S) - tracker.speeds
+        variances = (
+            slip**2 * (stamps.sigma_s**2 + _JITTER_S**2)
+            + (_SHARE_OF_BEND * np.abs(np.diff(motors, 2, axis=0)).max(axis=0)) ** 2
+            + (_SHARE_OF_PLAY * np.ptp(motors - lately, axis=0)) ** 2
+        )
+        self._has_news |= (taken := tracker.measure(exposed_s, angles, variances))
+        if taken and tracker.remember(time_s, candidates + angles - shafts):
+            stamps.note(tracker.roughness(_TELLING_SPACING_S), tracker.noise_variance)
+            tracker.note_noise(tracker.roughness()[stamps.best])
+
+    def see(self, target: Target, time_s: float) -> None:
+        """Where the target was in the base frame at that time."""
+        self._check(time_s)
+        angles = self._planner.centring(target, self.joints.shafts(np.array([time_s]))[0])
+        self._has_news |= (taken := self._tracker.measure(time_s, angles, np.zeros_like(angles)))
+        if taken and self._tracker.remember(time_s, angles):
+            self._tracker.note_noise(self._tracker.roughness())
+
+    def take_over(self) -> None:
+        """Says that the head is on its way to this target already: the dead zone does not hold."""
+        self._is_pursuing = True
+
+    def plan(self, now_s: float) -> Trajectory | None:
+        """What the joints should do from now on, or None if they should go on as they were told.
+
+        It starts at the present set-points and ends at rest, so nothing more need be sent if the
+        detections end.
+        """
+        tracker, joints = self._tracker, self.joints
+        has_news, self._has_news = self._has_news, False
+        if not has_news:
+            return None
+        coasting_s = min(max(2 * tracker.interval_s, _COASTING_S[0]), _COASTING_S[1])
+        acting_s = now_s + joints.lag_s
+        times_s = acting_s + STEP_S * np.arange(round(coasting_s / STEP_S) + 1)
+        standing, heading = joints.shafts(np.array([acting_s, now_s + LOST_S]))
+        place = tracker.resting_place()
+        if not self._should_move(place, heading, now_s):
+            return None
+        path = tracker.predict(times_s) if place is None else np.tile(place, (len(times_s), 1))
+        at_rest = place is not None or not tracker.may_move
+        joints.learn_lag()
+        start = (joints.commanded or joints.reported).at(now_s)
+        elapsed_s, postures = steer(
+            start, standing, path, self._planner, self.max_speed_rad_s, at_rest
+        )
+        trajectory = Trajectory(now_s + elapsed_s, postures)
+        if joints.commanded:
+            told = joints.commanded.at(np.r_[trajectory.times_s[:-1], math.inf])
+            if np.abs(told - postures).max() < _SAME_RAD:
+                return None
+        joints.command(trajectory)
+        return trajectory
+
+    def _should_move(self, place: Array | None, heading: Array, now_s: float) -> bool:
+        """The dead zone holds for a head that has come to rest on the target."""
+        tracker = self._tracker
+        if place is None:
+            self._pursued_s = now_s if self._is_pursuing else self._pursued_s
+            far = tracker.has_left(heading, self._dead_zone_rad)
+        else:
+            self._is_pursuing &= now_s - self._pursued_s < _SETTLING_S
+            radius_rad = _CENTRED_RAD if self._is_pursuing else self._dead_zone_rad
+            if np.abs(place - heading).max() < max(radius_rad, tracker.noise_variance**0.5 / 2):
+                return False
+            far = not self._is_pursuing
+        if far:
+            self._is_pursuing, self._pursued_s = True, now_s
+        return self._is_pursuing
+
+    def _check(self, time_s: float) -> None:
+        if not self.joints:
+            raise ValueError("the head's posture is unknown: call note_joints first")
+        if not math.isfinite(time_s):
+            raise ValueError(f"time_s must be finite, not {time_s}")
