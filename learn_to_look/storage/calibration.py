@@ -22,6 +22,7 @@ FORMAT = "learn_to_look calibration"
 VERSION = 2
 LARGEST_BYTES = 1 << 30  # unpacked
 
+_FINITE = ("belief_mean", "belief_covariance")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError)
 
 
@@ -52,8 +53,10 @@ def read(path: str | os.PathLike[str]) -> dict[str, Array]:
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise CalibrationError(f"{path} is damaged: {error!r}") from error
     for name, values in arrays.items():
-        if values.dtype.kind == "f" and np.isnan(values).any():
-            raise CalibrationError(f"{path} is damaged: {name} holds what is not a number")
+        if values.dtype.kind != "f":
+            continue
+        if np.isnan(values).any() or (name in _FINITE and np.isinf(values).any()):
+            raise CalibrationError(f"{path} is damaged: {name} holds what is not a finite number")
     return arrays
 
 

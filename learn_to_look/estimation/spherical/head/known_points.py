@@ -21,6 +21,7 @@ _DETECTOR_PX = 0.3  # of the picture: one sigma of a good detector
 _ARM_M = 0.0006  # one sigma of a good arm. The residuals widen both if these are worse
 _WRONG_CHI2 = 100.0  # ten of those sigmas from where all the others put it
 _TRUST_IN_NOISE = 4  # the samples that those two sigmas count as
+_POINTS_THAT_SHOW_SCATTER = 4  # the head's place takes up the freedom of so many
 _ROUNDS = 3
 
 
@@ -91,16 +92,26 @@ def _conditioned(
         chosen = [points[index] for index in kept]
         updated = _updated(belief, chosen)
         residuals, design, noise = _linearise(belief, updated, chosen)
-        precision = np.linalg.inv(design @ belief.covariance @ design.T + noise)
-        # Each point's miss, were it left out, and that miss's precision.
-        own = np.einsum("kikj->kij", precision.reshape(len(kept), 2, -1, 2))
-        misses = np.linalg.solve(own, (precision @ residuals).reshape(-1, 2, 1))
-        chi2 = (transposed(misses) @ own @ misses).ravel()
+        covariance = design @ belief.covariance @ design.T + noise
+        misses, chi2 = _left_out(covariance, residuals)
         worst = int(chi2.argmax())
-        if chi2[worst] < _WRONG_CHI2 * max(1.0, np.median(chi2) / 4 * (len(kept) > 4)):
+        # The others say how good the points are, and a wrong one among them would spoil that.
+        rest = np.arange(len(residuals)) // 2 != worst
+        scatter = 1.0
+        if len(kept) > _POINTS_THAT_SHOW_SCATTER:
+            scatter = float(np.median(_left_out(covariance[rest][:, rest], residuals[rest])[1])) / 4
+        if chi2[worst] < _WRONG_CHI2 * max(1.0, scatter):
             return updated, wrong
         wrong[kept.pop(worst)] = float(np.arctan(np.linalg.norm(misses[worst]) / belief.focal_px))
     return belief, wrong
+
+
+def _left_out(covariance: Array, residuals: Array) -> tuple[Array, Array]:
+    """Each point's miss in pixels, were it left out, and that miss as chi^2."""
+    precision = np.linalg.inv(covariance)
+    own = np.einsum("kikj->kij", precision.reshape(len(residuals) // 2, 2, -1, 2))
+    misses = np.linalg.solve(own, (precision @ residuals).reshape(-1, 2, 1))
+    return misses, (transposed(misses) @ own @ misses).ravel()
 
 
 def _updated(prior: SphericalBelief, points: Sequence[KnownPoint]) -> SphericalBelief:
