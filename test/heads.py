@@ -1,12 +1,13 @@
 """Teaching a learner on a simulated head, and marking it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from learn_to_look import Learner
 from learn_to_look.offline.simulation import trials
-from learn_to_look.simulator import HEADS, Head
+from learn_to_look.simulator import CAMERA_FRAME, FURNITURE, HEADS, Head, Room
 
 
 def small_head(room=None, seed=0, **changes):
@@ -28,11 +29,34 @@ def taught(head, fixations=16, **options):
     return learner
 
 
+def described(fixations, size=(320, 240)):
+    """A learner that has a service robot's URDF, and that robot in a furnished room."""
+    head = Head(replace(HEADS["service"], size=size), Room(furniture=FURNITURE))
+    learner = Learner.from_urdf(head.urdf(), ("pan", "tilt"), [CAMERA_FRAME])
+    teach(learner, head, fixations)
+    return learner, head
+
+
+def show_points(learner, head, count, patient=False):
+    """A gripper at known places. Returns the last answer; `patient` goes on after a refusal."""
+    rng, answer = np.random.default_rng(1), ""
+    for depth_m in np.linspace(0.4, 0.9, count):
+        posture, pixel = (
+            rng.uniform((-0.8, -0.3), (0.8, 0.5)),
+            rng.uniform(0.1, 0.9, 2) * learner.size,
+        )
+        learner.observe(head.look(posture), posture, learn=False)
+        with suppress(*[ValueError] * patient):
+            answer = learner.observe_point(*pixel, head.point_at_pixel(pixel, depth_m=depth_m))
+    return answer
+
+
 @dataclass
 class Marks:
     ratio: float  # of the RMS miss to the floor's
     honest_share: float  # of the misses, within twice their sigma
     sigma_over_rms: float
+    median_ratio: float
 
 
 def marks(learner, head, targets=20):
@@ -43,6 +67,7 @@ def marks(learner, head, targets=20):
         rows.append((trial.miss_deg(aim.posture), trial.floor_deg, np.degrees(aim.sigma_rad)))
     misses, floors, sigmas = np.transpose(rows)
     rms = np.sqrt(np.mean(misses**2))
+    ratio, honest_share = rms / np.sqrt(np.mean(floors**2)), np.mean(misses < 2 * sigmas)
     return Marks(
-        rms / np.sqrt(np.mean(floors**2)), np.mean(misses < 2 * sigmas), np.median(sigmas) / rms
+        ratio, honest_share, np.median(sigmas) / rms, np.median(misses) / np.median(floors)
     )

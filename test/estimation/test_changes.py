@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from heads import marks, teach
 
+from learn_to_look import Learner
+
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
     "tilt horn": lambda head: head.slip_horn(1, 5),
@@ -53,3 +55,18 @@ def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
     assert learner.alarmed and not learner.verified and learner.belief.mean is mean
     assert result.honest_share >= 0.85
     assert result.ratio < 15  # a target placed by the pictures would be missed by some 80 floors
+
+
+def test_the_old_model_serves_and_is_saved_until_a_remounts_rival_has_won(calibrated, tmp_path):
+    learner, head = calibrated
+    path, flagged = tmp_path / "head.npz", 0
+    head.remount((90, -4, 3))
+    for _ in range(20):
+        teach(learner, head, 1)
+        assert learner.calibrated
+        if learner.alarmed and not flagged:
+            assert not learner.verified and "serves until" in learner.status
+            learner.save(path)
+        flagged += learner.alarmed
+    assert flagged and learner.verified
+    assert Learner.load(path).calibrated

@@ -96,6 +96,40 @@ def test_a_bad_file_is_refused_by_name_and_never_overwritten(path, spoil, cause)
     assert path.read_bytes() == content
 
 
+def test_what_is_no_calibration_yet_never_displaces_the_last_one(calibrated, path):
+    calibrated[0].save(path)
+    content, beginner = path.read_bytes(), taught(small_head(), 2)
+    with pytest.raises(CalibrationError, match="holds a calibration"):
+        calibration.write(path, beginner.snapshot())
+    assert path.read_bytes() == content
+    for _ in range(3):
+        beginner.save(path)  # the user's own word
+        calibration.write(path, beginner.snapshot())
+    assert not Learner.load(path).calibrated
+    assert Path(f"{path}.previous").read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["belief_mean", "belief_covariance"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_belief_that_is_not_finite_is_refused(path, name, value):
+    taught(small_head(), 2).save(path)
+    stored = dict(np.load(path))
+    stored[name].flat[0] = value
+    np.savez(path, **stored)
+    with pytest.raises(CalibrationError, match=f"head.npz.*{name}"):
+        Learner.load(path)
+
+
+def test_a_link_stays_a_link_and_a_loop_is_named(path):
+    path.symlink_to("real.npz")
+    Learner().save(path)
+    assert path.is_symlink() and Learner.load(path.with_name("real.npz")).fixations == 0
+    (loop := path.with_name("loop.npz")).symlink_to("loop.npz")
+    for use in (Learner.load, Learner().save):
+        with pytest.raises((CalibrationError, OSError), match=r"loop\.npz"):
+            use(loop)
+
+
 def test_another_camera_modes_file_is_not_overwritten(path):
     taught(small_head(), 1).save(path)
     with pytest.raises(CalibrationError, match="320x240, not 320x180"):
@@ -140,7 +174,7 @@ def test_a_disk_that_fills_up_leaves_the_old_file(path):
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size, usual[1]))
     try:
-        with pytest.raises(OSError):
+        with pytest.raises(OSError, match=r"head\.npz"):
             learner.save(path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
@@ -157,3 +191,13 @@ def test_format_version_1_opens_whole_and_goes_on_learning():
     assert learner.verified and not learner.changes and marks(learner, head).ratio < 1.8
     planar = Learner.load(FIXTURES / "version_1_planar.npz")
     assert planar.calibrated and planar.belief.mean[0] == pytest.approx(-400, rel=0.05)
+
+
+def test_a_file_of_version_1_is_saved_anew_with_nothing_lost(path):
+    path.write_bytes(content := (FIXTURES / "version_1_spherical.npz").read_bytes())
+    old = Learner.load(path)
+    old.save(path)
+    new = Learner.load(path)
+    assert np.load(path)["version"] == 2 and Path(f"{path}.previous").read_bytes() == content
+    assert np.array_equal(new.aim_at_pixel(20, 90).posture, old.aim_at_pixel(20, 90).posture)
+    assert np.array_equal(new.panorama().colour, old.panorama().colour)

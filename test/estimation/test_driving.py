@@ -1,0 +1,52 @@
+"""A base that drives costs the room, and never the calibration."""
+
+import numpy as np
+import pytest
+from heads import marks
+
+
+def wander(head, rng):
+    """A short drive that tends back to the middle of the room."""
+    home = 0.3 * head.to_base((0, 0, 0))[:2]
+    head.drive(*home + rng.uniform(-0.1, 0.1, 2), rng.choice([1, 5, 40]) * rng.uniform(-1, 1))
+
+
+@pytest.mark.parametrize("odometry", [False, True], ids=["by pictures", "by odometry"])
+def test_looks_between_drives_land_and_are_confirmed(calibrated, odometry):
+    learner, head = calibrated
+    focal_px, rng, misses_deg, confirmed = learner.belief.focal_px, np.random.default_rng(0), [], 0
+
+    def go(posture):
+        learner.observe(head.look(posture), posture, base_pose=head.base_pose if odometry else None)
+        assert learner.calibrated and not learner.fault
+
+    for _ in range(12):
+        wander(head, rng)
+        go(rng.uniform((-0.7, -0.2), (0.7, 0.2)))
+        pixel = rng.uniform((60, 50), (260, 190))
+        point = head.point_at_pixel(pixel)
+        go(learner.aim_at_pixel(*pixel).posture)
+        misses_deg.append(head.miss_deg(point))
+        if (found := learner.find_target()) is not None:
+            assert found == pytest.approx(head.pixel_of_point(point), abs=1.5)
+            confirmed += 1
+    assert confirmed >= 10 and max(misses_deg) < 0.4
+    assert learner.belief.focal_px == pytest.approx(focal_px, rel=0.003)
+    assert marks(learner, head).ratio < 1.6
+
+
+def test_the_gaze_on_the_robot_does_not_follow_a_turn_of_the_base(calibrated):
+    learner, head = calibrated
+    point = np.array([2.0, 0.5, 0.2])
+    before = learner.aim_at_point(point).posture
+    head.turn_base(15)
+    for posture in [(0.1, 0.0), (0.3, 0.1), (0.0, -0.1)]:
+        learner.observe(head.look(posture), posture)
+        assert learner.aim_at_point(point).posture == pytest.approx(before, abs=0.01)
+
+
+@pytest.mark.parametrize("pose", [np.eye(3), np.full((4, 4), np.nan)])
+def test_what_is_no_pose_is_refused(calibrated, pose):
+    learner, head = calibrated
+    with pytest.raises(ValueError, match="base_pose"):
+        learner.observe(head.capture(), (0, 0), base_pose=pose)
