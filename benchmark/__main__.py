@@ -20,6 +20,8 @@ SECTIONS = {
     "ros_timing": "ros_nodes:timing",
     "ros_latency": "ros_nodes:latency",
     "ros_memory": "ros_nodes:memory",
+    "ros_driving": "ros_robot:driving",
+    "ros_gripper": "ros_robot:gripper",
 }
 
 

@@ -13,11 +13,11 @@ from diagnostic_msgs.msg import DiagnosticArray
 
 from learn_to_look.testing.simulated_robot import SimulatedRobot
 
-PATIENT = {"silence_s": 10.0, "look_timeout_s": 60.0}
+PATIENT = {"look_timeout_s": 60.0}
 
 
 class Robot(SimulatedRobot):
-    """Small frames, and a planner that is slow to give the others up for dead."""
+    """Small frames, and looks that may take long."""
 
     def __init__(self, ros, namespace="", remap=None, simulator=(), saccade_planner=(), **others):
         if simulator is not None:

@@ -19,7 +19,7 @@ _UNEVEN_S = 1.0  # that a busy computer, or a delay that is newly learned, may s
 
 @dataclass(eq=False)
 class Frame:
-    """An Observation. With `move_id` 0, its posture is unknown.
+    """A HeadFrame. With `move_id` 0, its posture is unknown.
 
     On the planner's clock, `stamp_s` is its stamp and `exposed_s` its arrival less the delay.
     """

@@ -111,6 +111,16 @@ class HeadDescription:
             origins[name] = joint.origin @ beyond @ change @ np.linalg.inv(beyond)
         return urdf.with_origins(origins)
 
+    def corrections_to(self, text: str) -> Array:
+        """Those that give this head the origins that another URDF of it has, above its mount."""
+        own, other = (
+            HeadDescription.from_urdf(each, self.camera, self.joints, self.mount_link, self.limits)
+            for each in (self.text, text)
+        )
+        if other.turning != own.turning or not np.allclose(other.axes, own.axes):
+            raise ValueError(f"the joints that turn '{self.camera}' differ, or their axes do")
+        return np.linalg.solve(own.origins, other.origins)
+
 
 def _link(urdf: Urdf, name: str, role: str) -> str:
     name = name.strip().lstrip("/")

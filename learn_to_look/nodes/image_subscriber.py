@@ -8,7 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from learn_to_look_interfaces.msg import JointFault, MoveCommand, MoveTiming, Observation
+from learn_to_look_interfaces.msg import HeadCommand, HeadFrame, JointFault, MoveTiming
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -22,6 +22,7 @@ from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics,
 from learn_to_look.nodes.common.messages import floats, image_message, trail_of
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.polling import Polled
+from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import run
 from learn_to_look.storage.encodings import decode, decode_compressed
 from learn_to_look.timing.moves import Move
@@ -49,11 +50,11 @@ class ImageSubscriber(Node):
         self._frame_number = time.time_ns() // 1000
         self._heard_s, self._error, self._reason = -math.inf, "", ""
         self._is_at_rest: bool | None = None
-        self._observations = self.create_publisher(Observation, "observation", qos.EVENTS)
+        self._observations = PublisherWithReleased(self, HeadFrame, "head_frame", qos.EVENTS)
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
         self._announce(at_rest=False)
-        self.create_subscription(MoveCommand, "move_command", self._on_command, qos.LATCHED_EVENTS)
+        self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED_EVENTS)
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
         self._joint_states = Polled(self, JointState, "joint_states", qos.ANY_PUBLISHER)
         self._masks = Polled(self, Image, "mask", qos.LATCHED)
@@ -80,7 +81,7 @@ class ImageSubscriber(Node):
             self.destroy_subscription(self._camera)
             self._camera = self._subscribe(wanted)
 
-    def _on_command(self, command: MoveCommand) -> None:
+    def _on_command(self, command: HeadCommand) -> None:
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
         self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
@@ -109,7 +110,7 @@ class ImageSubscriber(Node):
         self._error = ""
         self._poll(now_s)
         self._frame_number += 1
-        observation = Observation(
+        observation = HeadFrame(
             header=image.header,
             frame_number=self._frame_number,
             exposed=stamp_at(exposed_ns),
@@ -121,16 +122,16 @@ class ImageSubscriber(Node):
         if state := self._detector.frame(picture, now_s):
             self._describe(observation, state)
         self._observations.publish(observation)
-        self._reason = observation.doubt
+        self._reason = observation.reason
         self._announce(at_rest=observation.phase == Phase.SETTLED)
 
-    def _describe(self, observation: Observation, state: FrameState) -> None:
+    def _describe(self, observation: HeadFrame, state: FrameState) -> None:
         move = self._detector.move
         assert move is not None
         observation.move_id, observation.change = move.id, floats(move.change)
         observation.posture, observation.trail = floats(state.trail[-1]), floats(state.trail)
-        observation.slack = floats(state.posture_sigma)
-        observation.phase, observation.doubt = int(state.phase), state.reason
+        observation.posture_sigma = floats(state.posture_sigma)
+        observation.phase, observation.reason = int(state.phase), state.reason
 
     def _announce(self, at_rest: bool) -> None:
         if at_rest == self._is_at_rest:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from learn_to_look_interfaces.msg import SimulatorTruth
+from learn_to_look_interfaces.msg import HeadTruth
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, JointState
@@ -19,6 +19,7 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.common.messages import floats, image_message
 from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.simulated_base import SimulatedBase
 from learn_to_look.simulator import (
@@ -76,7 +77,7 @@ class Parameters:
 
 
 def build_head(parameters: Parameters) -> Head:
-    """Whoever builds the same head can turn the angles on `truth` into misses."""
+    """Whoever builds the same head can turn the angles on `head_truth` into misses."""
     spec = HEADS[parameters.head]
     chosen = {"size": parameters.size, "mount_rpy_deg": parameters.mount_rpy_deg}
     changes: dict[str, Any] = {name: value for name, value in chosen.items() if value}
@@ -114,7 +115,7 @@ class Simulator(Node):
         lossy = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         frames = lossy if parameters.best_effort else qos.NEWEST
         self._frames = self.create_publisher(Image, "image_raw", frames)
-        self._truth = self.create_publisher(SimulatorTruth, "truth", qos.EVENTS)
+        self._truth = PublisherWithReleased(self, HeadTruth, "head_truth", qos.EVENTS)
         self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
         self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
         self.create_timer(1 / parameters.frame_rate_hz, self._publish_frame)
@@ -156,7 +157,7 @@ class Simulator(Node):
             "backwards": _LAST_STAMP_NS - exposed_ns,
         }[self._parameters.stamps]
         header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_id)
-        truth = SimulatorTruth(
+        truth = HeadTruth(
             header=header,
             exposed=stamp_at(exposed_ns),
             angles=floats(exposure.angles),

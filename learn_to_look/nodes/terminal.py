@@ -8,7 +8,7 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from learn_to_look_interfaces.msg import Alpha, MoveCommand, MoveTiming
+from learn_to_look_interfaces.msg import Alpha, HeadCommand, MoveTiming
 from learn_to_look_interfaces.srv import UseFile
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
@@ -83,7 +83,7 @@ class Terminal:
 
     def joints(self, namespace: str) -> tuple[str, ...]:
         """Their names, or none if no planner has told them."""
-        commands = self._listen(MoveCommand, _name(namespace, "move_command"))
+        commands = self._listen(HeadCommand, _name(namespace, "head_command"))
         return tuple(commands[-1].joint_names) if self._wait(lambda: commands, _OTHERS_S) else ()
 
     def status(self, namespace: str) -> tuple[str, dict[str, Report]]:
@@ -110,7 +110,7 @@ class Terminal:
 
     def _found(self) -> list[str]:
         """A head shows by its publishers: a mere client also lists its services in the graph."""
-        kinds = {f"learn_to_look_interfaces/msg/{kind}" for kind in ("Alpha", "MoveCommand")}
+        kinds = {f"learn_to_look_interfaces/msg/{kind}" for kind in ("Alpha", "HeadCommand")}
         topics = self._node.get_topic_names_and_types()
         live = [n for n, types in topics if kinds & set(types) and self._node.count_publishers(n)]
         return sorted({name.rpartition("/")[0] or "/" for name in live})

@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from learn_to_look.description.files import set_aside, write_urdf
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
@@ -26,6 +27,7 @@ def write_results(
 ) -> Path:
     """Write calibration.npz, camera_info.yaml, mosaic.png and report.html, and name the last.
 
+    With a URDF, there is calibrated.urdf too.
     `source` says where the pictures came from, and `misses_deg` are looks measured against a
     simulator's truth. `more` sections follow the verdict. A run that learned nothing leaves an
     earlier result whole, and then calls its report failed.html.
@@ -38,6 +40,7 @@ def write_results(
         _write_files(folder, run.learner, panorama)
         parts += [
             sections.quantities(run),
+            *([sections.corrections(run.learner)] if run.learner.description else []),
             sections.mosaic(run.learner, panorama),
             sections.maps(run, panorama),
         ]
@@ -60,6 +63,10 @@ def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
         retire_camera_info(folder / "camera_info.yaml")
     else:
         write_camera_info(folder / "camera_info.yaml", learner.camera)
+    if learner.description:
+        write_urdf(folder / "calibrated.urdf", learner.calibrated_urdf())
+    else:
+        set_aside(folder / "calibrated.urdf")
     _write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
     (folder / _FAILED).unlink(missing_ok=True)
 

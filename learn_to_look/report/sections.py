@@ -1,9 +1,7 @@
 """The parts of the report, in the order in which they are read."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +16,6 @@ from learn_to_look.report.verdict import Verdict, joint_names
 
 _MOST_LISTED = 200  # pictures that were not used: a few screens
 _MAP_POSTURES = 7  # each way: few enough to print each miss
-_SERVO = re.compile(r"^servo (\d)")
 
 
 def opening(verdict: Verdict) -> Markup:
@@ -35,21 +32,30 @@ def opening(verdict: Verdict) -> Markup:
 def quantities(run: Run) -> Markup:
     learner, joints = run.learner, joint_names(run)
     groups: dict[bool, list[tuple[str, ...]]] = {}
-    for quantity in sorted(learner.summary(), key=lambda each: _SERVO.findall(each.name)):
-        row = _row(
-            replace(quantity, name=_SERVO.sub(lambda m: f"{joints[int(m[1])]}:", quantity.name))
-        )
+    own = learner.description.joints if learner.description else ("servo 0", "servo 1")
+    for quantity in learner.summary():
+        row, (owner, _, what) = _row(quantity), quantity.name.rpartition(" ")
+        if owner in own:
+            row = f"{joints[own.index(owner)]}: {what}", *row[1:]
         if quantity.name == "carrying servo" and not math.isnan(quantity.value):
             row = "Carrying joint", joints[quantity.value > 0.5], "", ""
-        groups.setdefault(quantity.name.startswith("servo"), []).append(row)
+        groups.setdefault(owner in own, []).append(row)
+    groups.get(True, []).sort(key=lambda row: joints.index(row[0].rpartition(":")[0]))
     note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
-    if learner.camera is not None:
-        note += (
-            " A lens that sits off the axes bends the focal length, by about 2% for 5 cm in a"
-            " small room, unless its offset is given. The aim allows for that."
-        )
     tables = (table(part, "quantities") for part in groups.values())
     return section("The lens and the joints", note, columns(*tables))
+
+
+def corrections(learner: Learner) -> Markup:
+    note = (
+        "How far each origin is from where the URDF has it, with one standard deviation. They are"
+        " applied in calibrated.urdf. Only known points show where the first joint is."
+    )
+    groups: dict[str, list[tuple[str, ...]]] = {}
+    for quantity in learner.origin_corrections():
+        groups.setdefault(quantity.name.split()[0], []).append((quantity.name, *_row(quantity)[1:]))
+    tables = (table(rows, "quantities") for rows in groups.values())
+    return section("Corrections of the URDF", note, columns(*tables))
 
 
 def mosaic(learner: Learner, panorama: Panorama) -> Markup:
@@ -167,7 +173,7 @@ def apart_px(fixation: Fixation, learner: Learner) -> float:
 
 def _row(quantity: Quantity) -> tuple[str, ...]:
     """The value is given to the first digit of its uncertainty."""
-    name = quantity.name if re.search("[_:]", quantity.name) else quantity.name.capitalize()
+    name = quantity.name if "_" in quantity.name else quantity.name.capitalize()
     if math.isnan(quantity.value):
         return name, "unknown", "", ""
     if not 0 < quantity.sigma < math.inf:

@@ -56,7 +56,8 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
 
 
 def joint_names(run: Run) -> tuple[str, ...]:
-    return run.joints or ("the first joint", "the second joint")
+    described = run.learner.description.joints if run.learner.description else ()
+    return run.joints or described or ("the first joint", "the second joint")
 
 
 def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> list[str]:

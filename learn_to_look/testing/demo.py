@@ -1,50 +1,77 @@
-"""Starts the nodes around a simulated head, calibrates it, and judges its looks by the truth."""
+"""Starts the nodes around a simulated robot, puts its head to work, and judges it by the truth."""
 
 import argparse
 import math
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.action import Calibrate
-from learn_to_look_interfaces.srv import LookAt
+from learn_to_look_interfaces.srv import LookAt, UseFile
 from tqdm import tqdm
 
 from learn_to_look.control.requests import Status
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.learner import Learner
 from learn_to_look.offline.replay import replay
-from learn_to_look.report import write_results
+from learn_to_look.report import sections, write_results
+from learn_to_look.simulator import CAMERA_FRAME
 from learn_to_look.testing.sandbox import Sandbox
 from learn_to_look.testing.simulated_robot import SimulatedRobot
 
 PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}  # median misses that sound runs stay under
 _LOOKS = 10
+_DRIVES = {5: (0.15, 0.0, 20.0), 7: (-0.1, 0.1, -35.0), 9: (0.0, -0.1, 15.0)}  # before these looks
+_TOLERANCE_PX = 2.0  # asked for after a drive, when the depth at a pixel is unknown
+_GRIPPER_M = np.array([0.6, 0.12, 1.3])  # in the base frame, 0.4 m from the lens
+_PURSUIT_S = 10.0
+_ACQUIRED_S = 1.0  # the first saccade is over by then
 _LIMITS = {"lower_limits_rad": [-0.8, -0.4], "upper_limits_rad": [0.8, 0.4]}
+_NODES: dict[str, dict[str, dict[str, Any]]] = {
+    "spherical": {
+        "simulator": {"head": "service", "furnished": True, "odometry": "topic"},
+        "estimator": {"camera_frame": CAMERA_FRAME},
+        "saccade_planner": {"camera_frame": CAMERA_FRAME, **_LIMITS},
+    },
+    "planar": {
+        "simulator": {"head": "small"},
+        "estimator": {"model": "planar"},
+        "saccade_planner": _LIMITS,
+    },
+}
 
 
 def demo(out: Path, model: str, scratch: Path) -> bool:
-    """Whether the looks landed."""
-    recording = scratch / "recording"
+    """Whether the looks landed. The paper's planar model only calibrates and looks."""
+    recording, saved, whole = scratch / "recording", scratch / "saved.npz", model == "spherical"
+    nodes = {
+        **_NODES[model],
+        "estimator": {**_NODES[model]["estimator"], "record_folder": recording},
+    }
     with Sandbox(scratch) as sandbox:
         print("Starting the simulator, image_subscriber, estimator and saccade_planner")
-        robot = SimulatedRobot(
-            sandbox,
-            simulator={"head": "smart" if model == "spherical" else "small"},
-            estimator={"model": model, "record_folder": recording},
-            saccade_planner={**_LIMITS, "silence_s": 10.0},  # the computer may be busy
-        )
+        robot = SimulatedRobot(sandbox, "", None, **nodes)
         result = _calibrate(robot, "Calibrating", Calibrate.Goal.AIM)
         print(f"{'Done' if result.success else 'Failed'}: {result.message}")
         if not result.success:
             return False
-        misses_deg = _look_around(robot)
-        if model == "spherical":  # the last corners may stay blank, which is no failure
-            _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC)
-    run = replay(recording, show_progress=True)
-    report = write_results(out, run, "the ROS 2 demo, with a simulated head", misses_deg)
-    print(f"The mosaic and the calibration are in {out}. Open {report}")
+        misses_deg, more = _look_around(robot, drives=whole), []
+        if whole:
+            _find_gripper(robot)
+            _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC)  # corners may stay blank
+            more.append(_pursue(robot))
+        if not (answer := robot.call(UseFile, "save", path=str(saved))).success:
+            raise OSError(answer.message)
+    print("Replaying the recording, to draw how it learned")
+    run = replace(
+        replay(recording, show_progress=True), learner=Learner.load(saved), joints=("pan", "tilt")
+    )
+    report = write_results(out, run, "the ROS 2 demo, with a simulated robot", misses_deg, more)
+    print(f"The results are in {out}. Open {report}")
     median_deg, mark_deg = statistics.median(misses_deg), PASS_MARK_DEG[model]
     landed = median_deg <= mark_deg
     print(f"{'Passed' if landed else 'Failed'}: median miss {median_deg:.3f}°, at most {mark_deg}°")
@@ -62,22 +89,71 @@ def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
         return robot.calibrate(show, kind=kind)
 
 
-def _look_around(robot: SimulatedRobot) -> list[float]:
-    """One move to each of some random pixels that are within reach."""
-    rng, misses_deg = np.random.default_rng(0), []
-    print(f"{'look_at pixel':<15}{'answer':<12}{'predicted':>10}{'measured':>10}{'true miss':>11}")
+def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
+    """At some random pixels that are within reach."""
+    rng, fields = np.random.default_rng(0), {}
+    misses_deg: list[float] = []
+    ahead = dict(_DRIVES) if drives else {}
+    _print_row("look_at pixel", "answer", "moves", "predicted", "measured", "true miss")
     for _ in range(10 * _LOOKS):
+        if drive := ahead.pop(len(misses_deg), None):
+            print(
+                "  the base drives {:+.2f} m ahead and {:+.2f} m left, and turns {:+.0f}°".format(
+                    *drive
+                )
+            )
+            robot.drive(*drive)
+            robot.wait_until_at_rest()
+            fields = {"tolerance_px": _TOLERANCE_PX}
         u, v = np.rint(rng.uniform(0.1, 0.9, 2) * robot.head.spec.size)
-        answer, miss_deg = robot.look_at_pixel(u, v)
-        if answer.status == LookAt.Response.UNREACHABLE:
-            continue
-        predicted, measured = np.degrees([answer.predicted_error_rad, answer.measured_error_rad])
-        figures = f"{predicted:>9.3f}°{measured:>9.3f}°{miss_deg:>10.3f}°"
-        print(f"{f'({u:.0f}, {v:.0f})':<15}{Status(answer.status).name.lower():<12}{figures}")
-        misses_deg.append(miss_deg)
+        answer, miss_deg = robot.look_at_pixel(u, v, **fields)
+        if answer.status != LookAt.Response.UNREACHABLE:
+            _print_look(f"({u:.0f}, {v:.0f})", answer, miss_deg)
+            misses_deg.append(miss_deg)
         if len(misses_deg) == _LOOKS:
             break
     return misses_deg or [math.inf]
+
+
+def _find_gripper(robot: SimulatedRobot) -> None:
+    print("look_at a gripper 0.4 m away, in metres, before and after six known points")
+    _print_look("by the URDF", *robot.look_at_point(_GRIPPER_M))
+    for pixel, point in robot.sightings(np.random.default_rng(0)):
+        if not (answer := robot.observe_point(pixel, point)).success:
+            print(f"  a point was refused: {answer.message}")
+    _print_look("calibrated", *robot.look_at_point(_GRIPPER_M))
+
+
+def _pursue(robot: SimulatedRobot) -> Any:
+    """A face 2 m away, that walks to and fro. Returns the report's section."""
+
+    def face(time_s: float) -> Array:
+        azimuth = 0.35 * math.sin(0.9 * time_s) + 0.1 * math.sin(1.7 * time_s)
+        return np.array([2 * math.cos(azimuth), 2 * math.sin(azimuth), 1.4])
+
+    robot.look_at_point(face(0))
+    print(f"Following a face for {_PURSUIT_S:.0f} s, from a detector's pixels")
+    head, rows = robot.head, []
+    for time_s, angles in robot.show_target(face, _PURSUIT_S):
+        lens, point = head.pose(angles)[1], face(time_s)
+        rays = np.array([point, head.point_at_pixel(head.lens.middle, angles, depth_m=1)]) - lens
+        rows.append(
+            (time_s, *np.degrees(np.arctan2(rays[:, 1], rays[:, 0])), head.miss_deg(point, angles))
+        )
+    times_s, target_deg, gaze_deg, miss_deg = np.transpose(rows)
+    rms_deg = np.sqrt(np.mean(miss_deg[times_s > _ACQUIRED_S] ** 2))
+    print(f"  after the first second, the true miss is {rms_deg:.2f}° RMS")
+    return sections.pursuit(times_s, target_deg, gaze_deg, miss_deg)
+
+
+def _print_look(target: str, answer: Any, miss_deg: float) -> None:
+    errors_deg = *np.degrees([answer.predicted_error_rad, answer.measured_error_rad]), miss_deg
+    figures = (f"{error:.3f}°" if math.isfinite(error) else "-" for error in errors_deg)
+    _print_row(target, Status(answer.status).name.lower(), str(answer.moves), *figures)
+
+
+def _print_row(target: str, answer: str, *figures: str) -> None:
+    print(f"{target:<15}{answer:<12}" + "".join(f"{figure:>11}" for figure in figures))
 
 
 def main() -> None:

@@ -2,16 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Twist, Vector3
+from geometry_msgs.msg import Point, PoseStamped, Twist, Vector3
 from learn_to_look_interfaces.action import Calibrate
-from learn_to_look_interfaces.msg import Alpha, SimulatorTruth
-from learn_to_look_interfaces.srv import LookAt
+from learn_to_look_interfaces.msg import Alpha, HeadTruth, Target
+from learn_to_look_interfaces.srv import LookAt, ObservePoint
 from rclpy.action import ActionClient
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Header
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
@@ -23,6 +23,19 @@ from learn_to_look.testing.sandbox import PATIENCE_S, Sandbox
 
 NODES = ("simulator", "image_subscriber", "estimator", "saccade_planner")
 _DRIVE_M_S, _TURN_DEG_S = 0.5, 60.0  # brisk for a service robot
+_DETECTOR_PX, _ARM_M = (
+    0.5,
+    0.0005,
+)  # one sigma of a detector, and of an arm's kinematics
+# For known points: a direction to look in, then a place in the picture and its depth in metres.
+_SIGHTINGS = (
+    ((1.0, 0.7, -0.3), (0.2, 0.25), 0.4),
+    ((1.0, -0.7, 0.1), (0.8, 0.8), 0.9),
+    ((1.0, 0.1, -0.35), (0.6, 0.2), 0.6),
+    ((1.0, -0.8, -0.3), (0.3, 0.75), 0.5),
+    ((1.0, 0.6, 0.2), (0.85, 0.45), 0.8),
+    ((1.0, 0.0, 0.0), (0.45, 0.55), 0.7),
+)
 _STILL_NS = 10**8  # a few frames with no news of the base, whose truth is told only as it moves
 
 
@@ -49,7 +62,7 @@ class SimulatedRobot:
         simulated = dict(parameters.get("simulator") or {})
         simulated.pop("use_sim_time", None)
         self.head = build_head(Parameters(**simulated))
-        self.truth = self.listen(SimulatorTruth, "truth")
+        self.truth = self.listen(HeadTruth, "head_truth")
         self.base_truth = self.listen(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
         self._velocity = sandbox.node.create_publisher(Twist, self.name("cmd_vel"), qos.EVENTS)
         self.alpha = self.listen(Alpha, "alpha", qos.LATCHED)
@@ -128,3 +141,53 @@ class SimulatedRobot:
         angles = self.true_angles()
         point = self.head.to_room(self.head.point_at_pixel((u, v), angles))
         return self.look(x=float(u), y=float(v), **fields), self.miss_deg(point)
+
+    def look_at_point(self, point: Array, **fields: Any) -> tuple[Any, float]:
+        """Of the base frame. The answer, and by how many degrees it truly missed."""
+        answer = self.look(kind=LookAt.Request.POINT, **_xyz(point), **fields)
+        return answer, self.head.miss_deg(point, self.true_angles())
+
+    def sightings(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """Turns the head six ways. Each time, a gripper's pixel and point as a robot has them."""
+        for direction, place, depth_m in _SIGHTINGS:
+            self.look(kind=LookAt.Request.DIRECTION, **_xyz(direction))
+            pixel = np.multiply(place, self.head.spec.size)
+            point = self.head.point_at_pixel(pixel, self.true_angles(), depth_m)
+            yield pixel + rng.normal(0, _DETECTOR_PX, 2), point + rng.normal(0, _ARM_M, 3)
+
+    def observe_point(self, pixel: Array, point: Array, frame_id: str = "") -> Any:
+        """In the last frame."""
+        header, (u, v) = (
+            Header(stamp=self.truth[-1].header.stamp, frame_id=frame_id),
+            pixel.tolist(),
+        )
+        return self.call(
+            ObservePoint, "observe_point", header=header, u=u, v=v, point=Point(**_xyz(point))
+        )
+
+    def show_target(
+        self, path: Callable[[float], Array], time_s: float
+    ) -> list[tuple[float, Array]]:
+        """Plays a detector that streams the pixel of a moving point of the base frame.
+
+        Returns each frame's time and true angles.
+        """
+        detector, rng = (
+            self.sandbox.publisher(Target, self.name("target")),
+            np.random.default_rng(0),
+        )
+        seen, frames = len(self.truth), [(0.0, self.true_angles())]
+        start_ns = nanoseconds(self.truth[seen].exposed)
+        while frames[-1][0] < time_s:
+            if len(self.truth) == seen:
+                self.true_angles()
+            truth, seen = self.truth[seen], seen + 1
+            frames.append(((nanoseconds(truth.exposed) - start_ns) / 1e9, np.array(truth.angles)))
+            pixel = self.head.pixel_of_point(path(frames[-1][0]), frames[-1][1])
+            u, v = (pixel + rng.normal(0, _DETECTOR_PX, 2)).tolist()
+            detector.publish(Target(header=truth.header, x=u, y=v))
+        return frames[1:]
+
+
+def _xyz(vector: Any) -> dict[str, float]:
+    return dict(zip("xyz", map(float, vector), strict=True))

@@ -31,7 +31,7 @@ _PROGRESS = 0.25  # of the tolerance, or of a small move: a joint that comes so 
 
 
 class Phase(IntEnum):
-    """As in the Observation message."""
+    """As in the HeadFrame message."""
 
     MOVING = 0
     SETTLED = 1

@@ -11,7 +11,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.encodings import decode
+from learn_to_look.storage.encodings import decode
 
 ALONE = {"simulator": None, "estimator": None, "saccade_planner": None}
 FRAME = np.zeros((480, 640, 3), np.uint8)

@@ -43,7 +43,7 @@ def test_the_simulation_calibrates_when_asked_to_and_saves_at_ctrl_c(ros, tmp_pa
         dynamixel=dynamixel,
         calibrate=True,
         calibration_file=tmp_path / "kept.npz",
-        params_file=parameters(tmp_path, silence_s=10, window_rad=[0.5, 0.3]),
+        params_file=parameters(tmp_path, window_rad=[0.5, 0.3]),
     )
     robot = Robot(ros, "simulation", **ELSEWHERE)
     ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 200)

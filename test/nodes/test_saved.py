@@ -25,7 +25,6 @@ def test_a_saved_file_serves_at_once_unverified_and_silence_ends_a_slow_move(ros
         simulator={"start_posture": [0.5, -0.2], "stamps": "zero", "mirrored": True},
         image_subscriber={"mirrored": True},
         estimator={**saved, "mask_file": tmp_path / "mask.png"},
-        saccade_planner={"silence_s": 3.0},
     )
     robot.wait_until_at_rest()
     assert (robot.alpha[0].calibrated, robot.alpha[0].verified) == (True, False)

@@ -23,10 +23,10 @@ class Health:
 
 
 class Diagnostics:
-    """Asks for the node's health every second, publishes it, and logs each new trouble once."""
+    """Asks for the node's health every second, publishes it, and logs each trouble and its end."""
 
     def __init__(self, node: Node, check: Callable[[], Health]) -> None:
-        self._node, self._check, self._last_message = node, check, ""
+        self._node, self._check, self._last = node, check, Health(OK, "")
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos.EVENTS)
         # On the wall clock, so that a simulated clock that never starts can be reported too.
         node.create_timer(_PERIOD_S, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -34,9 +34,11 @@ class Diagnostics:
     def publish(self) -> None:
         trouble = clock_trouble(self._node)
         health = Health(ERROR, trouble) if trouble else self._check()
-        if health.level != OK and health.message != self._last_message:
+        if health.level != OK and health.message != self._last.message:
             self._node.get_logger().warning(health.message)
-        self._last_message = health.message
+        if health.level == OK != self._last.level:
+            self._node.get_logger().info(health.message)
+        self._last = health
         status = DiagnosticStatus(
             level=health.level,
             name=self._node.get_fully_qualified_name(),

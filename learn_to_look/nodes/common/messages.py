@@ -30,8 +30,9 @@ def floats(values: Any) -> list[float]:
     return flat
 
 
-def trail_of(message: Any) -> Array:
-    return np.array(message.trail).reshape(-1, 2)
+def trail_of(message: Any, joints: int = 0) -> Array:
+    """By default, in rows as long as the message's posture. It has none if that is unknown."""
+    return np.array(message.trail).reshape(-1, joints or len(message.posture) or 1)
 
 
 def pose_message(pose: Array) -> Pose:

@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_S = 0.1  # the longest that a request to end goes unnoticed
+_IDLE_S = 1.0  # the longest wait: rclpy is not woken by a future that another thread completes
 _LEAVING_S = 10  # for the middleware to shut down, which takes under a second unless it hangs
 
 ENDING = threading.Event()  # the process has been asked to end; a start that waits must heed it
@@ -74,9 +75,13 @@ def spin(node: Node, ending: threading.Event) -> None:
     """Serves the node's callbacks, one at a time, until `ending` is set. Sets it on an error."""
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
+    alarm = node.create_guard_condition(lambda: None)  # cheaper than frequent timeouts
+    waker = threading.Thread(target=lambda: ending.wait() and alarm.trigger())
+    waker.start()
     try:
         while not ending.is_set():
-            executor.spin_once(_POLL_S)
+            executor.spin_once(_IDLE_S)
     finally:
         ending.set()
+        waker.join()
         executor.remove_node(node)

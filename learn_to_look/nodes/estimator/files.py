@@ -1,99 +1,202 @@
-"""Keeps the estimator's calibration on disk: on a timer, on request and at the end."""
+"""Keeps the estimator's calibration on disk, and writes what others read of it."""
+
+from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Future as Work
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from learn_to_look_interfaces.srv import UseFile
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.task import Future
+from std_srvs.srv import Trigger
 
+from learn_to_look.description.files import write_urdf
 from learn_to_look.learner import Learner
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.storage import calibration
-from learn_to_look.storage.calibration import CalibrationError
 from learn_to_look.storage.camera_info import write_camera_info
+
+T = TypeVar("T")
+
+
+class Owner(Protocol):
+    """Whoever has the learner."""
+
+    learner: Learner
+    mirrored: bool
+
+    def read(self, path: Path) -> Learner:
+        """On any thread. Raises ValueError or OSError for a file that must not be used."""
+
+    def adopt(self, learner: Learner | None) -> None:
+        """None starts afresh."""
+
+    def calibrated_urdf(self) -> str: ...
 
 
 class Files:
-    """Files are written on another thread. `adopt` takes a loaded learner, or raises."""
+    """Saves on a timer, on request and at the end. Files are used on a thread of their own."""
 
     def __init__(
-        self,
-        node: Node,
-        path: Path,
-        period_s: float,
-        learner: Callable[[], Learner],
-        adopt: Callable[[Path], None],
+        self, node: Node, owner: Owner, worker: Worker, path: Path, period_s: float
     ) -> None:
         self.path = path
         self.unsaved = False
         self.trouble = ""  # why the last save to `path` failed
-        self._node, self._learner, self._adopt = node, learner, adopt
-        self._worker = ThreadPoolExecutor(1)
+        self._node, self._owner, self._worker = node, owner, worker
+        self._thread = ThreadPoolExecutor(1)
         self._saving: Work[str] | None = None
-        node.create_timer(period_s, self._save_if_due)
-        node.create_service(UseFile, "save", self._on_save, callback_group=ReentrantCallbackGroup())
-        node.create_service(UseFile, "load", self._on_load)
-        node.create_service(UseFile, "export_camera_info", self._on_export)
+        self._due = self._announced = False
+        node.create_timer(period_s, self.save_soon)
+        self._offer(UseFile, "save", self._on_save)
+        self._offer(UseFile, "load", self._on_load)
+        self._offer(UseFile, "export_camera_info", self._on_export_lens)
+        self._offer(UseFile, "export_urdf", self._on_export_urdf)
+        self._offer(Trigger, "reset", self._on_reset)
+
+    def save_soon(self) -> None:
+        self._due = True
+        self.save_if_due()
+
+    def save_if_due(self) -> None:
+        """Call it when the worker has ended a job, which a save may have waited for."""
+        if self._due and not self._worker.busy and (self._saving is None or self._saving.done()):
+            self._due = False
+            if self.unsaved or self.trouble:
+                self._saving = self._save(self.path)
 
     def close(self) -> None:
         if (self.unsaved or self.trouble) and (trouble := self._save(self.path).result()):
             self._node.get_logger().error(trouble)
-        self._worker.shutdown()
+        self._thread.shutdown()
 
-    def _save_if_due(self) -> None:
-        if (self.unsaved or self.trouble) and (self._saving is None or self._saving.done()):
-            self._saving = self._save(self.path)
+    def _offer(self, kind: Any, name: str, serve: Callable[[Any], Any]) -> None:
+        async def answer(request: Any, _: Any) -> Any:
+            await self._worker.idle()
+            try:
+                return kind.Response(success=True, message=await serve(request))
+            except (ValueError, OSError) as error:
+                return kind.Response(message=str(error))
 
-    def _save(self, path: Path) -> "Work[str]":
+        group = ReentrantCallbackGroup()
+        self._node.create_service(
+            kind, name, answer, qos_profile=qos.SERVICES, callback_group=group
+        )
+
+    def _save(self, path: Path) -> Work[str]:
         """Its result says why it failed."""
+        learner = self._owner.learner
         self.unsaved = self.unsaved and path != self.path
-        return self._worker.submit(self._write, path, self._learner().snapshot())
+        return self._thread.submit(self._write, path, learner.snapshot(), learner.calibrated)
 
-    def _write(self, path: Path, snapshot: Any) -> str:
+    def _write(self, path: Path, snapshot: Any, calibrated: bool) -> str:
         trouble = ""
         try:
             calibration.write(path, snapshot)
-        except (CalibrationError, OSError) as error:
-            trouble = f"the calibration was not saved: {error}"
+        except (ValueError, OSError) as error:
+            trouble = f"the calibration was not saved to {path}: {error}"
         if path == self.path:
+            if calibrated and not trouble and (self.trouble or not self._announced):
+                self._node.get_logger().info(f"saved the calibration to {path}")
+                self._announced = True
             self.trouble = trouble
         return trouble
 
-    async def _on_save(self, request: UseFile.Request, _: Any) -> UseFile.Response:
-        path, written = _chosen(request, self.path), Future(executor=self._node.executor)
-        if not self._learner().fixations:
-            return UseFile.Response(message="nothing has been learned yet")
-        self._save(path).add_done_callback(written.set_result)
-        trouble = (await written).result()
-        return UseFile.Response(success=not trouble, message=trouble or f"saved {path}")
+    async def _outcome(self, work: Work[T]) -> T:
+        ended = Future(executor=self._node.executor)
+        work.add_done_callback(ended.set_result)
+        await ended
+        return work.result()
 
-    def _on_load(self, request: UseFile.Request, _: Any) -> UseFile.Response:
+    async def _on_save(self, request: UseFile.Request) -> str:
         path = _chosen(request, self.path)
-        try:
-            self._adopt(path)
-        except (CalibrationError, OSError) as error:
-            return UseFile.Response(message=str(error))
-        self.unsaved = path != self.path
-        return UseFile.Response(success=True, message=f"loaded {path}")
+        if not self._owner.learner.fixations:
+            raise ValueError("nothing has been learned yet")
+        if trouble := await self._outcome(self._save(path)):
+            raise ValueError(trouble)
+        return f"saved {path}"
 
-    def _on_export(self, request: UseFile.Request, _: Any) -> UseFile.Response:
-        path, learner = _chosen(request, self.path.with_name("camera_info.yaml")), self._learner()
+    async def _on_load(self, request: UseFile.Request) -> str:
+        path = _chosen(request, self.path)
+        learner = await self._outcome(self._thread.submit(self._owner.read, path))
+        await self._worker.idle()
+        self._owner.adopt(learner)
+        self.unsaved, self._announced = path != self.path, False
+        self._node.get_logger().info(f"loaded {path}")
+        return f"loaded {path}"
+
+    async def _on_reset(self, _: Any) -> str:
+        """The old calibration gets a name of its own, which no later save writes over."""
+        learner, kept = self._owner.learner, _dated(self.path)
+        snapshot = (
+            learner.snapshot() if learner.calibrated and (self.unsaved or self.trouble) else None
+        )
+        # As the worker's job, so that nothing is learned or saved meanwhile.
+        moving = self._thread.submit(self._set_aside, snapshot, kept)
+
+        def start_afresh(_: object) -> None:
+            if not moving.exception():
+                self._owner.adopt(None)
+                self.unsaved, self.trouble, self._announced = False, "", False
+
+        await self._worker.run(moving.exception, start_afresh)
+        moving.result()
+        words = f"started afresh; to go back, load {kept}" if kept.exists() else "started afresh"
+        self._node.get_logger().info(words)
+        return words
+
+    def _set_aside(self, snapshot: Any, kept: Path) -> None:
+        if snapshot:
+            calibration.write(kept, snapshot)
+        if self.path.exists():
+            self.path.resolve().rename(f"{kept}.previous" if snapshot else kept)
+
+    async def _on_export_lens(self, request: UseFile.Request) -> str:
+        path, learner = (
+            _chosen(request, self.path.with_name("camera_info.yaml")),
+            self._owner.learner,
+        )
         if not (learner.calibrated and learner.camera):
-            return UseFile.Response(message="there is no lens: calibrate with the spherical model")
+            raise ValueError("there is no lens: calibrate with the spherical model")
         if path.suffix not in (".yaml", ".yml"):
-            return UseFile.Response(message=f"camera drivers read only .yaml or .yml, not {path}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_camera_info(path, learner.camera)
-        except OSError as error:
-            return UseFile.Response(message=str(error))
-        return UseFile.Response(success=True, message=f"wrote {path}")
+            raise ValueError(f"camera drivers read only .yaml or .yml, not {path}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_camera_info(path, learner.camera, mirrored=self._owner.mirrored)
+        return f"wrote {path}"
+
+    async def _on_export_urdf(self, request: UseFile.Request) -> str:
+        path = _chosen(request, self.path.with_name("calibrated.urdf"))
+        text = self._owner.calibrated_urdf()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        kept = write_urdf(path, text)
+        return f"wrote {path}" + (f", and kept what it held as {kept}" if kept else "")
 
 
 def _chosen(request: UseFile.Request, usual: Path) -> Path:
-    return Path(os.path.expanduser(request.path)) if request.path else usual
+    path = Path(os.path.expanduser(request.path)) if request.path else usual
+    is_there(path)
+    return path
+
+
+def is_there(path: Path) -> bool:
+    """Unlike `exists`, it raises an OSError for a path that cannot work, like a link loop."""
+    try:
+        return bool(path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _dated(path: Path) -> Path:
+    """A name beside the file that is not taken."""
+    path = Path(os.path.realpath(path))
+    stem = f"{path.stem}.{time.strftime('%Y-%m-%d_%H%M%S')}"
+    while (name := path.with_name(stem + path.suffix)).exists():
+        stem += "+"
+    return name

@@ -1,21 +1,31 @@
 """What the estimator publishes, but for what takes long to work out."""
 
+from __future__ import annotations
+
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from learn_to_look_interfaces import msg
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from learn_to_look.estimation.results import Camera, Fixation, Transform
-from learn_to_look.learner import Learner
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.messages import arrow_message, floats, pack, pose_message
+from learn_to_look.nodes.common.messages import (
+    arrow_message,
+    floats,
+    image_message,
+    pack,
+    pose_message,
+)
+from learn_to_look.nodes.estimator.state import LearnerState
 
 
 class Outputs:
-    def __init__(self, node: Node, base_frame: str) -> None:
-        self._clock, self._base_frame = node.get_clock(), base_frame
+    def __init__(self, node: Node) -> None:
+        self._clock = node.get_clock()
+        self._mask = node.create_publisher(Image, "mask", qos.LATCHED)
         self._alpha = node.create_publisher(msg.Alpha, "alpha", qos.LATCHED)
         self._coverage = node.create_publisher(msg.Coverage, "coverage", qos.LATCHED)
         self._gaze = node.create_publisher(msg.Gaze, "gaze", qos.EVENTS)
@@ -26,45 +36,53 @@ class Outputs:
         self._camera_info = node.create_publisher(CameraInfo, "calibrated/camera_info", qos.LATCHED)
         self._lens: CameraInfo | None = None
 
+    def mask(self, mask: Array) -> None:
+        self._mask.publish(image_message(np.ascontiguousarray(mask), Header()))
+
     def model(
-        self, learner: Learner, move_id: int, learning: bool, obstacle: str, has_limits: bool
+        self, state: LearnerState, move_id: int, learning: bool, obstacle: str, has_limits: bool
     ) -> None:
         """After anything that changes what the planner should believe."""
-        header = Header(stamp=self._clock.now().to_msg(), frame_id=self._base_frame)
-        belief, limits = learner.belief, np.reshape(learner.limits if has_limits else [], (-1, 2))
+        header = Header(stamp=self._clock.now().to_msg(), frame_id=state.base_frame)
+        belief, limits = state.belief, np.reshape(state.limits if has_limits else [], (-1, 2))
         alpha = msg.Alpha(
             header=header,
             move_id=move_id,
-            model=learner.model,
+            model=state.model,
             names=list(belief.names),
             mean=floats(belief.mean),
             covariance=floats(belief.covariance),
-            calibrated=bool(learner.calibrated),
-            verified=bool(learner.verified),
+            calibrated=state.calibrated,
+            verified=state.verified,
             learning=learning,
-            status=learner.status,
+            status=state.status,
             obstacle=obstacle,
             lower_limits_rad=floats(limits[:, 0]),
             upper_limits_rad=floats(limits[:, 1]),
-            archive=pack(belief.fields()),
+            archive=pack(
+                {**belief.fields(), "fault": state.fault, "unconfirmed": state.unconfirmed}
+            ),
         )
         self._alpha.publish(alpha)
-        archive = pack(learner.coverage.fields())
+        archive = pack(state.coverage.fields())
         self._coverage.publish(msg.Coverage(header=header, move_id=move_id, archive=archive))
-        camera = learner.camera if learner.calibrated and not obstacle else None
-        self._lens = _camera_info(camera) if camera else None
+        self._lens = _camera_info(state.camera) if state.camera and not obstacle else None
 
-    def camera_info(self, observation: msg.Observation) -> None:
+    @property
+    def wants_every_frame(self) -> bool:
+        return bool(self._lens and self._camera_info.get_subscription_count())
+
+    def camera_info(self, observation: msg.HeadFrame) -> None:
         """Under each frame's own header, so that subscribers can pair the two."""
         lens = self._lens
         if lens and (lens.width, lens.height) == (observation.width, observation.height):
             lens.header = observation.header
             self._camera_info.publish(lens)
 
-    def gaze(self, learner: Learner, observation: msg.Observation, seen: Fixation | None) -> None:
+    def gaze(self, state: LearnerState, observation: msg.HeadFrame, seen: Fixation | None) -> None:
         """Also of a frame that could not be looked at: the planner takes silence for death."""
         message = msg.Gaze(
-            header=Header(stamp=observation.header.stamp, frame_id=self._base_frame),
+            header=Header(stamp=observation.header.stamp, frame_id=state.base_frame),
             frame_number=observation.frame_number,
             move_id=observation.move_id,
             exposed=observation.exposed,
@@ -75,15 +93,17 @@ class Outputs:
             message.pose, message.covariance = floats(seen.gaze.pose), floats(seen.gaze.covariance)
             message.registered = bool(seen.gaze.registered)
             lost = observation.phase == observation.ASTRAY and not message.registered
-            message.calibrated = bool(learner.calibrated) and not lost
+            message.calibrated = state.calibrated and not lost
         if seen and message.calibrated:
-            R_base_optical = learner.belief.optical_pose(seen.gaze)[:3, :3]
-            message.optical_pose = pose_message(R_base_optical)
-            header = Header(stamp=observation.exposed, frame_id=self._base_frame)
-            self._arrow.publish(PoseStamped(header=header, pose=arrow_message(R_base_optical)))
+            T_base_optical = state.belief.optical_pose(seen.gaze)
+            message.optical_pose = pose_message(T_base_optical)
+            header = Header(stamp=observation.exposed, frame_id=state.base_frame)
+            self._arrow.publish(PoseStamped(header=header, pose=arrow_message(T_base_optical)))
         self._gaze.publish(message)
+        if seen:
+            self._publish_quality(observation, seen)
 
-    def quality(self, observation: msg.Observation, seen: Fixation) -> None:
+    def _publish_quality(self, observation: msg.HeadFrame, seen: Fixation) -> None:
         message = msg.FrameQuality(
             header=observation.header,
             trusted=seen.trusted,
@@ -92,7 +112,7 @@ class Outputs:
         )
         self._quality.publish(message)
 
-    def fixation(self, observation: msg.Observation, fixation: Fixation) -> None:
+    def fixation(self, observation: msg.HeadFrame, fixation: Fixation) -> None:
         of_frame = {
             name: getattr(observation, name) for name in ("header", "frame_number", "move_id")
         }
@@ -128,8 +148,8 @@ def _camera_info(camera: Camera) -> CameraInfo:
     return CameraInfo(
         width=int(camera.size[0]),
         height=int(camera.size[1]),
-        distortion_model="plumb_bob",
-        d=[*floats(camera.distortion), 0.0, 0.0, 0.0][:5],
+        distortion_model=camera.model,
+        d=[*floats(camera.distortion), 0.0, 0.0, 0.0][: 5 if camera.model == "plumb_bob" else 4],
         k=floats(camera.matrix),
         r=floats(np.eye(3)),
         p=floats(np.column_stack([camera.matrix, np.zeros(3)])),

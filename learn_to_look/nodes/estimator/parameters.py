@@ -13,7 +13,7 @@ import numpy as np
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.parameters import parameter
 from learn_to_look.nodes.common.running import StartError
-from learn_to_look.settings import Settings, TableOne
+from learn_to_look.settings import EDGES, Settings, TableOne
 
 _USUAL = Settings()
 
@@ -28,13 +28,25 @@ class Parameters:
     model: str = parameter(
         "spherical", "`planar` is the paper's model.", choices=("spherical", "planar")
     )
+    camera_frame: str = parameter(
+        "", "The camera's optical frame in `robot_description`; empty: use no URDF."
+    )
+    joints: tuple[str, ...] = parameter(
+        (), "With a URDF: the head's joints; empty: find them.", lengths=(0, 2)
+    )
     base_frame: str = parameter(
-        "head_base", "At the pivot: z along the carrying axis, x as `forward_posture` looks."
+        "head_base",
+        "Without a URDF: at the pivot, z along the carrying axis, x as `forward_posture` looks.",
     )
     forward_posture: tuple[float, ...] = parameter(
         (0.0, 0.0), "The set-points at which the head looks along x.", lengths=(2,)
     )
     upside_down: bool = parameter(_USUAL.upside_down, "The picture's top points to the floor.")
+    upper_edge: str = parameter(
+        _USUAL.upper_edge,
+        "Without a URDF: the picture's edge that is uppermost, for a camera on its side.",
+        choices=("", *EDGES),
+    )
     lens_offset_m: tuple[float, ...] = parameter(
         _USUAL.lens_offset_m,
         "The lens from the pivot: right, down and forward as the camera sees.",
@@ -42,7 +54,7 @@ class Parameters:
         lengths=(3,),
     )
     scene_distance_m: float = parameter(
-        _USUAL.scene_distance_m, "Typical; it only scales the lens offset.", between=(0.05, 1000)
+        _USUAL.scene_distance_m, "Typical, as a first guess.", between=(0.05, 1000)
     )
     nominal_gain: float = parameter(
         _USUAL.nominal_gain,
@@ -75,6 +87,8 @@ class Parameters:
     def settings(self) -> Settings:
         if not self.base_frame or self.base_frame.startswith("/"):
             raise StartError("parameter 'base_frame' must be a name that does not start with /")
+        if self.camera_frame and self.model == "planar":
+            raise StartError("parameter 'camera_frame' needs the spherical model")
         (first, second), (right, down, forward) = self.forward_posture, self.lens_offset_m
         try:
             return Settings(
@@ -83,6 +97,7 @@ class Parameters:
                 least_sharpness=self.least_sharpness,
                 forward_posture=(first, second),
                 upside_down=self.upside_down,
+                upper_edge=self.upper_edge,
                 lens_offset_m=(right, down, forward),
                 scene_distance_m=self.scene_distance_m,
                 table_one=TableOne(**{f.name: getattr(self, f.name) for f in fields(TableOne)}),

@@ -12,26 +12,23 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
-from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import floats, image_message
+from learn_to_look.nodes.estimator.state import LearnerState
 from learn_to_look.planning import planner_for
 
-_MOST_POINTS = 200_000
-_LOOK_S = 0.2
+_MOST_POINTS = 200_000  # 3 MB, which RViz draws without a stutter
 
 
 class SlowOutputs:
     """The mosaic in all its forms, and the field of regard."""
 
-    def __init__(
-        self, node: Node, frame: str, period_s: float, learner: Callable[[], Learner]
-    ) -> None:
+    def __init__(self, node: Node, period_s: float) -> None:
         self._clock, self._stopwatch = node.get_clock(), Stopwatch(node)
-        self._frame, self._period_s, self._learner = frame, period_s, learner
+        self._period_s = period_s
         self._images = [
             node.create_publisher(Image, topic, qos.LATCHED)
             for topic in ("mosaic", "mosaic_uncertainty", "mosaic_motion")
@@ -43,25 +40,29 @@ class SlowOutputs:
         self._work: list[Future[None]] = []
         self._stale: set[str] = set()
         self._done_s = {"mosaic": -math.inf, "regard": -math.inf}
-        node.create_timer(_LOOK_S, self._start_what_is_due)
 
-    def outdate(self) -> None:
-        self._stale = set(self._done_s)
+    def outdate(self, state: LearnerState) -> None:
+        self._state, self._stale = state, set(self._done_s)
 
     def close(self) -> None:
         self._worker.shutdown()
 
-    def _start_what_is_due(self) -> None:
+    def start_what_is_due(self, learner: Learner | None) -> None:
+        """The learner is None while it is busy."""
         if not all(work.done() for work in self._work):
             return
         while self._work:
             self._work.pop().result()  # or an error in it would pass unseen
-        learner, submit = self._learner(), self._worker.submit
-        header = Header(stamp=self._clock.now().to_msg(), frame_id=self._frame)
-        if learner.fixations and self._takes_turn("mosaic", [*self._images, self._cloud]):
+        submit = self._worker.submit
+        header = Header(stamp=self._clock.now().to_msg(), frame_id=self._state.base_frame)
+        if (
+            learner
+            and learner.fixations
+            and self._takes_turn("mosaic", [*self._images, self._cloud])
+        ):
             self._work.append(submit(self._publish_mosaic, learner.painter(), header))
         if self._takes_turn("regard", [self._regard]):
-            self._work.append(submit(self._publish_regard, learner.belief, learner.limits, header))
+            self._work.append(submit(self._publish_regard, self._state, header))
 
     def _takes_turn(self, name: str, publishers: Sequence[Any]) -> bool:
         now_s = self._stopwatch.now_s()
@@ -89,8 +90,8 @@ class SlowOutputs:
             publisher.publish(image_message(picture, header))
         self._cloud.publish(_cloud(panorama, header.frame_id))
 
-    def _publish_regard(self, belief: Belief, limits: Any, header: Header) -> None:
-        if regard := planner_for(belief, limits).field_of_regard():
+    def _publish_regard(self, state: LearnerState, header: Header) -> None:
+        if regard := planner_for(state.belief, state.limits).field_of_regard():
             view_deg, regard_deg = floats(regard.view_deg), floats(regard.regard_deg)
             self._regard.publish(
                 FieldOfRegard(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from learn_to_look_interfaces.msg import MoveCommand
+from learn_to_look_interfaces.msg import HeadCommand
 from rclpy.duration import Duration
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
@@ -13,6 +13,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import floats
+from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.timing.trajectory import Trajectory
 
 _RAMP_STEP_S = 0.02  # the period of a hobby servo's pulses
@@ -25,7 +26,7 @@ class Actuator:
         self, node: Node, stopwatch: Stopwatch, joints: tuple[str, ...], forward: bool
     ) -> None:
         self._node, self._stopwatch, self._joints = node, stopwatch, list(joints)
-        self._commands = node.create_publisher(MoveCommand, "move_command", qos.LATCHED)
+        self._commands = PublisherWithReleased(node, HeadCommand, "head_command", qos.LATCHED)
         self._forward = forward
         self._ramp: Trajectory | None = None
         if forward:
@@ -43,7 +44,7 @@ class Actuator:
 
     def send(self, command: Command, limits: Array) -> None:
         move = command.move
-        message = MoveCommand(
+        message = HeadCommand(
             move_id=move.id,
             joint_names=self._joints,
             start=floats(move.start),

@@ -48,7 +48,7 @@ class Inputs:
             return callback
 
         for kind, topic, note in (
-            (msg.Observation, "observation", self._on_frame),
+            (msg.HeadFrame, "head_frame", self._on_frame),
             (msg.Gaze, "gaze", self._on_gaze),
         ):
             self._streams.append(
@@ -77,7 +77,7 @@ class Inputs:
             for message in messages:
                 note(message)
 
-    def _on_frame(self, observation: msg.Observation) -> None:
+    def _on_frame(self, observation: msg.HeadFrame) -> None:
         frame = Frame(
             number=observation.frame_number,
             stamp=nanoseconds(observation.header.stamp),
@@ -86,9 +86,9 @@ class Inputs:
             mirrored=observation.mirrored,
             move_id=observation.move_id,
             trail=trail_of(observation),
-            posture_sigma=np.array(observation.slack),
+            posture_sigma=np.array(observation.posture_sigma),
             phase=Phase(observation.phase),
-            reason=observation.doubt,
+            reason=observation.reason,
             stamp_s=self._stopwatch.seconds_at(nanoseconds(observation.header.stamp)),
             exposed_s=self._stopwatch.seconds_at(nanoseconds(observation.exposed)),
             camera_frame=observation.header.frame_id,
@@ -97,7 +97,8 @@ class Inputs:
 
     def _on_gaze(self, message: msg.Gaze) -> None:
         covariance = np.reshape(message.covariance, (3, 3))
-        gaze = Gaze(trail_of(message), np.array(message.pose), covariance, message.registered)
+        trail = trail_of(message, len(self._state.head.feedback.joints))
+        gaze = Gaze(trail, np.array(message.pose), covariance, message.registered)
         self._state.frames.locate(message.frame_number, gaze, self._stopwatch.now_s())
 
     def _on_alpha(self, alpha: msg.Alpha) -> None:

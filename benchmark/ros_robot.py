@@ -1,0 +1,129 @@
+"""The running nodes on a simulated robot that drives and has a URDF."""
+
+import importlib.util
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from learn_to_look_interfaces.srv import LookAt
+from sensor_msgs.msg import CameraInfo
+from std_msgs.msg import Header
+
+from benchmark.common import print_table
+from learn_to_look.nodes.common import qos
+from learn_to_look.simulator import CAMERA_FRAME
+from learn_to_look.testing.sandbox import Sandbox
+from learn_to_look.testing.simulated_robot import SimulatedRobot
+
+_TOLERANCE_DEG = 0.25
+_STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
+_HOMEWARD = 0.3  # of the way back to its start, in each drive: it keeps clear of the furniture
+_GRIPPER_M = 0.4
+
+
+def driving(quick: bool) -> None:
+    """Looks at random pixels, with a drive before each."""
+
+    def row(odometry: str) -> list[object]:
+        with _robot(odometry) as robot:
+            lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
+            robot.sandbox.wait_until(lambda: lenses, "the lens")
+            rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
+            while len(looks) < (20 if quick else 200):
+                step_m = _HOMEWARD * robot.head.to_base(home)[:2] + rng.uniform(-1, 1, 2) * _STEP_M
+                robot.drive(*step_m, rng.choice(_TURNS_DEG) * rng.uniform(-1, 1))
+                robot.wait_until_at_rest()
+                status = LookAt.Response.UNREACHABLE
+                while status == LookAt.Response.UNREACHABLE:
+                    pixel = rng.uniform(0.1, 0.9, 2) * robot.head.spec.size
+                    answer, miss_deg = robot.look_at_pixel(
+                        *pixel, tolerance_rad=np.radians(_TOLERANCE_DEG)
+                    )
+                    status = answer.status
+                looks.append((status, miss_deg, answer.moves))
+            statuses, misses_deg, moves = np.transpose(looks)
+            reached, focal_px = (
+                statuses == LookAt.Response.REACHED,
+                np.array([m.k[0] for m in lenses]),
+            )
+            return [
+                {"tf": "TF", "topic": "base_pose", "none": "none"}[odometry],
+                len(looks),
+                np.sum(statuses == LookAt.Response.NOT_CALIBRATED),
+                f"{reached.mean():.1%}",
+                np.sum(misses_deg[reached] > 2 * _TOLERANCE_DEG),
+                f"{np.median(misses_deg):.2f}",
+                f"{moves.mean():.1f}",
+                f"{np.abs(focal_px / focal_px[0] - 1).max():.2%}",
+            ]
+
+    header = [
+        "odometry",
+        "looks",
+        "not calibrated",
+        "reached",
+        "falsely",
+        "median miss, deg",
+        "moves",
+        "focal length moved",
+    ]
+    print_table("A base that drives", header, map(row, (_best_odometry(), "none")))
+
+
+def gripper(quick: bool) -> None:
+    """One move to each of some points near the lens. With tf2, all points are given in `odom`."""
+    odometry = _best_odometry()
+    with _robot(odometry) as robot:
+        head, rng, frame = robot.head, np.random.default_rng(0), "odom" if odometry == "tf" else ""
+        start = head.base_pose
+        robot.drive(0.1, 0.1, 20)
+        robot.wait_until_at_rest()
+        robot.true_angles()
+        T_frame_base = np.linalg.solve(start, head.base_pose) if frame else np.eye(4)
+
+        def row(name: str) -> list[object]:
+            looks = []
+            for angles in rng.uniform((-0.8, -0.2), (0.8, 0.6), (8 if quick else 30, 2)):
+                point = head.point_at_pixel(head.lens.middle, angles, _GRIPPER_M)
+                answer, _ = robot.look_at_point(
+                    T_frame_base[:3] @ (*point, 1), header=Header(frame_id=frame)
+                )
+                looks.append(
+                    (
+                        head.miss_deg(point, robot.true_angles()),
+                        np.degrees(answer.predicted_error_rad),
+                    )
+                )
+            misses_deg, stated_deg = np.transpose(looks)
+            figures = np.sqrt(np.mean(misses_deg**2)), misses_deg.max(), np.median(stated_deg)
+            return [name, *(f"{figure:.2f}" for figure in figures)]
+
+        rows = [row("none")]
+        for pixel, point in robot.sightings(rng):
+            answer = robot.observe_point(pixel, T_frame_base[:3] @ (*point, 1), frame)
+            assert answer.success, answer.message
+        rows.append(row("six"))
+    header = ["known points", "RMS miss, deg", "largest, deg", "predicted, deg"]
+    print_table(f"A gripper at {_GRIPPER_M} m, in {frame or 'the base frame'}", header, rows)
+
+
+def _best_odometry() -> str:
+    return "tf" if importlib.util.find_spec("tf2_ros") else "topic"
+
+
+@contextmanager
+def _robot(odometry: str) -> Iterator[SimulatedRobot]:
+    """The service robot in the furnished room, calibrated."""
+    with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
+        robot = SimulatedRobot(
+            sandbox,
+            simulator={"head": "service", "furnished": True, "odometry": odometry},
+            estimator={"camera_frame": CAMERA_FRAME},
+            saccade_planner={"camera_frame": CAMERA_FRAME},
+            tf_adapter={} if odometry == "tf" else None,
+        )
+        result = robot.calibrate()
+        assert result.success, result.message
+        yield robot

@@ -1,0 +1,12 @@
+# What the planner last asked of the head. Set-points are nominal radians, one for each joint.
+
+std_msgs/Header header
+uint64 move_id                 # grows with every command, also across restarts
+string[] joint_names
+float64[] start                # where the head was; NaN if that is unknown
+float64[] posture              # where it is to go; equal to start if it only stays there
+float64[] trail                # the joints' last turning points, row by row, then the posture
+float64 duration_s             # that the head was given for it
+float64 arrival_tolerance_rad  # how near its joint states must come; zero if it has none
+float64[] lower_limits_rad
+float64[] upper_limits_rad

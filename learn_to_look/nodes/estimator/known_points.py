@@ -1,0 +1,131 @@
+"""Serves `observe_point`: ties a detector's pixel to its frame, and its point to the base frame."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PointStamped
+from learn_to_look_interfaces.msg import HeadFrame
+from learn_to_look_interfaces.srv import ObservePoint, TransformPoint
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from learn_to_look.estimation.results import Gaze
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import Ticker, vector_of
+from learn_to_look.nodes.common.clock import nanoseconds
+
+_T = TypeVar("_T")
+
+_FRAMES = 300  # ten seconds or more: far longer than a slow detector takes
+_WAIT_S = 1.0  # for a frame that the detector saw before this node did
+_ADAPTER_WAIT_S = 6.0  # longer than tf_adapter may wait for a transform
+
+
+class _Frame(NamedTuple):
+    stamp_ns: int
+    exposed: Time
+    mirror_width: int  # 0 unless the picture was flipped
+    gaze: Gaze | None  # None unless the head was at rest
+
+
+class KnownPoints:
+    """`learn` is given the pixel, the point in the base frame, and the gaze of that frame.
+
+    It returns a sentence, or raises a ValueError.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        base_frame: Callable[[], str],
+        learn: Callable[[float, float, Array, Gaze], Awaitable[str]],
+    ) -> None:
+        self._base_frame, self._learn, self._ticker = base_frame, learn, Ticker(node)
+        self._frames: deque[_Frame] = deque(maxlen=_FRAMES)
+        group = ReentrantCallbackGroup()
+        self._adapter = node.create_client(TransformPoint, "transform_point", callback_group=group)
+        node.create_service(
+            ObservePoint,
+            "observe_point",
+            self._serve,
+            qos_profile=qos.SERVICES,
+            callback_group=group,
+        )
+
+    def note(self, observation: HeadFrame, gaze: Gaze | None) -> None:
+        stamp_ns, width = nanoseconds(observation.header.stamp), observation.width
+        gaze = gaze if observation.phase == HeadFrame.SETTLED else None
+        self._frames.append(
+            _Frame(stamp_ns, observation.exposed, width * observation.mirrored, gaze)
+        )
+
+    def forget(self) -> None:
+        """Gazes are in one learner's own coordinates."""
+        self._frames.clear()
+
+    async def _serve(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
+        try:
+            frame = await self._frame(nanoseconds(request.header.stamp))
+            if frame.gaze is None:
+                raise ValueError("the head was not at rest in that frame")
+            point = await self._in_base_frame(request, frame)
+            if not np.isfinite([request.u, request.v, *point]).all():
+                raise ValueError("the pixel and the point must be finite")
+            u = frame.mirror_width - 1 - request.u if frame.mirror_width else request.u
+            message = await self._learn(u, request.v, point, frame.gaze)
+        except ValueError as error:
+            return ObservePoint.Response(message=str(error))
+        return ObservePoint.Response(success=True, message=message)
+
+    async def _frame(self, stamp_ns: int) -> _Frame:
+        """A frame that this node dropped is as good as its neighbours, if they show one rest."""
+
+        def find() -> _Frame | None:
+            later: _Frame | None = None
+            for frame in list(self._frames)[::-1]:
+                if stamp_ns in (0, frame.stamp_ns):
+                    return frame
+                if later and frame.stamp_ns < stamp_ns < later.stamp_ns:
+                    first, second = frame.gaze, later.gaze
+                    same = first and second and (first.posture == second.posture).all()
+                    return frame if same else frame._replace(gaze=None)
+                later = frame
+            return None
+
+        if frame := await self._wait(find, _WAIT_S):
+            return frame
+        if not self._frames:
+            raise ValueError("no frames arrive")
+        raise ValueError("no frame of the last seconds has that stamp: give the image's own")
+
+    async def _in_base_frame(self, request: ObservePoint.Request, frame: _Frame) -> Array:
+        source, base = request.header.frame_id.lstrip("/"), self._base_frame()
+        if source in ("", base):
+            return vector_of(request.point)
+        unknown = f"cannot express '{source}' in '{base}'"
+        if not await self._wait(self._adapter.service_is_ready, _WAIT_S):
+            raise ValueError(f"{unknown}: tf_adapter is not running")
+        point = PointStamped(
+            header=Header(stamp=frame.exposed, frame_id=source), point=request.point
+        )
+        asked = self._adapter.call_async(TransformPoint.Request(point=point, target_frame=base))
+        if not await self._wait(asked.done, _ADAPTER_WAIT_S):
+            self._adapter.remove_pending_request(asked)
+            raise ValueError(f"{unknown}: tf_adapter does not answer")
+        if not (answer := asked.result()).success:
+            raise ValueError(answer.message)
+        return vector_of(answer.point)
+
+    async def _wait(self, condition: Callable[[], _T], timeout_s: float) -> _T:
+        deadline_s = time.monotonic() + timeout_s
+        while not (value := condition()) and time.monotonic() < deadline_s:
+            await self._ticker.tick()
+        return value
