@@ -21,6 +21,8 @@ _NEIGHBOURS = 20  # a first picture that matches none of so many is given up
 _STARTS = 5  # how many first pictures are tried
 _APART_VIEWS = 0.7  # of a picture's shorter side: what is left overlaps too little to match
 _LEAST_SHARPNESS = 0.25  # of its neighbours': a soft picture cannot be taken again, so it is used
+_FIRST_LEARNED = 12  # pictures; until then the view's width is only a guess
+_NEAR_VIEWS = 0.4  # of a picture's shorter side: keyframes this far apart still overlap well
 _ALONE = "it matches no picture at its angles"
 
 NewLearner = Callable[[Array, Settings], Learner]  # for limits
@@ -60,12 +62,22 @@ def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bo
         unused.append((picture.name, f"{reason}; check {picture.origin}" if check else reason))
     names = ", ".join(pictures[index].name for index in best.unmatched)
     notes = [f"Placed by their angles, as they match no earlier picture: {names}."] * bool(names)
+    if spare := int((best.placed & ~best.learned).sum()):
+        notes.append(f"{spare} pictures lie so near others that they only checked the fit.")
     return Run(best.learner, best.history, tuple(unused), notes=tuple(notes))
 
 
 def _range(trails: Array) -> Array:
     postures = trails[:, -1]
     return np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])
+
+
+def _spacing_rad(distances: Array, count: int) -> float:
+    """How far apart so many of the pictures can be, by farthest-point sampling. 0 for all."""
+    gaps = distances[0]
+    for _ in range(count - 1):
+        gaps = np.minimum(gaps, distances[gaps.argmax()])
+    return float(gaps.max())
 
 
 class _Growth:
@@ -76,6 +88,8 @@ class _Growth:
         self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
         self.learner, self.history = learner, History(len(views))
         self.placed = np.zeros(len(views), bool)
+        self.learned = np.zeros(len(views), bool)
+        self._spacing_rad = _spacing_rad(self._distances, Settings.keyframes)
         self.unmatched: list[int] = []  # of those that are placed, after the first
         self._usable = np.array([view.quality is Quality.GOOD for view in views])
         self.reasons = [
@@ -111,6 +125,9 @@ class _Growth:
 
     def _offer(self, index: int, must_match: bool) -> bool:
         located = self.learner.locate(self._views[index], self._trails[index])
+        if located.evidence.new_room:  # it fits the picture offered before, but not the mosaic
+            self.reasons[index] = Quality.DISPLACED.value
+            return False
         fixation, by_angles = located.fixation, not must_match
         if by_angles and self.placed.any() and not fixation.gaze.registered:
             if self._is_alone(index):  # it could teach nothing, and its angles may be a typo
@@ -122,10 +139,18 @@ class _Growth:
         self.reasons[index] = Quality.UNPLACED.value if fixation.trusted else fixation.reason
         # Frames out of order are no news of a change, so the others are kept from the learner.
         if fixation.trusted and (fixation.gaze.registered or by_angles):
-            self.history.note(self.learner, self.learner.learn(located))
+            self.learned[index] = not (fixation.gaze.registered and self._is_spare(index))
+            fixation = self.learner.learn(located) if self.learned[index] else fixation
+            self.history.note(self.learner, fixation)
             self.unmatched += [index] * bool(self.placed.any() and not fixation.gaze.registered)
             self.placed[index] = True
         return bool(self.placed[index])
+
+    def _is_spare(self, index: int) -> bool:
+        """Whether it lies too near a keyframe to be one. The fit's time grows with their cube."""
+        apart = self._distances[index, self.learned]
+        near_rad = min(self._spacing_rad, _NEAR_VIEWS * self._view_rad(min))
+        return bool(len(apart) >= _FIRST_LEARNED and apart.min() < near_rad * (1 + 1e-6))
 
     def _is_alone(self, index: int) -> bool:
         """Whether none of the pictures that are left could match it either."""

@@ -10,7 +10,7 @@ from learn_to_look.learner import Learner
 
 # Of 400 fixations, the paper shows the mosaic after 25, 50, 75, 100, 200 and at the end.
 _MILESTONES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 1 / 2)
-_MOST_FOCAL_SIGMA = 0.03  # of the focal length: beyond it, the prior still has its say
+_MOST_FOCAL_SIGMA = 0.01  # of the focal length: one row of real photographs was ten sigmas off
 
 
 @dataclass(frozen=True)
