@@ -17,7 +17,7 @@ from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import pose_message
 from learn_to_look.nodes.common.running import StartError
 from learn_to_look.simulator import BASE_LINK, TimedHead
-from learn_to_look.simulator.chain import nominal_links, placed
+from learn_to_look.simulator.chain import placed
 
 WORLD_FRAME = "odom"  # the room's frame, moved to where the base starts
 _PIVOT_FRAME = "head_base"  # the estimator's default base frame, where it reads no URDF
@@ -37,7 +37,7 @@ class SimulatedBase:
     ) -> None:
         self._clock, self._stopwatch, self._head = node.get_clock(), stopwatch, head
         self._T_odom_room = np.linalg.inv(head.head.base_pose)
-        self._links, self._told = nominal_links(head.head.spec), np.zeros((4, 4))
+        self._links, self._told = head.head.chain.links, np.zeros((4, 4))
         self._truth = node.create_publisher(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
         description = node.create_publisher(String, "robot_description", qos.LATCHED)
         description.publish(String(data=head.head.urdf(joints)))

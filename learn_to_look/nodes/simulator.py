@@ -16,6 +16,7 @@ from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.common.messages import floats, image_message
 from learn_to_look.nodes.common.parameters import declare, parameter
@@ -23,7 +24,6 @@ from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.simulated_base import SimulatedBase
 from learn_to_look.simulator import (
-    CAMERA_FRAME,
     FURNITURE,
     HEADS,
     HOTEL_ROOM,
@@ -35,12 +35,13 @@ from learn_to_look.simulator import (
 )
 
 _LAST_STAMP_NS = 2 * 10**18  # in 2033: where stamps that run backwards count down from
+_CAMERAS_DRIFT = 0.03  # each is so much slower than the one before, so none are synchronised
 _JOINT_PERIOD_S = 0.025  # 40 Hz, as servos on a serial bus manage
 
 
 @dataclass(frozen=True)
 class Parameters:
-    head: str = parameter("smart", "The camera and its servos.", choices=tuple(HEADS))
+    head: str = parameter("smart", "The cameras and their servos.", choices=tuple(HEADS))
     scene: str = parameter("", "An equirectangular photograph; empty: a hotel room.")
     seed: int = parameter(0, "Of the noise.", between=(0, 2**31 - 1))
     size: tuple[int, ...] = parameter(
@@ -54,10 +55,10 @@ class Parameters:
     )
     mirrored: bool = parameter(False, "Deliver a mirror image.")
     covered: bool = parameter(False, "Leave the lens cap on.")
-    joints: tuple[str, ...] = parameter(("pan", "tilt"), "The joints' names.", lengths=(2,))
-    start_posture: tuple[float, ...] = parameter((0.0, 0.0), "In radians.", lengths=(2,))
-    bracket_lower: tuple[float, ...] = parameter((-9.0, -9.0), "Where it stalls.", lengths=(2,))
-    bracket_upper: tuple[float, ...] = parameter((9.0, 9.0), "As bracket_lower.", lengths=(2,))
+    joints: tuple[str, ...] = parameter((), "The joints' names; empty: the head's own.")
+    start_posture: tuple[float, ...] = parameter((), "In radians; empty: zeros.")
+    bracket_lower: tuple[float, ...] = parameter((), "Where each joint stalls; empty: nowhere.")
+    bracket_upper: tuple[float, ...] = parameter((), "As bracket_lower.")
     speed_deg_s: float = parameter(120.0, "The servos' top speed.", between=(1, 2000))
     settling_s: float = parameter(0.08, "The final approach of a move.", between=(0, 2))
     joint_reports: str = parameter(
@@ -85,7 +86,10 @@ def build_head(parameters: Parameters) -> Head:
     panels = (Panel(distance_m=parameters.panel_m),) if parameters.panel_m else ()
     room = Room(photograph, panels=panels, furniture=FURNITURE if parameters.furnished else ())
     spec = replace(spec, mirrored=parameters.mirrored, **changes)
-    head = Head(spec, room, parameters.seed, parameters.start_posture)
+    for name in ("joints", "start_posture", "bracket_lower", "bracket_upper"):
+        if len(getattr(parameters, name)) not in (0, len(spec.limits)):
+            raise StartError(f"parameter '{name}' must be a list of {len(spec.limits)} values")
+    head = Head(spec, room, parameters.seed, parameters.start_posture or None)
     head.covered = parameters.covered
     return head
 
@@ -95,30 +99,39 @@ class Simulator(Node):
         super().__init__("simulator")
         self._parameters = parameters = declare(self, Parameters)
         self._stopwatch = Stopwatch(self)
-        bracket: Any = tuple(zip(parameters.bracket_lower, parameters.bracket_upper, strict=True))
+        try:
+            head = build_head(parameters)
+        except (OSError, ValueError) as error:
+            raise StartError(f"parameter 'scene': {error}") from error
+        self._joints = parameters.joints or head.chain.joints
+        lowest = parameters.bracket_lower or (-np.inf,) * len(self._joints)
+        highest = parameters.bracket_upper or (np.inf,) * len(self._joints)
+        bracket = tuple(zip(lowest, highest, strict=True))
         timing = Timing(
             parameters.speed_deg_s, parameters.settling_s, parameters.delay_s, bracket=bracket
         )
-        try:
-            self._head = TimedHead(build_head(parameters), timing, self._stopwatch.now_s())
-        except (OSError, ValueError) as error:
-            raise StartError(f"parameter 'scene': {error}") from error
-        self._goal = np.array(parameters.start_posture)
+        self._head = TimedHead(head, timing, self._stopwatch.now_s())
+        self._goal = np.array(parameters.start_posture or head.servos.shafts)
         self._base = SimulatedBase(
-            self, self._stopwatch, self._head, parameters.joints, parameters.odometry
+            self, self._stopwatch, self._head, self._joints, parameters.odometry
         )
-        self._frame_id = CAMERA_FRAME if parameters.odometry == "tf" else "camera"
-        head = self._head.head
+        is_described = parameters.odometry == "tf" or head.spec.cameras
+        self._frame_ids = head.chain.cameras if is_described else ("camera",)
         self._offer("~/freeze_camera", partial(setattr, head, "frozen"))
         self._offer("~/block_lens", partial(setattr, head, "blocked"))
         self._offer("~/kill_servo", partial(head.kill_servo, 0))
         lossy = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         frames = lossy if parameters.best_effort else qos.NEWEST
-        self._frames = self.create_publisher(Image, "image_raw", frames)
+        self._frames = [
+            self.create_publisher(Image, camera_topic(camera, "image_raw"), frames)
+            for camera in range(len(self._frame_ids))
+        ]
         self._truth = PublisherWithReleased(self, HeadTruth, "head_truth", qos.EVENTS)
         self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
         self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
-        self.create_timer(1 / parameters.frame_rate_hz, self._publish_frame)
+        for camera in range(len(self._frames)):
+            period_s = (1 + camera * _CAMERAS_DRIFT) / parameters.frame_rate_hz
+            self.create_timer(period_s, partial(self._publish_frame, camera))
         if parameters.joint_reports != "none":
             self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
             self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
@@ -135,7 +148,7 @@ class Simulator(Node):
         times_s, postures = [], []
         for point in trajectory.points:
             named = dict(zip(trajectory.joint_names, point.positions, strict=False))
-            given = np.array([named.get(joint, np.nan) for joint in self._parameters.joints])
+            given = np.array([named.get(joint, np.nan) for joint in self._joints])
             self._goal = np.where(np.isfinite(given), given, self._goal)
             times_s.append(nanoseconds(point.time_from_start) / 1e9)
             postures.append(self._goal)
@@ -143,34 +156,35 @@ class Simulator(Node):
             self._head.follow(times_s, postures, self._stopwatch.now_s())
 
     def _jump(self, command: Float64MultiArray) -> None:
-        if len(command.data) == 2 and np.isfinite(command.data).all():
+        if len(command.data) == len(self._joints) and np.isfinite(command.data).all():
             self._goal = np.array(command.data)
             self._head.command(self._goal, self._stopwatch.now_s())
 
-    def _publish_frame(self) -> None:
+    def _publish_frame(self, camera: int) -> None:
         now_s, now_ns = self._stopwatch.now_s(), self.get_clock().now().nanoseconds
-        exposure = self._head.capture(now_s)
+        exposure = self._head.capture(now_s, camera)
         exposed_ns = now_ns - round(1e9 * (now_s - exposure.exposed_s))
         stamp_ns = {
             "exposure": exposed_ns + round(1e9 * self._parameters.stamp_offset_s),
             "zero": 0,
             "backwards": _LAST_STAMP_NS - exposed_ns,
         }[self._parameters.stamps]
-        header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_id)
+        header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_ids[camera])
         truth = HeadTruth(
             header=header,
             exposed=stamp_at(exposed_ns),
             angles=floats(exposure.angles),
             in_motion=exposure.in_motion,
         )
-        self._base.tell_truth(exposure.base_pose, truth.exposed)
-        self._truth.publish(truth)
-        self._frames.publish(image_message(exposure.picture, header))
+        if not camera:
+            self._base.tell_truth(exposure.base_pose, truth.exposed)
+            self._truth.publish(truth)
+        self._frames[camera].publish(image_message(exposure.picture, header))
 
     def _publish_joints(self) -> None:
         echo = self._parameters.joint_reports == "echo"
         positions = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
-        header, names = Header(stamp=self.get_clock().now().to_msg()), self._parameters.joints
+        header, names = Header(stamp=self.get_clock().now().to_msg()), self._joints
         self._states.publish(JointState(header=header, name=names, position=floats(positions)))
 
 

@@ -1,10 +1,10 @@
-"""A simulated pan-tilt camera in a photographed room. It knows the truth; no learner sees that."""
+"""A simulated robot head in a photographed room. It knows the truth; no learner sees that."""
 
 from learn_to_look.simulator.chain import BASE_LINK, CAMERA_FRAME
 from learn_to_look.simulator.head import Head
 from learn_to_look.simulator.room import FURNITURE, HOTEL_ROOM, Box, Panel, Room
 from learn_to_look.simulator.sliding import SlidingPicture
-from learn_to_look.simulator.spec import HEADS, HeadSpec
+from learn_to_look.simulator.spec import HEADS, CameraSpec, HeadSpec, JointSpec
 from learn_to_look.simulator.timed import Exposure, TimedHead, Timing
 
 __all__ = [
@@ -14,9 +14,11 @@ __all__ = [
     "HEADS",
     "HOTEL_ROOM",
     "Box",
+    "CameraSpec",
     "Exposure",
     "Head",
     "HeadSpec",
+    "JointSpec",
     "Panel",
     "Room",
     "SlidingPicture",

@@ -23,7 +23,7 @@ from learn_to_look.simulator.sensor import Sensor
 from learn_to_look.simulator.servos import Servos
 from learn_to_look.simulator.spec import HEADS, HeadSpec
 
-_REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 25  # about a degree apart; for each servo
+_REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 625  # about a degree apart; in all
 _WIDEST_COSINE = 0.2  # no simulated lens sees further than 78 degrees from its axis
 
 
@@ -37,31 +37,46 @@ class TrueRegard:
     regard_sr: float
 
 
+class _Camera:
+    def __init__(self, spec: HeadSpec, room: Room, rng: np.random.Generator) -> None:
+        self.lens, self.sensor = Lens(spec), Sensor(spec, rng)
+        self.renderer = Renderer(self.lens, room, spec.contrast)
+        self.last_frame: Array | None = None
+
+
 class Head:
-    """Moves, takes pictures, suffers accidents, and answers for what really happened."""
+    """Moves, takes pictures, suffers accidents, and answers for what really happened.
+
+    `lens` and `sensor` are those of the first camera, as is all that names no other.
+    """
 
     def __init__(
         self,
         spec: HeadSpec = HEADS["smart"],
         room: Room | None = None,
         seed: int = 0,
-        posture: ArrayLike = (0.0, 0.0),
+        posture: ArrayLike | None = None,
     ) -> None:
         self.spec, self.room = spec, room or Room()
         servo_rng, sensor_rng, mover_rng, self._rng = (
             np.random.default_rng([seed, stream]) for stream in range(4)
         )
-        self.lens = Lens(spec)
-        self.servos = Servos(spec, servo_rng, posture)
-        self.sensor = Sensor(spec, sensor_rng)
+        self.chain = chain.Chain(spec)
+        self._cameras = [
+            _Camera(spec.of_camera(camera), self.room, sensor_rng)
+            for camera in range(len(self.chain.cameras))
+        ]
+        self.lenses = [camera.lens for camera in self._cameras]
+        self.lens, self.sensor = self.lenses[0], self._cameras[0].sensor
+        self.servos = Servos(
+            spec, servo_rng, np.zeros(len(spec.gain)) if posture is None else posture
+        )
         self.movers = Movers(spec.movers, mover_rng)
         self.brightness = 1.0  # of the room's lights
         self.covered = False  # the lens cap
         self.blocked = False  # a cloth hangs before the lens
         self.frozen = False  # the camera repeats its last frame
         self.base_pose = chain.placed(np.negative(spec.pan_origin_m))  # T_room_base
-        self._renderer = Renderer(self.lens, self.room, spec.contrast)
-        self._last_frame: Array | None = None
 
     @property
     def limits(self) -> Limits:
@@ -69,7 +84,7 @@ class Head:
         return self.spec.limits
 
     def move(self, posture: ArrayLike) -> None:
-        """Go straight to two set-points."""
+        """Go straight to a set-point for each servo."""
         self.servos.turn(self.servos.to_tick(posture))
 
     def drive(self, forward_m: float, left_m: float, turn_deg: float) -> None:
@@ -79,9 +94,9 @@ class Head:
             raise ValueError("the robot would run into a wall or the furniture")
         self.base_pose = self.base_pose @ step
 
-    def urdf(self, joints: Sequence[str] = ("pan", "tilt")) -> str:
+    def urdf(self, joints: Sequence[str] = ()) -> str:
         """What its maker would publish, which knows nothing of how this one was assembled."""
-        return chain.urdf(self.spec, joints)
+        return self.chain.urdf(joints or self.chain.joints)
 
     def capture(self) -> Array:
         """The BGR frame seen now. The movers take a pace before each."""
@@ -93,27 +108,38 @@ class Head:
         self.move(posture)
         return self.capture()
 
-    def photograph(self, opening: Array, closing: Array, base_pose: Array | None = None) -> Array:
-        """The frame exposed while the joints turned between two pairs of angles."""
-        if not self.frozen or self._last_frame is None:
+    def look_all(self, posture: ArrayLike) -> list[Array]:
+        """Move, then capture with each camera."""
+        first, angles = self.look(posture), self.servos.angles
+        others = range(1, len(self._cameras))
+        return [first, *(self.photograph(angles, angles, camera=camera) for camera in others)]
+
+    def photograph(
+        self, opening: Array, closing: Array, base_pose: Array | None = None, camera: int = 0
+    ) -> Array:
+        """The frame exposed while the joints turned between two sets of angles."""
+        own = self._cameras[camera]
+        if not self.frozen or own.last_frame is None:
             light = (
-                self.sensor.cloth() if self.blocked else self._light(opening, closing, base_pose)
+                own.sensor.cloth()
+                if self.blocked
+                else self._light(opening, closing, base_pose, camera)
             )
             covered = self.covered or self._rng.random() < self.spec.covered_share
-            self._last_frame = self.sensor.expose(light, self.brightness, covered)
-        return self._last_frame.copy()
+            own.last_frame = own.sensor.expose(light, self.brightness, covered)
+        return own.last_frame.copy()
 
-    def _light(self, opening: Array, closing: Array, base_pose: Array | None) -> Array:
+    def _light(self, opening: Array, closing: Array, base_pose: Array | None, camera: int) -> Array:
         base_pose = self.base_pose if base_pose is None else base_pose
-        lens = base_pose @ chain.camera_pose(self.spec, (opening + closing) / 2)
-        still = self._renderer.render(lens[:3, :3].copy(), lens[:3, 3])
+        lens = base_pose @ self.chain.camera_pose((opening + closing) / 2, camera)
+        still = self._cameras[camera].renderer.render(lens[:3, :3].copy(), lens[:3, 3])
         light = still.picture
         if self.spec.movers:
             light = light.copy()
             self.movers.draw(light, still.azimuth, still.elevation)
         if (opening != closing).any():
             # A box as large as the streak stands in for it, at a cost that does not grow.
-            turn = self.pose(opening)[0].T @ self.pose(closing)[0][:, 2]
+            turn = self.pose(opening, camera)[0].T @ self.pose(closing, camera)[0][:, 2]
             across, down = 2 * np.rint(np.abs(turn[:2]) * self.lens.focal_px / 2).astype(int) + 1
             light = cv2.blur(light, (int(across), int(down)))
         return light
@@ -123,6 +149,7 @@ class Head:
     def remount(self, mount_rpy_deg: Triple) -> None:
         """Put the camera back on its bracket another way."""
         self.spec = replace(self.spec, mount_rpy_deg=mount_rpy_deg)
+        self.chain = chain.Chain(self.spec)
 
     def slip_horn(self, servo: int, angle_deg: float) -> None:
         """Turn a joint on its shaft, unseen by the encoder."""
@@ -138,9 +165,9 @@ class Head:
 
     # The truth
 
-    def pose(self, angles: Array | None = None) -> tuple[Array, Array]:
+    def pose(self, angles: Array | None = None, camera: int = 0) -> tuple[Array, Array]:
         """R_base_optical and the lens's position, now or at these joint angles."""
-        pose = chain.camera_pose(self.spec, self.servos.angles if angles is None else angles)
+        pose = self.chain.camera_pose(self.servos.angles if angles is None else angles, camera)
         return pose[:3, :3].copy(), pose[:3, 3]
 
     def to_room(self, point: ArrayLike) -> Array:
@@ -161,18 +188,24 @@ class Head:
         ray = ray @ (self.base_pose[:3, :3] @ R_base_optical).T
         return self.to_base(self.room.hit(self.to_room(origin), ray))
 
-    def pixel_of_point(self, point: ArrayLike, angles: Array | None = None) -> Array:
+    def pixel_of_point(
+        self, point: ArrayLike, angles: Array | None = None, camera: int = 0
+    ) -> Array:
         """Where a point falls in the picture, or beyond its edges; NaN if behind."""
-        return self.lens.pixel(self._ray_to(point, angles))
+        return self.lenses[camera].pixel(self._ray_to(point, angles, camera))
 
-    def miss_deg(self, point: ArrayLike, angles: Array | None = None) -> float:
+    def miss_deg(self, point: ArrayLike, angles: Array | None = None, camera: int = 0) -> float:
         """The angle between a point and the middle of the picture."""
-        chord = float(np.linalg.norm(self._off_middle(point, angles)))
+        chord = float(np.linalg.norm(self._off_middle(point, angles, camera)))
         return float(np.degrees(2 * np.arcsin(min(chord / 2, 1.0))))
 
     def best_posture(self, point: ArrayLike) -> Array:
         """What a controller that knows the true model would send; maybe beyond the limits."""
-        fit = least_squares(lambda angles: self._off_middle(point, angles), self.servos.angles)
+        cameras = self.chain.aimable()
+        fit = least_squares(
+            lambda angles: np.ravel([self._off_middle(point, angles, each) for each in cameras]),
+            self.servos.angles,
+        )
         return self.servos.posture_for(fit.x)
 
     def floor_deg(self, point: ArrayLike) -> float:
@@ -187,9 +220,8 @@ class Head:
         """Count the directions, of many spread evenly, that some posture brings into view."""
         ranges = np.array(limits or self.limits)
         directions = unseen = _spread_over_sphere(_REGARD_DIRECTIONS)
-        for posture in itertools.product(
-            *np.linspace(ranges[:, 0], ranges[:, 1], _REGARD_POSTURES).T
-        ):
+        steps = round(_REGARD_POSTURES ** (1 / len(ranges)))
+        for posture in itertools.product(*np.linspace(ranges[:, 0], ranges[:, 1], steps).T):
             R_base_optical, _ = self.pose(self.servos.nominal_angles(posture))
             ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > _WIDEST_COSINE)
             unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
@@ -201,13 +233,14 @@ class Head:
             regard_sr=4 * np.pi * (1 - len(unseen) / len(directions)),
         )
 
-    def _ray_to(self, point: ArrayLike, angles: Array | None) -> Array:
-        R_base_optical, origin = self.pose(angles)
+    def _ray_to(self, point: ArrayLike, angles: Array | None, camera: int) -> Array:
+        R_base_optical, origin = self.pose(angles, camera)
         ray = (np.asarray(point, float) - origin) @ R_base_optical
         return np.asarray(ray / np.linalg.norm(ray, axis=-1, keepdims=True))
 
-    def _off_middle(self, point: ArrayLike, angles: Array | None) -> Array:
-        return np.asarray(self._ray_to(point, angles) - self.lens.ray(self.lens.middle))
+    def _off_middle(self, point: ArrayLike, angles: Array | None, camera: int) -> Array:
+        lens = self.lenses[camera]
+        return np.asarray(self._ray_to(point, angles, camera) - lens.ray(lens.middle))
 
 
 def _spread_over_sphere(count: int) -> Array:

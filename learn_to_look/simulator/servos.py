@@ -1,4 +1,4 @@
-"""Two servos and their gears: from set-points to the angles that the joints really take."""
+"""The servos and their gears: from set-points to the angles that the joints really take."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,9 @@ class Servos:
         self._gain, self._curvature = np.array(spec.gain), np.array(spec.curvature)
         self._play = np.radians(spec.backlash_deg) / 2
         self.shafts = self.to_tick(posture)
-        self.dead = np.zeros(2, bool)  # a dead servo stays where it is
-        self.horn_offsets = np.zeros(2)  # of each joint on its shaft
-        self._gears, self._jitter = self._respond(self.shafts), np.zeros(2)
+        self.dead = np.zeros(len(self._gain), bool)  # a dead servo stays where it is
+        self.horn_offsets = np.zeros(len(self._gain))  # of each joint on its shaft
+        self._gears, self._jitter = self._respond(self.shafts), np.zeros(len(self._gain))
         # Drawn ahead, so that a move can be rehearsed with the luck that it will really have.
         self._next_jitter = self._draw_jitter()
 
@@ -29,8 +29,8 @@ class Servos:
     def to_tick(self, posture: ArrayLike) -> Array:
         """The nearest shaft positions that the servos can hold."""
         posture = np.array(posture, float)
-        if posture.shape != (2,) or not np.isfinite(posture).all():
-            raise ValueError(f"a posture is two finite set-points, not {posture}")
+        if posture.shape != self._gain.shape or not np.isfinite(posture).all():
+            raise ValueError(f"a posture is {len(self._gain)} finite set-points, not {posture}")
         tick = np.radians(self._spec.tick_deg)
         return np.rint(posture / tick) * tick if tick else posture
 
@@ -66,4 +66,4 @@ class Servos:
         return np.asarray(self._gain * (shafts + self._curvature * shafts**2))
 
     def _draw_jitter(self) -> Array:
-        return self._rng.normal(0, np.radians(self._spec.jitter_deg), 2)
+        return self._rng.normal(0, np.radians(self._spec.jitter_deg), len(self._gain))

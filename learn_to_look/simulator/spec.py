@@ -4,12 +4,36 @@ from dataclasses import dataclass, replace
 
 from learn_to_look.simulator._types import Limits, Pair, Triple
 
+_ROLL, _PITCH, _YAW = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class JointSpec:
+    """A servo, as the URDF has it. With all joints at zero, x is forward, y left and z up."""
+
+    name: str
+    parent: str  # the joint that carries it; empty: it stands at `pan_origin_m`
+    axis: Triple
+    origin_m: Triple = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class CameraSpec:
+    """A camera that looks forward from a joint. Its frame is NAME_optical_frame."""
+
+    name: str
+    parent: str
+    origin_m: Triple
+    hfov_change_deg: float = 0.0  # no two lenses are alike
+    centre_change_px: Pair = (0.0, 0.0)
+
 
 @dataclass(frozen=True)
 class HeadSpec:
-    """A camera on two servos. Pairs are in servo order; set-points are nominal radians.
+    """A camera on a pan and a tilt servo, unless `joints` and `cameras` give another build.
 
-    With positive gains, pan looks left and tilt looks down, as in REP 103.
+    What each servo has is in servo order, and set-points are nominal radians. With positive gains,
+    pan looks left and tilt looks down, as in REP 103.
     """
 
     # The camera
@@ -25,8 +49,8 @@ class HeadSpec:
     # The servos
     limits: Limits = ((-1.4, 1.4), (-0.6, 0.6))
     swapped: bool = False  # the first servo tilts and the second pans
-    gain: Pair = (1.0, 1.0)  # angle = gain * (set-point + curvature * set-point ** 2)
-    curvature: Pair = (0.0, 0.0)
+    gain: tuple[float, ...] = (1.0, 1.0)  # angle = gain * (set-point + curvature * set-point ** 2)
+    curvature: tuple[float, ...] = (0.0, 0.0)
     tick_deg: float = 360 / 4096  # nominal
     backlash_deg: float = 0.3
     jitter_deg: float = 0.04  # standard deviation of where a move ends
@@ -46,9 +70,42 @@ class HeadSpec:
     tilt_zero_deg: float = 0.0
     # How far the pan joint, the tilt joint and the lens are from where the URDF has them
     assembly_errors_m: tuple[Triple, Triple, Triple] = ((0.0, 0.0, 0.0),) * 3
+    # Any other build. Each joint comes after its parent, and each part is put on a little wrongly
+    joints: tuple[JointSpec, ...] = ()
+    cameras: tuple[CameraSpec, ...] = ()
+    assembly_seed: int = 0
+
+    def of_camera(self, camera: int) -> "HeadSpec":
+        """With that camera's own lens."""
+        if not self.cameras:
+            return self
+        own, (u, v) = self.cameras[camera], self.centre_offset_px
+        centre = u + own.centre_change_px[0], v + own.centre_change_px[1]
+        return replace(self, hfov_deg=self.hfov_deg + own.hfov_change_deg, centre_offset_px=centre)
 
 
 _SMART = HeadSpec()
+
+
+def _built(joints: dict[JointSpec, Pair], *cameras: CameraSpec) -> HeadSpec:
+    """On a robot, with good servos that have these limits."""
+    return replace(
+        _SMART,
+        joints=tuple(joints),
+        cameras=cameras,
+        limits=tuple(joints.values()),
+        gain=tuple(1 + 0.002 * (-1) ** servo for servo in range(len(joints))),
+        curvature=(0.0,) * len(joints),
+        mount_rpy_deg=(0.9, -0.8, 0.7),
+        pan_origin_m=(0.05, 0.0, 1.3),
+    )
+
+
+_NECK = {
+    JointSpec("neck_yaw", "", _YAW): (-1.1, 1.1),
+    JointSpec("neck_pitch", "neck_yaw", _PITCH, (0.015, 0.0, 0.06)): (-0.4, 0.55),
+}
+_OTHER_LENS = 0.8, (5.0, -4.5)
 
 HEADS = {
     "smart": _SMART,
@@ -102,5 +159,28 @@ HEADS = {
             (0.001, 0.0015, -0.002),
             (-0.0015, 0.002, 0.0015),
         ),
+    ),
+    "turret": _built(
+        {JointSpec("pan", "", _YAW): (-1.3, 1.3)}, CameraSpec("camera", "pan", (0.05, 0.0, 0.06))
+    ),
+    "neck": _built(
+        {**_NECK, JointSpec("neck_roll", "neck_pitch", _ROLL, (0.0, 0.0, 0.03)): (-0.4, 0.4)},
+        CameraSpec("camera", "neck_roll", (0.08, 0.0, 0.07)),
+    ),
+    "stereo": _built(
+        _NECK,
+        CameraSpec("left", "neck_pitch", (0.07, 0.05, 0.08)),
+        CameraSpec("right", "neck_pitch", (0.07, -0.05, 0.08), *_OTHER_LENS),
+    ),
+    "humanoid": _built(
+        {
+            **_NECK,
+            JointSpec("left_pan", "neck_pitch", _YAW, (0.06, 0.036, 0.1)): (-0.55, 0.55),
+            JointSpec("left_tilt", "left_pan", _PITCH): (-0.35, 0.35),
+            JointSpec("right_pan", "neck_pitch", _YAW, (0.06, -0.036, 0.1)): (-0.55, 0.55),
+            JointSpec("right_tilt", "right_pan", _PITCH): (-0.35, 0.35),
+        },
+        CameraSpec("left", "left_tilt", (0.02, 0.0, 0.0)),
+        CameraSpec("right", "right_tilt", (0.02, 0.0, 0.0), *_OTHER_LENS),
     ),
 }

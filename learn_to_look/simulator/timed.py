@@ -23,11 +23,11 @@ _HISTORY = 2048  # steps: eight seconds of unbroken motion
 class Timing:
     """How the servos and the camera behave in time."""
 
-    speed_deg_s: float = 120.0  # nominal; the most that either servo does
+    speed_deg_s: float = 120.0  # nominal; the most that any servo does
     settling_s: float = 0.08  # five time constants of the final approach
     delay_s: float = 0.06  # from the shutter's closing to the frame's delivery
     exposure_s: float = 0.01
-    bracket: Limits = ((-math.inf, math.inf), (-math.inf, math.inf))  # where the shafts stall
+    bracket: Limits = ((-math.inf, math.inf),)  # where the shafts stall: all, or each
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class TimedHead:
     def __init__(self, head: Head, timing: Timing | None = None, now_s: float = 0.0) -> None:
         self.head, self.timing = head, timing or Timing()
         self._position = self._goal = head.servos.shafts
-        self._speed = np.full(2, np.radians(self.timing.speed_deg_s))
+        self._speed = np.radians(self.timing.speed_deg_s)
         self._now_s = self._paced_s = now_s
         self._history: deque[_Sample] = deque(maxlen=_HISTORY)
         self._path: tuple[Array, Array] | None = None  # times, and the set-points to pass then
@@ -63,14 +63,14 @@ class TimedHead:
         self._record()
 
     def command(self, posture: ArrayLike, now_s: float, speed_rad_s: ArrayLike = math.inf) -> None:
-        """Set off towards two set-points, no faster than one speed, or one for each servo."""
+        """Set off towards a posture, no faster than one speed, or one for each servo."""
         self._advance(now_s)
         self._goal, self._path = self.head.servos.to_tick(posture), None
-        self._speed = np.minimum(speed_rad_s, np.full(2, np.radians(self.timing.speed_deg_s)))
+        self._speed = np.minimum(speed_rad_s, np.radians(self.timing.speed_deg_s))
         self._record()
 
     def follow(self, times_s: ArrayLike, postures: ArrayLike, now_s: float) -> None:
-        """Ramp from the present set-points through postures (n, 2), so many seconds from now."""
+        """Ramp from the present set-points through postures, so many seconds from now."""
         self._advance(now_s)
         path = np.vstack([self._within_bracket(self._set_points()), postures])
         self.command(path[-1], now_s)
@@ -116,8 +116,8 @@ class TimedHead:
         """Whether the head has come to rest against the bracket, short of its goal."""
         return not self.moving(now_s) and bool((self._end() != self._goal).any())
 
-    def capture(self, now_s: float) -> Exposure:
-        """The frame that the camera delivers at this moment."""
+    def capture(self, now_s: float, camera: int = 0) -> Exposure:
+        """The frame that a camera delivers at this moment."""
         self._advance(now_s)
         if now_s - self._paced_s >= _PACE_S:
             self._paced_s = now_s
@@ -127,7 +127,7 @@ class TimedHead:
         turned = bool((opening.angles != closing.angles).any())
         base_pose = self.base_pose(now_s, self.timing.delay_s + self.timing.exposure_s / 2)
         return Exposure(
-            picture=self.head.photograph(opening.angles, closing.angles, base_pose),
+            picture=self.head.photograph(opening.angles, closing.angles, base_pose, camera),
             exposed_s=closed_s - self.timing.exposure_s / 2,
             in_motion=turned or opening.moving or closing.moving,
             shafts=closing.shafts,

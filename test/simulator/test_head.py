@@ -70,7 +70,7 @@ def test_the_lens_is_opencvs():
 @pytest.mark.parametrize("posture", [(0.3, -0.2), (3.1, 0.2), (-2.0, 0.6), (1.0, 1.5)])
 def test_the_coarse_grid_costs_under_a_twentieth_of_a_pixel(posture):
     head = Head(HEADS["offset"], Room(half_extents_m=(2, 2, 2)), posture=posture)
-    seen = head._renderer.render(*head.pose())
+    seen = head._cameras[0].renderer.render(*head.pose())
     columns, rows = np.random.default_rng(0).integers(0, head.spec.size, (2000, 2)).T
     azimuth, elevation = seen.azimuth[rows, columns], seen.elevation[rows, columns]
     drawn = np.c_[
@@ -247,3 +247,16 @@ def test_ailments_come_and_go():
     assert head.servos.angles == pytest.approx((0, 0.2))
     head.kill_servo(1, dead=False)
     assert (head.look((0, 0)) == here).all()
+
+
+def test_each_eye_sees_a_point_where_the_truth_says_and_both_can_centre_it():
+    head = Head(replace(HEADS["humanoid"], size=(320, 240), noise=0, backlash_deg=0, jitter_deg=0))
+    left, right = head.look_all((0.3, 0.1, -0.02, 0.01, 0.02, 0))
+    pixels = cv2.goodFeaturesToTrack(left[..., 1].copy(), 30, 0.05, 20)
+    there = head.pixel_of_point(head.point_at_pixel(pixels), camera=1)
+    guess, flags = there.astype(np.float32) + 1, cv2.OPTFLOW_USE_INITIAL_FLOW
+    followed = cv2.calcOpticalFlowPyrLK(left, right, pixels, guess, flags=flags)[0]
+    assert np.median(np.abs(followed - there)) < 0.2
+    point = (0.5, 0.1, 1.4)
+    head.move(head.best_posture(point))
+    assert max(head.miss_deg(point, camera=camera) for camera in (0, 1)) < 0.1
