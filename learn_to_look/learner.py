@@ -38,7 +38,7 @@ from learn_to_look.storage import calibration
 MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
-_URDF = ("text", "camera", "joints", "base_link")  # what a description is made from
+_URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
 
 class Learner:
@@ -73,10 +73,12 @@ class Learner:
         self._features, self._rng = features, np.random.default_rng(seed)
         self.size: tuple[int, int] | None = None  # of the frames: width, height
         self.fixations = 0  # learned from
-        self._view: View | None = None  # the last at rest
+        self._views: dict[int, View] = {}  # each camera's last at rest
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
-        self._begin(_PLACEHOLDER_SIZE, self._limits)
+        self._begin(
+            [_PLACEHOLDER_SIZE] * len(description.cameras if description else [0]), self._limits
+        )
 
     @classmethod
     def from_urdf(
@@ -89,14 +91,11 @@ class Learner:
         base_link: str | None = None,
         settings: Settings | None = None,
     ) -> Learner:
-        """For the head that these joints and this optical frame name. Set-points are radians.
+        """For the head that these joints and optical frames name. Set-points are radians.
 
         The limits default to the URDF's, and the base frame to its root link.
         """
-        names = [cameras] if isinstance(cameras, str) else list(cameras)
-        if len(names) != 1:
-            raise ValueError(f"name one camera's optical frame, not {names}")
-        head = HeadDescription.from_urdf(text, names[0], joints, base_link, limits)
+        head = HeadDescription.from_urdf(text, cameras, joints, base_link, limits)
         return cls(limits=head.limits, seed=seed, settings=settings, description=head)
 
     # The paper's five steps: 1 choose and look, 2 and 3 locate, 4 learn, 5 repeat.
@@ -109,31 +108,49 @@ class Learner:
 
     def observe(
         self,
-        frame: Array,
+        frame: Array | Sequence[Array | None],
         posture: ArrayLike,
         learn: bool = True,
         base_pose: ArrayLike | None = None,
     ) -> Fixation:
         """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture.
 
-        `base_pose` is the base's 4x4 pose in a frame that stays put, if odometry tells it.
+        With several cameras it takes a list, with None for one that has no frame, and reports on
+        the first. `base_pose` is the base's 4x4 pose in a frame that stays put, from odometry.
         """
-        located = self.locate(View.of(frame), self._trail_to(posture), base_pose=base_pose)
-        return self.learn(located) if learn else located.fixation
+        count, trail = self.belief.camera_count, self._trail_to(posture)
+        frames: list[Any] = (
+            list(frame) if isinstance(frame, list | tuple) and self.description else [frame]
+        )
+        views = [
+            View.of(each, camera)
+            for camera, each in enumerate(frames)
+            if each is not None or count == 1
+        ]
+        if len(frames) != count or not views:
+            raise ValueError(f"give a list with a frame of each of the {count} cameras")
+        for view in reversed(views):  # the first last, so that its gaze is the freshest
+            located = self.locate(view, trail, base_pose=base_pose)
+            fixation = self.learn(located) if learn else located.fixation
+        return fixation
 
     def locate(
         self, view: View, trail: Array, slack: ArrayLike = 0, base_pose: ArrayLike | None = None
     ) -> LocatedFrame[Any]:
         """Steps 2 and 3: tau* = argmax g(tau), and the gaze moves by it. No calibration changes.
 
-        `slack` is one sigma of the posture, for a frame that was taken in motion.
+        `slack` is one sigma of the posture, for a frame that was taken in motion. Several
+        cameras' views may come in any order, each when it is ready.
         """
-        if self.size is None:
-            self.size = view.size
-            self._begin(view.size, self._limits)
+        self._fit_size(view)
         pose = None if base_pose is None else _checked(base_pose, (4, 4), "base_pose")
-        located = self._model.locate(*_frame(view, trail, slack, self.size, self._mask), pose)
-        self._view = located.view if located.at_rest else self._view
+        if pose is not None and not np.allclose(
+            pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3
+        ):
+            raise ValueError(f"base_pose must hold a rotation, not {pose[:3, :3].tolist()}")
+        located = self._model.locate(*_frame(view, trail, slack, self.belief, self._mask), pose)
+        if located.at_rest:
+            self._views[view.camera] = located.view
         return located
 
     def learn(self, sighting: LocatedFrame[Any]) -> Fixation:
@@ -144,7 +161,7 @@ class Learner:
             return sighting.fixation
         self._model.update_alpha(sighting)
         self._model.update_mosaic(sighting)
-        self.fixations += 1
+        self.fixations += not sighting.view.camera
         return replace(sighting.fixation, learned=True)
 
     # Aiming
@@ -152,11 +169,15 @@ class Learner:
     def aim_at_pixel(self, u: float, v: float, depth_m: float = 0.0) -> Aim:
         """The posture that brings a pixel of the last frame to the middle.
 
-        `depth_m` is along the optical axis. With 0, it is the depth that was learned around there.
+        `depth_m` is along the optical axis. With 0, it is the depth that was learned around there,
+        or that another camera sees.
         """
-        return self._aim(
-            Target.at_pixel(self.belief, self._view, self._last_gaze(), (u, v), depth_m)
-        )
+        gaze, planner = self._last_gaze(), self._planner
+        target = Target.at_pixel(self.belief, self._views.get(0), gaze, (u, v), depth_m)
+        for camera, other in self._model.gazes.items():
+            if camera and camera in self._views and np.array_equal(other.trail, gaze.trail):
+                target = planner.triangulate(target, self._views[camera], other)
+        return self._aim(target)
 
     def aim_at_direction(self, direction: ArrayLike) -> Aim:
         """The posture that looks along a vector of the base frame: x forward, y left, z up."""
@@ -168,18 +189,18 @@ class Learner:
 
     def find_target(self) -> Array | None:
         """The pixel at which the last frame shows the last target. None if it cannot be found."""
-        if self._target is None or self._view is None:
+        if self._target is None or 0 not in self._views:
             raise ValueError("nothing has been aimed at and observed yet")
-        return self._planner.find(self._target, self._view, self._last_gaze())
+        return self._planner.find(self._target, self._views[0], self._last_gaze())
 
     def correct(self) -> Aim | None:
         """After a move and its frame: one more move that removes the miss, if that can be seen."""
         if (pixel := self.find_target()) is None:
             return None
-        assert self._target and self._view
+        assert self._target
         self._moves += 1
         return self._planner.correct(
-            self._target, self._view, self._last_gaze(), pixel, self._moves
+            self._target, self._views[0], self._last_gaze(), pixel, self._moves
         )
 
     def predicted_view(self, posture: ArrayLike) -> Array:
@@ -226,12 +247,24 @@ class Learner:
     @property
     def gaze(self) -> Gaze | None:
         """That of the last frame taken at rest."""
-        return self._model.gaze
+        return self._model.gazes.get(0)
 
     @property
     def camera(self) -> Camera | None:
         """The lens. None for the planar model, and before the first frame."""
         return self.belief.camera if self.size else None
+
+    @property
+    def cameras(self) -> list[Camera]:
+        """The lens of each camera, or none as for `camera`."""
+        lenses = (self.belief.of(index).camera for index in range(self.belief.camera_count))
+        return [each for each in lenses if each and self.size]
+
+    def camera_poses(self, posture: ArrayLike) -> list[Array]:
+        """Each camera's 4x4 pose on the base, with the shafts at a posture."""
+        trail = extend_trail(None, _checked(posture, (self._servos,), "a posture"))
+        cameras = map(self.belief.of, range(self.belief.camera_count))
+        return [each.optical_pose(each.expect(trail)) for each in cameras]
 
     @property
     def calibrated(self) -> bool:
@@ -309,8 +342,8 @@ class Learner:
 
     def locator(self) -> Callable[[View, Array, ArrayLike], Fixation]:
         """A quick `locate` in the room as it is now, for any thread. It changes nothing."""
-        locate, size, mask = self._model.locator(), self.belief.size, self._mask
-        return lambda view, trail, slack: locate(*_frame(view, trail, slack, size, mask))
+        locate, belief, mask = self._model.locator(), self.belief, self._mask
+        return lambda view, trail, slack: locate(*_frame(view, trail, slack, belief, mask))
 
     # What it is told
 
@@ -384,18 +417,36 @@ class Learner:
         width, height = stored["size"].tolist()
         if width:
             self.size, self.fixations = (width, height), int(stored["fixations"])
-            self._begin(self.size, stored["first_limits"])
+            self._begin(
+                np.reshape(stored.get("belief_sizes", self.size), (-1, 2)).tolist(),
+                stored["first_limits"],
+            )
             self._model.restore(stored)
         if gaze := section("gaze", stored):
-            self._model.gaze = Gaze(**{**gaze, "registered": bool(gaze["registered"])})
+            self._model.gazes[0] = Gaze(**{**gaze, "registered": bool(gaze["registered"])})
 
-    def _begin(self, size: tuple[int, int], limits: Array) -> None:
+    def _fit_size(self, view: View) -> None:
+        """Until it has sent a frame, a camera is taken to have the size of the others."""
+        belief = self.belief
+        sizes = [belief.of(camera).size for camera in range(belief.camera_count)]
+        if not 0 <= view.camera < len(sizes):
+            raise ValueError(f"this head has {len(sizes)} cameras, and no number {view.camera}")
+        is_first = view.camera not in self._views and not self.calibrated and len(sizes) > 1
+        if self.size is None or (is_first and view.size != sizes[view.camera]):
+            sizes = sizes if self.size else [view.size] * len(sizes)
+            sizes[view.camera] = view.size
+            self.size = sizes[0]
+            self._begin(sizes, self._limits)
+
+    def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
         """The first limits give the priors their scale, since the set-points' unit is unknown."""
         self._first_limits = limits
         self._model: Model[Any] = (
-            PlanarModel(self.settings.table_one, self._features or linear_features, size, limits)
+            PlanarModel(
+                self.settings.table_one, self._features or linear_features, sizes[0], limits
+            )
             if self.model == "planar"
-            else SphericalModel(self.settings, size, limits, self.description)
+            else SphericalModel(self.settings, np.array(sizes), limits, self.description)
         )
 
     @property
@@ -438,15 +489,16 @@ def _checked(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
 
 
 def _frame(
-    view: View, trail: Array, slack: ArrayLike, size: tuple[int, int], mask: Array | None
+    view: View, trail: Array, slack: ArrayLike, belief: Belief, mask: Array | None
 ) -> tuple[View, Array, Array]:
     """As a model takes it."""
+    size, mask = belief.of(view.camera).size, None if view.camera else mask
     if view.size != size:
         raise ValueError(
             "this calibration is for frames of {}x{}, not {}x{}".format(*size, *view.size)
         )
     masked, trail = (
-        view if view.mask is mask else View(view.picture, view.size, mask),
+        view if view.mask is mask else View(view.picture, view.size, mask, view.camera),
         np.array(trail, float),
     )
     return masked, trail, np.asarray(slack, float) + 0 * trail[-1]

@@ -1,11 +1,11 @@
-"""The chain of joints that carries a camera, taken from a URDF."""
+"""The joints that carry a head's cameras, taken from a URDF."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,17 @@ from numpy.typing import ArrayLike
 from learn_to_look.description.urdf import Joint, Urdf, listed
 from learn_to_look.geometry.arrays import Array
 
+MOST_JOINTS, MOST_CAMERAS = 8, 4
+
+# Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
+_JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
 _LEAST_SWING = 0.3  # radians of gaze for each radian of joint: 17 degrees from a joint's own axis
 _ALIGNED = 0.9  # the cosine of 26 degrees: axes of two conventions differ by 90
 
 
 @dataclass(frozen=True, eq=False)
 class HeadDescription:
-    """With q[i] = posture[servos[i]], for the m turning joints between base and camera:
+    """The m turning joints and the cameras form a tree. With q[i] = posture[servos[i]], for one:
 
         T_base_camera = origins[0] Exp(q[0] axes[0]) origins[1] ... origins[m]
 
@@ -27,53 +31,59 @@ class HeadDescription:
     """
 
     text: str  # the URDF
-    camera: str  # the optical frame
+    cameras: tuple[str, ...]  # the optical frames
     base_link: str
     joints: tuple[str, ...]  # those that take set-points, in the posture's order
     limits: Array  # (n, 2), radians
     mount_link: str  # the link that carries the first turning joint
-    turning: tuple[str, ...]
+    turning: tuple[str, ...]  # each after those that carry it
     servos: tuple[int, ...]  # a mimic joint has its leader's
     axes: Array  # (m, 3): each unit axis times its mimic multiplier
-    origins: Array  # (m + 1, 4, 4)
-    origin_names: tuple[str, ...]  # the joint whose <origin> takes the correction of each
+    carried: tuple[tuple[bool, ...], ...]  # for each camera, which turning joints carry it
+    # For each turning joint, and then each camera:
+    origins: Array  # 4x4
+    parents: tuple[int, ...]  # the turning joint that the origin hangs on; -1 is the base
+    origin_names: tuple[str, ...]  # the joint whose <origin> takes its correction
+
+    @property
+    def camera(self) -> str:
+        """The first, whose pixels are aimed at."""
+        return self.cameras[0]
 
     @classmethod
     def from_urdf(
         cls,
         text: str,
-        camera: str,
+        cameras: Sequence[str] | str,
         joints: Sequence[str] | None = None,
         base_link: str | None = None,
         limits: ArrayLike | None = None,
     ) -> HeadDescription:
-        """By default: the two joints that carry the camera, their limits, and the URDF's root.
+        """By default: the joints that carry the cameras, their limits, and the URDF's root.
 
         A ValueError names what is wrong, and lists what there is.
         """
         urdf = Urdf(text)
-        camera = _link(urdf, camera, "camera frame")
-        path = urdf.path(camera)
-        root = path[0].parent if path else camera
-        base_link = _link(urdf, base_link or root, "base link")
+        frames = _camera_frames(urdf, [cameras] if isinstance(cameras, str) else cameras)
+        paths = [urdf.path(frame) for frame in frames]
+        base_link = _link(urdf, base_link or _root(urdf, frames[0]), "base link")
+        if apart := [each for each in frames if _root(urdf, each) != _root(urdf, base_link)]:
+            raise ValueError(f"no joints lead from '{base_link}' to {listed(apart)} in the URDF")
         to_base = urdf.path(base_link)
-        if (to_base[0].parent if to_base else base_link) != root:
-            raise ValueError(f"no joints lead from '{base_link}' to '{camera}' in the URDF")
-        own = [joint for joint in path if joint not in to_base]
-        names = _head_joints(urdf, own, camera) if joints is None else tuple(joints)
-        _check_joints(urdf, own, camera, names)
+        own = [joint for joint in dict.fromkeys(chain(*paths)) if joint not in to_base]
+        names = _head_joints(urdf, own, frames) if joints is None else tuple(joints)
+        _check_joints(urdf, own, frames, names)
 
-        turning = [
-            joint for joint in own if joint.type != "fixed" and urdf.source(joint)[0] in names
-        ]
-        cuts = [0, *(path.index(joint) + 1 for joint in turning), len(path)]
-        stretches = [path[start:end] for start, end in pairwise(cuts)]
+        turning = [j for j in own if j.type != "fixed" and urdf.source(j)[0] in names]
+        if still := [f for f, path in zip(frames, paths, strict=True) if not {*path} & {*turning}]:
+            raise ValueError(f"none of the joints {listed(names)} moves {listed(still)}")
+        parents, stretches = _stretches(urdf, turning, frames)
         origins = np.array([urdf.at_rest(stretch) for stretch in stretches])
-        origins[0] = np.linalg.solve(urdf.at_rest(to_base), origins[0])
-        holder = _holder(urdf, stretches[-1])
+        on_base = np.array(parents) < 0
+        origins[on_base] = np.linalg.solve(urdf.at_rest(to_base), origins[on_base])
         head = cls(
             text=text,
-            camera=camera,
+            cameras=frames,
             base_link=base_link,
             joints=names,
             limits=_limits(urdf, turning, names) if limits is None else np.array(limits, float),
@@ -81,40 +91,59 @@ class HeadDescription:
             turning=tuple(joint.name for joint in turning),
             servos=tuple(names.index(urdf.source(joint)[0]) for joint in turning),
             axes=np.array([joint.axis * urdf.source(joint)[1] for joint in turning]),
+            carried=tuple(tuple(joint in path for joint in turning) for path in paths),
             origins=origins,
-            origin_names=(*(joint.name for joint in turning), holder.name if holder else camera),
+            parents=parents,
+            origin_names=(
+                *(joint.name for joint in turning),
+                *_holders(urdf, frames, stretches[len(turning) :]),
+            ),
         )
-        _check_optical(urdf, head)
+        for camera in range(len(frames)):
+            _check_optical(urdf, head, camera)
         return head
 
+    def frames(self, origins: Array) -> Array:
+        """Origins (..., joints and cameras, 4, 4) as poses on the base, with all joints at zero."""
+        frames = np.array(origins)
+        for index, parent in enumerate(self.parents):
+            if parent >= 0:
+                frames[..., index, :, :] = frames[..., parent, :, :] @ origins[..., index, :, :]
+        return frames
+
     def corrected(self, corrections: ArrayLike) -> str:
-        """The text of the head whose origins are `origins @ corrections`, (m + 1, 4, 4)."""
+        """The text of the head whose origins are `origins @ corrections`."""
         changes = np.asarray(corrections, float)
         if changes.shape != self.origins.shape or not np.isfinite(changes).all():
             raise ValueError(f"corrections must be {len(self.origins)} finite 4x4 transforms")
-        urdf, origins = Urdf(self.text), {}
-        path = urdf.path(self.camera)
-        ends = [*(path.index(urdf.joints[name]) + 1 for name in self.turning), len(path)]
-        for index, (name, change) in enumerate(zip(self.origin_names, changes, strict=True)):
-            if (change == np.eye(4)).all():
+        urdf = Urdf(self.text)
+        stretches = _stretches(urdf, [urdf.joints[name] for name in self.turning], self.cameras)[1]
+        origins: dict[str, Array] = {}
+        # Nearest the base first, so that what shares a corrected joint can make up for it.
+        for name, stretch, change in sorted(
+            zip(self.origin_names, stretches, changes, strict=True),
+            key=lambda each: len(urdf.path(each[1][-1].child)) if each[1] else 0,
+        ):
+            if (change == np.eye(4)).all() and not any(j.name in origins for j in stretch):
                 continue
-            if index and ends[index] == ends[index - 1]:
+            joint = next((each for each in stretch if each.name == name), None)
+            if joint is None:
                 raise ValueError(
-                    f"the URDF has no origin that could place '{self.camera}' on the joint"
-                    f" '{self.turning[-1]}': hang that frame on a fixed joint of its own"
+                    f"the URDF has no origin that could place '{name}' on its joint:"
+                    " hang that frame on a fixed joint of its own"
                 )
-            joint = urdf.joints[name]
-            # What lies between this joint's origin and the place where the correction acts.
-            beyond = np.linalg.solve(
-                joint.origin, urdf.at_rest(path[path.index(joint) : ends[index]])
-            )
-            origins[name] = joint.origin @ beyond @ change @ np.linalg.inv(beyond)
+            before, beyond = np.eye(4), urdf.at_rest(stretch[stretch.index(joint) :])
+            for each in stretch[: stretch.index(joint)]:
+                motion = np.linalg.solve(each.origin, urdf.at_rest([each]))
+                before = before @ origins.get(each.name, each.origin) @ motion
+            wanted = urdf.at_rest(stretch) @ change
+            origins[name] = np.linalg.solve(before, wanted) @ np.linalg.solve(beyond, joint.origin)
         return urdf.with_origins(origins)
 
     def corrections_to(self, text: str) -> Array:
         """Those that give this head the origins that another URDF of it has, above its mount."""
         own, other = (
-            HeadDescription.from_urdf(each, self.camera, self.joints, self.mount_link, self.limits)
+            HeadDescription.from_urdf(each, self.cameras, self.joints, self.mount_link, self.limits)
             for each in (self.text, text)
         )
         if other.turning != own.turning or not np.allclose(other.axes, own.axes):
@@ -133,6 +162,31 @@ def _link(urdf: Urdf, name: str, role: str) -> str:
     return name
 
 
+def _camera_frames(urdf: Urdf, names: Sequence[str]) -> tuple[str, ...]:
+    frames = tuple(_link(urdf, name, "camera frame") for name in names)
+    if not 0 < len(set(frames)) == len(frames) <= MOST_CAMERAS:
+        raise ValueError(f"name 1 to {MOST_CAMERAS} cameras, each once, not {listed(frames)}")
+    return frames
+
+
+def _root(urdf: Urdf, link: str) -> str:
+    return next((joint.parent for joint in urdf.path(link)), link)
+
+
+def _stretches(
+    urdf: Urdf, turning: list[Joint], cameras: Sequence[str]
+) -> tuple[tuple[int, ...], list[list[Joint]]]:
+    """For each turning joint and camera: the turning joint before it, and the way from there."""
+    parents, stretches = [], []
+    ends = [(joint.child, joint) for joint in turning] + [(frame, None) for frame in cameras]
+    for link, own in ends:
+        path = urdf.path(link)
+        before = [joint for joint in path if joint in turning and joint is not own]
+        parents.append(turning.index(before[-1]) if before else -1)
+        stretches.append(path[path.index(before[-1]) + 1 :] if before else path)
+    return tuple(parents), stretches
+
+
 def _named_optical(urdf: Urdf) -> list[str]:
     return sorted(link for link in urdf.links if "optical" in link.lower())
 
@@ -142,32 +196,39 @@ def _commanded(urdf: Urdf, path: Sequence[Joint]) -> list[str]:
     return list(dict.fromkeys(urdf.source(joint)[0] for joint in path if joint.turns))
 
 
-def _head_joints(urdf: Urdf, path: list[Joint], camera: str) -> tuple[str, ...]:
+def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple[str, ...]:
     """The head ends, seen from the camera, where a joint slides or also carries another limb."""
     movable = [joint for joint in path if joint.type != "fixed"]
     below = {joint for each in movable if not each.turns for joint in urdf.path(each.child)}
     for limb in urdf.joints.values():
         if limb.type != "fixed" and not limb.leader and limb not in path:
             carriers = set(urdf.path(limb.parent))
-            below |= set() if carriers.issuperset(movable) else carriers  # a jaw is no limb
+            is_jaw = any(carriers >= {*urdf.path(each)} & {*movable} for each in cameras)
+            below |= set() if is_jaw else carriers
     head = [joint for joint in movable if joint not in below]
     names, choice = _commanded(urdf, head), _commanded(urdf, path)
-    if len(names) == 2:
+    longest = max(len(_commanded(urdf, [j for j in urdf.path(c) if j in head])) for c in cameras)
+    most = _JOINTS_OF_AN_EYE if len(cameras) > 1 else _JOINTS_OF_ONE_CAMERA
+    if names and min(len(choice), 2) <= longest <= most:
         return tuple(names)
-    if len(choice) < 2:
+    if not choice:
         raise ValueError(
-            f"a head needs two revolute or continuous joints, but those that turn '{camera}' are"
-            f" {listed(choice)}. The URDF's optical frames are {listed(_named_optical(urdf))}"
+            f"no revolute or continuous joint turns {listed(cameras)}. The URDF's optical frames"
+            f" are {listed(_named_optical(urdf))}"
         )
     raise ValueError(
-        f"'{camera}' is turned by {listed(choice)}, and the URDF does not show which two are the"
+        f"{listed(cameras)} is turned by {listed(choice)}, and the URDF does not show which are the"
         " head's. Name them in `joints`"
     )
 
 
-def _check_joints(urdf: Urdf, path: list[Joint], camera: str, names: tuple[str, ...]) -> None:
+def _check_joints(
+    urdf: Urdf, path: list[Joint], cameras: Sequence[str], names: tuple[str, ...]
+) -> None:
     choice = _commanded(urdf, path)
-    there_are = f"The joints that turn '{camera}' are {listed(choice)}"
+    there_are = f"The joints that turn {listed(cameras)} are {listed(choice)}"
+    if len(names) > MOST_JOINTS:
+        raise ValueError(f"a head has at most {MOST_JOINTS} joints, not {len(names)}")
     if not names or len(set(names)) != len(names):
         raise ValueError(f"each joint must be named once, not {listed(names)}. {there_are}")
     for name in names:
@@ -203,20 +264,26 @@ def _limits(urdf: Urdf, turning: list[Joint], names: tuple[str, ...]) -> Array:
     return np.where(np.isinf(limits), (-np.pi, np.pi), limits)
 
 
-def _holder(urdf: Urdf, stretch: list[Joint]) -> Joint | None:
-    """The joint that holds the camera's body, so that its other frames are corrected with it."""
-    moving = [index for index, joint in enumerate(stretch) if joint.type != "fixed"]
-    rigid = stretch[max(moving, default=-1) + 1 :] or stretch
-    return next((j for j in reversed(rigid) if j.child in urdf.bodies), rigid[0] if rigid else None)
+def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -> list[str]:
+    """The joint that holds each camera's body, so that its other frames are corrected with it.
+
+    Of two cameras in one body, the second has its own joint. A camera with none gives its name.
+    """
+    holders, taken = list(cameras), set()
+    for index in np.argsort([len(urdf.path(each)) for each in cameras], kind="stable"):
+        stretch = [joint for joint in stretches[index] if joint not in taken]
+        moving = [place for place, joint in enumerate(stretch) if joint.type != "fixed"]
+        if rigid := stretch[max(moving, default=-1) + 1 :] or stretch:
+            holders[index] = next((j for j in rigid[::-1] if j.child in urdf.bodies), rigid[0]).name
+        taken.update(stretch)
+    return holders
 
 
-def _check_optical(urdf: Urdf, head: HeadDescription) -> None:
+def _check_optical(urdf: Urdf, head: HeadDescription, camera: int) -> None:
     """An optical frame looks along z. A body frame, with which it is confused, looks along x."""
-    poses = [head.origins[0]]
-    for origin in head.origins[1:]:
-        poses.append(poses[-1] @ origin)
-    axes = np.array([pose[:3, :3] @ axis for pose, axis in zip(poses, head.axes, strict=False)])
-    x, _, z = poses[-1][:3, :3].T
+    poses, count, frame = head.frames(head.origins), len(head.turning), head.cameras[camera]
+    axes = (poses[:count, :3, :3] @ head.axes[..., None])[np.array(head.carried[camera]), :, 0]
+    x, _, z = poses[count + camera, :3, :3].T
 
     def is_steered(direction: Array) -> bool:
         swings = np.linalg.svd(np.cross(axes, direction), compute_uv=False)
@@ -224,18 +291,17 @@ def _check_optical(urdf: Urdf, head: HeadDescription) -> None:
 
     looks_down, looks_up = z[2] < -_ALIGNED, z[2] > _ALIGNED
     like_a_body = is_steered(x) and not looks_down and (looks_up or not is_steered(z))
-    last = urdf.joints[head.turning[-1]]
+    last = urdf.joints[head.turning[head.parents[count + camera]]]
     beside = [link for link in _named_optical(urdf) if last in urdf.path(link)]
-    own_z = urdf.at_rest(urdf.path(head.camera))[:3, 2]
+    own_z = urdf.at_rest(urdf.path(frame))[:3, 2]
     agree = [urdf.at_rest(urdf.path(link))[:3, 2] @ own_z > _ALIGNED for link in beside]
     if like_a_body or (agree and not any(agree)):
-        others = [link for link in beside if link != head.camera]
+        others = [link for link in beside if link != frame]
         mend = (
             f"The optical frames on this head are {listed(others)}"
             if others
             else 'Hang a frame on it by a fixed joint with rpy="-1.5708 0 -1.5708", and name that'
         )
         raise ValueError(
-            f"'{head.camera}' is not an optical frame, whose z looks forward, x right and y down."
-            f" {mend}"
+            f"'{frame}' is not an optical frame, whose z looks forward, x right and y down. {mend}"
         )

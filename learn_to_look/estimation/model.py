@@ -48,6 +48,12 @@ class Belief(Protocol):
     @property
     def up_is_known(self) -> bool: ...
 
+    @property
+    def camera_count(self) -> int: ...
+
+    def of(self, camera: int) -> Belief:
+        """The same posterior, with pixels and poses of another camera than the first."""
+
     def expect(self, trail: Array) -> Gaze:
         """The gaze by the motor model alone."""
 
@@ -73,7 +79,7 @@ class Belief(Protocol):
 class Model(Protocol[Evidence]):
     """The posteriors over alpha and the mosaic, and the paper's steps 2 to 4 on them."""
 
-    gaze: Gaze | None
+    gazes: dict[int, Gaze]  # of each camera's last frame at rest
 
     @property
     def belief(self) -> Belief: ...

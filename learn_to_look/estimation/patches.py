@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -16,6 +17,8 @@ import numpy as np
 from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.lens import BY_PARALLAX, Lens, rescale
+
+Lenses: TypeAlias = tuple[Lens, Lens]  # of pictures a and b
 
 _NODES = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
 _LEAST_CORRELATION = 0.75  # unrelated patches of a room seldom reach it
@@ -48,15 +51,16 @@ class Matches:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
-    def linearise(self, lens: Lens, R_b_a: Array, parallax: Array) -> tuple[Array, Array]:
+    def linearise(self, lenses: Lenses, R_b_a: Array, parallax: Array) -> tuple[Array, Array]:
         """The residuals along the axes, and their derivatives as in `Lens.reproject_jacobian`.
 
         There is one parallax for each match, by its inverse depth from b. The rotation may be
         one for each too.
         """
+        source, lens = lenses
         from_a = 1 / np.linalg.norm(lens.rays(self.pixels_b) - parallax, axis=1)[:, None, None]
         predicted, jacobian = lens.reproject_jacobian(
-            self.pixels_a[:, None], R_b_a, parallax[:, None] * from_a
+            self.pixels_a[:, None], R_b_a, parallax[:, None] * from_a, source
         )
         jacobian = self.axes @ jacobian[:, 0]
         jacobian[..., BY_PARALLAX] *= from_a
@@ -64,17 +68,17 @@ class Matches:
 
 
 def track(
-    a: View, b: View, pixels_b: Array, lens: Lens, R_b_a: Array, parallax: Array, coarsest: int
+    a: View, b: View, pixels_b: Array, lenses: Lenses, R_b_a: Array, parallax: Array, coarsest: int
 ) -> tuple[Matches, Array, Array, float]:
     """Finds patches of b in a, near where a rotation and each one's parallax put them.
 
     Returns a match for each, whether it was found, its correlation, and b's sharpness over a's in
     the direction where b is worst.
     """
-    centres = rescale(pixels_b, b.scale)
+    (lens_a, lens_b), centres = lenses, rescale(pixels_b, b.scale)
     nodes_b = centres[:, None] + _NODES
     back = -parallax @ R_b_a
-    nodes_a = b.lens_at(lens, 0).reproject(nodes_b, R_b_a.T, back[:, None])
+    nodes_a = a.lens_at(lens_a, 0).reproject(nodes_b, R_b_a.T, back[:, None], b.lens_at(lens_b, 0))
     a_by_b = np.stack([nodes_a[:, 5] - nodes_a[:, 3], nodes_a[:, 7] - nodes_a[:, 1]], 1) / TILE_PX
     shift = np.zeros((len(centres), 1, 2))
     for level in range(coarsest, -1, -1):
@@ -92,9 +96,10 @@ def track(
     seen, seen_slopes = stencil.describe(stencil.sample(a, nodes_a + shift @ a_by_b))
     correlation = np.einsum("ns,ns->n", seen, template)
     axes, variances, step = _last_step(slopes_alone, stiffness, seen, seen_slopes, correlation)
-    pixels_a = lens.reproject(rescale(centres + shift[:, 0] + step, 1 / b.scale), R_b_a.T, back)
+    shifted = rescale(centres + shift[:, 0] + step, 1 / b.scale)
+    pixels_a = lens_a.reproject(shifted, R_b_a.T, back, lens_b)
     found = (correlation > _LEAST_CORRELATION) & (np.abs(step).max(1) < 1)
-    found &= lens.contains(pixels_a, TILE_PX / 2 / a.scale)
+    found &= lens_a.contains(pixels_a, TILE_PX / 2 / a.scale)
     matches = Matches(pixels_a, pixels_b, axes, variances / b.scale**2)
     return matches, found, correlation, _sharpness(slopes, seen_slopes)
 

@@ -49,17 +49,22 @@ def shrink(frame: Array) -> Array:
 
 
 class View:
-    """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored."""
+    """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored.
 
-    def __init__(self, picture: Array, size: tuple[int, int], mask: Array | None = None) -> None:
+    `camera` counts from 0, on a head that has several.
+    """
+
+    def __init__(
+        self, picture: Array, size: tuple[int, int], mask: Array | None = None, camera: int = 0
+    ) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self.size = (int(size[0]), int(size[1]))
-        self.mask = mask
+        self.mask, self.camera = mask, camera
         self.scale = picture_scale(self.size)
 
     @classmethod
-    def of(cls, frame: Array) -> View:
-        return cls(shrink(frame), (frame.shape[1], frame.shape[0]))
+    def of(cls, frame: Array, camera: int = 0) -> View:
+        return cls(shrink(frame), (frame.shape[1], frame.shape[0]), camera=camera)
 
     @property
     def grey(self) -> Array:

@@ -1,9 +1,9 @@
 """The chain of joints that carries the camera, as a product of exponentials.
 
-    T_world_camera = Exp(q_1 axis_1, pivot_1) ... Exp(q_m axis_m, pivot_m)
+    T_world_camera = Exp(q_1 axis_1, pivot_1) ... Exp(q_m axis_m, pivot_m) mount
 
-The world is the camera's frame at the reference posture. Each axis is scaled by its gain, and
-passes through its pivot. Any URDF's chain of origins has this form.
+The world is the first camera's frame at the reference posture. Each axis is scaled by its gain, and
+passes through its pivot. Any URDF has this form, with q = 0 for joints that carry other cameras.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class Chain:
     pivots: Array  # (joints, 3)
     order: float = 1.0
 
-    def at(self, angles: Array) -> ChainPose:
+    def at(self, angles: Array, R_mount: Array, mount_position: Array) -> ChainPose:
         """For one row of q, or a stack of them."""
         count, stack = len(self.axes), angles.shape[:-1]
         joints, shares = [*range(count), 0], np.r_[self.order, np.ones(count - 1), 1 - self.order]
@@ -52,7 +52,7 @@ class Chain:
         by_axes, by_pivots = np.zeros((2, *stack, 3, count, 3))
         by_amounts = np.zeros((2, *stack, 3, count + 1))
         # From the camera inwards. `back` takes vectors from beyond a turn into the camera's frame.
-        back, position = np.eye(3), np.zeros((*stack, 3, 1))
+        back, position = transposed(R_mount), mount_position[..., None] + np.zeros((*stack, 3, 1))
         for step, joint in reversed(list(enumerate(joints))):
             axis, pivot = self.axes[joint], self.pivots[joint, :, None]
             by_axes[..., joint, :] += back @ by_vectors[step]

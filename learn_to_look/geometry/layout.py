@@ -4,28 +4,43 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy as np
+
 from learn_to_look.geometry.lens import LENS_NAMES
 
 
 class Layout:
     """Each attribute is a block's slice, and `names` names every entry.
 
-    `servos` says for each joint of the chain which set-point turns it. Joints may share one.
+    `servos` says for each joint which set-point turns it, and joints may share one. `carried` says
+    for each camera which joints carry it. By default, all carry one camera.
     """
 
-    def __init__(self, servos: tuple[int, ...]) -> None:
+    def __init__(self, servos: tuple[int, ...], carried: tuple[tuple[bool, ...], ...] = ()) -> None:
         self.names: tuple[str, ...] = ()
         self.servos, joints, count = servos, range(len(servos)), range(max(servos) + 1)
-        self.lens = self._block(*LENS_NAMES)
+        self.carried = np.array(carried or [[True] * len(servos)])
+        # How far each joint turns each camera, for each servo's q.
+        self.drives = self.carried[..., None] * np.eye(len(count))[list(servos)]
+        others = [f"camera{index}_" for index in range(1, len(self.carried))]
+
+        self.lens = self._block(*(each + name for each in ("", *others) for name in LENS_NAMES))
+        self.lenses = np.arange(self.lens.stop).reshape(-1, len(LENS_NAMES))  # for each camera
         self.axes = self._vectors(*(f"axis{joint}" for joint in joints))
         self.curvature = self._block(*(f"curvature{servo}" for servo in count))
         self.half_backlash = self._block(*(f"half_backlash{servo}" for servo in count))
+        self.creep = self._block(*(f"creep{servo}" for servo in count))
+        self.lean = self._block(*(f"lean{servo}" for servo in count))
+        self.couplings = self._block(*(f"coupling{servo}" for servo in count if len(count) == 2))
+        self.gears = slice(self.curvature.start, self.couplings.stop)
         self.order = self._block("order")
-        self.alpha = slice(self.axes.start, self.order.stop)  # all that turns the camera
-        # In metres: the lens from the last joint's pivot, and the other pivots from that one.
+        self.mount_turns = self._vectors(*(f"{each}turn" for each in others))
+        self.alpha = slice(self.axes.start, self.mount_turns.stop)  # all that turns a camera
+        # In metres: the first lens from the last joint's pivot, and the other pivots from that one.
         self.offset = self._vectors("offset")
         self.gaps = self._vectors(*(f"gap{joint}" for joint in joints[:-1]))
-        self.lever = slice(self.offset.start, self.gaps.stop)  # all that shifts the camera
+        self.mount_shifts = self._vectors(*(f"{each}position" for each in others))
+        self.lever = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera
         self.inverse_depth = self._block("log_inverse_depth")  # the room's typical one, per metre
         self.parallax = slice(self.lever.start, self.inverse_depth.stop)
         # Of the head on the robot. Pictures cannot see it.

@@ -19,7 +19,7 @@ from learn_to_look.geometry.rotations import hat
 LENS_NAMES = ("log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "log_aspect", "p1", "p2")
 FOCAL, CENTRE, RADIAL, ASPECT, TANGENTIAL = 0, slice(1, 3), slice(3, 5), 5, slice(6, 8)
 # The columns of `Lens.reproject_jacobian`:
-BY_LENS, BY_TURN, BY_PARALLAX = slice(0, 8), slice(8, 11), slice(11, 14)
+BY_LENS, BY_TURN, BY_PARALLAX, BY_SOURCE = slice(0, 8), slice(8, 11), slice(11, 14), slice(14, 22)
 
 _RADII = np.linspace(0.0, 4.0, 401)  # on the ideal plane, for inverting the distortion
 _LEAST_SLOPE = 0.1  # of the distortion: any flatter, and it is about to fold the picture back
@@ -120,26 +120,38 @@ class Lens(ABC):
         """Where pixels (..., n, 2) of picture a appear in b, if at the typical distance."""
         return self.pixels(self.directions(pixels_a) @ transposed(R_b_a))
 
-    def reproject(self, pixels_a: Array, R_b_a: Array, parallax: Array) -> Array:
-        """The same at any distance. `parallax` is a's position in b, times the inverse depth."""
-        return self.project(self.rays(pixels_a) @ transposed(R_b_a) + parallax)
+    def reproject(
+        self, pixels_a: Array, R_b_a: Array, parallax: Array, source: Lens | None = None
+    ) -> Array:
+        """The same at any distance. `parallax` is a's position in b, times the inverse depth.
+
+        `source` is the lens of a, if that is another.
+        """
+        return self.project((source or self).rays(pixels_a) @ transposed(R_b_a) + parallax)
 
     def reproject_jacobian(
-        self, pixels_a: Array, R_b_a: Array, parallax: Array | float = 0.0
+        self,
+        pixels_a: Array,
+        R_b_a: Array,
+        parallax: Array | float = 0.0,
+        source: Lens | None = None,
     ) -> tuple[Array, Array]:
         """`reproject`, and its derivative by the parameters, by Exp(w) R_b_a and by the parallax.
 
-        The lens acts twice: in a, a change of it turns the ray so that the pixel stays.
+        A lens acts twice: in a, a change of it turns the ray so that the pixel stays. `BY_LENS` is
+        for a change of both, and `BY_SOURCE` is a's part of that.
         """
-        in_a = self.rays(pixels_a)
+        in_a = (source or self).rays(pixels_a)
         turned = in_a @ transposed(R_b_a)
-        by_lens, by_point = self.jacobians(np.stack([in_a, turned + parallax]))
+        by_lens, by_point = zip(
+            (source or self).jacobians(in_a), self.jacobians(turned + parallax), strict=True
+        )
         gram = by_point[0] @ transposed(by_point[0])
         adjugate = gram[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]])
         determinant = gram[..., 0, 0] * gram[..., 1, 1] - gram[..., 0, 1] ** 2
         b_by_a = by_point[1] @ R_b_a[..., None, :, :] @ transposed(by_point[0]) @ adjugate
         through_a = b_by_a / determinant[..., None, None] @ by_lens[0]
-        columns = by_lens[1] - through_a, -by_point[1] @ hat(turned), by_point[1]
+        columns = by_lens[1] - through_a, -by_point[1] @ hat(turned), by_point[1], -through_a
         return self.project(turned + parallax), np.concatenate(columns, -1)
 
     def jacobians(self, points: Array) -> tuple[Array, Array]:

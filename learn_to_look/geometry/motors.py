@@ -1,4 +1,4 @@
-"""The motors: gears and chain together, from set-points to the camera's pose."""
+"""The motors: gears and chain together, from set-points to a camera's pose."""
 
 from __future__ import annotations
 
@@ -7,40 +7,43 @@ from functools import cached_property
 
 import numpy as np
 
-from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.chain import Chain
-from learn_to_look.geometry.gears import TRAIL_LENGTH, Gears, extend_trail
+from learn_to_look.geometry.gears import TRAIL_LENGTH, Gears, extend_trail, travelled
 from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.rotations import exp, right_jacobian
 
 __all__ = ["TRAIL_LENGTH", "Kinematics", "Motors", "extend_trail"]
 
 
 @dataclass(frozen=True)
 class Kinematics:
-    """The camera's pose, and how it turns and shifts in its own frame when something changes."""
+    """A camera's pose, and how it turns and shifts in its own frame when something changes."""
 
     R_world_camera: Array  # (..., 3, 3)
     position: Array  # (..., 3), in metres
     by_alpha: Array  # (..., 3, alpha)
     by_shafts: Array  # (..., 3, servos)
+    by_q: Array  # (..., 3, servos)
     shift_by_lever: Array  # (..., 3, lever)
     shift_by_shafts: Array  # (..., 3, servos)
     engaged: Array  # (..., servos): False while a gear has never touched either side of its play
-    run: Array | float = np.inf  # (..., servos): how far each has come since it last turned round
+    tipping: Array  # (..., servos): True where the head may lean either way
+    run: Array | float = np.inf  # (..., servos): see `Gears.run`
 
 
 @dataclass(frozen=True, eq=False)
 class Motors:
-    """Motors with `parameters` as in a layout, for set-points in the servos' own unit."""
+    """Motors with `parameters` as in a layout, for set-points in the servos' own unit.
+
+    `camera` is the one whose pose they give, or an array with one for each posture of a stack.
+    """
 
     layout: Layout
     parameters: Array
-    reference_posture: Array
-
-    @cached_property
-    def gears(self) -> Gears:
-        blocks = self.layout.curvature, self.layout.half_backlash
-        return Gears(self.reference_posture, *(self.parameters[block] for block in blocks))
+    gears: Gears
+    nominal_mounts: Array  # (cameras, 3, 3): R_world_camera at the reference posture, as drawn
+    camera: int | Array = 0
 
     @cached_property
     def chain(self) -> Chain:
@@ -49,10 +52,19 @@ class Motors:
         return Chain(values[layout.axes].reshape(-1, 3), pivots, values[layout.order].item())
 
     @cached_property
+    def mounts(self) -> tuple[Array, Array, Array]:
+        """Each camera's rotation at the reference posture, its Jacobian, and its position."""
+        turns, positions = (
+            np.r_[0, 0, 0, self.parameters[block]].reshape(-1, 3)
+            for block in (self.layout.mount_turns, self.layout.mount_shifts)
+        )
+        return self.nominal_mounts @ exp(turns), right_jacobian(turns), positions
+
+    @cached_property
     def axes(self) -> Array:
-        """The camera's turn for one unit of each set-point, at the reference posture."""
-        axes: Array = self._drive.T @ self.chain.axes
-        return axes
+        """The turn for one unit of each set-point, of the camera that it turns most."""
+        axes = transposed(self.layout.drives @ self.gears.mixing) @ self.chain.axes
+        return np.asarray(axes[(axes**2).sum(2).argmax(0), np.arange(axes.shape[1])])
 
     @cached_property
     def gains(self) -> Array:
@@ -66,36 +78,47 @@ class Motors:
         return int(self.chain.order < 0.5) if self.gains.all() else int(self.gains.argmax())
 
     def joint_angles(self, q: Array) -> Array:
-        return np.asarray(q @ self._drive.T)
+        """0 for the joints that do not carry the camera."""
+        return np.asarray((self.layout.drives[self.camera] @ q[..., None])[..., 0])
 
     def after(self, trail: Array) -> Kinematics:
         """The kinematics at the end of one trail, or of a stack of them."""
-        run = np.abs(trail[..., -1, :] - trail[..., -2, :])
-        return replace(self.at(*self.gears.shafts(trail)), run=run)
+        gears = replace(self.gears, travelled=travelled(trail))
+        return self._through(gears, *self.gears.shafts(trail), self.gears.run(trail))
 
     def at(self, shafts: Array, side: Array | None = None) -> Kinematics:
         """The kinematics at given shaft positions, with the gears on `side` of their play."""
-        side, rows = np.zeros_like(shafts) if side is None else side, (*shafts.shape[:-1], 3, -1)
-        q, slope, by_gears = self.gears.turns(shafts, side)
-        pose = self.chain.at(self.joint_angles(q))
-        by_q, by_pivots = pose.turn_by_joints @ self._drive, pose.shift_by_pivots
-        by_alpha = [
+        return self._through(self.gears, shafts, 0 * shafts if side is None else side, np.inf)
+
+    def _through(self, gears: Gears, shafts: Array, side: Array, run: Array | float) -> Kinematics:
+        rows, drive = (*shafts.shape[:-1], 3, -1), self.layout.drives[self.camera]
+        R_mount, by_mount, position = (each[self.camera] for each in self.mounts)
+        pose = self.chain.at(self.joint_angles(gears.turns(shafts)), R_mount, position)
+        by_q = np.concatenate([pose.turn_by_joints, pose.shift_by_joints], -2) @ drive
+        by_shafts, by_gears = gears.jacobians(shafts, side, by_q)
+        # The first camera is the world's origin, and each other has a mount of its own.
+        own = np.eye(len(self.nominal_mounts))[self.camera][..., None, 1:, None]
+        own = own + np.zeros((*rows[:-1], 1, 1))
+        by_alpha = (
             pose.turn_by_axes.reshape(rows),
-            *(by_q * each[..., None, :] for each in by_gears.values()),
+            by_gears[..., :3, :],
             pose.turn_by_order[..., None],
-        ]
-        by_lever = -by_pivots.sum(-2, keepdims=True), by_pivots[..., :-1, :]
+            (own * by_mount[..., None, :]).reshape(*rows[:-1], 3 * own.shape[-2]),
+        )
+        by_lever = (
+            -pose.shift_by_pivots.sum(-2, keepdims=True),
+            pose.shift_by_pivots[..., :-1, :],
+            own * transposed(R_mount)[..., None, :],
+        )
         return Kinematics(
             pose.R_world_camera,
             pose.position,
             np.concatenate(by_alpha, -1),
-            by_q * slope[..., None, :],
+            by_shafts[..., :3, :],
+            by_q[..., :3, :],
             np.concatenate(by_lever, -2).reshape(rows),
-            pose.shift_by_joints @ self._drive * slope[..., None, :],
+            by_shafts[..., 3:, :],
             side != 0,
+            np.abs(gears.tipped(gears.mixed(shafts))) < 1,
+            run,
         )
-
-    @cached_property
-    def _drive(self) -> Array:
-        """How far each joint turns for each servo's q."""
-        return np.eye(len(self.reference_posture))[list(self.layout.servos)]

@@ -63,6 +63,10 @@ class Planner(ABC, Generic[B]):
         """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
         return self.aim(self.belief.expect(extend_trail(None, near)), target).posture
 
+    def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
+        """A pixel target, with the depth that another camera's frame of that moment gives it."""
+        return target
+
     def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
         """The target's pixel in a later frame, or None if the pictures cannot tell.
 

@@ -7,6 +7,7 @@ import json
 import numpy as np
 
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD
+from learn_to_look.estimation.spherical.head.prior import NO_CREEP
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
 
@@ -34,14 +35,15 @@ def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
     settings, layout = json.loads(str(old["settings"])), layout_of((0, 1))
     distance_m, told_m = settings["scene_distance_m"], settings["lens_offset_m"]
     spread = np.eye(len(layout.names))[:, [layout.names.index(name) for name in _NAMES_1]]
-    is_new = ~spread.any(1)
+    unlearned = ~spread.any(1) * _UNLEARNED_VARIANCE
+    unlearned[layout.creep] = NO_CREEP**2
     spread[layout.offset] *= distance_m
     new = {_RENAMED_1.get(name, name): values for name, values in old.items()}
     for part in ("belief", "prior"):
         new[f"{part}_mean"] = spread @ old[f"{part}_mean"]
         new[f"{part}_mean"][layout.inverse_depth] = -np.log(distance_m)
         covariance = spread @ old[f"{part}_covariance"] @ spread.T
-        new[f"{part}_covariance"] = covariance + np.diag(is_new * _UNLEARNED_VARIANCE)
+        new[f"{part}_covariance"] = covariance + np.diag(unlearned)
     slopes = old["keyframe_pose_by_parameters"].reshape(-1, 3, len(_NAMES_1))
     adaptable = np.zeros(len(layout.names), bool)
     adaptable[np.r_[layout.curvature, layout.half_backlash, layout.order, layout.lever]] = True
@@ -50,9 +52,15 @@ def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
         "prior_adaptable": adaptable & ~new.pop("prior_borrowed"),
         "belief_upper_edge": "",
         "belief_servos": layout.servos,
-        "belief_nominal_placement": np.zeros(0),
+        "belief_carried": layout.carried,
+        "belief_sizes": [new.pop("belief_size")],
+        "belief_camera_index": 0,
+        "belief_balance": np.zeros((2, 2)),
+        "belief_travelled": np.zeros(2),
+        "belief_nominal_poses": np.zeros((0, 4, 4)),
+        "keyframe_cameras": np.zeros(len(slopes), int),
         "belief_metric": any(told_m),
-        "belief_lens_model": "plumb_bob",
+        "belief_lens_models": ["plumb_bob"],
         "belief_depths": NO_DEPTHS,  # the matches give them again, at the next fixation
         "belief_depth_spread": USUAL_SPREAD,
         "belief_misfit": np.quantile(np.r_[0, new.pop("belief_parallax")[:, 3]], 0.9) / 2,

@@ -136,11 +136,11 @@ def test_limits_that_are_given_stand_in_for_missing_ones():
 @pytest.mark.parametrize(
     ("text", "given", "words"),
     [
-        (ROBOT, {"camera": "color_optical"}, "'color_optical' is no link.*are 'colour_optical'"),
-        (ROBOT, {"camera": "body"}, "'body' is not an optical.*'colour_optical', 'depth_optical'"),
+        (ROBOT, {"cameras": "color_optical"}, "'color_optical' is no link.*are 'colour_optical'"),
+        (ROBOT, {"cameras": "body"}, "'body' is not an optical.*'colour_optical', 'depth_optical'"),
         (ROBOT.replace(OPTICAL, ""), {}, "'colour_optical' is not an optical frame"),
-        (ROBOT.replace("_optical", ""), {"camera": "body"}, "Hang a frame on it"),
-        (ROBOT, {"camera": "torso"}, "needs two revolute"),
+        (ROBOT.replace("_optical", ""), {"cameras": "body"}, "Hang a frame on it"),
+        (ROBOT, {"cameras": "torso"}, "no revolute or continuous joint turns 'torso'"),
         (ROBOT, {"base_link": "bass"}, "base link 'bass' is no link.*'base'"),
         (ROBOT, {"joints": ["pan", "nod"]}, "no joint 'nod'.*are 'pan', 'tilt'"),
         (ROBOT, {"joints": ["pan", "pan"]}, "named once"),
@@ -170,7 +170,7 @@ def test_limits_that_are_given_stand_in_for_missing_ones():
 )
 def test_what_is_wrong_is_named(text, given, words):
     with pytest.raises(ValueError, match=words):
-        HeadDescription.from_urdf(text, **{"camera": "colour_optical", **given})
+        HeadDescription.from_urdf(text, **{"cameras": "colour_optical", **given})
 
 
 def test_an_optical_frame_straight_on_a_turning_joint_serves_but_cannot_be_corrected():

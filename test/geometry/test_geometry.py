@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from learn_to_look.geometry.arrays import unit
+from learn_to_look.geometry.gears import Gears, travelled
 from learn_to_look.geometry.layout import layout_of
 from learn_to_look.geometry.lens import Equidistant, PlumbBob
 from learn_to_look.geometry.motors import Motors, extend_trail
@@ -12,6 +13,7 @@ from learn_to_look.geometry.rotations import between, exp, log, right_jacobian
 from learn_to_look.geometry.sphere import Grid
 
 X, Y, Z = np.eye(3)
+ONE_CAMERA = np.eye(3)[None]
 QUARTER = np.pi / 2
 seeds = pytest.mark.parametrize("seed", range(6))
 
@@ -30,13 +32,20 @@ def random_lens(kind, rng, tangential=0.001):
     return kind(rng.normal(mean, spread), (640, 480), rng.normal(0, 0.02, 3))
 
 
+def motors_of(layout, values, reference, mounts=ONE_CAMERA, camera=0, way=0.0):
+    blocks = layout.curvature, layout.half_backlash, layout.creep, layout.lean, layout.couplings
+    balance, way = np.zeros((2, len(reference))), way + 0 * reference
+    gears = Gears(reference, *(values[block] for block in blocks), balance, way)
+    return Motors(layout, values, gears, mounts, camera)
+
+
 def pan_tilt(order=1, half_backlash=0.0, offset=(0, 0, 0)):
     """Servo 0 turns the camera to its right and servo 1 upwards, a radian for each unit."""
     layout = layout_of((0, 1))
     values = np.zeros(len(layout.names))
     values[layout.axes], values[layout.order] = np.r_[Y, X], order
     values[layout.half_backlash], values[layout.offset] = half_backlash, offset
-    return Motors(layout, values, np.zeros(2))
+    return motors_of(layout, values, np.zeros(2))
 
 
 def test_a_lens_ahead_of_the_pivot_swings_round_it():
@@ -61,6 +70,14 @@ def test_a_shaft_lags_by_half_the_play_and_rests_within_it():
         trail = extend_trail(trail, np.array([set_point, 0]))
         shafts.append(motors.gears.shafts(trail)[0][0])
     assert shafts == pytest.approx([0, 0.9, 0.9, 0.6, 0.6, 1.9])
+
+
+def test_a_trail_is_as_long_as_all_the_way_and_ends_in_the_last_three_postures():
+    postures, trail = np.random.default_rng(0).normal(size=(40, 2)), None
+    for posture in postures:
+        trail = extend_trail(trail, posture)
+    assert travelled(trail) == pytest.approx(travelled(postures))
+    assert (trail[-3:] == postures[-3:]).all()
 
 
 def test_the_mosaic_has_left_on_its_left_and_up_on_top():
@@ -114,29 +131,34 @@ def test_the_jacobian_of_a_reprojection(seed, kind):
         return kind(point[:8], lens.size).reproject(pixels, exp(point[8:11]) @ R_b_a, point[11:])
 
     numeric = slopes(reproject, np.r_[lens.parameters, 0, 0, 0, parallax])
-    exact = lens.reproject_jacobian(pixels, R_b_a, parallax)[1]
+    exact = lens.reproject_jacobian(pixels, R_b_a, parallax)[1][..., :14]
     assert exact == pytest.approx(numeric, rel=2e-3, abs=0.05)
 
 
 @seeds
-@pytest.mark.parametrize("servos", [(0, 1), (2, 0, 1), (0, 1, 1)], ids=str)
-def test_the_jacobians_of_the_motors(seed, servos):
-    rng, layout, count = np.random.default_rng(seed), layout_of(servos), max(servos) + 1
-    parameters = rng.normal(0, 0.1, len(layout.names))
+@pytest.mark.parametrize(
+    ("servos", "carried"),
+    [((0, 1), ()), ((2, 0, 1), ()), ((0, 1, 1), ()), ((0, 1, 2), ((1, 1, 0), (1, 0, 1)))],
+    ids=["pan_tilt", "neck", "mimic", "eyes"],
+)
+def test_the_jacobians_of_the_motors(seed, servos, carried):
+    rng, layout, count = np.random.default_rng(seed), layout_of(servos, carried), max(servos) + 1
+    parameters, cameras = rng.normal(0, 0.1, len(layout.names)), len(layout.carried)
     parameters[layout.axes] *= 10
     parameters[layout.half_backlash], parameters[layout.order] = 0.02, rng.random()
-    motors, trail = Motors(layout, parameters, rng.normal(size=count)), None
+    if layout.couplings.stop > layout.couplings.start:  # whose derivative leaves out the play
+        parameters[layout.half_backlash] = 0
+    told, trail = (rng.normal(size=count), exp(rng.normal(size=(cameras, 3))), cameras - 1), None
     for posture in rng.normal(size=(4, count)):
         trail = extend_trail(trail, posture)
+    motors = motors_of(layout, parameters, *told, travelled(trail))
     exact = motors.after(trail)
 
     def twist(kinematics):
         turn = log(exact.R_world_camera.T @ kinematics.R_world_camera)
         return np.r_[turn, kinematics.position @ exact.R_world_camera]
 
-    by_parameters = slopes(
-        lambda p: twist(Motors(layout, p, motors.reference_posture).after(trail)), parameters
-    )
+    by_parameters = slopes(lambda p: twist(motors_of(layout, p, *told).after(trail)), parameters)
     by_shafts = slopes(lambda shafts: twist(motors.at(shafts)), motors.gears.shafts(trail)[0])
     assert exact.by_alpha == pytest.approx(by_parameters[:3, layout.alpha], abs=1e-5)
     assert exact.shift_by_lever == pytest.approx(by_parameters[3:, layout.lever], abs=1e-5)

@@ -34,6 +34,7 @@ class PlanarBelief:
     model: ClassVar[str] = "planar"
     camera: ClassVar[None] = None
     up_is_known: ClassVar[bool] = True
+    camera_count: ClassVar[int] = 1
 
     size: tuple[int, int]
     mean: Array
@@ -43,6 +44,9 @@ class PlanarBelief:
     known_pose: Array
     calibrated: bool = False
     features: Features = linear_features
+
+    def of(self, camera: int) -> PlanarBelief:
+        return self
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ class PlanarModel:
         )
         self.mosaic = PlanarMosaic(table.light_prior**2)
         self.shape = (round(size[1] * self.belief.scale), PICTURE_WIDTH_PX)
-        self.gaze: Gaze | None = None
+        self.gazes: dict[int, Gaze] = {}
         self.verified = True
         self._fixations = self._failures = 0
 
@@ -70,7 +70,7 @@ class PlanarModel:
     ) -> Frame:
         """tau* = argmax g(tau), over every whole shift within one picture of the intended one."""
         picture, weight = self._sense(view)
-        start = self.gaze or Gaze(trail, np.zeros(3), np.zeros((3, 3)))
+        start = self.gazes.get(0) or Gaze(trail, np.zeros(3), np.zeros((3, 3)))
         action = trail[-1] - start.posture
         intended, spread = self.belief.tau(action)
         # Moving the content by tau moves the picture's corner on the mosaic by -tau.
@@ -111,9 +111,9 @@ class PlanarModel:
             reconstruction,
             divergence + gaussian_divergence(tau - intended, _ROUNDING, spread),
         )
-        moved = None if self.gaze is None else (action, tau)
+        moved = (action, tau) if self.gazes else None
         if not posture_sigma.any():
-            self.gaze, self.verified = fixation.gaze, self.verified or bool(usable)
+            self.gazes[0], self.verified = fixation.gaze, self.verified or bool(usable)
         return LocatedFrame(view, fixation, not posture_sigma.any(), moved)
 
     def adapt_to_changes(self, frame: Frame) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ import numpy as np
 from learn_to_look.estimation.results import Camera, Gaze
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD, inverse_depths
 from learn_to_look.geometry.arrays import Array, transposed, unit
+from learn_to_look.geometry.gears import Gears
 from learn_to_look.geometry.layout import Layout, layout_of
 from learn_to_look.geometry.lens import CENTRE, LENSES, RADIAL, TANGENTIAL, Lens
 from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
@@ -28,31 +29,54 @@ class SphericalBelief:
 
     A move ends off its expected pose by noise about each servo's axis and a wobble about all:
     `noise_variances` holds those, in square radians, and `noise_samples` what they rest on.
+
+    Pixels, poses and `motors` are those of one camera, the first unless `of` has chosen another.
     """
 
     model: ClassVar[str] = "spherical"
 
-    size: tuple[int, int]
+    sizes: Array  # (cameras, 2): width and height
     mean: Array
     covariance: Array
     reference_posture: Array
     noise_variances: Array
     noise_samples: Array
     forward_posture: Array
+    balance: Array  # see `Gears`
+    travelled: Array  # at the last fixation
     upside_down: bool = False
     upper_edge: str = ""
     servos: tuple[int, ...] = (0, 1)
-    nominal_placement: Array = field(default_factory=lambda: np.zeros(0))  # a URDF's T_base_world
+    carried: tuple[tuple[bool, ...], ...] = ((True, True),)
+    # A URDF's T_base_camera for each camera, with all joints at zero:
+    nominal_poses: Array = field(default_factory=lambda: np.zeros((0, 4, 4)))
     metric: bool = False  # whether a URDF or the user has given the lever in metres
-    lens_model: str = "plumb_bob"
+    lens_models: tuple[str, ...] = ("plumb_bob",)
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
     depth_spread: float = USUAL_SPREAD
     misfit: float = 0.0  # what the fit leaves unexplained, in radians for each radian moved
     calibrated: bool = False
+    camera_index: int = 0
+
+    def of(self, camera: int) -> SphericalBelief:
+        return self if camera == self.camera_index else self._by_camera[camera]
+
+    @cached_property
+    def _by_camera(self) -> list[SphericalBelief]:
+        return [replace(self, camera_index=camera) for camera in range(self.camera_count)]
+
+    @property
+    def camera_count(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = self.sizes[self.camera_index].tolist()
+        return width, height
 
     @property
     def layout(self) -> Layout:
-        return layout_of(self.servos)
+        return layout_of(self.servos, self.carried)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,22 +85,43 @@ class SphericalBelief:
     @property
     def described(self) -> bool:
         """Whether a URDF gives the chain and the base frame."""
-        return bool(self.nominal_placement.size)
+        return bool(self.nominal_poses.size)
 
     @cached_property
     def inverse_depth(self) -> float:
         """The room's typical one, per metre."""
         return float(np.exp(self.mean[self.layout.inverse_depth].item()))
 
+    @property
+    def lens_entries(self) -> Array:
+        """Where this camera's lens stands among the parameters."""
+        return np.asarray(self.layout.lenses[self.camera_index])
+
     @cached_property
     def lens(self) -> Lens:
-        offset = self.mean[self.layout.offset] * self.inverse_depth
+        camera, (R_mounts, _, positions) = self.camera_index, self.motors.mounts
+        pivot = self.motors.chain.pivots[self.layout.carried[camera]][-1]
+        offset = (positions[camera] - pivot) @ R_mounts[camera] * self.inverse_depth
         offset /= max(1.0, float(np.linalg.norm(offset)) / _LONGEST_OFFSET)
-        return LENSES[self.lens_model](self.mean[self.layout.lens], self.size, offset)
+        return LENSES[self.lens_models[camera]](self.mean[self.lens_entries], self.size, offset)
 
     @cached_property
     def motors(self) -> Motors:
-        return Motors(self.layout, self.mean, self.reference_posture)
+        layout, R_base_cameras = self.layout, self.nominal_poses[:, :3, :3]
+        blocks = layout.curvature, layout.half_backlash, layout.creep, layout.lean, layout.couplings
+        curvature, play, creep, lean, couplings = (self.mean[block] for block in blocks)
+        gears = Gears(
+            self.reference_posture,
+            curvature,
+            play,
+            creep,
+            lean,
+            couplings,
+            self.balance,
+            self.travelled,
+        )
+        mounts = R_base_cameras[0].T @ R_base_cameras if self.described else np.eye(3)[None]
+        return Motors(layout, self.mean, gears, mounts, self.camera_index)
 
     @property
     def focal_px(self) -> float:
@@ -90,8 +135,8 @@ class SphericalBelief:
     def camera(self) -> Camera:
         lens, matrix = self.lens, np.diag([*self.lens.focals_px, 1])
         matrix[:2, 2], radial = lens.parameters[CENTRE], lens.parameters[RADIAL]
-        rest = [*lens.parameters[TANGENTIAL], 0] if self.lens_model == "plumb_bob" else [0, 0]
-        return Camera(matrix, np.r_[radial, rest], self.size, self.lens_model)
+        rest = [*lens.parameters[TANGENTIAL], 0] if lens.ros_model == "plumb_bob" else [0, 0]
+        return Camera(matrix, np.r_[radial, rest], self.size, lens.ros_model)
 
     @cached_property
     def motor_covariance(self) -> Array:
@@ -102,19 +147,16 @@ class SphericalBelief:
     @cached_property
     def axis_sigma(self) -> Array:
         """The standard deviation of each servo's axis, as a share of its gain."""
-        by_alpha = self.motors.at(self.reference_posture + np.diag(self._small_steps)).by_alpha
-        variances = np.einsum("sij,jk,sik->s", by_alpha, self.motor_covariance, by_alpha)
-        return np.asarray(np.sqrt(variances) / self._small_steps / (self.motors.gains + 1e-30))
-
-    @property
-    def _small_steps(self) -> Array:
-        return np.asarray(1e-6 * (1 + np.abs(self.reference_posture)))
+        entries = slice(0, 3 * len(self.servos))  # the axes lead alpha
+        blocks = self.motor_covariance[entries, entries].reshape(-1, 3, len(self.servos), 3)
+        variances = np.einsum("jiji->j", blocks) @ self.layout.drives.max(0)
+        return np.asarray(np.sqrt(variances) / (self.motors.gains + 1e-30))
 
     # The motors' noise
 
     def noise_shapes(self, kinematics: Kinematics) -> Array:
         """The covariances (..., servos + 1, 3, 3) that `noise_variances` scale."""
-        axes = unit(transposed(kinematics.by_shafts))
+        axes = unit(transposed(kinematics.by_q))
         about_axes = axes[..., :, None] * axes[..., None, :]
         wobble = np.broadcast_to(np.eye(3), about_axes[..., :1, :, :].shape)
         return np.concatenate([about_axes, wobble], -3)
@@ -129,7 +171,9 @@ class SphericalBelief:
         play = self.motors.gears.half_backlash
         sigma = np.sqrt(np.diag(self.covariance)[self.layout.half_backlash])
         unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * sigma))
-        loose = (unsure * sigma**2 + ~kinematics.engaged * play**2) * self.motors.gains**2
+        loose = unsure * sigma**2 + ~kinematics.engaged * play**2
+        loose += kinematics.tipping * self.motors.gears.lean**2
+        loose *= (kinematics.by_q**2).sum(-2)
         scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)
         noise: Array = np.einsum("...c,...cij->...ij", scales, self.noise_shapes(kinematics))
         return noise
@@ -146,8 +190,9 @@ class SphericalBelief:
     @cached_property
     def T_base_world(self) -> Array:
         """Without a URDF: at the pivot, z up an axis, and x under the forward posture's gaze."""
-        nominal = self.nominal_placement
-        if not self.described:
+        if self.described:
+            nominal = self.nominal_poses[0]
+        else:
             up, forward = self._up, self._at_forward.R_world_camera @ self.lens.gaze
             left = unit(np.cross(up, forward + 1e-9 * self._top))
             R_base_world = np.array([np.cross(left, up), left, up])
@@ -163,8 +208,8 @@ class SphericalBelief:
     @property
     def up_is_known(self) -> bool:
         """Not if the carrying axis lies across the picture: that may be a pan, or a tilt."""
-        upright = abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT
-        return bool(self.described or self.upper_edge or upright)
+        told = bool(self.described or self.upper_edge)
+        return told or bool(abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT)
 
     def optical_pose(self, gaze: Gaze) -> Array:
         position = self.motors.after(gaze.trail).position
@@ -209,9 +254,7 @@ class SphericalBelief:
     @cached_property
     def _forward_axes(self) -> Array:
         """The joints' unit axes at the forward posture."""
-        q = self.motors.gears.turns(self.forward_posture, 0 * self.forward_posture)[0]
-        pose = self.motors.chain.at(self.motors.joint_angles(q))
-        axes: Array = unit((pose.R_world_camera @ pose.turn_by_joints).T)
+        axes: Array = unit((self._at_forward.R_world_camera @ self._at_forward.by_q).T)
         axes[self.motors.carrier] = unit(self.motors.chain.axes[self.motors.carrier])
         return axes
 
@@ -236,5 +279,6 @@ class SphericalBelief:
     def from_fields(cls, stored: Mapping[str, Any]) -> SphericalBelief:
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
-        values.update({name: tuple(values[name].tolist()) for name in ("size", "servos")})
+        values.update({name: tuple(values[name].tolist()) for name in ("servos", "lens_models")})
+        values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)

@@ -12,7 +12,7 @@ from learn_to_look.geometry.arrays import Array
 NO_DEPTHS = np.zeros((0, 4), np.float32)
 USUAL_SPREAD = 0.35  # one sigma of inverse depth, in a room that has not been measured
 
-_NEIGHBOURS = 8
+NEIGHBOURS = 8
 _SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
@@ -24,14 +24,14 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
     The nearest points decide. Where they disagree, as at an outline, the sigma says so; and far
     from all of them, the answer is the typical depth, give or take `spread`.
     """
-    if len(points) <= _NEIGHBOURS:
+    if len(points) <= NEIGHBOURS:
         return np.ones(len(rays)), np.full(len(rays), spread)
     towards = points[:, :3] - origin.astype(np.float32)
     inverse = 1 / np.sqrt(np.einsum("ni,ni->n", towards, towards))
     towards, rays = towards * inverse[:, None], rays.astype(np.float32)
-    around = np.argsort(-(towards @ rays.mean(0)))[: max(len(points) // 5, 2 * _NEIGHBOURS)]
+    around = np.argsort(-(towards @ rays.mean(0)))[: max(len(points) // 5, 2 * NEIGHBOURS)]
     cosines = rays @ towards[around].T
-    nearest = np.argpartition(-cosines, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
+    nearest = np.argpartition(-cosines, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
     angles2 = (2 - 2 * np.take_along_axis(cosines, nearest, 1)).clip(0)
     values, sigmas = inverse[around[nearest]], points[around[nearest], 3]
     weights = 1 / (sigmas**2 + _SLOPE_PER_RAD**2 * angles2 + 1e-5)

@@ -30,6 +30,7 @@ class Hypothesis:
     ) -> None:
         self.ignorant, self._keyframes = ignorant, keyframes
         self.false_starts, self._failures, self._trouble = 0, 0, ""
+        self._first_lens_models = told.lens_models
         self._begin(prior, told)
 
     @property
@@ -51,14 +52,18 @@ class Hypothesis:
         self._failures = 0 if trusted else self._failures + 1
         self._trouble = "" if trusted else found.quality.value
         room.repeat_rad = min(_REPEAT_FADING * room.repeat_rad, found.repeat_rad)
-        if found.quality in _BARREN:
+        if found.quality in _BARREN and not view.camera:
             room.blanks.append(trail)
         if calibrated or view.quality is not Quality.GOOD:
             return
-        room.repeat_rad = min(room.repeat_rad, view.repeat_px / self.belief.focal_px)
+        room.repeat_rad = min(
+            room.repeat_rad, view.repeat_px / self.belief.of(view.camera).focal_px
+        )
         room.unlinked += bool(room.keyframes.linked) and not trusted
         if room.unlinked >= _FALSE_START + room.keyframes.linked / 2:
-            self._begin(self.ignorant, replace(self.belief, lens_model="plumb_bob", misfit=0.0))
+            self._begin(
+                self.ignorant, replace(self.belief, lens_models=self._first_lens_models, misfit=0.0)
+            )
             self.false_starts += 1
             self._failures = _FALSE_START  # which sends the search afar
         elif found.quality is Quality.UNPLACED and not room.keyframes.linked:
@@ -89,13 +94,13 @@ class Hypothesis:
 
     def update_alpha(self, view: View, trail: Array, found: Registration) -> bool:
         """Whether the picture became the newest keyframe."""
-        self.room.fixations += 1
+        self.room.fixations += not view.camera
         return self.head.update(self.room, view, trail, found.R_world_camera, found.links)
 
     def update_mosaic(self, view: View, found: Registration) -> None:
         newest = self.room.keyframes[-1]
         pose = newest.R_world_camera if newest.view is view else found.R_world_camera
-        self.room.draw(view, pose, self.belief.lens)
+        self.room.draw(view, pose, self.belief)
 
     def _begin(self, prior: Prior, told: SphericalBelief) -> None:
         self.head = HeadEstimate.of(prior, told, self._keyframes)

@@ -36,11 +36,13 @@ from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
+from learn_to_look.geometry.lens import PlumbBob
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
 Frame: TypeAlias = LocatedFrame[Registration]
 
+_PAN_TILT = (0, 1), ((True, True),)  # the servos and what they carry, without a URDF
 _TOLD = ("forward_posture", "upside_down", "upper_edge", "metric")
 
 
@@ -50,61 +52,73 @@ class SphericalModel:
     def __init__(
         self,
         settings: Settings,
-        size: tuple[int, int],
+        sizes: Array,
         limits: Array,
         description: HeadDescription | None = None,
     ) -> None:
         self.settings, middle = settings, limits.mean(1)
-        servos = description.servos if description else (0, 1)
-        self.origins = Origins(description, layout_of(servos)) if description else None
-        prior = Prior.ignorant(
-            layout_of(servos), size, np.ptp(limits, axis=1), settings, self.origins
-        )
+        servos, carried = (description.servos, description.carried) if description else _PAN_TILT
+        layout = layout_of(servos, carried)
+        self.origins = Origins(description, layout) if description else None
+        prior = Prior.ignorant(layout, sizes, np.ptp(limits, axis=1), settings, self.origins)
         belief = SphericalBelief(
-            size,
-            prior.mean,
-            prior.covariance,
-            0 * middle if description else middle,
-            prior.noise_variances,
-            prior.noise_samples,
-            middle if description else np.array(settings.forward_posture or middle),
-            settings.upside_down,
-            settings.upper_edge,
-            servos,
-            self.origins.T_base_world if self.origins else np.zeros(0),
+            sizes=sizes,
+            mean=prior.mean,
+            covariance=prior.covariance,
+            reference_posture=0 * middle if description else middle,
+            noise_variances=prior.noise_variances,
+            noise_samples=prior.noise_samples,
+            forward_posture=middle if description else np.array(settings.forward_posture or middle),
+            balance=np.zeros((2, len(limits))),
+            travelled=0 * middle,
+            upside_down=settings.upside_down,
+            upper_edge=settings.upper_edge,
+            servos=servos,
+            carried=carried,
+            nominal_poses=self.origins.nominal_poses if self.origins else np.zeros((0, 4, 4)),
             metric=bool(description) or any(settings.lens_offset_m),
+            lens_models=(PlumbBob.ros_model,) * len(sizes),
         )
         self.present, self.points = (
             Hypothesis(prior, prior, belief, settings.keyframes),
             KnownPoints(),
         )
-        self.gaze: Gaze | None = None
+        self.gazes: dict[int, Gaze] = {}
         self.changes = 0
         self._joints = description.joints if description else ("servo 0", "servo 1")
+        self._cameras = description.cameras if description else ("",)
         self._watch_afresh()
 
     @property
     def belief(self) -> SphericalBelief:
         belief = self.points.given(self.present.belief)
         if self.alarmed:  # a camera that was turned by an angle misses by that share of each move
-            belief = replace(belief, misfit=max(belief.misfit, self._detector.displaced_rad / 2))
-        return replace(belief, depths=NO_DEPTHS) if self._diagnosis.room_is_stale else belief
+            displaced_rad = max(each.displaced_rad for each in self._detectors if each.lasting)
+            belief = replace(belief, misfit=max(belief.misfit, displaced_rad / 2))
+        return replace(belief, depths=NO_DEPTHS) if self._room_is_stale else belief
 
     @property
     def verified(self) -> bool:
-        return not (self._detector.confirmations_due or self.alarmed or self.fault)
+        due = any(each.confirmations_due for each in self._detectors)
+        return not (due or self.alarmed or self.fault)
 
     @property
     def alarmed(self) -> bool:
-        return self._detector.lasting
+        return any(each.lasting for each in self._detectors)
 
     @property
     def fault(self) -> str:
-        return self._diagnosis.fault
+        faults = zip(self._cameras, (each.fault for each in self._diagnoses), strict=True)
+        several = len(self._cameras) > 1
+        return "; ".join(f"{name}: " * several + fault for name, fault in faults if fault)
 
     @property
     def room_is_new(self) -> bool:
-        return self._detector.strict_for > 0
+        return any(each.strict_for for each in self._detectors)
+
+    @property
+    def _room_is_stale(self) -> bool:
+        return any(each.room_is_stale for each in self._diagnoses)
 
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
@@ -113,20 +127,23 @@ class SphericalModel:
             not posture_sigma.any(),
             self.present.predict(view, trail, posture_sigma),
         )
-        on_trial = at_rest and (self.room_is_new or self._diagnosis.has_driven(base_pose))
+        detector, diagnosis = self._detectors[view.camera], self._diagnoses[view.camera]
+        on_trial = at_rest and (self.room_is_new or diagnosis.has_driven(base_pose))
         found = Registrar(prediction, self.settings.least_sharpness, on_trial).register(at_rest)
         if at_rest and prediction.belief.calibrated:
-            found = self._diagnosis.explain(prediction, found, base_pose)
-            self._detector.note(prediction, found)
-        fixation = report(prediction, found, self.gaze)
-        self.gaze = fixation.gaze if at_rest else self.gaze
+            found = diagnosis.explain(prediction, found, base_pose)
+            detector.note(prediction, found)
+        fixation = report(prediction, found, self.gazes.get(view.camera))
+        if at_rest:
+            self.gazes[view.camera] = fixation.gaze
         return LocatedFrame(view, fixation, at_rest, found)
 
     def adapt_to_changes(self, frame: Frame) -> None:
         found, trail = frame.evidence, frame.fixation.gaze.trail
         self.present.note(frame.view, trail, replace(found, quality=frame.fixation.quality))
-        if found.new_room and self._diagnosis.room_is_stale:
-            self._enter_room(found)
+        diagnosis = self._diagnoses[frame.view.camera]
+        if found.new_room and diagnosis.room_is_stale:
+            self._enter_room(found, diagnosis)
         if found.contradicts and not self._rival and self.present.belief.calibrated:
             self._rival, self._changes_before = (
                 Rival(self.present, trail, self.settings),
@@ -145,11 +162,14 @@ class SphericalModel:
         )
 
     def update_alpha(self, frame: Frame) -> None:
-        gaze = frame.fixation.gaze
-        if self.present.update_alpha(frame.view, gaze.trail, frame.evidence) and self.gaze is gaze:
+        gaze, camera = frame.fixation.gaze, frame.view.camera
+        is_kept = self.present.update_alpha(frame.view, gaze.trail, frame.evidence)
+        if is_kept and self.gazes.get(camera) is gaze:
             kept = self.present.room.keyframes[-1]
             pose = log(kept.R_world_camera)
-            self.gaze = Gaze(gaze.trail, pose, kept.motor_error_covariance, bool(kept.links))
+            self.gazes[camera] = Gaze(
+                gaze.trail, pose, kept.motor_error_covariance, bool(kept.links)
+            )
 
     def update_mosaic(self, frame: Frame) -> None:
         self.present.update_mosaic(frame.view, frame.evidence)
@@ -157,7 +177,7 @@ class SphericalModel:
     @property
     def coverage(self) -> Coverage:
         """While the room is in doubt, the next look should overlap those that raised the doubt."""
-        whole, last, belief = self.present.coverage, self._diagnosis.last, self.present.belief
+        whole, last, belief = self.present.coverage, self._diagnoses[0].last, self.present.belief
         if not (last and last.contradicted):
             return whole
         rival = self._rival.hypothesis.room.keyframes if self._rival else Keyframes()
@@ -174,16 +194,14 @@ class SphericalModel:
         return self.points.add(self.present.belief, gaze, pixel, point)
 
     def summary(self) -> list[Quantity]:
-        return summary(self.belief, self._joints)
+        return summary(self.belief, self._joints, self._cameras)
 
     def predicted_view(self, gaze: Gaze) -> Array:
         return painting.view_from(self.belief, self.present.room.photographs(), exp(gaze.pose))
 
     def locator(self) -> Locator:
-        belief, room, gaze = self.present.belief, self.present.room, self.gaze
-        keyframes = (
-            [] if self._diagnosis.room_is_stale else [replace(each) for each in room.keyframes]
-        )
+        belief, room, gazes = self.present.belief, self.present.room, dict(self.gazes)
+        keyframes = [] if self._room_is_stale else [replace(each) for each in room.keyframes]
         mosaic, least_sharpness = (
             SphereMosaic(room.mosaic.cells.copy()),
             self.settings.least_sharpness,
@@ -192,7 +210,7 @@ class SphericalModel:
         def locate(view: View, trail: Array, posture_sigma: Array) -> Fixation:
             prediction = Prediction(belief, keyframes, mosaic, view, trail, posture_sigma)
             found = Registrar(prediction, least_sharpness, on_trial=False).register(thorough=False)
-            return report(prediction, found, gaze)
+            return report(prediction, found, gazes.get(view.camera))
 
         return locate
 
@@ -223,29 +241,32 @@ class SphericalModel:
         if not restored.described and tuple(state["told_offset_m"]) != self.settings.lens_offset_m:
             present.tell_offset()
         self.points = KnownPoints.restored(state)
-        self._detector = ChangeDetector(confirmations_due=CONFIRMATIONS * restored.calibrated)
+        self._watch_afresh(CONFIRMATIONS * restored.calibrated)
 
-    def _enter_room(self, found: Registration) -> None:
-        present, slipped_rad = self.present, self._diagnosis.slipped_rad
+    def _enter_room(self, found: Registration, diagnosis: Diagnosis) -> None:
+        present, slipped_rad = self.present, diagnosis.slipped_rad
         present.leave_room(slipped_rad)
         self.points = KnownPoints() if slipped_rad else self.points
         present.room.keyframes += [link.partner for link in found.links]
-        self._diagnosis.entered_room()
+        for each in self._diagnoses:
+            each.entered_room(diagnosis.last.base_pose if diagnosis.last else None)
         self.changes += 1
 
     def _judge(self, rival: Rival, trail: Array) -> None:
         if rival.beats(self.present.belief):
             self.present, self.points = rival.hypothesis, KnownPoints()
-            self.changes, self.gaze = (
-                max(self.changes, self._changes_before + 1),
-                self.belief.expect(trail),
-            )
+            self.changes = max(self.changes, self._changes_before + 1)
+            self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
             self._watch_afresh()
-        elif rival.has_lost or (rival.has_had_its_chance and not self._detector.suspicion):
+        elif rival.has_lost or (
+            rival.has_had_its_chance and not any(each.suspicion for each in self._detectors)
+        ):
             self._rival = None
 
-    def _watch_afresh(self) -> None:
-        self._detector = ChangeDetector()
-        self._diagnosis = Diagnosis(self._joints, self.settings.least_sharpness)
+    def _watch_afresh(self, confirmations_due: int = 0) -> None:
+        self._detectors = [ChangeDetector(confirmations_due) for _ in self._cameras]
+        self._diagnoses = [
+            Diagnosis(self._joints, self.settings.least_sharpness) for _ in self._cameras
+        ]
         self._rival = None
         self._changes_before = self.changes  # a rival that wins after a new room is one change

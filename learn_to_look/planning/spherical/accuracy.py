@@ -7,7 +7,7 @@ import numpy as np
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_TURN
+from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN
 from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import hat
 from learn_to_look.planning.targets import Target
@@ -31,7 +31,7 @@ def miss_variances(
     The second is what no picture after the look could measure. A target that was picked in a
     picture has none, and shares most of the model's errors with the move, so that they cancel.
     """
-    layout, gaze = belief.layout, belief.lens.gaze
+    layout, gaze, first = belief.layout, belief.lens.gaze, belief.of(0)
     covariance = belief.covariance if target.inverse_depth_sigma else _metric_covariance(belief)
     if target.gaze is None:
         towards = in_world.vector_from(end.position)
@@ -39,10 +39,10 @@ def miss_variances(
         inverse_depth = target.inverse_depth / np.linalg.norm(towards)
         by_lens, by_point = belief.lens.jacobians(gaze)
         design = by_point @ (hat(gaze) @ turn - inverse_depth * shift)
-        design[:, layout.lens] = by_lens * belief.described
+        design[:, belief.lens_entries] = by_lens * belief.described
         return 0.0, float(np.trace(design @ covariance @ design.T)) / belief.focal_px**2
-    start = belief.motors.after(target.gaze.trail)
-    design = _move_design(belief, start, end, target.inverse_depth)
+    start = first.motors.after(target.gaze.trail)
+    design = _move_design(first, belief, start, end, target.inverse_depth)
     by_depth = design[:, layout.inverse_depth] / max(target.inverse_depth, 1e-9)
     design[:, layout.inverse_depth] *= bool(target.inverse_depth_sigma)  # else it was given
     moved_rad = np.linalg.norm((end.R_world_camera - start.R_world_camera) @ gaze)
@@ -80,26 +80,38 @@ def misses(
     noise = np.trace(belief.noise(end)[..., :2, :2], axis1=-2, axis2=-1).mean(-1)
     # The first pose is as uncertain as the last unless the mosaic can place it.
     unplaced = _unplaced_share(belief, coverage, start.R_world_camera[..., 0, :, 2])
-    design = _move_design(belief, start, end, belief.inverse_depth)
+    design = _move_design(belief, belief, start, end, belief.inverse_depth)
     model = np.einsum("...ij,...ij->...", design @ belief.covariance, design).mean(-1)
     model += (_MISFIT_CAUTION * belief.misfit * _TYPICAL_MOVE * view_rad) ** 2 * 2
     return np.sqrt((1 + unplaced) * noise + model).clip(0, np.pi), np.sqrt(noise)
 
 
 def _move_design(
-    belief: SphericalBelief, start: Kinematics, end: Kinematics, inverse_depth: float
+    source: SphericalBelief,
+    belief: SphericalBelief,
+    start: Kinematics,
+    end: Kinematics,
+    inverse_depth: float,
 ) -> Array:
-    """How the miss of a move, in radians across and down, follows each parameter."""
+    """How the miss of a move, in radians across and down, follows each parameter.
+
+    The target was seen at the start by the `source`'s camera, and is missed by the belief's.
+    """
     layout, lens, R_end_world = belief.layout, belief.lens, transposed(end.R_world_camera)
     R_end_start = R_end_world @ start.R_world_camera
     parallax = inverse_depth * (R_end_world @ (start.position - end.position)[..., None])
-    target = lens.project(((lens.gaze - parallax[..., 0])[..., None, :] @ R_end_start)[..., 0, :])
-    in_view = lens.contains(target, -1.0)[..., None]
-    pixels = np.where(in_view, target, lens.middle)[..., None, :]
+    target = source.lens.project(
+        ((lens.gaze - parallax[..., 0])[..., None, :] @ R_end_start)[..., 0, :]
+    )
+    in_view = source.lens.contains(target, -1.0)[..., None]
+    pixels = np.where(in_view, target, source.lens.middle)[..., None, :]
     turns = np.where(in_view[..., None], R_end_start, np.eye(3))
-    jacobian = lens.reproject_jacobian(pixels, turns, transposed(parallax))[1][..., 0, :, :]
+    jacobian = lens.reproject_jacobian(pixels, turns, transposed(parallax), source.lens)[1][
+        ..., 0, :, :
+    ]
     design = np.zeros((*jacobian.shape[:-1], len(belief.mean)))
-    design[..., layout.lens] = jacobian[..., BY_LENS]
+    design[..., belief.lens_entries] = jacobian[..., BY_LENS] - jacobian[..., BY_SOURCE]
+    design[..., source.lens_entries] += jacobian[..., BY_SOURCE]
     design[..., layout.alpha] = jacobian[..., BY_TURN] @ (
         R_end_start @ start.by_alpha - end.by_alpha
     )

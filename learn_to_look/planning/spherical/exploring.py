@@ -44,11 +44,12 @@ def next_posture(
     ):
         return brownian_step(posture, bounds, rng, _ELSEWHERE)
     candidates = _candidates(belief, coverage, bounds, rng)
-    expected = forecast(belief, coverage, posture, candidates)
-    travel_rad = np.abs((candidates - posture) * belief.motors.gains).max(1)
-    worth = expected.link_chance * expected.information - _NATS_FOR_A_RADIAN * travel_rad
-    kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
-    worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
+    worth = -_NATS_FOR_A_RADIAN * np.abs((candidates - posture) * belief.motors.gains).max(1)
+    for camera in range(belief.camera_count):
+        expected = forecast(belief.of(camera), coverage, posture, candidates)
+        kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
+        worth += expected.link_chance * expected.information
+        worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
     best: Array = candidates[worth.argmax()]
     return best
 

@@ -48,6 +48,7 @@ class _Search:
     def __init__(self, lens: Lens, target: Target, later: View, T_first_later: Array) -> None:
         assert target.view and target.pixel is not None
         self._lens, self._first, self._later, self._pixel = lens, target.view, later, target.pixel
+        self._lenses = lens, lens
         self._R_first_later, shift = T_first_later[:3, :3], T_first_later[:3, 3]
         self._parallax = target.inverse_depth * shift
         # How far something else may stray from the target, if it is twice as near.
@@ -79,12 +80,12 @@ class _Search:
             return None
         parallaxes = np.tile(self._parallax, (len(around), 1))
         matches, found, *_ = track(
-            self._later, self._first, around, self._lens, self._R_first_later, parallaxes, COARSE
+            self._later, self._first, around, self._lenses, self._R_first_later, parallaxes, COARSE
         )
         if found.sum() < _LEAST_PATCHES:
             return None
         matches = matches[found]
-        shifts = matches.linearise(self._lens, self._R_first_later, parallaxes[found])[0]
+        shifts = matches.linearise(self._lenses, self._R_first_later, parallaxes[found])[0]
         shifts = np.einsum("ni,nij->nj", shifts, matches.axes)
         start, scale = np.median(shifts, axis=0), self._first.scale
         if np.ptp(shifts, axis=0).max() * scale > _SAME_SURFACE_PX:  # an outline runs among them

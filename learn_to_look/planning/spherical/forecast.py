@@ -55,7 +55,7 @@ def forecast(
 
     # The link measures the lens and the turn between its ends; noise blurs the second.
     design = np.zeros((len(candidates), _MEASURED, len(belief.mean)))
-    design[:, BY_LENS, belief.layout.lens] = np.eye(BY_LENS.stop)
+    design[:, BY_LENS, belief.lens_entries] = np.eye(BY_LENS.stop)
     design[:, BY_TURN] = R_b_a @ coverage.pose_by_parameters[partner]
     design[:, BY_TURN, alpha] -= kinematics.by_alpha
     noise = belief.noise(kinematics) + R_b_a @ coverage.pose_covariances[partner] @ transposed(

@@ -9,7 +9,8 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.planner import Planner
-from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, workspace
+from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
+from learn_to_look.planning.spherical.centring import centring
 from learn_to_look.planning.targets import Aim, Target
 
 
@@ -25,7 +26,10 @@ class SphericalPlanner(Planner[SphericalBelief]):
 
     def centring(self, target: Target, near: Array) -> Array:
         in_world = target.moved(np.linalg.inv(self.belief.T_base_world))
-        return aiming.centring(self.belief, in_world, near, self.limits)[0]
+        return centring(self.belief, in_world, near, self.limits)[0]
+
+    def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
+        return stereo.triangulate(self.belief, target, view, gaze)
 
     def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
         if target.view:
@@ -46,7 +50,11 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return exploring.next_posture(self.belief, coverage, posture, self.limits, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
-        return accuracy.misses(self.belief, coverage, postures, self.limits)
+        cameras = map(self.belief.of, range(self.belief.camera_count))
+        misses, floors = np.max(
+            [accuracy.misses(each, coverage, postures, self.limits) for each in cameras], 0
+        )
+        return misses, floors
 
     def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:
         return accuracy.fraction(self.belief, coverage, goal_over_miss, needs_floor)

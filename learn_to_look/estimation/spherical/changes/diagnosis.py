@@ -23,6 +23,7 @@ from learn_to_look.geometry.rotations import log
 
 _DRIVEN_RAD, _DRIVEN_M = np.radians(0.1), 0.003  # either shifts a room by about a servo's noise
 _NOT_MOVED = 0.15  # of the move that a joint was asked for
+_SAME_GREY = 20  # two coarse pictures of one view differ by no more, whatever their noise
 _STUCK_MOVES = 2  # once may be a base that turned just as far the other way
 
 
@@ -35,7 +36,7 @@ class _Frame:
 
 
 class Diagnosis:
-    """Is shown every frame that a calibrated head takes at rest. It changes no model."""
+    """Is shown every frame that one camera of a calibrated head takes at rest."""
 
     def __init__(self, joints: tuple[str, ...], least_sharpness: float) -> None:
         self.fault = ""
@@ -52,9 +53,8 @@ class Diagnosis:
         """Whether TF says that the base has left the place that the room was seen from."""
         return _differ(self._room_pose, base_pose)
 
-    def entered_room(self) -> None:
-        self.room_is_stale, self.slipped_rad = False, 0.0
-        self._room_pose = self.last.base_pose if self.last else None
+    def entered_room(self, base_pose: Array | None) -> None:
+        self.room_is_stale, self.slipped_rad, self._room_pose = False, 0.0, base_pose
 
     def explain(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
@@ -97,7 +97,7 @@ class Diagnosis:
         if not before or _differ(before.base_pose, base_pose):
             return arrived if self.has_driven(base_pose) else found
         asked_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash
-        asked_rad *= belief.motors.gains
+        asked_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
             between = prediction.against([Keyframe.expected(belief, before.view, before.trail)])
             moved = Registrar(between, self._least_sharpness, on_trial=True).register(search=False)
@@ -135,7 +135,7 @@ class Diagnosis:
                     (prediction.view, prediction.trail),
                 )
             )
-            for overlap in overlaps(later, [first], belief.lens, 1):
+            for overlap in overlaps(later, [first], belief, 1):
                 found = align(belief, later, overlap)
                 gap_rad = np.linalg.norm(log(later.R_world_camera.T @ found.R_world_camera))
                 if found.convinces and gap_rad < _NOT_MOVED * asked_rad[stuck].max():
@@ -146,7 +146,9 @@ class Diagnosis:
         if np.array_equal(view.picture, before.picture):
             return "the camera is frozen: it sends one and the same picture"
         names = " and ".join(np.array(self._joints)[self._stuck])
-        if self._stuck.sum() == 1 and not np.allclose(view.levels[-1], before.levels[-1], atol=20):
+        if self._stuck.sum() == 1 and not np.allclose(
+            view.levels[-1], before.levels[-1], atol=_SAME_GREY
+        ):
             return f"{names} does not turn the camera: check that servo's power and horn"
         return (
             f"the picture does not move with {names}: something hangs before the lens, or the"

@@ -31,7 +31,8 @@ class Rival:
         told = replace(present.belief, calibrated=False, misfit=0.0)
         self.hypothesis = Hypothesis(present.ignorant, prior, told, settings.keyframes)
         self._least_sharpness = settings.least_sharpness
-        self._misses_px: deque[tuple[float, float]] = deque(maxlen=_MOVES)  # the present's, its own
+        # For each camera, the present head's misses and its own:
+        self._misses_px: list[deque[list[float]]] = [deque(maxlen=_MOVES) for _ in told.sizes]
         self._tried = self._failures = 0
 
     @property
@@ -43,13 +44,11 @@ class Rival:
         return self._tried >= _PATIENCE or self._failures >= _LOST / 2
 
     def beats(self, present: SphericalBelief) -> bool:
-        if not self.hypothesis.belief.calibrated or len(self._misses_px) < _MOVES:
-            return False
-        theirs, own = np.sqrt(np.mean(np.square(self._misses_px), 0))
         noise_px = np.sqrt(present.noise_variances[:-1].mean()) * present.focal_px
-        wins = sum(other > mine for other, mine in self._misses_px)
-        return bool(
-            theirs > max(_CLEARLY_BETTER * own, _BEYOND_NOISE * noise_px) and wins >= _MOVES - 1
+        return self.hypothesis.belief.calibrated and any(
+            _is_better(np.array(misses), noise_px)
+            for misses in self._misses_px
+            if len(misses) == _MOVES
         )
 
     def learn(self, view: View, trail: Array, present: SphericalBelief) -> None:
@@ -61,16 +60,23 @@ class Rival:
         )
         if found.confirms:
             link = found.links[0]
-            misses = (
-                _miss_px(each, prediction.belief, view, trail, link)
-                for each in (present, prediction.belief)
+            self._misses_px[view.camera].append(
+                [
+                    _miss_px(each, prediction.belief, view, trail, link)
+                    for each in (present, prediction.belief)
+                ]
             )
-            self._misses_px.append((next(misses), next(misses)))
-            self._tried += prediction.belief.calibrated
+            self._tried += prediction.belief.calibrated and not view.camera
         hypothesis.note(view, trail, found)
         if found.quality is Quality.GOOD:
             hypothesis.update_alpha(view, trail, found)
             hypothesis.update_mosaic(view, found)
+
+
+def _is_better(misses_px: Array, noise_px: float) -> bool:
+    theirs, own = np.sqrt(np.mean(misses_px**2, 0))
+    clearly = theirs > max(_CLEARLY_BETTER * own, _BEYOND_NOISE * noise_px)
+    return bool(clearly and (misses_px[:, 0] > misses_px[:, 1]).sum() >= _MOVES - 1)
 
 
 def _miss_px(
@@ -81,6 +87,7 @@ def _miss_px(
     R_b_a = Keyframe.expected(belief, *pair[0]).seen_from(Keyframe.expected(belief, *pair[1]), 0)[0]
     parallax = link.partner.seen_from(Keyframe.expected(rival, *pair[1]), rival.inverse_depth)[1]
     depths = np.broadcast_to(link.inverse_depths, len(link.matches))[:, None]
+    lenses = link.partner.lens(belief), belief.of(view.camera).lens
     return float(
-        np.median(np.abs(link.matches.linearise(belief.lens, R_b_a, depths * parallax)[0][:, 0]))
+        np.median(np.abs(link.matches.linearise(lenses, R_b_a, depths * parallax)[0][:, 0]))
     )

@@ -15,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.factors import Factors
 from learn_to_look.estimation.spherical.head.prior import Prior
-from learn_to_look.estimation.spherical.room.keyframe import Keyframe
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, kinematics_of
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import ASPECT, FOCAL, RADIAL
 from learn_to_look.geometry.motors import Kinematics
@@ -69,9 +69,8 @@ def refine(
     belief: SphericalBelief, prior: Prior, keyframes: Sequence[Keyframe]
 ) -> tuple[SphericalBelief, Array]:
     """Moves the keyframes to the best fit. Returns the belief, and their motor errors as chi^2."""
-    trails, count = np.array([each.trail for each in keyframes]), len(belief.mean)
-    poses = np.array([each.R_world_camera for each in keyframes])
-    kinematics, longest = belief.motors.after(trails), _longest_step(belief)
+    poses, count = np.array([each.R_world_camera for each in keyframes]), len(belief.mean)
+    kinematics, longest = kinematics_of(belief, keyframes), _longest_step(belief)
     for _ in range(_MOST_STEPS):
         hessian, gradient = Factors(belief, keyframes, poses, kinematics).normal_equations()
         errors = _MotorErrors.of(belief, kinematics, poses)
@@ -84,7 +83,7 @@ def refine(
         gain = -step @ gradient
         step /= max(1.0, (np.abs(step[:count]) / longest).max())
         belief = replace(belief, mean=_bounded(belief.mean + step[:count], belief, prior))
-        turns, kinematics = step[count:].reshape(-1, 3), belief.motors.after(trails)
+        turns, kinematics = step[count:].reshape(-1, 3), kinematics_of(belief, keyframes)
         poses = poses @ exp(turns)
         if gain < _CONVERGED_CHI2:
             break
@@ -111,14 +110,15 @@ def _pose_blocks(parameters: int, keyframes: int) -> tuple[Array, Array]:
 
 def _longest_step(belief: SphericalBelief) -> Array:
     layout, longest = belief.layout, np.full(len(belief.mean), np.inf)
-    longest[[FOCAL, ASPECT]] = longest[layout.inverse_depth] = _LONGEST_LOG
-    longest[RADIAL], longest[layout.lever] = _LONGEST_RADIAL, _LONGEST_M
+    longest[layout.lenses[:, [FOCAL, ASPECT]]] = longest[layout.inverse_depth] = _LONGEST_LOG
+    longest[layout.lenses[:, RADIAL]], longest[layout.lever] = _LONGEST_RADIAL, _LONGEST_M
     return longest
 
 
 def _bounded(mean: Array, belief: SphericalBelief, prior: Prior) -> Array:
-    play = belief.layout.half_backlash
-    mean[FOCAL] = mean[FOCAL].clip(*np.log(max(belief.size) / 2 / np.tan(_VIEW_RANGE_RAD / 2)))
+    play, focal = belief.layout.half_backlash, belief.layout.lenses[:, FOCAL]
+    bounds = belief.sizes.max(1) / 2 / np.tan(_VIEW_RANGE_RAD[:, None] / 2)
+    mean[focal] = mean[focal].clip(*np.log(bounds))
     mean[play] = np.minimum(mean[play], _MOST_HALF_BACKLASH * prior.span)
     return mean
 

@@ -16,6 +16,7 @@ from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.room.map import RoomMap
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.gears import travelled
 
 _LINKED_TO_TRUST = 6  # pictures; fewer can agree on a false match
 _AXIS_SIGMA_TO_TRUST = 0.03  # of the gain: a look then lands well within the picture's middle
@@ -43,7 +44,7 @@ class HeadEstimate:
         room.keyframes.drop(room.keyframes[: 1 - _ANCHORS])
         self._refer_to(trail)
         room.keyframes.append(Keyframe.expected(self.belief, view, trail))
-        room.redraw(room.keyframes[-1:], self.belief.lens)
+        room.redraw(room.keyframes[-1:], self.belief)
 
     def update(
         self, room: RoomMap, view: View, trail: Array, pose: Array, links: list[Link]
@@ -54,11 +55,12 @@ class HeadEstimate:
         if starting and not links:
             self.anchor(room, view, trail)
             return False
-        if keyframes and np.array_equal(keyframes[-1].trail, trail):
+        if any(np.array_equal(each.trail, trail) for each in keyframes.of(view.camera)[-1:]):
             return False  # the same move again is no new sample of the motors
         if starting:
             keyframes.drop(each for each in keyframes if each is not links[0].partner)
             self._refer_to(links[0].partner.trail)
+        self.belief = replace(self.belief, travelled=travelled(trail))
         keyframe = Keyframe.expected(self.belief, view, trail)
         keyframe.R_world_camera = pose
         keyframe.links = [link for link in links if link.partner in keyframes]
@@ -66,8 +68,8 @@ class HeadEstimate:
         if not self.belief.calibrated:  # the patches need a good lens
             self.belief, _ = refine(self.belief, self.prior, keyframes)
         keyframes.relink(keyframe, self.belief)
-        keyframes.thin_to(self._most_keyframes)
-        if stale := keyframes.stalest(self.belief.focal_px):
+        keyframes.thin_to(self._most_keyframes, view.camera)
+        if stale := keyframes.stalest(self.belief):
             keyframes.relink(stale, self.belief)
         room.keyframes = self.refit(keyframes, room.fixations)
         return True
@@ -81,7 +83,8 @@ class HeadEstimate:
             fit, self._next_repair = repaired(fit), _REPAIR_BACKOFF * fixations
         belief, self.prior = fit.belief, fit.prior
         known = belief.axis_sigma.max() < _AXIS_SIGMA_TO_TRUST
-        trusted = belief.calibrated or bool(known and fit.keyframes.linked >= _LINKED_TO_TRUST)
+        linked = min(fit.keyframes.of(camera).linked for camera in range(belief.camera_count))
+        trusted = belief.calibrated or bool(known and linked >= _LINKED_TO_TRUST)
         spread = spread_of(belief.depths, belief.depth_spread)
         self.belief = replace(belief, calibrated=trusted, depth_spread=spread)
         if trusted and keyframes is fit.keyframes and chi2[:-1].max(initial=0) > _FALSE_CHI2:

@@ -16,12 +16,10 @@ from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.room.alignment import TEMPERING, robust_weights
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Factor, Keyframe
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_TURN, FOCAL, Lens
+from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN, FOCAL
 from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import log
 
-_LENS = BY_LENS.stop
-_VARIABLES = _LENS + 6 * MOST_LINKS
 _DEPTH_SIGMA = 1.0  # of d. It is wider than any room's spread, since neighbours share their d
 _SHOWN_SIGMA = 0.2  # of d: a depth that is known this well is worth keeping
 _NEAREST, _FARTHEST = 20.0, 0.05  # inverse depths, over the typical one
@@ -63,17 +61,18 @@ class Factors:
         gradients = [each.gradient for each in factors] + (hessians @ moved[..., None])[..., 0]
         # A link turns by R_b_a delta_a - delta_b. Its parallax follows the lever and the depth.
         shared = np.r_[layout.lens, layout.parallax]
-        chain = np.zeros((holders, _VARIABLES, len(shared) + 3 + 3 * MOST_LINKS))
-        chain[:, :_LENS, :_LENS], own = np.eye(_LENS), len(shared)
+        lenses, own = layout.lens.stop, len(shared)
+        chain = np.zeros((holders, moved.shape[1], own + 3 + 3 * MOST_LINKS))
+        chain[:, :lenses, :lenses] = np.eye(lenses)
         by_lever = self._belief.inverse_depth * self._kinematics.shift_by_lever
         by_lever = self._R_b_a @ by_lever[self._a] - by_lever[self._b, None]
         by_parallax = np.concatenate([by_lever, self._parallax[..., None]], -1)
         for link in range(MOST_LINKS):
-            first = _LENS + 6 * link
+            first = lenses + 6 * link
             turn, shift = slice(first, first + 3), slice(first + 3, first + 6)
             chain[:, turn, own : own + 3] = -np.eye(3)
             chain[:, turn, own + 3 * link + 3 : own + 3 * link + 6] = self._R_b_a[:, link]
-            chain[:, shift, _LENS:own] = by_parallax[:, link]
+            chain[:, shift, lenses:own] = by_parallax[:, link]
         pose_rows = count + 3 * np.c_[self._b, self._a][..., None] + np.arange(3)
         rows = np.c_[np.tile(shared, (holders, 1)), pose_rows.reshape(holders, -1)]
         cells = rows[:, :, None] * size + rows[:, None, :]
@@ -107,30 +106,32 @@ class Factors:
         telling = turns > _TELLING_TURN * lens.view_rad.min()
         if not telling.any():
             return 0.0
-        unexplained = np.array([each.unexplained_px for each in factors])[telling] / lens.focal_px
+        unexplained = np.array([each.unexplained_rad for each in factors])[telling]
         return float(np.median(unexplained / turns[telling]))
 
     def _refreshed(self) -> tuple[list[Factor], Array]:
         """The factors, and how far each one's variables have moved since it was made."""
-        lens = self._belief.lens
+        belief = self._belief
 
         def renewed(index: int) -> Factor:
             keyframe = self._holders[index]
-            keyframe.factor = _linearise(keyframe, lens, self._R_b_a[index], self._parallax[index])
+            keyframe.factor = _linearise(
+                keyframe, belief, self._R_b_a[index], self._parallax[index]
+            )
             return keyframe.factor
 
         factors = [
             old
-            if old and old.is_of(each.links) and old.lens_model == lens.ros_model
+            if old and old.is_of(each.links) and old.lens_models == belief.lens_models
             else renewed(i)
             for i, (each, old) in enumerate((each, each.factor) for each in self._holders)
         ]
         moved, hessians = self._moved(factors), np.array([each.hessian for each in factors])
         stale = np.einsum("hi,hij,hj->h", moved, hessians, moved) > _STALE_CHI2
-        stale |= np.abs(moved[:, FOCAL]) > _STALE_FOCAL
+        stale |= np.abs(moved[:, belief.layout.lenses[:, FOCAL]]).max(1) > _STALE_FOCAL
         shifted = np.abs(self._parallax - [each.parallax for each in factors]).max((1, 2))
         allowed = _STALE_PARALLAX * np.abs(self._parallax).max((1, 2))
-        stale |= shifted > allowed + _NO_PARALLAX_PX / lens.focal_px
+        stale |= shifted > allowed + _NO_PARALLAX_PX / belief.focal_px
         for index in np.flatnonzero(stale).tolist():
             factors[index], moved[index] = renewed(index), 0
         return factors, moved
@@ -138,19 +139,29 @@ class Factors:
     def _moved(self, factors: list[Factor]) -> Array:
         turns = log(self._R_b_a @ transposed(np.array([each.R_b_a for each in factors])))
         links = np.concatenate([turns, self._parallax - [each.parallax for each in factors]], -1)
-        lenses = self._belief.lens.parameters - [each.lens_parameters for each in factors]
+        lenses = self._belief.mean[self._belief.layout.lens] - [f.lens_parameters for f in factors]
         return np.concatenate([lenses, links.reshape(len(factors), -1)], 1)
 
 
-def _linearise(keyframe: Keyframe, lens: Lens, R_b_a: Array, parallax: Array) -> Factor:
-    links = keyframe.links
+def _linearise(
+    keyframe: Keyframe, belief: SphericalBelief, R_b_a: Array, parallax: Array
+) -> Factor:
+    links, lens, layout = keyframe.links, keyframe.lens(belief), belief.layout
     parts = tuple(link.matches for link in links)
     counts, matches = [len(each) for each in parts], Matches.joined(parts)
     link, ends = np.repeat(np.arange(len(links)), counts), np.cumsum([0, *counts])
     _, first, patch = np.unique(matches.pixels_b @ (1, 1e5), return_index=True, return_inverse=True)
     guesses = [np.broadcast_to(each.inverse_depths, len(each.matches)) for each in links]
     guess, towards = np.concatenate(guesses)[first] - 1, parallax[link]
-    start, jacobian = matches.linearise(lens, R_b_a[link], (1 + guess)[patch, None] * towards)
+    sources = np.array([each.partner.view.camera for each in links])[link]
+    start, jacobian = np.zeros((len(matches), 2)), np.zeros((len(matches), 2, BY_SOURCE.stop))
+    for source in np.unique(sources).tolist():
+        its = sources == source
+        start[its], jacobian[its] = matches[its].linearise(
+            (belief.of(source).lens, lens),
+            R_b_a[link[its]],
+            (1 + guess)[patch[its], None] * towards[its],
+        )
     by_parallax = jacobian[..., BY_PARALLAX]
     by_depth = np.einsum("nij,nj->ni", by_parallax, towards)
     start -= by_depth * guess[patch, None]
@@ -174,24 +185,28 @@ def _linearise(keyframe: Keyframe, lens: Lens, R_b_a: Array, parallax: Array) ->
     # would gain by inflating it, and thousands of them would outvote the URDF.
     along = by_depth[..., None] * (towards / ((towards**2).sum(1, keepdims=True) + 1e-20))[:, None]
     by_parallax += d[patch, None, None] * (by_parallax - along)
-    design, rows = np.zeros((len(matches), 2, _VARIABLES)), np.arange(len(matches))[:, None]
-    design[..., :_LENS] = jacobian[..., BY_LENS]
-    design[rows, :, _LENS + 6 * link[:, None] + np.arange(6)] = transposed(
-        jacobian[..., BY_TURN.start :]
+    variables = layout.lens.stop + 6 * MOST_LINKS
+    design, rows = np.zeros((len(matches), 2, variables)), np.arange(len(matches))[:, None]
+    design[rows, :, layout.lenses[sources]] = transposed(jacobian[..., BY_SOURCE])
+    design[..., layout.lenses[keyframe.view.camera]] += (
+        jacobian[..., BY_LENS] - jacobian[..., BY_SOURCE]
+    )
+    design[rows, :, layout.lens.stop + 6 * link[:, None] + np.arange(6)] = transposed(
+        jacobian[..., BY_TURN.start : BY_PARALLAX.stop]
     )
     coupling = np.eye(len(first))[:, patch] @ np.einsum("ni,nij->nj", pull, design)
-    design = design.reshape(-1, _VARIABLES)
+    design = design.reshape(-1, variables)
     weighted, by_variables = design.T * weights.ravel(), -coupling / stiffness[:, None]
     shown = stiffness > 1 / _SHOWN_SIGMA**2
     return Factor(
         parts,
-        lens.ros_model,
-        lens.parameters,
+        belief.lens_models,
+        belief.mean[layout.lens],
         R_b_a,
         parallax,
         weighted @ design + coupling.T @ by_variables,
         weighted @ residuals.ravel(),
-        np.sqrt(unexplained),
+        np.sqrt(unexplained) / lens.focal_px,
         lens.rays(matches.pixels_b[first[shown]]),
         1 + d[shown],
         stiffness[shown] ** -0.5,

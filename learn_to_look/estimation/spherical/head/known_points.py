@@ -19,7 +19,7 @@ MOST_POINTS = 100  # the newest are kept; the time grows with their cube
 
 _DETECTOR_PX = 0.3  # of the picture: one sigma of a good detector
 _ARM_M = 0.0006  # one sigma of a good arm. The residuals widen both if these are worse
-_WRONG_CHI2 = 100.0  # ten of those sigmas from where all the others put it
+_WRONG_CHI2 = 36.0  # six of those sigmas from where all the others put it
 _TRUST_IN_NOISE = 4  # the samples that those two sigmas count as
 _POINTS_THAT_SHOW_SCATTER = 4  # the head's place takes up the freedom of so many
 _ROUNDS = 3
@@ -99,7 +99,7 @@ def _conditioned(
         rest = np.arange(len(residuals)) // 2 != worst
         scatter = 1.0
         if len(kept) > _POINTS_THAT_SHOW_SCATTER:
-            scatter = float(np.median(_left_out(covariance[rest][:, rest], residuals[rest])[1])) / 4
+            scatter = float(np.median(_left_out(covariance[rest][:, rest], residuals[rest])[1])) / 2
         if chi2[worst] < _WRONG_CHI2 * max(1.0, scatter):
             return updated, wrong
         wrong[kept.pop(worst)] = float(np.arctan(np.linalg.norm(misses[worst]) / belief.focal_px))
@@ -145,7 +145,7 @@ def _linearise(
     )
     by_turn = by_point @ hat(seen)
     design: Array = by_turn @ turn - by_point @ shift
-    design[..., belief.layout.lens] = by_lens
+    design[..., belief.lens_entries] = by_lens
     noise = by_turn @ covariances @ transposed(by_turn) + _ARM_M**2 * by_point @ transposed(
         by_point
     )

@@ -30,10 +30,12 @@ class Origins:
 
     def __init__(self, description: HeadDescription, layout: Layout) -> None:
         self._description, self._count = description, len(description.origins)
-        self.entries = np.r_[layout.axes, layout.lever, layout.placement]  # that the errors decide
-        self.T_base_world: Array = np.linalg.multi_dot([np.eye(4), *description.origins])
+        # The parameters that the errors decide:
+        self.entries = np.r_[layout.axes, layout.mount_turns, layout.lever, layout.placement]
+        joints = len(description.turning)
+        self.nominal_poses = description.frames(description.origins)[joints:]
         self._covariance = np.diag(
-            [*[_SHIFT_M**2] * 3, *[_ZERO_RAD**2] * 3] * self._count + [_GAIN**2] * (self._count - 1)
+            [*[_SHIFT_M**2] * 3, *[_ZERO_RAD**2] * 3] * self._count + [_GAIN**2] * joints
         )
         for joint, axis in enumerate(unit(description.axes)):
             turn = slice(6 * joint + 3, 6 * joint + 6)
@@ -86,14 +88,20 @@ class Origins:
 
     def _parameters(self, errors: Array) -> Array:
         """The `entries`, for each row of errors."""
-        frames = self._description.origins @ self._transforms(errors)
-        for index in range(1, self._count):
-            frames[:, index] = frames[:, index - 1] @ frames[:, index]
-        in_world = np.linalg.inv(frames[:, -1:]) @ frames[:, :-1]
+        head, joints = self._description, len(self._description.turning)
+        frames = head.frames(head.origins @ self._transforms(errors))
+        in_world = np.linalg.solve(frames[:, joints, None], frames)
+        rotations, positions = in_world[..., :3, :3], in_world[..., :3, 3]
         gains = 1 + errors[:, 6 * self._count :, None]
-        axes = (
-            gains * (self._description.axes[:, None] @ transposed(in_world[..., :3, :3]))[:, :, 0]
+        nominal = np.linalg.solve(self.nominal_poses[0], self.nominal_poses[1:])[:, :3, :3]
+        placement = np.linalg.solve(self.nominal_poses[0], frames[:, joints])
+        parts = (
+            gains * (rotations[:, :joints] @ head.axes[..., None])[..., 0],
+            log(transposed(nominal) @ rotations[:, joints + 1 :]),
+            -positions[:, joints - 1],
+            positions[:, : joints - 1] - positions[:, joints - 1, None],
+            positions[:, joints + 1 :],
+            log(placement[:, :3, :3]),
+            placement[:, :3, 3],
         )
-        pivots, placement = in_world[..., :3, 3], np.linalg.solve(self.T_base_world, frames[:, -1])
-        parts = axes, -pivots[:, -1], pivots[:, :-1] - pivots[:, -1:], log(placement[:, :3, :3])
-        return np.hstack([each.reshape(len(errors), -1) for each in (*parts, placement[:, :3, 3])])
+        return np.array([np.concatenate(row, axis=None) for row in zip(*parts, strict=True)])

@@ -11,7 +11,7 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.origins import Origins
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.layout import Layout
-from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL
+from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
 from learn_to_look.settings import Settings
 
 _VIEW_RAD, _LOG_FOCAL_SIGMA = np.radians(50), 0.7  # two sigmas span views of 13 to 120 degrees
@@ -27,6 +27,7 @@ _TOLD_OFFSET_M = 0.002  # a ruler's error
 _GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
 _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
 _FIXED = 1e-5  # the sigma of what is not to be learned
+NO_CREEP = 1e-12  # the same for what adds up over all the way that a servo ever travels
 # Most heads have next to none of these, and some have plenty: one sigma of each kind.
 _CURVATURE_PER_RAD = np.array([0.001, 0.03])
 _SIDEWAYS_OFFSET_M = np.array([0.001, 0.05])
@@ -59,16 +60,18 @@ class Prior:
     def ignorant(
         cls,
         layout: Layout,
-        size: tuple[int, int],
+        sizes: Array,
         span: Array,
         settings: Settings,
         origins: Origins | None,
     ) -> Prior:
-        side, count, nominal = max(size), len(span), abs(settings.nominal_gain) * (not origins)
+        sides, count, nominal = sizes.max(1), len(span), abs(settings.nominal_gain) * (not origins)
         mean, sigmas = np.zeros(len(layout.names)), np.full(len(layout.names), _FIXED)
-        mean[FOCAL], sigmas[FOCAL] = np.log(side / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
-        mean[CENTRE], sigmas[CENTRE] = (np.array(size) - 1) / 2, _CENTRE_SIGMA * side
-        sigmas[RADIAL] = _RADIAL_SIGMAS
+        focal, centre = layout.lenses[:, FOCAL], layout.lenses[:, CENTRE]
+        mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
+        mean[centre], sigmas[centre] = (sizes - 1) / 2, _CENTRE_SIGMA * sides[:, None]
+        sigmas[layout.lenses[:, RADIAL]] = _RADIAL_SIGMAS
+        sigmas[layout.creep], sigmas[layout.lean] = NO_CREEP, _FIXED * span
         sigmas[layout.curvature], sigmas[layout.half_backlash] = (
             _FIRST_GEARS[0] / span,
             _FIRST_GEARS[1] * span,
@@ -77,7 +80,8 @@ class Prior:
         if origins or any(settings.lens_offset_m):  # else the room's depth is the unit of length
             sigmas[layout.inverse_depth] = _ROOM_SIGMA
         adaptable = np.zeros(len(mean), bool)
-        adaptable[np.r_[ASPECT, TANGENTIAL, layout.curvature, layout.half_backlash]] = True
+        adaptable[np.r_[layout.curvature, layout.half_backlash]] = True
+        adaptable[layout.lenses[:, ASPECT]] = adaptable[layout.lenses[:, TANGENTIAL]] = True
         if origins:
             mean[layout.order], covariance = 1, np.diag(sigmas**2)
             mean[origins.entries], covariance[np.ix_(origins.entries, origins.entries)] = (
@@ -112,29 +116,33 @@ class Prior:
         mean = self.mean[room] + (belief.mean - self.mean)[room] * fixations / (
             fixations + _ROOMS_MEMORY
         )
+        # A small turn of the base passes for noise, until a stay is long enough to show otherwise.
+        noise: SphericalBelief | Prior = (
+            belief if self.is_fresh or fixations >= _ROOMS_MEMORY else self
+        )
         inherited = replace(
             self,
             mean=belief.mean,
             covariance=covariance * np.outer(scales, scales),
             adaptable=np.zeros_like(self.adaptable),
             gains=np.zeros_like(self.gains),
-            noise_variances=belief.noise_variances,
-            noise_samples=np.minimum(belief.noise_samples, _NOISE_MEMORY),
+            noise_variances=noise.noise_variances,
+            noise_samples=np.minimum(noise.noise_samples, _NOISE_MEMORY),
         )
         return inherited.with_entries(room, mean, _ROOM_SIGMA**2)
 
     def remounted(self, belief: SphericalBelief, trail: Array) -> Prior:
         """This ignorant prior, for the lens and servos of a belief, put together another way."""
         layout = belief.layout
-        same = np.r_[layout.lens, layout.curvature, layout.half_backlash]
+        same = np.r_[layout.lens, layout.gears]
         variances = _REMOUNTED * np.diag(belief.covariance)
-        variances[FOCAL] = _LOG_FOCAL_SIGMA**2  # it may have been zoomed or cropped
+        variances[layout.lenses[:, FOCAL]] = _LOG_FOCAL_SIGMA**2  # it may be zoomed or cropped
         prior = self.with_entries(same, belief.mean[same], variances[same])
         noise = belief.noise_variances, np.minimum(belief.noise_samples, _NOISE_MEMORY / 4)
         prior = replace(prior, noise_variances=noise[0], noise_samples=noise[1])
         if belief.described:
             return prior
-        axes = belief.motors.after(trail).by_shafts.T
+        axes = belief.motors.after(trail).by_q.T
         gains = np.linalg.norm(axes, axis=1)
         prior = prior.with_entries(layout.axes, axes.ravel(), gains.repeat(3) ** 2 / 3)
         return replace(prior, gains=gains, gain_sigmas=self.gain_sigmas / 10)
@@ -157,7 +165,7 @@ class Prior:
     def doubting_the_urdf(self, layout: Layout, factor: float) -> Prior:
         """With the sigmas of the URDF's angles so many times as wide."""
         scales = np.ones(len(self.mean))
-        scales[layout.axes], scales[layout.placement][:3] = factor, factor
+        scales[layout.axes] = scales[layout.mount_turns] = scales[layout.placement][:3] = factor
         return replace(self, covariance=self.covariance * np.outer(scales, scales))
 
     def adapted(self, belief: SphericalBelief) -> Prior:
@@ -183,8 +191,9 @@ class Prior:
         blend(layout.curvature, gains[:, None] * _CURVATURE_PER_RAD)
         blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN)
         if belief.axis_sigma.max() < _AXES_KNOWN:  # until then, these would stand in for the axes
-            blend(np.r_[ASPECT], _LOG_ASPECT, _RARE)
-            blend(TANGENTIAL, _TANGENTIAL, _RARE)
+            pinholes = layout.lenses[np.array(belief.lens_models) == PlumbBob.ros_model]
+            blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE)
+            blend(pinholes[:, TANGENTIAL].ravel(), _TANGENTIAL, _RARE)
             order = expit(pull[layout.order] + (mean[layout.order] - 0.5) * precision[layout.order])
         else:
             order = np.array(0.5)

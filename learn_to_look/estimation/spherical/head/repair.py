@@ -14,6 +14,7 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.bundle import refine
 from learn_to_look.estimation.spherical.head.prior import Prior
 from learn_to_look.estimation.spherical.room.alignment import fit_pose
+from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.geometry.rotations import log
 
@@ -115,8 +116,10 @@ def _reseated(fit: Fit) -> Fit:
     keyframes, belief = fit.keyframes.copy(), fit.belief
     for _ in range(3):
         belief = replace(belief, noise_variances=fit.prior.noise_variances)
-        for keyframe in keyframes:
-            keyframe.R_world_camera = belief.motors.after(keyframe.trail).R_world_camera
+        for each, pose in zip(
+            keyframes, kinematics_of(belief, keyframes).R_world_camera, strict=True
+        ):
+            each.R_world_camera = pose
         belief, _ = refine(belief, fit.prior, keyframes)
     for each in keyframes:
         found = [fit_pose(belief, each, link, len(link.matches)) for link in each.links]

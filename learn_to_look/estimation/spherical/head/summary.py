@@ -10,18 +10,31 @@ import numpy as np
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import unit
-from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL
+from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
+
+_Measure = tuple[str, float, str]  # a name, a value and its unit
 
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
 _NUDGE = 1e-3  # sigmas
 
 
-def summary(belief: SphericalBelief, joints: Sequence[str]) -> list[Quantity]:
+def summary(
+    belief: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
+) -> list[Quantity]:
     """The lens and the servos. What belongs to a servo that has not been seen to move is NaN."""
-    measures = _measures(belief, joints)
+
+    def measures_of(each: SphericalBelief) -> list[_Measure]:
+        lenses = [
+            (f"{camera} " * bool(index) + name, value, unit_name)
+            for index, camera in enumerate(cameras)
+            for name, value, unit_name in _lens_measures(each.of(index).lens)
+        ]
+        return [*lenses, *_gear_measures(each, joints)]
+
+    measures = measures_of(belief)
     values = np.array([value for _, value, _ in measures])
     means = belief.mean + _NUDGE * np.linalg.cholesky(belief.covariance).T
-    nudged = [[v for _, v, _ in _measures(replace(belief, mean=mean), joints)] for mean in means]
+    nudged = [[v for _, v, _ in measures_of(replace(belief, mean=mean))] for mean in means]
     sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
     quantities = [
         Quantity(name, float(value), float(sigma), unit_name)
@@ -46,11 +59,10 @@ def summary(belief: SphericalBelief, joints: Sequence[str]) -> list[Quantity]:
     ]
 
 
-def _measures(belief: SphericalBelief, joints: Sequence[str]) -> list[tuple[str, float, str]]:
-    lens, motors = belief.lens, belief.motors
+def _lens_measures(lens: Lens) -> list[_Measure]:
     (x, y), (k1, k2), (p1, p2) = (lens.parameters[part] for part in (CENTRE, RADIAL, TANGENTIAL))
     across, down = np.degrees(lens.view_rad)
-    measures = [
+    return [
         ("focal length", lens.focal_px, "px"),
         ("centre x", x, "px"),
         ("centre y", y, "px"),
@@ -62,8 +74,11 @@ def _measures(belief: SphericalBelief, joints: Sequence[str]) -> list[tuple[str,
         ("view across", across, "deg"),
         ("view down", down, "deg"),
     ]
-    gears = motors.gears
-    slopes = gears.turns(belief.forward_posture, np.zeros(len(joints)))[1]
+
+
+def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Measure]:
+    motors, gears, measures = belief.motors, belief.motors.gears, []
+    slopes = 1 + 2 * gears.curvature * gears.mixed(belief.forward_posture)
     for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
         measures += [
             (f"{name} gain", gain * slopes[servo], "rad per unit"),

@@ -47,6 +47,7 @@ class Prediction:
         trail: Array,
         posture_sigma: Array,
     ) -> None:
+        belief = belief.of(view.camera)
         self.belief, self.mosaic, self.view, self.trail = belief, mosaic, view, trail
         self.coarse = coarse_lens(view, belief.lens)
         kinematics = belief.motors.after(trail)
@@ -57,7 +58,7 @@ class Prediction:
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()
         sides = belief.motors.gears.shafts(trail)[1]
-        self._across_play = -2 * kinematics.by_shafts * sides * belief.motors.gears.half_backlash
+        self._across_play = -2 * kinematics.by_q * sides * belief.motors.gears.half_backlash
         for near in self.keyframes[:1]:
             R_b_a = self.R_world_camera.T @ near.R_world_camera
             design = kinematics.by_alpha - R_b_a @ near.pose_by_parameters[:, belief.layout.alpha]

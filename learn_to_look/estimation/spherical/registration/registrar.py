@@ -161,9 +161,7 @@ class Registrar:
         return Registration(quality, self.prediction.R_world_camera, self.prediction.spread)
 
     def _overlaps(self, pose: Array) -> list[Overlap]:
-        return overlaps(
-            self.prediction.viewpoint(pose), self.prediction.keyframes, self.belief.lens, 2
-        )
+        return overlaps(self.prediction.viewpoint(pose), self.prediction.keyframes, self.belief, 2)
 
     def _alignments(
         self, pose: Array, shared: list[Overlap], coarsest: int, gate_px: float = np.inf

@@ -12,9 +12,9 @@ from learn_to_look.estimation.patches import track
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import inverse_depths
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link, Viewpoint
-from learn_to_look.estimation.view import COARSE, TILE_PX
+from learn_to_look.estimation.view import COARSE, TILE_PX, picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_PARALLAX, BY_TURN, FOCAL, Lens
+from learn_to_look.geometry.lens import BY_PARALLAX, BY_TURN, FOCAL
 from learn_to_look.geometry.rotations import exp
 
 MOST_MATCHES = 64  # for each link; more add time, and little that is independent
@@ -67,16 +67,23 @@ class Alignment:
 Overlap: TypeAlias = tuple[Keyframe, Array]  # with the pixels of the other picture that it shows
 
 
-def overlaps(at: Viewpoint, keyframes: Sequence[Keyframe], lens: Lens, count: int) -> list[Overlap]:
+def overlaps(
+    at: Viewpoint, keyframes: Sequence[Keyframe], belief: SphericalBelief, count: int
+) -> list[Overlap]:
     """Keyframes that between them share most of a picture's texture."""
     if not keyframes:
         return []
     R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ at.R_world_camera
     nearest, tiles = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS], at.view.tile_centres
-    pixels = lens.transfer(tiles, R_a_b[nearest])
-    shared = lens.contains(pixels, _MARGIN_TILES * TILE_PX / at.view.scale)
-    for row, index in enumerate(nearest):
-        shared[row] &= keyframes[index].view.is_textured_at(pixels[row])
+    directions = at.lens(belief).directions(tiles) @ transposed(R_a_b[nearest])
+    cameras = np.array([keyframes[index].view.camera for index in nearest])
+    shared = np.zeros(directions.shape[:2], bool)
+    for camera in np.unique(cameras).tolist():
+        lens, rows = belief.of(camera).lens, np.flatnonzero(cameras == camera)
+        pixels = lens.pixels(directions[rows])
+        shared[rows] = lens.contains(pixels, _MARGIN_TILES * TILE_PX / picture_scale(lens.size))
+        for row, places in zip(rows, pixels, strict=True):
+            shared[row] &= keyframes[nearest[row]].view.is_textured_at(places)
     shared[shared.sum(1) < LEAST_MATCHES] = False
     chosen: list[Overlap] = []
     worth = np.ones(shared.shape[1])
@@ -97,7 +104,7 @@ def align(
     gate_px: float = np.inf,
 ) -> Alignment:
     """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
-    partner, pixels, lens, view = overlap[0], overlap[1][:patches], belief.lens, at.view
+    partner, pixels, lens, view = overlap[0], overlap[1][:patches], at.lens(belief), at.view
     R_b_a, parallax = partner.seen_from(at, belief.inverse_depth)
     origin, rays = at.position * belief.inverse_depth, lens.rays(pixels) @ at.R_world_camera.T
     guesses, sigmas = inverse_depths(belief.depths, belief.depth_spread, origin, rays)
@@ -105,11 +112,12 @@ def align(
     coarsest = COARSE if unsure_px.max() > _FINE_REACH_PX else coarsest
     parallaxes = guesses[:, None] * parallax
     matches, found, correlations, sharpness = track(
-        partner.view, view, pixels, lens, R_b_a, parallaxes, coarsest
+        partner.view, view, pixels, (partner.lens(belief), lens), R_b_a, parallaxes, coarsest
     )
     if np.isfinite(gate_px):
-        moved = lens.reproject(pixels, R_b_a.T, -parallaxes @ R_b_a) - matches.pixels_a
-        found &= np.abs((moved * matches.axes[:, 0]).sum(1)) * view.scale < gate_px + unsure_px
+        expected = partner.lens(belief).reproject(pixels, R_b_a.T, -parallaxes @ R_b_a, lens)
+        moved = ((expected - matches.pixels_a) * matches.axes[:, 0]).sum(1)
+        found &= np.abs(moved) * partner.view.scale < gate_px + unsure_px
     link = Link(partner, matches[found], guesses[found])
     fitted = fit_pose(belief, at, link, len(pixels), sigmas[found])
     nats = -np.log1p(-correlations[found].clip(0, 0.999)).sum() / max(found.sum(), 1)
@@ -131,7 +139,8 @@ def fit_pose(
     sigmas = np.full(count, belief.depth_spread) if sigmas is None else sigmas
     R_b_a, parallax = link.partner.seen_from(at, belief.inverse_depth)
     guesses = np.broadcast_to(link.inverse_depths, count)
-    start, jacobian = matches.linearise(belief.lens, R_b_a, guesses[:, None] * parallax)
+    lenses = link.partner.lens(belief), at.lens(belief)
+    start, jacobian = matches.linearise(lenses, R_b_a, guesses[:, None] * parallax)
     by_depth = jacobian[..., BY_PARALLAX] @ parallax * sigmas[:, None]
     # The columns: three angles, the focal length, the common depth, and the residual itself.
     table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start])

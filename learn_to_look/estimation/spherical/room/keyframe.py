@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import Lens
+from learn_to_look.geometry.motors import Kinematics
 
 MOST_LINKS = 4  # for each keyframe; the fit's time grows with it
 
@@ -28,6 +31,9 @@ class Viewpoint:
         shift = R_other_world @ (self.position - other.position)
         return R_other_world @ self.R_world_camera, inverse_depth * shift
 
+    def lens(self, belief: SphericalBelief) -> Lens:
+        return belief.of(self.view.camera).lens
+
 
 @dataclass(eq=False)
 class Keyframe(Viewpoint):
@@ -44,7 +50,10 @@ class Keyframe(Viewpoint):
     @classmethod
     def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
         """One that follows the motor model, until it is fitted."""
-        kinematics, slopes = belief.motors.after(trail), np.zeros((3, len(belief.mean)))
+        kinematics, slopes = (
+            belief.of(view.camera).motors.after(trail),
+            np.zeros((3, len(belief.mean))),
+        )
         slopes[:, belief.layout.alpha], noise = kinematics.by_alpha, belief.noise(kinematics)
         pose = kinematics.R_world_camera, kinematics.position
         return cls(view, *pose, trail, slopes, noise, noise)
@@ -63,17 +72,17 @@ class Link:
 class Factor:
     """The cost of one keyframe's links as a quadratic, with its patches' depths eliminated.
 
-    Its variables are the lens's parameters, then a turn and a parallax for each link.
+    Its variables are the lenses' parameters, then a turn and a parallax for each link.
     """
 
     matches: tuple[Matches, ...]
-    lens_model: str
+    lens_models: tuple[str, ...]
     lens_parameters: Array
     R_b_a: Array  # (MOST_LINKS, 3, 3)
     parallax: Array  # (MOST_LINKS, 3)
     hessian: Array
     gradient: Array
-    unexplained_px: Array  # each link's typical residual, beyond its patches' own noise
+    unexplained_rad: Array  # each link's typical residual, beyond its patches' own noise
     # Of the patches whose depth the links show:
     rays: Array
     inverse_depths: Array
@@ -82,3 +91,8 @@ class Factor:
 
     def is_of(self, links: list[Link]) -> bool:
         return self.matches == tuple(link.matches for link in links)
+
+
+def kinematics_of(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Kinematics:
+    motors = replace(belief.motors, camera=np.array([each.view.camera for each in keyframes]))
+    return motors.after(np.array([each.trail for each in keyframes]))

@@ -38,6 +38,9 @@ class Keyframes(list[Keyframe]):
         """How many hold a link."""
         return sum(bool(each.links) for each in self)
 
+    def of(self, camera: int) -> Keyframes:
+        return Keyframes(each for each in self if each.view.camera == camera)
+
     def copy(self) -> Keyframes:
         """Keyframes whose poses and links can be changed apart from these."""
         twins = {each: replace(each) for each in self}
@@ -54,16 +57,16 @@ class Keyframes(list[Keyframe]):
                 keyframe.linked_at_focal_px = 0.0
             keyframe.links = kept
 
-    def thin_to(self, count: int) -> None:
+    def thin_to(self, count: int, camera: int) -> None:
         """Drops the older of the two closest, so that long dwelling costs none of the spread."""
-        while len(self) > count:
-            gazes = np.array([each.R_world_camera[:, 2] for each in self])
+        while len(own := self.of(camera)) > count:
+            gazes = np.array([each.R_world_camera[:, 2] for each in own])
             closeness = np.triu(gazes @ gazes.T + 1, 1)
-            self.drop([self[int(closeness.argmax()) // len(gazes)]])
+            self.drop([own[int(closeness.argmax()) // len(gazes)]])
 
-    def stalest(self, focal_px: float) -> Keyframe | None:
+    def stalest(self, belief: SphericalBelief) -> Keyframe | None:
         """The keyframe that most needs new links, if any does."""
-        staleness = [abs(each.linked_at_focal_px / focal_px - 1) for each in self]
+        staleness = [abs(k.linked_at_focal_px / k.lens(belief).focal_px - 1) for k in self]
         worst = int(np.argmax(staleness))
         return self[worst] if staleness[worst] > _STALE_FOCAL else None
 
@@ -77,7 +80,7 @@ class Keyframes(list[Keyframe]):
         noise_rad = np.sqrt(belief.noise_variances.sum()) + belief.misfit
         gate_rad = max(_OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS * noise_rad)
         links = {}
-        for overlap in overlaps(keyframe, others, belief.lens, MOST_LINKS - 1):
+        for overlap in overlaps(keyframe, others, belief, MOST_LINKS - 1):
             found = align(belief, keyframe, overlap)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
                 links[overlap[0]] = found.link
@@ -85,7 +88,7 @@ class Keyframes(list[Keyframe]):
                 links[overlap[0]] = closing
         older = [link for link in keyframe.links if link.partner not in links]
         keyframe.links = [*links.values(), *older][:MOST_LINKS]
-        keyframe.linked_at_focal_px = belief.focal_px
+        keyframe.linked_at_focal_px = keyframe.lens(belief).focal_px
 
     def coverage(self, belief: SphericalBelief, blank_trails: Sequence[Array] = ()) -> Coverage:
         """The keyframes, after some views that showed nothing, which count as seen."""
@@ -114,7 +117,11 @@ class Keyframes(list[Keyframe]):
             for each in (link.matches for _, link in links)
         ]
         return {
-            "keyframe_pictures": [each.view.picture for each in self],
+            "keyframe_cameras": [each.view.camera for each in self],
+            **{
+                _pictures_of(camera): [each.view.picture for each in self.of(camera)]
+                for camera in {0, *(each.view.camera for each in self)}
+            },
             **{f"keyframe_{name}": [getattr(each, name) for each in self] for name in _STORED},
             "links": [(number[link.partner], holder, len(link.matches)) for holder, link in links],
             "matches": np.concatenate([np.zeros((0, 10)), *rows]),
@@ -123,12 +130,11 @@ class Keyframes(list[Keyframe]):
     @classmethod
     def restored(cls, state: Mapping[str, Any], belief: SphericalBelief) -> Keyframes:
         keyframes = cls()
-        for index, picture in enumerate(state["keyframe_pictures"]):
+        for index, camera in enumerate(state["keyframe_cameras"].tolist()):
             values = {name: state[f"keyframe_{name}"][index] for name in _STORED}
-            view, position = (
-                View(picture, belief.size, state.get("mask")),
-                belief.motors.after(values["trail"]).position,
-            )
+            picture, own = state[_pictures_of(camera)][len(keyframes.of(camera))], belief.of(camera)
+            view = View(picture, own.size, None if camera else state.get("mask"), camera)
+            position = own.motors.after(values["trail"]).position
             keyframes.append(Keyframe(view=view, position=position, **values))
         rows = state["matches"]
         for partner, holder, count in state["links"]:
@@ -136,6 +142,11 @@ class Keyframes(list[Keyframe]):
             matches, rows = Matches(a, b, axes.reshape(-1, 2, 2), variances), rows[count:]
             keyframes[holder].links.append(Link(keyframes[partner], matches))
         return keyframes
+
+
+def _pictures_of(camera: int) -> str:
+    """Each camera's are stored apart, since their sizes may differ."""
+    return f"keyframe_pictures_{camera}" if camera else "keyframe_pictures"
 
 
 def _close_ring(keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief) -> Link | None:

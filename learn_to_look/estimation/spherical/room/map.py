@@ -34,29 +34,30 @@ class RoomMap:
         self._drawn: dict[Keyframe, Array] = {}  # the poses that the mosaic was drawn with
         self._drawn_focal_px = 1.0
 
-    def draw(self, view: View, R_world_camera: Array, lens: Lens) -> None:
+    def draw(self, view: View, R_world_camera: Array, belief: SphericalBelief) -> None:
         """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
-        coarse, keyframes = coarse_lens(view, lens), self.keyframes
+        coarse, keyframes = coarse_lens(view, belief.of(view.camera).lens), self.keyframes
         shifts = [
             np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
             for each in keyframes
             if each in self._drawn
         ]
-        zoom = abs(lens.focal_px / self._drawn_focal_px - 1) * lens.reach_rad
+        zoom = abs(belief.focal_px / self._drawn_focal_px - 1) * belief.lens.reach_rad
         if not shifts or (max(shifts) + zoom) * coarse.focal_px > _REDRAW_CELLS:
-            return self.redraw(keyframes, lens)
+            return self.redraw(keyframes, belief)
         self.mosaic.update(view, coarse, R_world_camera)
         self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
 
-    def redraw(self, keyframes: Sequence[Keyframe], lens: Lens) -> None:
-        coarse = coarse_lens(keyframes[0].view, lens)
-        self.mosaic = SphereMosaic.blank(1 / coarse.focal_px)
-        for each in keyframes:
-            self.mosaic.update(each.view, coarse, each.R_world_camera)
-        self._note_drawn(keyframes, lens)
+    def redraw(self, keyframes: Sequence[Keyframe], belief: SphericalBelief) -> None:
+        coarse = [coarse_lens(each.view, each.lens(belief)) for each in keyframes]
+        self.mosaic = SphereMosaic.blank(1 / coarse[0].focal_px)
+        for each, lens in zip(keyframes, coarse, strict=True):
+            self.mosaic.update(each.view, lens, each.R_world_camera)
+        self._note_drawn(keyframes, belief.lens)
 
     def photographs(self) -> list[Photograph]:
-        return [(k.view, k.R_world_camera) for k in self.keyframes if k in self._drawn]
+        """The first camera's: another's would show near things twice."""
+        return [(k.view, k.R_world_camera) for k in self.keyframes.of(0) if k in self._drawn]
 
     def coverage(self, belief: SphericalBelief) -> Coverage:
         views = self.keyframes.coverage(belief, self.blanks)

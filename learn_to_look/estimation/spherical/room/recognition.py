@@ -31,7 +31,7 @@ def recognise(
     belief: SphericalBelief, at: Viewpoint, keyframes: Sequence[Keyframe]
 ) -> Alignment | None:
     """With the keyframe that shares most features, whatever the rotation and the lens."""
-    lens, view = belief.lens, at.view
+    view = at.view
     found = [(keyframe, *_shared_features(keyframe.view, view)) for keyframe in keyframes]
     if not found:
         return None
@@ -39,7 +39,8 @@ def recognise(
     count = len(pixels_a)
     if count < _LEAST_FEATURES:
         return None
-    R_b_a = Rotation.align_vectors(lens.directions(pixels_b), lens.directions(pixels_a))[0]
+    directions = at.lens(belief).directions(pixels_b), partner.lens(belief).directions(pixels_a)
+    R_b_a = Rotation.align_vectors(*directions)[0]
     matches = Matches(
         pixels_a, pixels_b, np.tile(np.eye(2), (count, 1, 1)), np.full((count, 2), view.scale**-2)
     )
