@@ -13,7 +13,7 @@ from learn_to_look.geometry.arrays import Array
 
 _STEP_S, _STEPS = 0.004, 100  # of the offsets tried each way: finer than a loop notices
 _USUAL_SIGMA_S = 0.04  # of a stamp that a camera's driver puts on a frame as it arrives
-_EXACT_ODDS = 30  # that stamps which may be exact are so
+_EXACT_ODDS = 100  # that stamps which may be exact are so
 _DEGREES_OF_FREEDOM = 4  # of Student's distribution: the target has jerks of its own
 _TELLING_SIGMAS = 3.0  # by which likely offsets must differ, or noise would choose among them
 _LIKELY_S = 0.02  # around the best offset, besides two of its sigmas

@@ -25,7 +25,7 @@ _MODELS = np.array(
         (50.0, 0.0, 1000.0),  # starting, stopping or turning back at once
     ]
 )
-_SWITCHES_PER_S = 1.0  # from one model to another
+_SWITCHES_PER_S = 0.6  # from one model to another
 _DRIFT = 1e-7  # rad²/s, so that a target at rest is averaged over seconds and not for ever
 _FIRST_SPEED, _FIRST_ACCELERATION = 0.5, 1.0  # one sigma of a new target, in rad/s and rad/s²
 

@@ -21,11 +21,13 @@ from learn_to_look.timing.trajectory import Trajectory
 # What the head's model gets wrong shows in a detection as a copy of the head's own motion. So a
 # detection counts for less while the head jerks, or the loop would chase that copy.
 _LOOKING_BACK_S = 0.06 * np.arange(5)  # the moments at which that motion is judged
-_SHARE_OF_BEND = 0.5  # of how far the head has left a straight line, that may be such a copy
-_SHARE_OF_PLAY = 0.3  # the same, of the gears' play that it is believed to have crossed
+_SHARE_OF_BEND = 0.35  # of how far the head has left a straight line, that may be such a copy
+_SHARE_OF_PLAY = 0.2  # the same, of the gears' play that it is believed to have crossed
 _JITTER_S = 0.004  # of any time, whatever its offset
+_SACCADE_RAD = 0.05  # beyond this worst error, only what it cannot explain is believed at all
 _TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth of its swing
-_SLOPE_S = 0.02  # each way, to measure the head's speed
+# The offset's error is the same in every detection, so it never averages out: its worst counts.
+_OFFSET_SIGMAS = np.array([-3.5, -2, -1, 1, 2, 3.5])
 
 _COASTING_S = 0.24, 0.36  # after a detection, by the stream's rate; then it brakes
 _SETTLING_S, _CENTRED_RAD = 0.7, 0.001  # a target that has stopped is centred so well for so long
@@ -84,22 +86,25 @@ class Pursuit:
         self._check(time_s)
         belief, stamps, tracker = self._planner.belief, self.stamps, self._tracker
         exposed_s = time_s + stamps.offset_s
-        lately_s, around_s = exposed_s - _LOOKING_BACK_S, exposed_s + np.array([-1, 1]) * _SLOPE_S
-        history = self.joints.shafts(np.r_[around_s, lately_s, time_s + stamps.candidates_s])
-        (before, after), lately, candidates = np.split(history, [2, 2 + len(lately_s)])
+        lately_s = exposed_s - _LOOKING_BACK_S
+        errors_s = _OFFSET_SIGMAS * stamps.sigma_s + np.sign(_OFFSET_SIGMAS) * _JITTER_S
+        times_s = lately_s, exposed_s + errors_s, time_s + stamps.candidates_s
+        history = self.joints.shafts(np.concatenate(times_s))
+        lately, around, candidates = np.split(history, np.cumsum([len(lately_s), len(errors_s)]))
         shafts, motors = lately[0], self.joints.motors(lately_s)
 
         gaze = belief.expect(extend_trail(None, shafts))
         angles = self._planner.centring(
             Target.at_pixel(belief, None, gaze, (u, v), depth_m), shafts
         )
-        slip = (after - before) / (2 * _SLOPE_S) - tracker.speeds
+        mistimed = np.abs(around - shafts - errors_s[:, None] * tracker.speeds).max(axis=0)
         variances = (
-            slip**2 * (stamps.sigma_s**2 + _JITTER_S**2)
+            mistimed**2
             + (_SHARE_OF_BEND * np.abs(np.diff(motors, 2, axis=0)).max(axis=0)) ** 2
             + (_SHARE_OF_PLAY * np.ptp(motors - lately, axis=0)) ** 2
         )
-        self._has_news |= (taken := tracker.measure(exposed_s, angles, variances))
+        credible = tracker.nearest_expected(exposed_s, angles, mistimed * (mistimed > _SACCADE_RAD))
+        self._has_news |= (taken := tracker.measure(exposed_s, credible, variances))
         if taken and tracker.remember(time_s, candidates + angles - shafts):
             stamps.note(tracker.roughness(_TELLING_SPACING_S), tracker.noise_variance)
             tracker.note_noise(tracker.roughness()[stamps.best])

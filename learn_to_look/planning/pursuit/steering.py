@@ -12,7 +12,7 @@ from learn_to_look.planning.planner import Planner
 
 STEP_S = 0.04  # between set-points: a few cycles of a controller or of a servo bus
 
-_CATCHING_UP_S = 0.085  # the time constant of closing in: shorter passes on the detector's noise
+_CATCHING_UP_S = 0.06  # the time constant of closing in: shorter passes on the detector's noise
 _BRAKING = np.array([[2 / 3], [1 / 3]])  # of the last step, in the two that follow it
 _CROSSING_RAD_S = 0.03  # from this speed on, a motor keeps to one side of its gear's play
 _CROSSING_PER_S = 1.5  # and a shaft that is off the path counts as this fast, for each radian

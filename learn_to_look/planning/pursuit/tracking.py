@@ -69,9 +69,14 @@ class Tracker:
 
     def predict(self, times_s: Array) -> Array:
         """The expected angles (times, joints)."""
-        if self._motion and self.may_move:
-            return self._motion.predict(times_s)
-        return np.tile(self.newest, (len(times_s), 1))
+        assert self._motion is not None
+        return self._motion.predict(times_s if self.may_move else 0 * times_s + self._motion.time_s)
+
+    def nearest_expected(self, time_s: float, angles: Array, reach: Array) -> Array:
+        """Of the angles within reach of these, those nearest to the track."""
+        if not (self._motion and reach.any()):
+            return angles
+        return np.asarray(self.predict(np.array([time_s]))[0].clip(angles - reach, angles + reach))
 
     def measure(self, time_s: float, angles: Array, variances: Array) -> bool:
         """Whether it was taken. One far from the track is an outlier; two such are another target.
