@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -115,17 +116,23 @@ class Commander:
             return False
         return bool(np.abs(positions - self.move.posture).max() > self._move_tolerance)
 
-    def go(self, posture: Array, speed: float, now_s: float) -> None:
-        """Sets off, within the limits and the speed cap. A `speed` of zero is the cap."""
+    def go(self, postures: Array, speed: float, now_s: float) -> None:
+        """Sets off to a posture, or through several, within the limits and the speed cap.
+
+        A `speed` of zero is the cap.
+        """
         lowest, highest = self.free_limits.T
-        posture = np.clip(posture, lowest, highest)
+        postures = np.clip(np.atleast_2d(postures), lowest, highest)
         start, self._trail_before = self._start(now_s), self.trail(now_s)
         if start is None:
-            start, distance = np.full(2, math.nan), np.maximum(posture - lowest, highest - posture)
+            postures, start = postures[-1:], np.full(len(lowest), math.nan)
+            path, distances = postures[[0, 0]], np.maximum(postures - lowest, highest - postures)
         else:
-            distance = np.abs(posture - start)
-        duration_s = max(float(distance.max()) / self.speed_for(speed), _SHORTEST_S)
-        self._issue(start, extend_trail(self._trail_before, posture), duration_s, now_s, True)
+            distances = np.abs(np.diff(path := np.vstack([start, postures]), axis=0))
+        durations_s = np.maximum(distances.max(axis=1) / self.speed_for(speed), _SHORTEST_S)
+        self.joints.command(trajectory := Trajectory(now_s + np.r_[0, durations_s.cumsum()], path))
+        trail = reduce(extend_trail, postures[1:], extend_trail(self._trail_before, postures[0]))
+        self._issue(start, trail, float(durations_s.sum()), now_s, True, trajectory)
         self.under_way = True
 
     def glide(self, trajectory: Trajectory) -> None:
@@ -202,7 +209,7 @@ class Commander:
         return ""
 
     def forget_obstacles(self) -> None:
-        self._clear = np.array([[-math.inf, math.inf]] * 2)
+        self._clear = np.array([[-math.inf, math.inf]] * len(self.feedback.joints))
 
     def _keep_away(self, servo: int, heading: float, position: float) -> None:
         side, edge = int(heading > 0), position - heading * _BACK_OFF_RAD

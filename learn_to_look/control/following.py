@@ -22,6 +22,7 @@ from learn_to_look.control.targets import (
 )
 from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Gaze
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.pointing import angle_between
 from learn_to_look.planning.pursuit import Pursuit
@@ -32,7 +33,7 @@ _PERIOD_S = 0.025  # the least between two samples of a target's frame
 _OLDEST_POSE_S = 0.1  # beyond this age, the pose that TF gave last is carried on to the present
 _FEEDBACK_S = 0.1  # between reports of the error
 _ENDED_S = 0.2, 0.4  # a stream that is silent for two of its intervals, within these, has ended
-_AT_LIMIT_RAD = 1e-3  # under a fine servo's tick
+_ON_TARGET_RAD = 0.005  # a few ticks of a fine servo
 
 
 def follow_stream(
@@ -96,11 +97,11 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
             seen_s = time_s
             pursuit.see(goal.at(time_s), time_s)
             _steer(state, pursuit, look)
-            shafts, belief = state.head.joints.shafts(np.array([now_s]))[0], state.known.belief
-            gaze = belief.expect(extend_trail(None, shafts))
-            report.error_rad = off_middle_rad(belief, gaze, goal.at(now_s))
-            report.reachable = bool(
-                np.abs(pursuit.wanted[:, None] - state.head.free_limits).min() > _AT_LIMIT_RAD
+            belief, shafts = state.known.belief, state.head.joints.shafts(np.array([now_s]))[0]
+            report.error_rad = _off_rad(belief, shafts, goal.at(now_s))
+            report.reachable = (
+                report.error_rad < _ON_TARGET_RAD
+                or _off_rad(belief, pursuit.wanted, goal.at(time_s)) < _ON_TARGET_RAD
             )
         yield
 
@@ -108,6 +109,10 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
 def off_middle_rad(belief: Belief, gaze: Gaze, target: Target) -> float:
     towards = target.seen_from(belief.optical_pose(gaze)[:3, 3])
     return angle_between(towards, belief.direction(gaze, belief.middle))
+
+
+def _off_rad(belief: Belief, shafts: Array, target: Target) -> float:
+    return off_middle_rad(belief, belief.expect(extend_trail(None, shafts)), target)
 
 
 def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
@@ -134,7 +139,7 @@ def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
             not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         ):
             return False
-    head.go(plan.posture, look.max_speed_rad_s, state.now_s)
+    state.set_off(plan, target, look.max_speed_rad_s)
     return True
 
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from learn_to_look.control.following import hold
+from learn_to_look.control.following import hold, off_middle_rad
 from learn_to_look.control.frames import Frame
 from learn_to_look.control.requests import Ending, FollowReport, Look, LookReport, Status, Steps
 from learn_to_look.control.state import PlannerState
@@ -40,7 +40,7 @@ class _Look:
         self._state, self._look, self._goal, self._report = state, look, goal, report
         unplaced = is_through_tf(state, look) and not state.has_urdf
         self._placement_rad = _PLACEMENT_SIGMA_RAD if unplaced else 0.0
-        self._unseen_rad = 0.0
+        self._unseen_rad = self._left_rad = 0.0
 
     def run(self) -> Steps[Ending]:
         """A target that moves, as the base sees it, is pursued until it is caught or stops."""
@@ -48,8 +48,9 @@ class _Look:
         while True:
             plan = state.planner.aim(state.present_gaze(), goal.at(state.now_s))
             self._unseen_rad = plan.unseen_rad
+            self._left_rad = 0.0 if plan.reachable else self._left_by(plan)
             self._note(plan, goal.pose_sigma_rad)
-            if not plan.reachable:
+            if state.is_refused(plan):
                 return Ending(Status.UNREACHABLE, _UNREACHABLE)
             if self._look.dry_run:
                 return self._answer(Status.PLANNED, "planned; the head did not move")
@@ -72,7 +73,7 @@ class _Look:
             yield
         plan = state.planner.aim(state.present_gaze(), self._goal.at(state.now_s))
         self._note(plan, math.hypot(self._goal.pose_sigma_rad, following.error_rad))
-        if not plan.reachable:
+        if state.is_refused(plan):
             return Ending(Status.UNVERIFIED, "the target has moved beyond the head's limits")
         off = f"{math.degrees(following.error_rad):.2f} degrees"
         why = "pictures cannot confirm that while the target or the base moves"
@@ -82,9 +83,9 @@ class _Look:
         state, look, goal, report = self._state, self._look, self._goal, self._report
         seen_px = plan.sigma_px * math.sqrt(max(1 - (plan.unseen_rad / plan.sigma_rad) ** 2, 0))
         most_px = _MOST_TOLERANCE * state.known.belief.size[0]
-        usual_px = min(max(_USUAL_SIGMAS * seen_px, _LEAST_TOLERANCE_PX), most_px)
+        usual_px = min(max(_USUAL_SIGMAS * seen_px * plan.reachable, _LEAST_TOLERANCE_PX), most_px)
         for moves in range(1, look.corrections + 2):
-            state.head.go(plan.posture, look.max_speed_rad_s, state.now_s)
+            state.set_off(plan, goal.at(state.now_s), look.max_speed_rad_s)
             self._count_move()
             frame = yield from state.wait_for_arrival(lambda: goal.is_moving(state.now_s))
             if frame is None:
@@ -149,6 +150,9 @@ class _Look:
             return self._answer(Status.UNVERIFIED, f"the target seems {off}")
         return self._answer(Status.REACHED if reached else Status.MISSED, f"the target is {off}")
 
+    def _left_by(self, plan: Aim) -> float:
+        return off_middle_rad(self._state.known.belief, plan.gaze, self._goal.at(self._state.now_s))
+
     def _count_move(self) -> None:
         self._report.moves = min(self._report.moves + 1, _MOST_MOVES)
         self._report.measured_error_px = self._report.measured_error_rad = math.nan
@@ -162,7 +166,9 @@ class _Look:
         self._report.predicted_error_px = sigma_rad * float(plan.sigma_px / plan.sigma_rad)
 
     def _answer(self, status: Status, message: str) -> Ending:
-        """Names what pictures cannot see, if that is more than they can measure."""
+        """Names what the joints cannot do, and what pictures cannot see if that matters."""
+        if self._left_rad:
+            message += f"; no joint can turn the last {math.degrees(self._left_rad):.1f} degrees"
         state, unseen_rad = self._state, math.hypot(self._unseen_rad, self._placement_rad)
         if unseen_rad * state.known.belief.focal_px < _LEAST_TOLERANCE_PX:
             return Ending(status, message)

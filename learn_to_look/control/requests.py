@@ -85,7 +85,7 @@ class Look:
 class LookReport:
     """The figures of a LookAt response, filled in as they become known."""
 
-    posture: tuple[float, ...] = (math.nan, math.nan)
+    posture: tuple[float, ...] = ()
     predicted_error_px: float = math.nan
     predicted_error_rad: float = math.nan
     measured_error_px: float = math.nan

@@ -15,7 +15,9 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.eyes_first import route
 from learn_to_look.planning.planner import Planner
+from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.timing.moves import LONGEST_DELAY_S
 from learn_to_look.timing.poses import PoseHistory
 from learn_to_look.timing.settling import Phase
@@ -154,6 +156,17 @@ class PlannerState:
         if trail is None:
             trail = extend_trail(None, self.head.free_limits.mean(axis=1))
         return self.known.belief.expect(trail)
+
+    def is_refused(self, plan: Aim) -> bool:
+        """Whether limits are in its way. A head that only lacks a joint does what it can."""
+        return not plan.reachable and bool((plan.posture[:, None] == self.head.free_limits).any())
+
+    def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> None:
+        """With the eyes first."""
+        start, postures = self.head.position(self.now_s), plan.posture
+        if start is not None:
+            postures = route(self.planner, target, start, plan.posture)
+        self.head.go(postures, speed_rad_s, self.now_s)
 
     def wait(self, condition: Callable[[], T], timeout_s: float) -> Steps[T]:
         """The condition's first true value, or its false one at the timeout."""

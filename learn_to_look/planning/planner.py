@@ -59,6 +59,11 @@ class Planner(ABC, Generic[B]):
         """In set-points."""
         return np.zeros(len(self.limits))
 
+    @property
+    def eyes(self) -> Array:
+        """True for the lightest servos that can aim the cameras alone. The rest are a neck."""
+        return np.ones(len(self.limits), bool)
+
     def centring(self, target: Target, near: Array) -> Array:
         """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
         return self.aim(self.belief.expect(extend_trail(None, near)), target).posture

@@ -13,15 +13,15 @@ FRESH_S = 1.0  # joints that report less often are of no use
 
 
 class Feedback:
-    """The last position of each of two joints, picked by name from any joint states."""
+    """The last position of each of the head's joints, picked by name from any joint states."""
 
     def __init__(self, joints: Sequence[str]) -> None:
         self.joints = tuple(joints)
-        self.last = np.full(2, math.nan)
-        self._heard_s = np.full(2, -math.inf)
+        self.last = np.full(len(joints), math.nan)
+        self._heard_s = np.full(len(joints), -math.inf)
 
     def note(self, names: Sequence[str], positions: Sequence[float], now_s: float) -> bool:
-        """Whether any of them was one of the two."""
+        """Whether any of them was the head's."""
         heard = False
         for name, position in zip(names, positions, strict=False):
             if name in self.joints and math.isfinite(position):
@@ -30,7 +30,7 @@ class Feedback:
         return heard
 
     def positions(self, now_s: float) -> Array | None:
-        """None unless both are fresh."""
+        """None unless all are fresh."""
         return None if self.silence(now_s) else self.last.copy()
 
     def silence(self, now_s: float) -> str:

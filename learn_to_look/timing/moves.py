@@ -41,7 +41,7 @@ class Move:
 
     @property
     def distance(self) -> float:
-        """Of the servo that has further to go."""
+        """Of the servo that has furthest to go."""
         return float(np.abs(self.change).max())
 
     def posture_after(self, elapsed_s: float, travel_s: float) -> Array:

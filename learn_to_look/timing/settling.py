@@ -54,7 +54,7 @@ class SettleDetector:
 
     def __init__(self) -> None:
         self.timing_model = TimingModel()
-        self.feedback = Feedback(("", ""))
+        self.feedback = Feedback(())
         self._moves: deque[Move] = deque(maxlen=64)
         self.mask: Array | None = None  # zero where the picture is to be ignored
         self._stillness, self._tremor = Stillness(), Tremor()
@@ -155,7 +155,9 @@ class SettleDetector:
         if self._departure and not self._departure.seen and awaited:
             if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
-            if move.distance > _PLAIN_MOVE_RAD and not self._departure.stirred:
+            # Of more than two joints, some may undo each other or carry only another camera.
+            must_show = move.distance > _PLAIN_MOVE_RAD and len(move.posture) <= 2
+            if must_show and not self._departure.stirred:
                 return Phase.ASTRAY, "the picture did not move: are the servos powered?"
             if idle := self._idle_joint(move):
                 return Phase.ASTRAY, f"{idle} did not move: its command may have been lost"
@@ -197,7 +199,8 @@ class SettleDetector:
 
     def _posture_at_exposure(self, move: Move, phase: Phase, now_s: float) -> tuple[Array, Array]:
         if phase is not Phase.MOVING:
-            return move.trail, np.full(2, 0.0 if phase is Phase.SETTLED else _RESTLESS_SIGMA_RAD)
+            sigma_rad = 0.0 if phase is Phase.SETTLED else _RESTLESS_SIGMA_RAD
+            return move.trail, np.full(len(move.posture), sigma_rad)
         timing_model = self.timing_model
         exposed_s = now_s - timing_model.delay_s
         spread_s = timing_model.frame_interval_s + (

@@ -16,12 +16,13 @@ _USUAL_SIGMA_S = 0.04  # of a stamp that a camera's driver puts on a frame as it
 _EXACT_ODDS = 100  # that stamps which may be exact are so
 _DEGREES_OF_FREEDOM = 4  # of Student's distribution: the target has jerks of its own
 _TELLING_SIGMAS = 3.0  # by which likely offsets must differ, or noise would choose among them
-_LIKELY_S = 0.02  # around the best offset, besides two of its sigmas
+_IMPLAUSIBLE = 11.0  # nats below the best offset: a head swings wildly if it trusts a wrong one
+_LIKELY_STEPS = 5  # beyond the plausible offsets, so that a settled one is still checked
 _MEMORY = 200  # telling samples; a camera that restarts may come back with another offset
 
 
 class StampOffset:
-    """`offset_s` is the best of `candidates_s`, and `sigma_s` its uncertainty."""
+    """`offset_s` is the best of `candidates_s`, and `plausible` marks those not yet ruled out."""
 
     def __init__(self) -> None:
         self._centre_s, self._source = np.inf, ""
@@ -39,16 +40,20 @@ class StampOffset:
 
     def note(self, residuals: Array, variance: float) -> None:
         """`residuals` (candidates, joints) say how rough the path has just been, under each."""
-        likely = np.abs(self.candidates_s - self.offset_s) <= _LIKELY_S + 2 * self.sigma_s
-        if np.ptp(residuals[likely], axis=0).max() ** 2 > _TELLING_SIGMAS**2 * variance:
+        if (
+            np.ptp(residuals[_widened(self.plausible, _LIKELY_STEPS)], axis=0).max() ** 2
+            > _TELLING_SIGMAS**2 * variance
+        ):
             misfits = np.log1p(residuals**2 / (_DEGREES_OF_FREEDOM * variance)).sum(axis=1)
             self._evidence = self._evidence * (1 - 1 / _MEMORY) - misfits
             self._estimate()
 
     def _estimate(self) -> None:
         scores = self._prior + self._evidence
-        weights = np.exp(scores - scores.max())
         self.best = int(scores.argmax())
         self.offset_s = float(self.candidates_s[self.best])
-        squares = (self.candidates_s - self.offset_s) ** 2
-        self.sigma_s = float(np.sqrt(weights @ squares / weights.sum()))
+        self.plausible = _widened(scores > scores.max() - _IMPLAUSIBLE, 1)  # any time jitters
+
+
+def _widened(marks: Array, steps: int) -> Array:
+    return np.asarray(np.convolve(marks, np.ones(2 * steps + 1), "same") > 0)

@@ -74,10 +74,10 @@ def rms(values):
 @pytest.mark.parametrize(
     ("options", "most_deg"),
     [
-        ({}, 0.45),
+        ({}, 0.35),
         ({"rate_hz": 60, "delay_s": 0.03}, 0.25),
         ({"rate_hz": 3}, 1.5),
-        ({"delay_s": 0.4}, 1.8),
+        ({"delay_s": 0.4}, 1.7),
         ({"noise_px": 3.0}, 1.2),
         ({"restarts": True}, 0.4),
         ({"settling_s": 0.6}, 0.8),
@@ -98,6 +98,13 @@ def test_the_offset_of_the_stamps_is_learned(calibrated, offset_s):
     loop = Loop(calibrated, offset_s=offset_s)
     assert rms(loop.run(5, swaying)[150:]) < 0.45
     assert loop.pursuit.stamps.offset_s == pytest.approx(-offset_s, abs=0.01)
+
+
+@pytest.mark.parametrize("offset_s", [-0.12, 0.12])
+def test_frames_that_are_mistimed_in_a_saccade_cause_no_overshoot(calibrated, offset_s):
+    loop = Loop(calibrated, rate_hz=15, delay_s=0.3, offset_s=offset_s)
+    misses_deg = loop.run(3, lambda _: towards(26))
+    assert misses_deg[60:].max() < 1
 
 
 def test_outliers_and_short_gaps_do_not_disturb_it(calibrated):

@@ -134,12 +134,8 @@ class SaccadePlanner(Node):
         limits, knowledge = self._state.head.limits, self._state.knowledge
         assert limits is not None
         self._actuator.send(command, limits)
-        is_saccade = len(command.trajectory.times_s) == 2
-        if (
-            knowledge
-            and knowledge.belief.calibrated
-            and (is_saccade or self._intended.get_subscription_count())
-        ):
+        is_wanted = self._arbiter.activity != "following" or self._intended.get_subscription_count()
+        if knowledge and knowledge.belief.calibrated and is_wanted:
             gaze = knowledge.belief.expect(command.move.trail)
             pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)))
             pose.header.frame_id = knowledge.base_frame
@@ -170,6 +166,8 @@ class SaccadePlanner(Node):
         report, ended = LookReport(), Future(executor=self.executor)
         self._look(look, report, ended.set_result)
         ending = await ended
+        if len(report.posture) != 2:  # the field has room for just two
+            report.posture = math.nan, math.nan
         return LookAt.Response(status=int(ending.status), message=ending.message, **asdict(report))
 
     def _on_click(self, click: PointStamped) -> None:

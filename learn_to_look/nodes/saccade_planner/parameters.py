@@ -15,11 +15,9 @@ from learn_to_look.settings import POLICIES
 @dataclass(frozen=True)
 class Parameters:
     joints: tuple[str, ...] = parameter(
-        (),
-        "The two joints, in a forward controller's order. Empty: the URDF's, else pan and tilt.",
-        lengths=(0, 2),
+        (), "In a forward controller's order. Empty: the URDF's, else pan and tilt."
     )
-    camera_frame: str = parameter("", "The optical frame in `robot_description`; empty: no URDF.")
+    camera_frame: str = parameter("", "Optical frames in the URDF, with commas; empty: no URDF.")
     controller: str = parameter(
         "trajectory",
         "Publish `joint_trajectory`, or `commands` for a forward position controller.",
@@ -27,11 +25,9 @@ class Parameters:
     )
     feedback: bool = parameter(True, "The joints report on `joint_states`. If not, give limits.")
     lower_limits_rad: tuple[float, ...] = parameter(
-        (),
-        "Empty: the URDF's, else those saved with the calibration, else `window_rad`.",
-        lengths=(0, 2),
+        (), "One for each joint. Empty: the URDF's, else the calibration's, else `window_rad`."
     )
-    upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.", lengths=(0, 2))
+    upper_limits_rad: tuple[float, ...] = parameter((), "As `lower_limits_rad`.")
     window_rad: tuple[float, ...] = parameter(
         (0.6, 0.35),
         "The default limits: this far each way from the first starting pose.",
@@ -58,8 +54,11 @@ class Parameters:
 
     def limits(self) -> Array | None:
         """Those that were given, as (servo, low or high). Checks what no one parameter can."""
-        if self.joints and len(set(self.joints) - {""}) != 2:
-            raise StartError(f"parameter 'joints' must be two different names, not {self.joints}")
+        if len(set(self.joints) - {""}) != len(self.joints):
+            raise StartError(f"parameter 'joints' must be different names, not {self.joints}")
+        for name in ("joints", "lower_limits_rad"):
+            if len(getattr(self, name)) not in (0, 2) and not self.camera_frame:
+                raise StartError(f"parameter '{name}' must have 2 values, or set camera_frame")
         both = "parameters 'lower_limits_rad' and 'upper_limits_rad'"
         if len(self.lower_limits_rad) != len(self.upper_limits_rad):
             raise StartError(f"{both} must be given together")

@@ -11,6 +11,7 @@ from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.eyes_first import eased
 from learn_to_look.planning.pursuit.steering import STEP_S, steer
 from learn_to_look.planning.pursuit.tracking import LOST_S, Tracker
 from learn_to_look.planning.targets import Target
@@ -23,11 +24,8 @@ from learn_to_look.timing.trajectory import Trajectory
 _LOOKING_BACK_S = 0.06 * np.arange(5)  # the moments at which that motion is judged
 _SHARE_OF_BEND = 0.35  # of how far the head has left a straight line, that may be such a copy
 _SHARE_OF_PLAY = 0.2  # the same, of the gears' play that it is believed to have crossed
-_JITTER_S = 0.004  # of any time, whatever its offset
-_SACCADE_RAD = 0.05  # beyond this worst error, only what it cannot explain is believed at all
+_SACCADE_RAD = 0.05  # if timing may cause this error, only what it cannot explain is believed
 _TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth of its swing
-# The offset's error is the same in every detection, so it never averages out: its worst counts.
-_OFFSET_SIGMAS = np.array([-3.5, -2, -1, 1, 2, 3.5])
 
 _COASTING_S = 0.24, 0.36  # after a detection, by the stream's rate; then it brakes
 _SETTLING_S, _CENTRED_RAD = 0.7, 0.001  # a target that has stopped is centred so well for so long
@@ -60,6 +58,7 @@ class Pursuit:
         )
         self._tracker, self._has_news, self._is_pursuing = Tracker(), False, False
         self._pursued_s = -math.inf
+        self._centred: tuple[float, Array] | None = None
         self.use(belief, limits)
 
     def use(self, belief: Belief, limits: ArrayLike) -> None:
@@ -72,7 +71,8 @@ class Pursuit:
     @property
     def wanted(self) -> Array:
         """The posture within the limits that would have centred the target where last seen."""
-        return self._tracker.newest
+        assert self._centred is not None
+        return self._centred[1]
 
     def note_joints(self, time_s: float, positions: ArrayLike) -> None:
         """What the joints report. If they report nothing, give their first set-points once."""
@@ -87,17 +87,16 @@ class Pursuit:
         belief, stamps, tracker = self._planner.belief, self.stamps, self._tracker
         exposed_s = time_s + stamps.offset_s
         lately_s = exposed_s - _LOOKING_BACK_S
-        errors_s = _OFFSET_SIGMAS * stamps.sigma_s + np.sign(_OFFSET_SIGMAS) * _JITTER_S
-        times_s = lately_s, exposed_s + errors_s, time_s + stamps.candidates_s
-        history = self.joints.shafts(np.concatenate(times_s))
-        lately, around, candidates = np.split(history, np.cumsum([len(lately_s), len(errors_s)]))
+        history = self.joints.shafts(np.r_[lately_s, time_s + stamps.candidates_s])
+        lately, candidates = np.split(history, [len(lately_s)])
         shafts, motors = lately[0], self.joints.motors(lately_s)
 
         gaze = belief.expect(extend_trail(None, shafts))
-        angles = self._planner.centring(
-            Target.at_pixel(belief, None, gaze, (u, v), depth_m), shafts
-        )
-        mistimed = np.abs(around - shafts - errors_s[:, None] * tracker.speeds).max(axis=0)
+        target = Target.at_pixel(belief, None, gaze, (u, v), depth_m)
+        angles = self._centring(target, shafts, exposed_s)
+        # The offset's error is the same in each detection and never averages out: its worst counts.
+        carried = (stamps.candidates_s - stamps.offset_s)[:, None] * tracker.speeds
+        mistimed = np.abs(candidates - shafts - carried)[stamps.plausible].max(axis=0)
         variances = (
             mistimed**2
             + (_SHARE_OF_BEND * np.abs(np.diff(motors, 2, axis=0)).max(axis=0)) ** 2
@@ -112,7 +111,7 @@ class Pursuit:
     def see(self, target: Target, time_s: float) -> None:
         """Where the target was in the base frame at that time."""
         self._check(time_s)
-        angles = self._planner.centring(target, self.joints.shafts(np.array([time_s]))[0])
+        angles = self._centring(target, self.joints.shafts(np.array([time_s]))[0], time_s)
         self._has_news |= (taken := self._tracker.measure(time_s, angles, np.zeros_like(angles)))
         if taken and self._tracker.remember(time_s, angles):
             self._tracker.note_noise(self._tracker.roughness())
@@ -152,6 +151,14 @@ class Pursuit:
                 return None
         joints.command(trajectory)
         return trajectory
+
+    def _centring(self, target: Target, shafts: Array, time_s: float) -> Array:
+        """From the last answer, not from the head: spare joints would chase their own motion."""
+        if not (self._centred and abs(time_s - self._centred[0]) < LOST_S):
+            self._centred = time_s, shafts
+        then_s, near = self._centred
+        self._centred = time_s, eased(self._planner, target, near, time_s - then_s)
+        return self._centred[1]
 
     def _should_move(self, place: Array | None, heading: Array, now_s: float) -> bool:
         """The dead zone holds for a head that has come to rest on the target."""

@@ -1,0 +1,54 @@
+"""How eyes and a neck share a move: the eyes go first, and the neck follows under a steady gaze.
+
+A head whose joints are all needed to aim it has only eyes, and goes straight to its posture.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from learn_to_look.estimation.model import Belief
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.planner import Planner
+from learn_to_look.planning.targets import Target
+
+_NECK_STEP_RAD = 0.1  # between waypoints: on the line between two, the gaze strays by under a tick
+_LEAST_NECK_RAD = 0.02  # a shorter move is over within a frame, so nobody could go first
+_COMFORT = 0.15  # of an eye's range, each way from its middle: enough to verge on a hand
+_EASING_S = 0.25  # the time constant with which eyes are drawn back into that range
+
+
+def route(planner: Planner[Belief], target: Target, start: Array, posture: Array) -> Array:
+    """The set-points (n, servos) by which to reach the posture that was aimed from `start`.
+
+    An eye that goes out and comes back ends on the other side of its play, and the last allows for
+    that.
+    """
+    neck_rad = np.abs(posture - start)[~planner.eyes].max(initial=0.0)
+    if neck_rad < _LEAST_NECK_RAD:
+        return posture[None]
+    waypoints = []
+    for share in np.linspace(0, 1, math.ceil(neck_rad / _NECK_STEP_RAD), endpoint=False):
+        near = np.where(planner.eyes, posture, start + share * (posture - start))
+        pinned = np.where(planner.eyes[:, None], planner.limits, near[:, None])
+        waypoints.append(planner_for(planner.belief, pinned).centring(target, near))
+    shafts = posture - np.sign(posture - start) * planner.half_backlash
+    last = shafts + np.sign(shafts - waypoints[-1]) * planner.half_backlash
+    return np.array([*waypoints, np.where(planner.eyes, last, posture)]).clip(*planner.limits.T)
+
+
+def eased(planner: Planner[Belief], target: Target, shafts: Array, elapsed_s: float) -> Array:
+    """Shafts that centre a target which is being followed, some time after these did.
+
+    The eyes take most of its motion at once, and the neck relieves them by and by.
+    """
+    if not planner.eyes.all():
+        limits = planner.limits
+        comfort = limits.mean(1)[:, None] + _COMFORT * np.ptp(limits, axis=1)[:, None] * (-1, 1)
+        relaxed = planner_for(planner.belief, np.where(planner.eyes[:, None], comfort, limits))
+        share = -math.expm1(-max(elapsed_s, 0.0) / _EASING_S)
+        shafts = shafts + share * (relaxed.centring(target, shafts) - shafts)
+    return planner.centring(target, shafts)
