@@ -17,6 +17,8 @@ SECTIONS = {
     "regard": "knowing:regard",
     "recovery": "knowing:recovery",
     "alarms": "knowing:alarms",
+    "pursuit": "pursuit:pursuit",
+    "ros_processor": "ros_nodes:processor",
     "ros_timing": "ros_nodes:timing",
     "ros_latency": "ros_nodes:latency",
     "ros_memory": "ros_nodes:memory",

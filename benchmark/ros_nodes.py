@@ -1,5 +1,6 @@
 """The nodes as processes of their own, on the wall clock, around the simulator node."""
 
+import os
 import re
 import tempfile
 import time
@@ -10,13 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand, MoveTiming, Observation
+from learn_to_look_interfaces.msg import (
+    FreeEnergy,
+    HeadTruth,
+    MoveCommand,
+    MoveTiming,
+    Observation,
+    Target,
+)
 from learn_to_look_interfaces.srv import LookAt
 from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from benchmark.common import print_table
+from benchmark.common import print_table, sift_seconds
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.testing.sandbox import Sandbox
@@ -130,6 +138,34 @@ def _latency_to_servo(quick: bool) -> None:
         )
 
 
+def processor(quick: bool) -> None:
+    """Each node's processor time on VGA at 30 Hz, at rest and while a face is followed."""
+    with _robot({}) as robot:
+        robot.calibrate()
+        stream, head = robot.sandbox.publisher(Target, "target"), robot.head
+        sift_s = np.median([sift_seconds(head.capture()) for _ in range(9)])
+
+        def detect(truth: Any) -> None:
+            left = 0.25 * np.sin(1.2e-9 * nanoseconds(truth.exposed))
+            face = 2 * np.array([np.cos(left), np.sin(left), 0])
+            u, v = head.pixel_of_point(face, np.array(truth.angles)).tolist()
+            stream.publish(Target(header=truth.header, x=u, y=v))
+
+        def row(name: str) -> list[object]:
+            time.sleep(3)
+            pids, frames = [robot.nodes[n].process.pid for n in NODES[1:]], len(robot.truth)
+            before_s, span_s = np.array(list(map(_busy_s, pids))), 5 if quick else 20
+            time.sleep(span_s)
+            busy_s, frames = list(map(_busy_s, pids)) - before_s, len(robot.truth) - frames
+            shares = (f"{each / span_s:.1%}" for each in busy_s)
+            return [name, *shares, round(frames / span_s), f"{busy_s.sum() / frames / sift_s:.2f}"]
+
+        rows = [row("at rest")]
+        robot.sandbox.node.create_subscription(HeadTruth, "head_truth", detect, qos.NEWEST)
+        header = ["head     ", *NODES[1:], "frames a second", "SIFT times a frame"]
+        print_table("Shares of one core", header, [*rows, row("following")])
+
+
 def memory(quick: bool) -> None:
     """Look after look with 1080p streaming in, and the mosaic read as RViz would read it."""
     minutes, rng = 2 if quick else 10, np.random.default_rng(0)
@@ -161,7 +197,7 @@ def _print_waits(title: str, waits_ms: Mapping[str, list[float]]) -> None:
 @contextmanager
 def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[SimulatedRobot]:
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
-        planner = {"max_speed_rad_s": 2.1, "silence_s": 10.0}
+        planner = {"max_speed_rad_s": 2.1}
         remap = {"simulator": {"joint_trajectory": "horn_trajectory"}} if on_bus else None
         if on_bus:
             for node in ("servo_emulator", "dynamixel_driver"):
@@ -169,6 +205,12 @@ def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[Simul
         robot = SimulatedRobot(sandbox, "", remap, simulator=simulator, saccade_planner=planner)
         robot.wait_until_at_rest()
         yield robot
+
+
+def _busy_s(pid: int) -> float:
+    """In user and in system mode, by all threads."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _own_mb(pid: int) -> int:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from learn_to_look.control.commander import Commander
 from learn_to_look.control.frames import Frame, Frames
 from learn_to_look.control.requests import Ending, Look, Status, Steps, T
@@ -159,7 +161,9 @@ class PlannerState:
 
     def is_refused(self, plan: Aim) -> bool:
         """Whether limits are in its way. A head that only lacks a joint does what it can."""
-        return not plan.reachable and bool((plan.posture[:, None] == self.head.free_limits).any())
+        room = np.abs(plan.posture[:, None] - self.head.free_limits).min(axis=1)
+        at_limit = room <= 2 * np.abs(self.planner.half_backlash).max()  # on either side of a play
+        return not plan.reachable and bool(at_limit.any())
 
     def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> None:
         """With the eyes first."""

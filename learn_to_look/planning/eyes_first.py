@@ -37,7 +37,8 @@ def route(planner: Planner[Belief], target: Target, start: Array, posture: Array
         waypoints.append(planner_for(planner.belief, pinned).centring(target, near))
     shafts = posture - np.sign(posture - start) * planner.half_backlash
     last = shafts + np.sign(shafts - waypoints[-1]) * planner.half_backlash
-    return np.array([*waypoints, np.where(planner.eyes, last, posture)]).clip(*planner.limits.T)
+    waypoints.append(np.where(planner.eyes, last, posture))
+    return np.asarray(np.clip(waypoints, *planner.limits.T))
 
 
 def eased(planner: Planner[Belief], target: Target, shafts: Array, elapsed_s: float) -> Array:

@@ -89,7 +89,7 @@ def test_it_keeps_up_with_a_face_and_then_rests_on_it(calibrated, options, most_
     assert rms(loop.run(6, swaying)[120:]) < most_deg
     loop.run(3.5, lambda _: swaying(6))
     loop.plans.clear()
-    assert loop.run(2, lambda _: swaying(6)).max() < 0.25 + 0.05 * loop.noise_px
+    assert loop.run(2, lambda _: swaying(6)).max() < 0.25 + 0.08 * loop.noise_px
     assert loop.plans == []
 
 

@@ -34,7 +34,8 @@ def test_every_call_that_worked_still_binds(module):
         if member and member not in (field.name for field in fields):
             thing = getattr(thing, member)
         if arguments:
-            signature, names = inspect.signature(thing), [a.rstrip("=") for a in arguments]
+            signature = inspect.signature(thing)
+            names = [a.rstrip("=") for a in arguments if a != "options"]  # which are keywords
             assert list(signature.parameters)[: len(names)] == names, name
             signature.bind(*(a for a in arguments if "=" not in a and a != "options"))
 
