@@ -9,7 +9,7 @@ from learn_to_look.control.arbiter import Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
 from learn_to_look.control.commander import Commander
 from learn_to_look.control.following import follow
-from learn_to_look.control.frames import Frame
+from learn_to_look.control.frames import Frame, Frames
 from learn_to_look.control.looking import look_at
 from learn_to_look.control.requests import (
     Calibration,
@@ -22,13 +22,11 @@ from learn_to_look.control.requests import (
     TargetKind,
 )
 from learn_to_look.control.state import Knowledge, PlannerState, Timing
-from learn_to_look.estimation.view import View
 from learn_to_look.simulator import TimedHead
 from learn_to_look.simulator import Timing as TrueTiming
 from learn_to_look.timing.poses import PoseHistory
 from learn_to_look.timing.settling import Phase, SettleDetector
 
-JOINTS = ("pan", "tilt")
 PIXEL, DIRECTION, POINT = TargetKind.PIXEL, TargetKind.DIRECTION, TargetKind.POINT
 
 
@@ -82,12 +80,16 @@ class Bench:
         self, learner, head, feedback=True, tf=True, stamp=float, frame_s=1 / 30, **timing
     ):
         self.learner, self.head, self.now_s, self.frame_s = learner, head, 100.0, frame_s
-        self.timed, self.detector = TimedHead(head, TrueTiming(**timing), 100.0), SettleDetector()
+        self.timed, self.joints = TimedHead(head, TrueTiming(**timing), 100.0), head.chain.joints
+        self.detectors = [SettleDetector() for _ in head.lenses]
         self.stamp, self.camera_runs, self.obeys = stamp, True, True
         self.sent, self.complaints, self.exposures = [], [], []
         self.tf = Odometry(dict.fromkeys(("odom", "map") * tf, self.timed.base_pose))
-        commander = Commander(JOINTS, np.array(head.limits), 2.0, 0.035 * feedback, self._send)
-        self.state = PlannerState(commander, 2.0, self.tf, lambda: "", 0.01)
+        commander = Commander(self.joints, np.array(head.limits), 2.0, 0.035 * feedback, self._send)
+        self.state = PlannerState(
+            commander, 2.0, self.tf, lambda: "", 0.01, bool(learner.description)
+        )
+        self.state.other_cameras = [Frames() for _ in head.lenses[1:]]
         self.arbiter = Arbiter(self.state, np.ones(2), self.complaints.append)
         self._learned_move, self._located, self._located_s = 0, None, 0.0
         self._publish_model()
@@ -160,43 +162,44 @@ class Bench:
             shafts = self.timed.shafts(self.now_s)
             self.tf.publish(self.now_s)
             if self.state.head.reports:
-                self.state.head.note_joints(JOINTS, shafts, self.now_s)
-                self.detector.feedback.note(JOINTS, shafts, self.now_s)
+                self.state.head.note_joints(self.joints, shafts, self.now_s)
+                for detector in self.detectors:
+                    detector.feedback.note(self.joints, shafts, self.now_s)
         if self.camera_runs:
-            self._frame()
+            for camera in reversed(range(len(self.detectors))):
+                self._frame(camera)
         self.arbiter.step(self.now_s)
 
     def _send(self, command):
-        self.detector.command(command.move, JOINTS, command.tolerance)
+        for detector in self.detectors:
+            detector.command(command.move, self.joints, command.tolerance)
         if command.drives:
             self.sent.append(path := command.trajectory)
             if self.obeys:
                 self.timed.follow(path.times_s[1:] - self.now_s, path.postures[1:], self.now_s)
 
-    def _frame(self):
-        exposure, state, model = (
-            self.timed.capture(self.now_s),
-            self.state,
-            self.detector.timing_model,
-        )
-        self.exposures.append(replace(exposure, picture=None))
-        if not (seen := self.detector.frame(exposure.picture, self.now_s)):
+    def _frame(self, camera):
+        state, detector = self.state, self.detectors[camera]
+        exposure, model = self.timed.capture(self.now_s, camera), detector.timing_model
+        if not camera:
+            self.exposures.append(replace(exposure, picture=None))
+            state.timing = Timing(model.moves, model.delay_s, model.speed)
+        if not (seen := detector.frame(exposure.picture, self.now_s)):
             return
-        state.timing = Timing(model.moves, model.delay_s, model.speed)
-        stamp_s, move_id = self.stamp(exposure.exposed_s), self.detector.move.id
+        stamp_s, move_id = self.stamp(exposure.exposed_s), detector.move.id
         posture = move_id, seen.trail, seen.posture_sigma, seen.phase, seen.reason
         picture = exposure.picture, self.head.spec.size, False
         times = stamp_s, self.now_s - model.delay_s
-        frame = Frame(len(self.exposures), round(stamp_s * 1e9), *picture, *posture, *times)
-        state.frames.add(frame, self.now_s)
+        number, stamp = len(self.exposures), round(stamp_s * 1e9)
+        frame = Frame(number, stamp, *picture, *posture, *times, camera=camera)
+        [state.frames, *state.other_cameras][camera].add(frame, self.now_s)
         is_news = self._located != (move_id, seen.phase) and seen.phase is not Phase.MOVING
-        if is_news or self.now_s - self._located_s > 0.5:
+        if not camera and (is_news or self.now_s - self._located_s > 0.5):
             self._locate(frame)
 
     def _locate(self, frame):
         self._located, self._located_s = (frame.move_id, frame.phase), self.now_s
-        view = View(frame.picture, frame.size)
-        located = self.learner.locate(view, frame.trail, frame.posture_sigma)
+        located = self.learner.locate(frame.view, frame.trail, frame.posture_sigma)
         self._publish_model()
         self.state.frames.locate(frame.number, located.fixation.gaze, self.now_s)
         if frame.phase is Phase.SETTLED and frame.move_id != self._learned_move:
@@ -211,8 +214,8 @@ class Bench:
             learner.status,
             "",
             None,
-            getattr(learner, "fault", ""),
-            getattr(learner, "unconfirmed", ""),
+            learner.fault,
+            learner.unconfirmed,
         )
         self.state.knowledge = Knowledge(
             learner.belief, move_id, "base", learner.verified, True, *words

@@ -8,22 +8,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from learn_to_look.control.frames import HISTORY_S
+from learn_to_look.control.frames import HISTORY_S, Frame
 from learn_to_look.control.requests import Ending, FollowReport, Look, Status, Steps, TargetKind
 from learn_to_look.control.state import PlannerState
 from learn_to_look.control.targets import (
     LATE_S,
     FramedTarget,
     check_model,
+    expected_gaze,
     frame_of,
     pixel_in,
     prepare,
     resolve,
+    triangulated,
 )
 from learn_to_look.estimation.model import Belief
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.pointing import angle_between
 from learn_to_look.planning.pursuit import Pursuit
 from learn_to_look.planning.pursuit.tracking import LOST_S
@@ -33,7 +34,27 @@ _PERIOD_S = 0.025  # the least between two samples of a target's frame
 _OLDEST_POSE_S = 0.1  # beyond this age, the pose that TF gave last is carried on to the present
 _FEEDBACK_S = 0.1  # between reports of the error
 _ENDED_S = 0.2, 0.4  # a stream that is silent for two of its intervals, within these, has ended
+_RANGING_S, _RANGING_GAIN = 0.25, 0.5  # between two triangulations, and the newest one's weight
 _ON_TARGET_RAD = 0.005  # a few ticks of a fine servo
+
+
+class _Range:
+    """The depth of a streamed pixel, which other cameras give now and then. 0 is unknown."""
+
+    def __init__(self) -> None:
+        self.depth_m, self._tried_s = 0.0, -math.inf
+
+    def update(self, state: PlannerState, frame: Frame | None, pixel: Array) -> None:
+        if not (frame and state.other_cameras and state.now_s - self._tried_s > _RANGING_S):
+            return
+        self._tried_s, belief, gaze = state.now_s, state.known.belief, expected_gaze(state, frame)
+        guess = Target.at_pixel(belief, frame.view, gaze, pixel)
+        if (found := triangulated(state, guess, frame)) is not guess and found.inverse_depth > 0:
+            inverse = found.inverse_depth / float(
+                found.direction @ belief.optical_pose(gaze)[:3, 2]
+            )
+            before = 1 / self.depth_m if self.depth_m else inverse
+            self.depth_m = 1 / (before + _RANGING_GAIN * (inverse - before))
 
 
 def follow_stream(
@@ -46,7 +67,7 @@ def follow_stream(
     pursuit, has_followers, interval_s = _pursuit(state, look, state.dead_zone_rad), False, 0.0
     if (yield from _saccade(state, look)):
         pursuit.take_over()
-    yield from _see(state, pursuit, look)
+    yield from _see(state, pursuit, look, ranging := _Range())
     while inbox or state.now_s - heard_s < LOST_S:
         if inbox:
             look, has_followers = inbox.pop(), True
@@ -54,7 +75,7 @@ def follow_stream(
             heard_s, interval_s = state.now_s, state.now_s - heard_s
             try:
                 yield from prepare(state, look)
-                yield from _see(state, pursuit, look)
+                yield from _see(state, pursuit, look, ranging)
                 _steer(state, pursuit, look)
             except Ending as ending:
                 if ending.status is not Status.INVALID:
@@ -97,11 +118,13 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
             seen_s = time_s
             pursuit.see(goal.at(time_s), time_s)
             _steer(state, pursuit, look)
-            belief, shafts = state.known.belief, state.head.joints.shafts(np.array([now_s]))[0]
-            report.error_rad = _off_rad(belief, shafts, goal.at(now_s))
+            planner, shafts = state.planner, state.head.joints.shafts(np.array([now_s]))[0]
+            belief = planner.belief
+            report.error_rad = off_middle_rad(belief, planner.gaze_at(shafts), goal.at(now_s))
             report.reachable = (
                 report.error_rad < _ON_TARGET_RAD
-                or _off_rad(belief, pursuit.wanted, goal.at(time_s)) < _ON_TARGET_RAD
+                or off_middle_rad(belief, planner.gaze_at(pursuit.wanted), goal.at(time_s))
+                < _ON_TARGET_RAD
             )
         yield
 
@@ -109,10 +132,6 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
 def off_middle_rad(belief: Belief, gaze: Gaze, target: Target) -> float:
     towards = target.seen_from(belief.optical_pose(gaze)[:3, 3])
     return angle_between(towards, belief.direction(gaze, belief.middle))
-
-
-def _off_rad(belief: Belief, shafts: Array, target: Target) -> float:
-    return off_middle_rad(belief, belief.expect(extend_trail(None, shafts)), target)
 
 
 def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
@@ -143,7 +162,7 @@ def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
     return True
 
 
-def _see(state: PlannerState, pursuit: Pursuit, look: Look) -> Steps[None]:
+def _see(state: PlannerState, pursuit: Pursuit, look: Look, ranging: _Range) -> Steps[None]:
     if look.kind != TargetKind.PIXEL:
         goal = yield from resolve(state, look)
         is_news = look.stamp and 0 <= state.now_s - look.stamp_s < LOST_S
@@ -162,8 +181,10 @@ def _see(state: PlannerState, pursuit: Pursuit, look: Look) -> Steps[None]:
     else:
         frame = yield from frame_of(state, look)
         time_s = state.time_of(frame) if look.stamp else state.time_of_unstamped(look)
-    u, v = pixel_in(state, look, frame)
-    pursuit.see_pixel(u, v, time_s, look.coordinates[2])
+    pixel = pixel_in(state, look, frame)
+    if not look.coordinates[2]:
+        ranging.update(state, frames.with_stamp(look.stamp), pixel)
+    pursuit.see_pixel(pixel[0], pixel[1], time_s, look.coordinates[2] or ranging.depth_m)
 
 
 def _steer(state: PlannerState, pursuit: Pursuit, look: Look) -> None:

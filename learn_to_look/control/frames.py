@@ -39,11 +39,12 @@ class Frame:
     camera_frame: str = ""
     arrived_s: float = 0.0
     gaze: Gaze | None = None
+    camera: int = 0
 
     @property
     def view(self) -> View:
         """Made anew each time, since a view keeps its pyramid."""
-        return View(self.picture, self.size)
+        return View(self.picture, self.size, camera=self.camera)
 
 
 class Frames:
@@ -88,16 +89,20 @@ class Frames:
             self._early = number, gaze
 
     def with_stamp(self, stamp: int) -> Frame | None:
-        """Zero is the latest. A neighbour stands for a dropped frame if nothing moved."""
+        """Zero is the latest. A neighbour stands for one that was left out at rest."""
         if not stamp:
             return self.latest
         if frame := next((f for f in reversed(self._frames) if f.stamp == stamp), None):
             return frame
         for before, after in pairwise(self._frames):
-            at_rest = before.phase is after.phase is Phase.SETTLED
-            if at_rest and before.move_id == after.move_id and before.stamp < stamp < after.stamp:
-                return before
+            at_rest = before.phase is Phase.SETTLED and before.move_id == after.move_id
+            if at_rest and (before.stamp < stamp) == (stamp < after.stamp):
+                is_later = abs(after.stamp - stamp) < abs(before.stamp - stamp)
+                return after if is_later and after.phase is Phase.SETTLED else before
         return None
+
+    def nearest(self, exposed_s: float) -> Frame | None:
+        return min(self._frames, key=lambda f: abs(f.exposed_s - exposed_s), default=None)
 
     def registered_gaze(self, frame: Frame) -> Gaze | None:
         """The frame's own, or that of the nearest frame from the same rest."""

@@ -83,6 +83,7 @@ class PlannerState:
     timing: Timing = field(default_factory=Timing)
     stamps: StampOffset = field(default_factory=StampOffset)
     frames: Frames = field(default_factory=Frames)
+    other_cameras: list[Frames] = field(default_factory=list)
     knowledge: Knowledge | None = None
     coverage: tuple[int, Coverage] | None = None  # with its move_id
     mosaics: dict[int, Grid] = field(default_factory=dict)  # by stamp

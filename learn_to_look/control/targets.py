@@ -23,6 +23,7 @@ LATE_S = 0.5  # a detector may be done with a frame before it has reached the pl
 _LOCATING_S = 0.15  # for the estimator to get to a frame
 _FIXED_FRAMES = ("earth", "map", "odom", "world")  # by convention (REP 105), these stay put
 _MOVING_RAD_S, _MOVING_SPAN_S = 0.01, 0.2  # a slower target gains a tenth of a degree in that time
+_SAME_MOMENT_S, _SAME_REST_S = 0.05, 0.3  # two cameras' frames: in motion, and at rest
 _UNMOVED = 1e-4  # radians or metres: far below a pixel
 
 
@@ -119,6 +120,34 @@ def frame_of(state: PlannerState, look: Look) -> Steps[Frame]:
     return frame
 
 
+def expected_gaze(state: PlannerState, frame: Frame, first: Frame | None = None) -> Gaze:
+    """By the joints at its exposure. Another camera's is timed from a frame of the `first`."""
+    belief, first = state.known.belief.of(frame.camera), first or frame
+    if frame.phase is not Phase.MOVING:
+        return belief.expect(frame.trail)
+    time_s = state.time_of(first) + state.stamps.offset_s + _seconds_between(first, frame)
+    return belief.expect(extend_trail(None, state.head.joints.shafts(np.array([time_s]))[0]))
+
+
+def triangulated(state: PlannerState, target: Target, frame: Frame) -> Target:
+    """A pixel of that frame, with the depth that the other cameras' frames of its time give it."""
+    for frames in state.other_cameras[: state.known.belief.camera_count - 1]:
+        other = frames.nearest(frame.exposed_s)
+        if not (other and other.move_id and other.size == state.known.belief.of(other.camera).size):
+            continue
+        at_rest = frame.phase is other.phase is Phase.SETTLED and frame.move_id == other.move_id
+        if abs(_seconds_between(frame, other)) < (_SAME_REST_S if at_rest else _SAME_MOMENT_S):
+            gaze = frames.registered_gaze(other) or expected_gaze(state, other, frame)
+            target = state.planner.triangulate(target, other.view, gaze)
+    return target
+
+
+def _seconds_between(first: Frame, second: Frame) -> float:
+    """Stamps are finer than arrivals, if the two cameras' agree."""
+    stamped_s, arrived_s = second.stamp_s - first.stamp_s, second.exposed_s - first.exposed_s
+    return stamped_s if first.stamp and abs(stamped_s - arrived_s) < _SAME_MOMENT_S else arrived_s
+
+
 def _in_tf_frame(state: PlannerState, look: Look) -> Steps[FramedTarget]:
     """With a stamp, it stays where it was then. Without one, it goes with its frame."""
     tf, frame, latest = state.tf, look.frame_id.lstrip("/"), state.frames.latest
@@ -144,6 +173,8 @@ def _camera_pixel(state: PlannerState, look: Look) -> Steps[FramedTarget]:
     pixel = pixel_in(state, look, frame)
     gaze = yield from _gaze_in(state, frame)
     target = Target.at_pixel(state.known.belief, frame.view, gaze, pixel, look.coordinates[2])
+    if frame.phase is Phase.SETTLED:
+        target = triangulated(state, target, frame)
     sigma_rad = 0.0 if gaze.registered else float(np.linalg.norm(frame.posture_sigma))
     return FramedTarget(target, state.tf.world, state.tf.world.at(frame.exposed_s), "", sigma_rad)
 
@@ -153,13 +184,7 @@ def _gaze_in(state: PlannerState, frame: Frame) -> Steps[Gaze]:
     frames = state.frames
     if frame.phase is not Phase.SETTLED and not frames.registered_gaze(frame):
         yield from state.wait(lambda: frames.last_located >= frame.number, _LOCATING_S)
-    if gaze := frames.registered_gaze(frame):
-        return gaze
-    if frame.phase is not Phase.MOVING:
-        return state.known.belief.expect(frame.trail)
-    time_s = state.time_of(frame) + state.stamps.offset_s
-    shafts = state.head.joints.shafts(np.array([time_s]))[0]
-    return state.known.belief.expect(extend_trail(None, shafts))
+    return frames.registered_gaze(frame) or expected_gaze(state, frame)
 
 
 def _mosaic_pixel(state: PlannerState, look: Look) -> Steps[Array]:

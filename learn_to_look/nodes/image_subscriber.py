@@ -29,7 +29,10 @@ from learn_to_look.timing.moves import Move
 from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 
 _SILENCE_S = 2.0  # without frames, before the diagnostics say so
-_MATCHING_S = 0.5  # between checks of the camera's quality of service
+_MATCHING_S = 0.5  # between checks of who publishes frames, and who listens
+_RESTING_PERIOD_S = 0.085  # between the frames that are passed on at rest: every third at 30 Hz
+_RESTED_S = 0.5  # before any is left out: by then the estimator has had its pick
+_FOR_EVERY_FRAME = "observation", "calibrated/camera_info"  # their readers pair them with frames
 _MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
 
 
@@ -50,6 +53,9 @@ class ImageSubscriber(Node):
         self._frame_number = time.time_ns() // 1000
         self._heard_s, self._error, self._reason = -math.inf, "", ""
         self._is_at_rest: bool | None = None
+        self._moving_s = self._passed_s = -math.inf
+        self._left_out: tuple[Any, float, int] | None = None
+        self._passes_all = True
         self._observations = PublisherWithReleased(self, HeadFrame, "head_frame", qos.EVENTS)
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
@@ -73,6 +79,7 @@ class ImageSubscriber(Node):
 
     def _match_camera(self) -> None:
         """Best effort can lose every large frame, and reliable hears no best-effort camera."""
+        self._passes_all = any(map(self.count_subscribers, _FOR_EVERY_FRAME))
         cameras = self.get_publishers_info_by_topic(self._topic)
         offered = {camera.qos_profile.reliability for camera in cameras}
         lossy = ReliabilityPolicy.BEST_EFFORT
@@ -82,6 +89,8 @@ class ImageSubscriber(Node):
             self._camera = self._subscribe(wanted)
 
     def _on_command(self, command: HeadCommand) -> None:
+        if self._left_out:  # so that all which were left out lie between two of the same rest
+            self._pass_on(*self._left_out)
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
         self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
@@ -100,7 +109,17 @@ class ImageSubscriber(Node):
 
     def _on_frame(self, image: Any) -> None:
         now_s, self._heard_s = self._stopwatch.now_s(), time.monotonic()
-        exposed_ns = self.get_clock().now().nanoseconds - 1e9 * self._detector.timing_model.delay_s
+        self._moving_s = self._moving_s if self._is_at_rest else now_s
+        self._left_out = image, now_s, self.get_clock().now().nanoseconds
+        is_idle = now_s - self._moving_s > _RESTED_S and not self._passes_all
+        if is_idle and now_s - self._passed_s < _RESTING_PERIOD_S:
+            self._detector.note_arrival(now_s)
+        else:
+            self._pass_on(*self._left_out)
+
+    def _pass_on(self, image: Any, now_s: float, now_ns: int) -> None:
+        self._left_out, self._passed_s = None, now_s
+        exposed_ns = now_ns - 1e9 * self._detector.timing_model.delay_s
         try:
             frame = decode_compressed(image) if self._parameters.compressed else decode(image)
             picture = shrink(cv2.flip(frame, 1) if self._parameters.mirrored else frame)

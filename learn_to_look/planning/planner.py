@@ -64,9 +64,13 @@ class Planner(ABC, Generic[B]):
         """True for the lightest servos that can aim the cameras alone. The rest are a neck."""
         return np.ones(len(self.limits), bool)
 
+    def gaze_at(self, shafts: Array) -> Gaze:
+        """Where shafts that stand so look, as `centring` has it."""
+        return self.belief.expect(extend_trail(None, shafts))
+
     def centring(self, target: Target, near: Array) -> Array:
         """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
-        return self.aim(self.belief.expect(extend_trail(None, near)), target).posture
+        return self.aim(self.gaze_at(near), target).posture
 
     def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
         """A pixel target, with the depth that another camera's frame of that moment gives it."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,11 +36,11 @@ class Move:
     def posture(self) -> Array:
         return np.asarray(self.trail[-1])
 
-    @property
+    @cached_property
     def change(self) -> Array:
         return np.asarray(np.nan_to_num(self.posture - self.start))
 
-    @property
+    @cached_property
     def distance(self) -> float:
         """Of the servo that has furthest to go."""
         return float(np.abs(self.change).max())

@@ -95,11 +95,15 @@ class SettleDetector:
         if joint in self.feedback.joints and not self._fault:
             self._fault = f"{joint}: {message}"
 
-    def frame(self, picture: Array, now_s: float) -> FrameState | None:
-        """None until the first command, since the posture is unknown."""
+    def note_arrival(self, now_s: float) -> None:
+        """Of a frame, which need not be looked at."""
         if now_s > self._frame_s:
             self.timing_model.note_interval(now_s - self._frame_s)
         self._frame_s = now_s
+
+    def frame(self, picture: Array, now_s: float) -> FrameState | None:
+        """None until the first command, since the posture is unknown."""
+        self.note_arrival(now_s)
         if (move := self.move) is None:
             return None
         thumbnail = Thumbnail(picture, self.mask)

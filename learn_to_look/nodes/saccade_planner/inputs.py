@@ -1,6 +1,7 @@
 """Turns what the other nodes publish into the planner's state."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ from learn_to_look_interfaces import msg
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
-from learn_to_look.control.frames import Frame
+from learn_to_look.control.frames import Frame, Frames
 from learn_to_look.control.requests import Look
 from learn_to_look.control.state import Knowledge, PlannerState, Timing
 from learn_to_look.estimation.beliefs import belief_from
 from learn_to_look.estimation.results import Coverage, Gaze
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import SenderClock, Stopwatch, nanoseconds
 from learn_to_look.nodes.common.messages import trail_of, unpack
 from learn_to_look.nodes.common.polling import Polled
@@ -47,13 +49,14 @@ class Inputs:
 
             return callback
 
-        for kind, topic, note in (
-            (msg.HeadFrame, "head_frame", self._on_frame),
-            (msg.Gaze, "gaze", self._on_gaze),
-        ):
-            self._streams.append(
-                (Polled(node, kind, topic, qos.EVENTS, stepping(note), is_waiting), note)
-            )
+        for camera, frames in enumerate([state.frames, *state.other_cameras]):
+            for kind, name, note in (
+                (msg.HeadFrame, "head_frame", partial(self._on_frame, frames, camera)),
+                (msg.Gaze, "gaze", partial(self._on_gaze, frames)),
+            ):
+                topic, urgent = camera_topic(camera, name), bool if camera else is_waiting
+                polled = Polled(node, kind, topic, qos.EVENTS, stepping(note), urgent)
+                self._streams.append((polled, note))
         if state.head.reports:
             joints = Polled(
                 node,
@@ -77,7 +80,7 @@ class Inputs:
             for message in messages:
                 note(message)
 
-    def _on_frame(self, observation: msg.HeadFrame) -> None:
+    def _on_frame(self, frames: Frames, camera: int, observation: msg.HeadFrame) -> None:
         frame = Frame(
             number=observation.frame_number,
             stamp=nanoseconds(observation.header.stamp),
@@ -92,14 +95,15 @@ class Inputs:
             stamp_s=self._stopwatch.seconds_at(nanoseconds(observation.header.stamp)),
             exposed_s=self._stopwatch.seconds_at(nanoseconds(observation.exposed)),
             camera_frame=observation.header.frame_id,
+            camera=camera,
         )
-        self._state.frames.add(frame, self._stopwatch.now_s())
+        frames.add(frame, self._stopwatch.now_s())
 
-    def _on_gaze(self, message: msg.Gaze) -> None:
+    def _on_gaze(self, frames: Frames, message: msg.Gaze) -> None:
         covariance = np.reshape(message.covariance, (3, 3))
         trail = trail_of(message, len(self._state.head.feedback.joints))
         gaze = Gaze(trail, np.array(message.pose), covariance, message.registered)
-        self._state.frames.locate(message.frame_number, gaze, self._stopwatch.now_s())
+        frames.locate(message.frame_number, gaze, self._stopwatch.now_s())
 
     def _on_alpha(self, alpha: msg.Alpha) -> None:
         limits = np.column_stack([alpha.lower_limits_rad, alpha.upper_limits_rad])

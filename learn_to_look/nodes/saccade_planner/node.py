@@ -21,6 +21,7 @@ from learn_to_look.control.arbiter import Answer, Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
 from learn_to_look.control.commander import Command, Commander
 from learn_to_look.control.following import follow
+from learn_to_look.control.frames import Frames
 from learn_to_look.control.looking import look_at
 from learn_to_look.control.requests import (
     Calibration,
@@ -33,6 +34,7 @@ from learn_to_look.control.requests import (
 )
 from learn_to_look.control.state import PlannerState
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_frames
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.common.messages import arrow_message
@@ -73,6 +75,7 @@ class SaccadePlanner(Node):
             self._actuator.unheard,
             given.dead_zone_rad,
             bool(given.camera_frame),
+            other_cameras=[Frames() for _ in camera_frames(given.camera_frame)[1:]],
         )
         self._arbiter = arbiter = Arbiter(self._state, np.array(given.window_rad), self._note)
         home = os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros")

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
 from learn_to_look.planning.eyes_first import eased
 from learn_to_look.planning.pursuit.steering import STEP_S, steer
@@ -91,8 +90,7 @@ class Pursuit:
         lately, candidates = np.split(history, [len(lately_s)])
         shafts, motors = lately[0], self.joints.motors(lately_s)
 
-        gaze = belief.expect(extend_trail(None, shafts))
-        target = Target.at_pixel(belief, None, gaze, (u, v), depth_m)
+        target = Target.at_pixel(belief, None, self._planner.gaze_at(shafts), (u, v), depth_m)
         angles = self._centring(target, shafts, exposed_s)
         # The offset's error is the same in each detection and never averages out: its worst counts.
         carried = (stamps.candidates_s - stamps.offset_s)[:, None] * tracker.speeds
@@ -168,7 +166,7 @@ class Pursuit:
             far = tracker.has_left(heading, self._dead_zone_rad)
         else:
             self._is_pursuing &= now_s - self._pursued_s < _SETTLING_S
-            radius_rad = _CENTRED_RAD if self._is_pursuing else self._dead_zone_rad
+            radius_rad = max(_CENTRED_RAD, 0.0 if self._is_pursuing else self._dead_zone_rad)
             if np.abs(place - heading).max() < max(radius_rad, tracker.noise_variance**0.5 / 2):
                 return False
             far = not self._is_pursuing

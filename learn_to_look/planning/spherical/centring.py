@@ -21,6 +21,7 @@ _CONVERGED_RAD = 1e-6
 _LONGEST_STEP_RAD = 1.0
 # Radians of a task for each weighted radian of the joints. Less is not worth the contortion.
 _ANY_EFFECT, _USEFUL_EFFECT = 1e-6, 0.1
+_EYES_EFFECT = 0.5  # of the strongest servo's: a roll joint that is askew stays below it
 _ALONG_THE_GAZE = 0.7  # the cosine up to which a joint's axis makes it a roll joint
 
 
@@ -58,6 +59,15 @@ def centring(
     # Of another camera's miss, only that counts which joints without limits could remove.
     chords = [first.error, *(each.by_shafts @ unlimited for each in others)]
     return shafts, float(2 * np.arcsin(min(np.linalg.norm(chords, axis=1).max() / 2, 1)))
+
+
+def eyes(belief: SphericalBelief) -> Array:
+    """True for the lightest servos that can turn the first camera's gaze both ways."""
+    loads, across = _loads(belief), belief.motors.axes[:, :2] / belief.motors.gains.max()
+    for load in np.unique(loads):
+        if np.linalg.matrix_rank(across[loads <= load], _EYES_EFFECT) == 2:
+            return np.asarray(loads <= load)
+    return np.ones(len(loads), bool)
 
 
 def _loads(belief: SphericalBelief) -> Array:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from learn_to_look.estimation.results import Coverage, Gaze, Regard
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.geometry.rotations import log
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
-from learn_to_look.planning.spherical.centring import centring
+from learn_to_look.planning.spherical.centring import centring, eyes
 from learn_to_look.planning.targets import Aim, Target
 
 
@@ -23,6 +27,14 @@ class SphericalPlanner(Planner[SphericalBelief]):
     @property
     def half_backlash(self) -> Array:
         return self.belief.motors.gears.half_backlash
+
+    @cached_property
+    def eyes(self) -> Array:
+        return eyes(self.belief)
+
+    def gaze_at(self, shafts: Array) -> Gaze:
+        pose = log(self.belief.motors.at(shafts).R_world_camera)
+        return Gaze(extend_trail(None, shafts), pose, np.zeros((3, 3)))
 
     def centring(self, target: Target, near: Array) -> Array:
         in_world = target.moved(np.linalg.inv(self.belief.T_base_world))

@@ -19,6 +19,7 @@ _NEAREST_M = 0.2
 _STEPS = np.arange(-1, 2) * TILE_PX / 2
 _AROUND = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 _DISTANT_PATCHES = 16  # the nearest textured ones, for a target that has little texture
+_LEAST_POINTS, _AGREEMENT = 4, 0.1  # so many false matches never agree to this share of a depth
 # In pixels of the picture:
 _SWEEP_STEP_PX = 5.0  # tracking from the middle level reaches half of it either way
 _OFF_THE_LINE_PX = 1.5  # from the epipolar line
@@ -43,8 +44,11 @@ def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze)
         around[first.is_textured_at(around)], first.tile_centres[nearest[:_DISTANT_PATCHES]]
     ]
     points = _points(belief, first, view, pixels, T_first_other)
-    if len(points) <= NEIGHBOURS:
-        return target
+    if len(points) <= NEIGHBOURS:  # too few to outvote a false match, so they must all agree
+        distances = np.linalg.norm(points[:, :3], axis=1)
+        if len(points) < _LEAST_POINTS or np.ptp(distances) > _AGREEMENT * distances.min():
+            return target
+        points = np.tile(points, (NEIGHBOURS // len(points) + 1, 1))
     ray = belief.lens.rays(target.pixel)
     (inverse,), (sigma,) = np.multiply(
         inverse_depths(points, belief.depth_spread, np.zeros(3), ray[None]), belief.inverse_depth
