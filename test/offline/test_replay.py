@@ -60,6 +60,13 @@ def test_a_ring_that_never_tilts_and_runs_backwards_at_another_gain(tmp_path):
     assert focal_error(run, head) < 0.02
 
 
+def test_a_ring_closes_although_a_lens_ahead_of_the_pivot_hides_the_focal_length(tmp_path):
+    spec = replace(GIMBAL, hfov_deg=45.0, distortion=(0.0, 0.0), lens_offset_m=(0.2, 0.0, 0.0))
+    shoot(tmp_path, [(pan, 10) for pan in range(0, 360, 24)], spec)
+    gain = next(each for each in replay(tmp_path).learner.summary() if each.name == "servo 0 gain")
+    assert gain.value == pytest.approx(1, abs=0.01)
+
+
 def test_pictures_that_teach_nothing_are_named_and_the_rest_used(tmp_path):
     head = shoot(tmp_path, [(pan, tilt) for tilt in (0, 25) for pan in (0, 25, 50, 75)])
     cv2.imwrite(str(tmp_path / "0.png"), np.zeros((240, 320), np.uint8))
@@ -69,6 +76,18 @@ def test_pictures_that_teach_nothing_are_named_and_the_rest_used(tmp_path):
     run = replay(tmp_path)
     assert [name for name, _ in run.unused] == ["0.png", "7.png"]
     assert "covered" in run.unused[0][1]
+    assert focal_error(run, head) < 0.02
+
+
+def test_of_many_pictures_all_are_placed_and_a_well_spread_few_are_fitted(tmp_path):
+    angles = [(pan, tilt) for tilt in range(0, 21, 4) for pan in range(0, 57, 4)]
+    head = shoot(tmp_path, angles, replace(GIMBAL, size=(160, 120)))
+    run = replay(tmp_path)
+    assert run.unused == () and len(run.history.steps) == 90 and run.learner.fixations < 70
+    assert "only checked the fit" in run.notes[-1]
+    assert np.degrees(np.ptp(run.learner.coverage.postures, axis=0)) == pytest.approx(
+        (56, 20), abs=4.1
+    )
     assert focal_error(run, head) < 0.02
 
 

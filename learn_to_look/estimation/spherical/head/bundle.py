@@ -94,7 +94,7 @@ def refine(
     error_covariances = _place(keyframes, poses, kinematics, covariance, errors)
     factors, shared = Factors(belief, keyframes, poses, kinematics), covariance[:count, :count]
     belief = replace(
-        _with_noise(belief, prior, errors, weights, error_covariances),
+        _with_noise(belief, prior, errors, weights, error_covariances, _shares(keyframes)),
         covariance=(shared + shared.T) / 2,
         depths=factors.depths(),
         misfit=factors.misfit(),
@@ -147,8 +147,19 @@ def _place(
     return error_covariances
 
 
+def _shares(keyframes: Sequence[Keyframe]) -> Array:
+    """Pictures at one set-point, as along a row of a scan, are one sample of that servo's noise."""
+    postures = np.array([each.trail[-1] for each in keyframes])
+    return np.column_stack([1 / (postures[:, None] == postures).sum(1), np.ones(len(postures))])
+
+
 def _with_noise(
-    belief: SphericalBelief, prior: Prior, errors: _MotorErrors, weights: Array, covariances: Array
+    belief: SphericalBelief,
+    prior: Prior,
+    errors: _MotorErrors,
+    weights: Array,
+    covariances: Array,
+    shares: Array,
 ) -> SphericalBelief:
     """Each variance is its share of the squared errors over its share of their freedom.
 
@@ -158,8 +169,10 @@ def _with_noise(
     pull = np.einsum("kij,kj->ki", precision, errors.residuals)
     free = precision - precision @ (weights[:, None, None] * covariances) @ precision
     variances = belief.noise_variances
-    squares = variances**2 * np.einsum("k,ki,kcij,kj->c", weights, pull, errors.shapes, pull)
-    samples = (variances * np.einsum("kij,kcij->c", free, errors.shapes)).clip(0)
+    squares = variances**2 * np.einsum(
+        "kc,ki,kcij,kj->c", weights[:, None] * shares, pull, errors.shapes, pull
+    )
+    samples = (variances * np.einsum("kc,kij,kcij->c", shares, free, errors.shapes)).clip(0)
     squares += prior.noise_samples * prior.noise_variances
     samples += prior.noise_samples
     return replace(belief, noise_variances=squares / samples, noise_samples=samples)

@@ -189,7 +189,9 @@ class Prior:
         gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
         offset, forward = np.r_[layout.offset], layout.offset.stop - 1
         blend(layout.curvature, gains[:, None] * _CURVATURE_PER_RAD)
-        blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN)
+        # Turns about one axis alone cannot tell an offset from the focal length.
+        seen = belief.axis_sigma.max() < _AXIS_SEEN
+        blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN if seen else -np.inf)
         if belief.axis_sigma.max() < _AXES_KNOWN:  # until then, these would stand in for the axes
             pinholes = layout.lenses[np.array(belief.lens_models) == PlumbBob.ros_model]
             blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE)

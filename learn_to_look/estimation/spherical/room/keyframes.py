@@ -14,14 +14,12 @@ from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.room.alignment import Alignment, align, overlaps
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe, Link
-from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
 _TEXTURE_SHAPE = (6, 8)  # of the coarse map for exploring
 _STALE_FOCAL = 0.03  # patches were warped with a focal length this far off
-_RING_GAP = 0.05  # of the way round: how far apart the two ends of a ring may have been placed
 # A keyframe that seems further off than both of these was taken from another place:
 _OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS = np.radians(0.5), 8.0
 _STORED = (
@@ -84,8 +82,6 @@ class Keyframes(list[Keyframe]):
             found = align(belief, keyframe, overlap)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
                 links[overlap[0]] = found.link
-            elif closing := _close_ring(keyframe, overlap[0], belief):
-                links[overlap[0]] = closing
         older = [link for link in keyframe.links if link.partner not in links]
         keyframe.links = [*links.values(), *older][:MOST_LINKS]
         keyframe.linked_at_focal_px = keyframe.lens(belief).focal_px
@@ -147,13 +143,6 @@ class Keyframes(list[Keyframe]):
 def _pictures_of(camera: int) -> str:
     """Each camera's are stored apart, since their sizes may differ."""
     return f"keyframe_pictures_{camera}" if camera else "keyframe_pictures"
-
-
-def _close_ring(keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief) -> Link | None:
-    """Two views that meet the long way round are off by the focal length's error over that way."""
-    way_rad = np.abs((keyframe.trail[-1] - partner.trail[-1]) * belief.motors.gains).max()
-    found = recognise(belief, keyframe, [partner]) if way_rad > np.pi else None
-    return found.link if found and _gap_rad(keyframe, found) < _RING_GAP * way_rad else None
 
 
 def _gap_rad(keyframe: Keyframe, found: Alignment) -> float:
