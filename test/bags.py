@@ -1,5 +1,6 @@
 """Bags of a simulated head, written as the recorders of ROS 1 and ROS 2 write them."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -41,6 +42,18 @@ def footage(kind):
             exposure = timed.capture(now_s)
             frames.append((exposure.exposed_s, exposure.picture))
     return Footage(readings, frames)
+
+
+def still_footage(build):
+    """A head of any build, its readings, and each camera's frames: one at each of 16 pauses."""
+    head, rng = Head(replace(HEADS[build], size=(320, 240))), np.random.default_rng(0)
+    readings, frames = [], []
+    for pause in range(16):
+        posture = rng.uniform(-0.3, 0.3, len(head.limits))
+        positions = dict(zip(head.chain.joints, posture, strict=True))
+        readings += [(pause + 0.05 * step, positions) for step in range(20)]
+        frames.append([(pause + 0.5, picture) for picture in head.look_all(posture)])
+    return head, readings, list(zip(*frames, strict=True))
 
 
 class Writer:

@@ -77,9 +77,16 @@ def _add_replay(add: Add) -> None:
         "--upside-down", action="store_true", help="the top of the picture points to the floor"
     )
     bag = replay.add_argument_group("for a bag in which several could be meant")
-    bag.add_argument("--image-topic", metavar="TOPIC", default="", help="raw or compressed")
+    bag.add_argument(
+        "--image-topic",
+        metavar="TOPIC",
+        default="",
+        help="raw or compressed; commas between those of several cameras",
+    )
     bag.add_argument("--joint-states-topic", metavar="TOPIC", default="", help="of JointState")
-    bag.add_argument("--camera-frame", metavar="LINK", default="", help="the URDF's optical frame")
+    bag.add_argument(
+        "--camera-frame", metavar="LINK", default="", help="the URDF's optical frame of each"
+    )
     bag.add_argument("--joints", metavar="NAME", nargs="+", default=[], help="the head's, in order")
 
 

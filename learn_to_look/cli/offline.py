@@ -9,11 +9,10 @@ from pathlib import Path
 
 from learn_to_look import report
 from learn_to_look.hardware import scan as ports
-from learn_to_look.learner import Learner
 from learn_to_look.offline import replay as sources
 from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.history import Run
-from learn_to_look.offline.simulation import examine, explore, paper_experiment
+from learn_to_look.offline.simulation import examine, explore, learner_for, paper_experiment
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, Head, Room
 
@@ -23,7 +22,7 @@ _MOST_NAMED = 20  # pictures that were not used: a screenful, and the report has
 def simulate(options: Namespace) -> None:
     head = Head(HEADS[options.head], Room(options.scene), options.seed)
     check_writable(options.out)
-    learner = Learner(options.model, head.limits, options.seed)
+    learner = learner_for(head, options.model, options.seed)
     run = explore(learner, head, options.fixations, show_progress=True)
     misses_deg = examine(learner, head) if run.fruitful else []
     conclude(options.out, run, f"the simulated head “{options.head}”", misses_deg)

@@ -88,6 +88,7 @@ class _Growth:
         self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
         self.learner, self.history = learner, History(len(views))
         self.placed = np.zeros(len(views), bool)
+        self._cameras = np.array([view.camera for view in views])
         self.learned = np.zeros(len(views), bool)
         self._spacing_rad = _spacing_rad(self._distances, Settings.keyframes)
         self.unmatched: list[int] = []  # of those that are placed, after the first
@@ -148,7 +149,7 @@ class _Growth:
 
     def _is_spare(self, index: int) -> bool:
         """Whether it lies too near a keyframe to be one. The fit's time grows with their cube."""
-        apart = self._distances[index, self.learned]
+        apart = self._distances[index, self.learned & (self._cameras == self._cameras[index])]
         near_rad = min(self._spacing_rad, _NEAR_VIEWS * self._view_rad(min))
         return bool(len(apart) >= _FIRST_LEARNED and apart.min() < near_rad * (1 + 1e-6))
 

@@ -1,5 +1,7 @@
 """Puts a learner on a simulated head, and judges its aim by the simulator's truth."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
@@ -49,13 +51,27 @@ class Trial:
         return self.head.miss_deg(self.point, self.head.servos.rehearse(posture))
 
 
+def learner_for(head: Head, model: str, seed: int) -> Learner:
+    """A head that stands on a robot is learned from its URDF, unless by the paper's model."""
+    if not any(head.spec.pan_origin_m) or (model == "planar" and not head.spec.joints):
+        return Learner(model, head.limits, seed)
+    if model == "planar":
+        raise ValueError("the planar model is for one camera on two servos")
+    return Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras, seed=seed)
+
+
 def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = False) -> Run:
     """Let the learner choose its moves: to calibrate, and once that is done to fill the mosaic."""
     history = History(fixations)
     for _ in tqdm(range(fixations), "Learning", unit=" fixations", disable=not show_progress):
         posture = learner.next_posture("mosaic" if learner.progress().done else "calibrate")
-        history.note(learner, learner.observe(head.look(posture), posture))
-    return Run(learner, history, joints=("tilt", "pan") if head.spec.swapped else ("pan", "tilt"))
+        history.note(learner, learner.observe(_frames(learner, head, posture), posture))
+    joints = head.chain.joints
+    return Run(learner, history, joints=joints[::-1] if head.spec.swapped else joints)
+
+
+def _frames(learner: Learner, head: Head, posture: Array) -> Array | list[Array]:
+    return head.look_all(posture) if learner.description else head.look(posture)
 
 
 def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
@@ -80,7 +96,10 @@ def examine(learner: Learner, head: Head, targets: int = 40, seed: int = 0) -> l
     """The miss in degrees of one move to each target, with learning off."""
     misses_deg = []
     for trial in trials(head, targets, seed):
-        learner.observe(trial.frame, trial.posture, learn=False)
+        others = [None] * (len(head.lenses) - 1)
+        learner.observe(
+            [trial.frame, *others] if others else trial.frame, trial.posture, learn=False
+        )
         misses_deg.append(trial.miss_deg(learner.aim_at_pixel(*trial.pixel).posture))
     return misses_deg
 

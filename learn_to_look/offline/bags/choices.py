@@ -6,12 +6,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Choices:
-    """Each is the flag of the same name. Empty: find it in the bag."""
+    """Each is the flag of the same name. Empty: find it in the bag.
+
+    For several cameras, their topics and their frames are each joined by commas.
+    """
 
     image_topic: str = ""
     joint_states_topic: str = ""
     camera_frame: str = ""
     joints: tuple[str, ...] = ()
+
+
+def listed_in(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:

@@ -74,7 +74,9 @@ class Contents:
             elif fields:
                 self.descriptions[message.topic] = fields.data
 
-    def views(self, topic: str, numbers: Collection[int], task: str) -> Iterator[tuple[int, View]]:
+    def views(
+        self, topic: str, numbers: Collection[int], task: str, camera: int = 0
+    ) -> Iterator[tuple[int, View]]:
         """Another pass, for those of a topic's frames with these numbers that can be decoded."""
         wanted, hidden = set(numbers), not self._show_progress
         messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
@@ -84,7 +86,7 @@ class Contents:
         ):
             if number in wanted:
                 with suppress(ValueError):
-                    yield number, View.of(_DECODERS[message.kind](self._bag.read(message)))
+                    yield number, View.of(_DECODERS[message.kind](self._bag.read(message)), camera)
 
     def _note_image(self, message: Message, image: Any) -> None:
         self.images[message.topic].add(image and image.header, message)

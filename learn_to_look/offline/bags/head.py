@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.head import MOST_JOINTS
 from learn_to_look.description.urdf import Urdf
-from learn_to_look.offline.bags.choices import Choices, as_named, the_only
+from learn_to_look.offline.bags.choices import Choices, as_named, listed_in, the_only
 from learn_to_look.offline.bags.contents import Contents, Series
 
 
@@ -19,30 +21,33 @@ class Mounting:
     frame: str
     turning: tuple[str, ...]
 
-    def head_joints(self, moving: list[str]) -> tuple[str, ...]:
-        """The two that the URDF shows to be the head's, unless a third turned the camera too."""
-        moved = tuple(name for name in self.turning if name in moving)
-        with suppress(ValueError):
-            usual = HeadDescription.from_urdf(self.urdf, self.frame).joints
-            if set(moved) <= set(usual):
-                return usual
-        return moved if len(moved) >= 2 else self.turning[-2:]
+
+def head_joints(mountings: Sequence[Mounting], moving: list[str]) -> tuple[str, ...]:
+    """Those that the URDF shows to be the head's, unless others turned a camera too."""
+    turning = tuple(dict.fromkeys(name for each in mountings for name in each.turning))
+    moved = tuple(name for name in turning if name in moving)
+    with suppress(ValueError):
+        usual = HeadDescription.from_urdf(mountings[0].urdf, [m.frame for m in mountings]).joints
+        if set(moved) <= set(usual) and (len(usual) <= 2 or set(moved) == set(usual)):
+            return usual
+    return moved or turning[-2:]
 
 
-def image_topic(contents: Contents, choices: Choices) -> str:
+def image_topics(contents: Contents, choices: Choices) -> list[str]:
     frame_ids, undecodable = contents.frame_ids, contents.undecodable
-    if choices.image_topic:
-        topic = as_named(choices.image_topic, contents.images, "image topic")
+    named = [as_named(n, contents.images, "image topic") for n in listed_in(choices.image_topic)]
+    for topic in named:
         if topic not in frame_ids:
             raise ValueError(f"{topic}: {undecodable.get(topic, 'its messages are damaged')}")
-        return topic
+    if named:
+        return named
     if not frame_ids:
         reasons = "".join(f"; {topic}: {reason}" for topic, reason in undecodable.items())
         raise ValueError(f"the bag has no camera's frames, as Image or CompressedImage{reasons}")
     topics = [topic for topic in frame_ids if topic.removesuffix("/compressed") not in frame_ids]
     topics += [topic for topic in frame_ids if not topic.endswith("/compressed")]
     on_a_head = {t for t in topics if not _is_fixed(_urdf(contents, t), frame_ids[t])}
-    return the_only(on_a_head or set(topics), "camera", "--image-topic")
+    return [the_only(on_a_head or set(topics), "camera, or several of one head,", "--image-topic")]
 
 
 def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dict[str, Series]:
@@ -61,14 +66,28 @@ def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dic
     return series
 
 
-def mounting(contents: Contents, choices: Choices, camera_topic: str) -> Mounting | None:
-    """None if the bag has no URDF, or one that does not show an optical frame on two joints."""
+def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[Mounting]:
+    """One for each camera. A single camera can do without."""
+    frames = listed_in(choices.camera_frame) or [""] * len(topics)
+    if len(frames) != len(topics):
+        raise ValueError(f"--camera-frame takes one frame for each of {', '.join(topics)}")
+    found = [_mounting(contents, *each) for each in zip(frames, topics, strict=True)]
+    if len(topics) > 1 and not all(found):
+        raise ValueError(
+            "several cameras need a robot_description that has their optical frames: record it,"
+            " and name them with --camera-frame if their frame_id is another"
+        )
+    return [each for each in found if each]
+
+
+def _mounting(contents: Contents, named: str, camera_topic: str) -> Mounting | None:
+    """None if the bag has no URDF, or one that does not show an optical frame on a joint."""
     text = _urdf(contents, camera_topic)
-    if choices.camera_frame:
+    if named:
         if not text:
             raise ValueError("--camera-frame needs a robot_description, and the bag has none")
-        frame = as_named(choices.camera_frame, Urdf(text).links, "link")
-        HeadDescription.from_urdf(text, frame, _turning(Urdf(text), frame) or None)
+        frame = as_named(named, Urdf(text).links, "link")
+        HeadDescription.from_urdf(text, frame, _turning(Urdf(text), frame)[-MOST_JOINTS:] or None)
         return Mounting(text, frame, _turning(Urdf(text), frame))
     try:
         urdf = Urdf(text)
@@ -111,6 +130,6 @@ def _is_fixed(text: str, frame: str) -> bool:
 
 def _is_on_a_head(text: str, urdf: Urdf, frame: str) -> bool:
     with suppress(ValueError):
-        HeadDescription.from_urdf(text, frame, _turning(urdf, frame))
-        return len(_turning(urdf, frame)) >= 2
+        HeadDescription.from_urdf(text, frame, _turning(urdf, frame)[-MOST_JOINTS:])
+        return True
     return False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from learn_to_look.storage.bags import Bag
 
 _STEP = 0.15  # between frames of a sweep, as a share of the picture's shorter side
 _USUAL_VIEW_RAD = 0.8  # a webcam's shorter side, for when the pictures do not tell
+_UNTIMED = "The motion in the frames did not show the offset between the clocks."
 _LEAST_PAUSES = 8  # fewer cannot calibrate a head
 
 
@@ -36,69 +37,106 @@ def replay_bag(path: Path, choices: Choices, upside_down: bool, show_progress: b
     return replace(run, notes=(*notes, *run.notes))
 
 
+@dataclass(frozen=True, eq=False)
+class _Camera:
+    """A camera's topic, and its frames' times on the joints' clock."""
+
+    topic: str
+    times_s: Array
+    step_rad: float
+    offset_note: str  # empty if the frames did not show the offset
+
+
 def _learn(contents: Contents, choices: Choices, upside_down: bool, show_progress: bool) -> Run:
-    topic = head.image_topic(contents, choices)
-    mounting = head.mounting(contents, choices, topic)
-    series = head.joint_series(contents, choices, topic)
+    topics = head.image_topics(contents, choices)
+    mountings = head.mountings(contents, choices, topics)
+    series = head.joint_series(contents, choices, topics[0])
     moving = [name for name, each in series.items() if _track(name, each, False).moves]
-    names = choices.joints or (mounting.head_joints(moving) if mounting else ())
-    if len(set(names)) != len(names) or (not mounting and len(names) not in (0, 2)):
-        raise ValueError("--joints takes two different names, or more if the bag has a URDF")
+    names = choices.joints or (head.head_joints(mountings, moving) if mountings else ())
+    if len(set(names)) != len(names) or (not mountings and len(names) not in (0, 2)):
+        raise ValueError("--joints takes two different names, or any number if the bag has a URDF")
     series = {name: series[as_named(name, series, "joint")] for name in names} or series
     if not (moving := [name for name in moving if name in series]):
         raise ValueError(f"none of these joints moves: {', '.join(series)}")
 
-    camera, readings = contents.images[topic], [series[name] for name in moving]
-    by_stamps = all(each.is_stamped for each in (camera, *readings))
-    times_s = camera.times_s(by_stamps)
-    # The recorder's clock relates the two others, even if they count from different days.
-    offset_s = readings[0].latency_s - camera.latency_s if by_stamps else 0.0
+    readings = [series[name] for name in moving]
+    by_stamps = all(
+        each.is_stamped for each in (*map(contents.images.__getitem__, topics), *readings)
+    )
     tracks = {name: _track(name, each, by_stamps) for name, each in series.items()}
-    pairs = frames.pairs_in_motion([tracks[name] for name in moving], times_s - offset_s)
-    shifts = Shifts.measure(contents.views(topic, pairs, "Timing"), times_s)
-    joints = list(tracks.values()) if names else _find_joints(shifts, tracks, offset_s)
+    joints, cameras = list(tracks.values()), []
+    for topic in topics:
+        images = contents.images[topic]
+        # The recorder's clock relates the two others, even if they count from different days.
+        times_s = images.times_s(by_stamps)
+        offset_s = readings[0].latency_s - images.latency_s if by_stamps else 0.0
+        pairs = frames.pairs_in_motion([tracks[name] for name in moving], times_s - offset_s)
+        shifts = Shifts.measure(contents.views(topic, pairs, "Timing"), times_s)
+        joints = joints if names else _find_joints(shifts, tracks, offset_s)
+        cameras.append(_timed(topic, times_s, shifts, joints, offset_s, by_stamps))
 
-    place = f"{mounting.frame} of the robot_description" if mounting else "no robot_description"
-    notes = [f"Frames: {topic}, with {place}. Joints: {', '.join(each.name for each in joints)}."]
-    notes += ["The URDF says which way up the camera is."] * bool(mounting and upside_down)
-    view_rad, fitted_s = _USUAL_VIEW_RAD, shifts.offset_s(joints, offset_s)
-    if timed := shifts.explained_by(joints, fitted_s):
-        view_rad = 1 / np.linalg.norm(shifts.fit(joints, fitted_s)[1], axis=1).max()
-        offset_s, how = fitted_s, "stamped" if by_stamps else "recorded"
-        side = "after" if offset_s >= 0 else "before"
-        notes.append(f"A frame is {how} {1e3 * abs(offset_s):.0f} ms {side} the joints it shows.")
-    elif shifts.show_motion:
+    names, frame_names = tuple(each.name for each in joints), ", ".join(m.frame for m in mountings)
+    place = f"{frame_names} of the robot_description" if mountings else "no robot_description"
+    notes = [f"Frames: {', '.join(topics)}, with {place}. Joints: {', '.join(names)}."]
+    notes += ["The URDF says which way up the camera is."] * bool(mountings and upside_down)
+    notes += [each.offset_note or _UNTIMED for each in cameras]
+
+    def learn_from(numbers: list[Array], where: str) -> Run:
+        pictures = [
+            picture
+            for index, each in enumerate(cameras)
+            for picture in _pictures(contents, each, index, joints, numbers[index])
+        ]
+        run = grow(pictures, _learners(mountings, names, upside_down), show_progress)
+        count = sum(len(each.times_s) for each in cameras)
+        told = f"It learned from {len(pictures)} of {count} frames, taken {where}."
+        return replace(run, joints=names, notes=(*notes, told, *run.notes))
+
+    runs, timed = [], all(each.offset_note for each in cameras)
+    pauses = [frames.at_rest(joints, each.times_s, each.step_rad) for each in cameras]
+    if min(map(len, pauses)) >= _LEAST_PAUSES:
+        runs.append(learn_from(pauses, "at rest"))
+    if not runs or (timed and not runs[0].learner.calibrated):
+        sweeps = [frames.along_the_sweep(joints, each.times_s, each.step_rad) for each in cameras]
+        runs.append(learn_from(sweeps, "along the sweep"))
+    return max(runs, key=lambda run: (run.learner.calibrated, run.fruitful))
+
+
+def _timed(
+    topic: str, times_s: Array, shifts: Shifts, joints: list[Track], near_s: float, by_stamps: bool
+) -> _Camera:
+    offset_s = shifts.offset_s(joints, near_s)
+    if shifts.explained_by(joints, offset_s):
+        view_rad = 1 / np.linalg.norm(shifts.fit(joints, offset_s)[1], axis=1).max()
+        how, side = "stamped" if by_stamps else "recorded", "after" if offset_s >= 0 else "before"
+        note = (
+            f"A frame of {topic} is {how} {1e3 * abs(offset_s):.0f} ms {side} the joints it shows."
+        )
+        return _Camera(topic, times_s - offset_s, _STEP * view_rad, note)
+    if shifts.show_motion:
         raise ValueError(
             f"the picture moves, but does not move with {', '.join(each.name for each in joints)}: "
             "name the head's camera with --image-topic, or its joints with --joints"
         )
-    else:
-        notes.append("The motion in the frames did not show the offset between the clocks.")
-    times_s = times_s - offset_s
+    return _Camera(topic, times_s - near_s, _STEP * _USUAL_VIEW_RAD, "")
 
-    def learn_from(numbers: Array, where: str) -> Run:
-        trails = dict(zip(numbers.tolist(), frames.trails(joints, times_s[numbers]), strict=True))
-        pictures = [
-            Picture(f"frame {number}", view, trails[number])
-            for number, view in contents.views(topic, trails, "Choosing")
-        ]
-        pictures = [each for each in pictures if each.view.size == pictures[0].view.size]
-        names = tuple(each.name for each in joints)
-        if len(pictures) < 2:
-            raise ValueError(f"{topic} has no two frames at different postures of {names[0]}")
-        run = grow(pictures, _learners(mounting, names, upside_down), show_progress)
-        told = f"It learned from {len(pictures)} of {len(camera)} frames, taken {where}."
-        return replace(run, joints=names, notes=(*notes, told, *run.notes))
 
-    runs = []
-    if len(pauses := frames.at_rest(joints, times_s, _STEP * view_rad)) >= _LEAST_PAUSES:
-        runs.append(learn_from(pauses, "at rest"))
-    if not runs or (timed and not runs[0].learner.calibrated):
-        sweep = frames.along_the_sweep(joints, times_s, _STEP * view_rad)
-        if len(sweep) < 2:
-            raise ValueError(f"no joint was read to move while {topic} was recorded")
-        runs.append(learn_from(sweep, "along the sweep"))
-    return max(runs, key=lambda run: (run.learner.calibrated, run.fruitful))
+def _pictures(
+    contents: Contents, camera: _Camera, index: int, joints: list[Track], numbers: Array
+) -> list[Picture]:
+    if len(numbers) < 2:
+        raise ValueError(f"no joint was read to move while {camera.topic} was recorded")
+    trails = dict(
+        zip(numbers.tolist(), frames.trails(joints, camera.times_s[numbers]), strict=True)
+    )
+    pictures = [
+        Picture(f"frame {number} of {camera.topic}", view, trails[number])
+        for number, view in contents.views(camera.topic, trails, "Choosing", index)
+    ]
+    pictures = [each for each in pictures if each.view.size == pictures[0].view.size]
+    if len(pictures) < 2:
+        raise ValueError(f"{camera.topic} has no two frames at different postures")
+    return pictures
 
 
 def _track(name: str, series: Series, by_stamps: bool) -> Track:
@@ -123,14 +161,14 @@ def _find_joints(shifts: Shifts, tracks: Mapping[str, Track], offset_s: float) -
 
 
 def _learners(
-    mounting: head.Mounting | None, joints: tuple[str, ...], upside_down: bool
+    mountings: Sequence[head.Mounting], joints: tuple[str, ...], upside_down: bool
 ) -> NewLearner:
     def new_learner(limits: Array, settings: Settings) -> Learner:
-        if mounting:
-            urdf, frame = mounting.urdf, mounting.frame
+        if mountings:
+            urdf, links = mountings[0].urdf, [each.frame for each in mountings]
             # The base frame that the live nodes take: TF carries whatever lies below it.
-            base = HeadDescription.from_urdf(urdf, frame, joints).mount_link
-            return Learner.from_urdf(urdf, joints, frame, limits, 0, base, settings)
+            base = HeadDescription.from_urdf(urdf, links, joints).mount_link
+            return Learner.from_urdf(urdf, joints, links, limits, 0, base, settings)
         settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
         return Learner(limits=limits, settings=settings)
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from bags import HEAD, Writer, footage
+from bags import HEAD, Writer, footage, still_footage
 
 from learn_to_look.offline.bags import frames as choosing
 from learn_to_look.offline.bags.choices import Choices
@@ -53,14 +53,29 @@ def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):
     assert run.learner.settings.upside_down
 
 
+@pytest.mark.parametrize("build", ["neck", "stereo"])
+def test_three_joints_or_two_cameras_are_learned_from_the_urdf(tmp_path, build):
+    head, readings, cameras = still_footage(build)
+    bag, topics = Writer(tmp_path).description(head.urdf()).joints(readings), []
+    for frame_id, frames in zip(head.chain.cameras, cameras, strict=True):
+        topics.append(f"/{frame_id}/image")
+        bag.images(frames, topics[-1], 0.0, frame_id)
+    run = replay(bag.close(), choices=Choices(image_topic=",".join(topics)))
+    assert run.learner.calibrated and run.joints == head.chain.joints
+    focals_px = [camera.matrix[0, 0] for camera in run.learner.cameras]
+    assert focals_px == pytest.approx([lens.focal_px for lens in head.lenses], rel=0.01)
+
+
 def test_of_two_cameras_one_must_be_named_unless_the_urdf_fixes_the_other(tmp_path):
     readings, frames = footage("pauses")
     bag = Writer(tmp_path / "plain").joints(readings[:9])
     bag.images(frames[:2], "/head/image").images(frames[:2], "/chest/image", frame_id="base_link")
-    with pytest.raises(ValueError, match="camera with --image-topic: /chest/image, /head/image"):
+    with pytest.raises(ValueError, match="one head, with --image-topic: /chest/image, /head/image"):
         replay(bag.close())
     with pytest.raises(ValueError, match="no image topic nose; it has /chest/image, /head/image"):
         replay(bag.path, choices=Choices(image_topic="nose"))
+    with pytest.raises(ValueError, match="several cameras need a robot_description"):
+        replay(bag.path, choices=Choices(image_topic="head/image,chest/image"))
     bag.path = tmp_path / "described"
     with pytest.raises(ValueError, match="/head/image"):
         replay(bag.description().close())
