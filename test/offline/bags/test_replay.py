@@ -129,5 +129,5 @@ def test_jitter_makes_no_turning_point_and_a_gap_no_frame():
     positions = np.array([0, 0.2, 0.5, 0.499, 0.5, 0.3, 0.1, 0.101, 0.1, 0.101, 0.9])
     track = Track("", np.array([*np.arange(10) / 10, 5.0]), positions)
     (trail,) = choosing.trails([track], np.array([0.8]))
-    assert trail[-3:, 0].tolist() == [0, 0.5, 0.1]
+    assert trail[-4:, 0].tolist() == [0, 0.5, 0.3, 0.1]
     assert choosing.along_the_sweep([track], np.array([0.1, 3.0, 6.0]), 0.01).tolist() == [0]
