@@ -24,6 +24,8 @@ SECTIONS = {
     "ros_memory": "ros_nodes:memory",
     "ros_driving": "ros_robot:driving",
     "ros_gripper": "ros_robot:gripper",
+    "ros_eyes": "ros_robot:eyes",
+    "ros_stereo": "ros_robot:stereo",
 }
 
 

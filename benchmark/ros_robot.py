@@ -2,20 +2,24 @@
 
 import importlib.util
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from learn_to_look_interfaces.srv import LookAt
+from learn_to_look_interfaces.srv import LookAt, UseFile
+from numpy.typing import ArrayLike
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from benchmark.common import print_table
 from learn_to_look.nodes.common import qos
-from learn_to_look.simulator import CAMERA_FRAME
+from learn_to_look.simulator import HEADS
+from learn_to_look.simulator.chain import Chain
 from learn_to_look.testing.sandbox import Sandbox
-from learn_to_look.testing.simulated_robot import SimulatedRobot
+from learn_to_look.testing.simulated_robot import SimulatedRobot, walking_face
+from learn_to_look.testing.stereo import rectification_errors
 
 _TOLERANCE_DEG = 0.25
 _STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
@@ -27,7 +31,7 @@ def driving(quick: bool) -> None:
     """Looks at random pixels, with a drive before each."""
 
     def row(odometry: str) -> list[object]:
-        with _robot(odometry) as robot:
+        with _robot(odometry) as (robot, _):
             lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
             robot.sandbox.wait_until(lambda: lenses, "the lens")
             rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
@@ -57,6 +61,7 @@ def driving(quick: bool) -> None:
                 f"{np.median(misses_deg):.2f}",
                 f"{moves.mean():.1f}",
                 f"{np.abs(focal_px / focal_px[0] - 1).max():.2%}",
+                *(f"{each / robot.head.lens.focal_px - 1:+.2%}" for each in focal_px[[0, -1]]),
             ]
 
     header = [
@@ -68,6 +73,8 @@ def driving(quick: bool) -> None:
         "median miss, deg",
         "moves",
         "focal length moved",
+        "its error before",
+        "after",
     ]
     print_table("A base that drives", header, map(row, (_best_odometry(), "none")))
 
@@ -75,7 +82,7 @@ def driving(quick: bool) -> None:
 def gripper(quick: bool) -> None:
     """One move to each of some points near the lens. With tf2, all points are given in `odom`."""
     odometry = _best_odometry()
-    with _robot(odometry) as robot:
+    with _robot(odometry) as (robot, _):
         head, rng, frame = robot.head, np.random.default_rng(0), "odom" if odometry == "tf" else ""
         start = head.base_pose
         robot.drive(0.1, 0.1, 20)
@@ -97,7 +104,7 @@ def gripper(quick: bool) -> None:
                     )
                 )
             misses_deg, stated_deg = np.transpose(looks)
-            figures = np.sqrt(np.mean(misses_deg**2)), misses_deg.max(), np.median(stated_deg)
+            figures = _rms(misses_deg), misses_deg.max(), np.median(stated_deg)
             return [name, *(f"{figure:.2f}" for figure in figures)]
 
         rows = [row("none")]
@@ -109,21 +116,69 @@ def gripper(quick: bool) -> None:
     print_table(f"A gripper at {_GRIPPER_M} m, in {frame or 'the base frame'}", header, rows)
 
 
+def eyes(quick: bool) -> None:
+    """The humanoid calibrates from nothing, verges on near points, and follows a face."""
+
+    def row(seed: int) -> list[object]:
+        with _robot("none", "humanoid", seed) as (robot, calibrating_s):
+            head, rng = robot.head, np.random.default_rng(seed)
+            for pixel, point in robot.sightings(rng):
+                answer = robot.observe_point(pixel, point)
+                assert answer.success, answer.message
+            misses_deg = []
+            for neck in rng.uniform((-0.7, -0.25), (0.7, 0.4), (8 if quick else 20, 2)):
+                point = head.point_at_pixel(head.lens.middle, np.r_[neck, 0, 0, 0, 0], _GRIPPER_M)
+                misses_deg.append(robot.look_at_point(point)[1])
+            robot.look_at_point(walking_face(0))
+            following_deg = [
+                [head.miss_deg(walking_face(time_s), angles, eye) for eye in (0, 1)]
+                for time_s, angles in robot.show_target(walking_face, 10.0)
+                if time_s > 1
+            ]
+            figures = _rms(misses_deg), max(misses_deg), *map(_rms, np.transpose(following_deg))
+            return [seed, f"{calibrating_s:.1f}", *(f"{figure:.2f}" for figure in figures)]
+
+    header = ["seed", "calibrating, s", "verging, RMS deg", "largest", "face, left", "face, right"]
+    print_table("A neck and two eyes", header, map(row, range(1 if quick else 3)))
+
+
+def stereo(quick: bool) -> None:
+    """Points from 0.4 to 10 m, rectified by the two files that the estimator exports."""
+
+    def row(seed: int) -> list[object]:
+        with _robot("none", "stereo", seed) as (robot, _):
+            paths = robot.call(UseFile, "export_camera_info").message[6:].split(" and ")
+            rows_px, depths = rectification_errors(robot.head, paths)
+            figures = _rms(rows_px), np.abs(rows_px).max()
+            return [seed, *(f"{figure:.2f}" for figure in figures), f"{np.median(depths):+.1%}"]
+
+    header = ["seed", "vertical disparity, RMS px", "largest", "median error of depth"]
+    print_table("A stereo pair", header, map(row, range(1 if quick else 3)))
+
+
+def _rms(values: ArrayLike) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 def _best_odometry() -> str:
     return "tf" if importlib.util.find_spec("tf2_ros") else "topic"
 
 
 @contextmanager
-def _robot(odometry: str) -> Iterator[SimulatedRobot]:
-    """The service robot in the furnished room, calibrated."""
+def _robot(
+    odometry: str, head: str = "service", seed: int = 0
+) -> Iterator[tuple[SimulatedRobot, float]]:
+    """In the furnished room, calibrated; and the seconds that calibrating took."""
+    urdf = {"camera_frame": ",".join(Chain(HEADS[head]).cameras)}
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
         robot = SimulatedRobot(
             sandbox,
-            simulator={"head": "service", "furnished": True, "odometry": odometry},
-            estimator={"camera_frame": CAMERA_FRAME},
-            saccade_planner={"camera_frame": CAMERA_FRAME},
+            simulator={"head": head, "furnished": True, "odometry": odometry, "seed": seed},
+            estimator=urdf,
+            saccade_planner={**urdf, "seed": seed},
             tf_adapter={} if odometry == "tf" else None,
         )
-        result = robot.calibrate()
+        robot.wait_until_at_rest()
+        start_s, result = time.monotonic(), robot.calibrate()
         assert result.success, result.message
-        yield robot
+        yield robot, time.monotonic() - start_s

@@ -1,6 +1,8 @@
 """A head on a robot: ros2 launch learn_to_look robot.launch.py port:=/dev/ttyUSB0"""
 
+import atexit
 import os
+import tempfile
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -16,12 +18,12 @@ CONFIG = Path(get_package_share_directory("learn_to_look"), "config")
 
 ARGUMENTS = {
     "port": ("", "The serial port of Dynamixel servos. Empty: another node drives the head."),
-    "camera": ("/dev/video0", "The USB camera to start, unless image_topic is given."),
-    "image_topic": ("", "The frames of a camera driver that is started elsewhere."),
+    "camera": ("/dev/video0", "The USB cameras to start, unless image_topic is given."),
+    "image_topic": ("", "The frames of camera drivers that are started elsewhere."),
     "trajectory_topic": ("joint_trajectory", "Of a joint trajectory controller."),
     "commands_topic": ("commands", "Of a forward position controller."),
     "joint_states_topic": ("joint_states", "Where the joints report; joint_faults is beside it."),
-    "camera_frame": ("", "The camera's optical frame in the robot's URDF. Empty: use no URDF."),
+    "camera_frame": ("", "Each camera's optical frame in the URDF, with commas. Empty: no URDF."),
     "description_topic": ("robot_description", "Where robot_state_publisher latches the URDF."),
     "world_frame": ("", "A TF frame that stays put while the base drives. Empty: odom."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
@@ -54,8 +56,12 @@ def start_nodes(context):
         files.append(Path(given["params_file"]).expanduser())
         if not files[-1].is_file():  # launch_ros would warn, and go on without the user's limits
             raise FileNotFoundError(f"params_file: there is no file {files[-1]}")
+    sources = camera_sources(given)
+    folders = ["", *(f"camera_{number}" for number in range(2, len(sources) + 1))]
+    images = [str(PurePosixPath(folder, "image_raw")) for folder in folders]
+    image_topics = sources if given["image_topic"] else images
     remappings = [
-        ("image_raw", given["image_topic"] or "image_raw"),
+        *zip(images, image_topics, strict=True),
         ("joint_trajectory", given["trajectory_topic"]),
         ("commands", given["commands_topic"]),
         ("joint_states", given["joint_states_topic"]),
@@ -65,14 +71,23 @@ def start_nodes(context):
 
     clock = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
 
-    def node(executable, package="learn_to_look", arguments=(), **parameters):
+    pushed = context.launch_configurations.get("ros_namespace", "")
+    namespace = PurePosixPath("/", pushed, given["namespace"])
+
+    def node(executable, package="learn_to_look", arguments=(), camera=0, **parameters):
+        """A further camera's nodes have a namespace inside the head's, and share its joints."""
+        names = remappings
+        if camera:
+            shared = [*remappings[len(images) :], ("head_command", "head_command")]
+            shared.append(("image_raw", image_topics[camera]))
+            names = [(name, str(namespace / topic)) for name, topic in shared]
         return Node(
             package=package,
             executable=executable,
-            namespace=given["namespace"] or None,
+            namespace=str(namespace / folders[camera]),
             arguments=list(arguments),
             parameters=[*files, clock | parameters],
-            remappings=remappings,
+            remappings=names,
             output="screen",
             additional_env={"OPENBLAS_NUM_THREADS": "1"},  # small matrices; more threads only spin
             sigterm_timeout="20",  # for the estimator to save
@@ -81,25 +96,53 @@ def start_nodes(context):
 
     asked = {"calibrate_at_start": True} if is_on("calibrate") else {}
     nodes = [
-        node("image_subscriber"),
+        *(node("image_subscriber", camera=camera) for camera in range(len(sources))),
         node("estimator", **chosen("calibration_file", "camera_frame")),
         node("saccade_planner", **chosen("camera_frame"), **asked),
     ]
     if given["port"]:
         nodes.append(node("dynamixel_driver", port=text("port")))
     if not given["image_topic"]:
-        nodes.append(node("v4l2_camera_node", "v4l2_camera", video_device=text("camera")))
+        for camera, device in enumerate(sources):
+            nodes.append(node("v4l2_camera_node", "v4l2_camera", (), camera, video_device=device))
     if is_on("tf"):
-        nodes.append(node("tf_adapter", **chosen("world_frame")))
+        nodes.append(node("tf_adapter", **chosen("world_frame", "camera_frame")))
     if is_on("point_head"):
         nodes.append(node("point_head"))
     if is_on("rviz"):
         frame = given["fixed_frame"] or (
             "base_link" if given["camera_frame"] else base_frame(files)
         )
-        arguments = ["--display-config", str(CONFIG / "head.rviz"), "--fixed-frame", frame]
+        config = rviz_file(folders[1:]) if folders[1:] else str(CONFIG / "head.rviz")
+        arguments = ["--display-config", config, "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
+
+
+def camera_sources(given):
+    """Each camera's topic, or else its device."""
+    name = "image_topic" if given["image_topic"] else "camera"
+    sources, frames = (given[each].replace(",", " ").split() for each in (name, "camera_frame"))
+    if len(sources) != (len(frames) or 1):
+        raise ValueError(
+            f"{name} names {len(sources)} cameras and camera_frame {len(frames)}: for several,"
+            " list each camera in both, with commas between"
+        )
+    return sources
+
+
+def rviz_file(folders):
+    """With a picture and an arrow for each further camera."""
+    config = yaml.safe_load((CONFIG / "head.rviz").read_text())
+    displays = config["Visualization Manager"]["Displays"]
+    for display in [each for each in displays if each["Name"] in ("Camera", "Present gaze")]:
+        for number, folder in enumerate(folders, 2):
+            topic = {**display["Topic"], "Value": f"{folder}/{display['Topic']['Value']}"}
+            displays.append({**display, "Name": f"{display['Name']} {number}", "Topic": topic})
+    with tempfile.NamedTemporaryFile("w", suffix=".rviz", delete=False) as file:
+        yaml.safe_dump(config, file)
+    atexit.register(os.unlink, file.name)
+    return file.name
 
 
 def base_frame(files):

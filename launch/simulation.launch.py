@@ -16,7 +16,11 @@ from launch.actions import (
 from launch.conditions import evaluate_condition_expression
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import Node
+from launch_ros.actions import Node, SetParameter
+
+from learn_to_look.nodes.common.cameras import camera_topic
+from learn_to_look.simulator import HEADS
+from learn_to_look.simulator.chain import Chain
 
 SHARE = Path(get_package_share_directory("learn_to_look"))
 
@@ -44,7 +48,17 @@ def start_simulation(context):
     folder = Path(tempfile.mkdtemp(prefix="learn_to_look_"))
     atexit.register(shutil.rmtree, folder)
     port, head = "", {"head": given("head")} if given("head") else {}
-    if given("camera_frame") or is_on("rviz"):  # only then, since all robots share one /tf
+    frames, servos = given("camera_frame"), []
+    if (spec := HEADS.get(given("head"))) and spec.joints:  # only a URDF can describe it
+        chain = Chain(spec)
+        frames = frames or ",".join(chain.cameras)
+        ids = list(range(1, len(chain.joints) + 1))
+        servos = [
+            SetParameter("joints", [[name] for name in chain.joints]),
+            SetParameter("ids", ids),
+        ]
+    topics = [camera_topic(camera, "image_raw") for camera in range(frames.count(",") + 1)]
+    if frames or is_on("rviz"):  # only then, since all robots share one /tf
         head["odometry"] = "tf"
     nodes = [node("simulator", **head)]
     if is_on("dynamixel"):
@@ -59,16 +73,17 @@ def start_simulation(context):
         PythonLaunchDescriptionSource(str(SHARE / "launch" / "robot.launch.py")),
         launch_arguments=[
             ("port", port),
-            ("image_topic", "image_raw"),
+            ("image_topic", ",".join(topics)),
+            ("camera_frame", frames),
             ("calibration_file", given("calibration_file") or str(folder / "calibration.npz")),
         ],
     )
-    return [robot, *nodes]
+    return [*servos, robot, *nodes]
 
 
 def generate_launch_description():
     arguments = {
-        "head": ("", "Which simulated head, such as smart, hobby, wide, busy or service."),
+        "head": ("", "Which simulated head, such as smart, hobby, service, stereo or humanoid."),
         "dynamixel": ("false", "Put the real driver and an emulated servo bus in between."),
         # Its own, so that a simulation never moves a real head on the same network.
         "namespace": ("simulation", "One for each head."),

@@ -15,6 +15,7 @@ from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed, section
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
+from learn_to_look.estimation.rectification import with_rectification
 from learn_to_look.estimation.results import (
     Camera,
     Coverage,
@@ -256,9 +257,13 @@ class Learner:
 
     @property
     def cameras(self) -> list[Camera]:
-        """The lens of each camera, or none as for `camera`."""
+        """The lens of each camera, or none as for `camera`. A stereo pair comes rectified."""
         lenses = (self.belief.of(index).camera for index in range(self.belief.camera_count))
-        return [each for each in lenses if each and self.size]
+        cameras = [each for each in lenses if each and self.size]
+        if not (self.description and cameras[1:]):
+            return cameras
+        poses = self.camera_poses(self._limits.mean(1))
+        return with_rectification(cameras, poses, self.description.carried)
 
     def camera_poses(self, posture: ArrayLike) -> list[Array]:
         """Each camera's 4x4 pose on the base, with the shafts at a posture."""

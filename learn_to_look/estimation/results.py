@@ -7,6 +7,8 @@ from enum import Enum
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.sphere import Grid
 
@@ -102,6 +104,17 @@ class Camera:
     distortion: Array
     size: tuple[int, int]
     model: str = "plumb_bob"  # or "equidistant", a fisheye's
+    stereo: tuple[Array, Array] | None = None  # of one of a pair: its rectification and projection
+
+    @property
+    def rectification(self) -> Array:
+        """CameraInfo's R."""
+        return self.stereo[0] if self.stereo else np.eye(3)
+
+    @property
+    def projection(self) -> Array:
+        """CameraInfo's P."""
+        return self.stereo[1] if self.stereo else np.column_stack([self.matrix, np.zeros(3)])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from std_msgs.msg import Header
 
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
+from learn_to_look.nodes.common.cameras import camera_frames, camera_topic
 from learn_to_look.nodes.common.clock import nanoseconds, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, Diagnostics, Health
 from learn_to_look.nodes.common.parameters import declare, parameter
@@ -44,17 +46,20 @@ class Parameters:
     world_frame: str = parameter(
         "odom", "A frame that stays put. If TF lacks it, the pictures alone tell of the base."
     )
+    camera_frame: str = parameter(
+        "", "As the estimator's. Further cameras' frames end in _2 and so on."
+    )
     wait_s: float = parameter(0.5, "How long to wait for a late transform.", between=(0, 5))
 
 
 class _Tree(tf2_ros.Buffer):
     """The TF tree, which notices when somebody else publishes a frame that we mean to own."""
 
-    def __init__(self, node: Node, own_frame: str) -> None:
+    def __init__(self, node: Node, own_frames: list[str]) -> None:
         super().__init__(node=node)
-        self.own_frame = own_frame
+        self.own_frames = own_frames
         self.sent: deque[TransformStamped] = deque(maxlen=256)
-        self.rival_parent = ""
+        self.rival: TransformStamped | None = None
         self._parents: dict[str, str] = {}
 
     def ancestry(self, frame: str) -> set[str]:
@@ -76,8 +81,8 @@ class _Tree(tf2_ros.Buffer):
     def _note(self, transform: TransformStamped) -> None:
         self._parents[transform.child_frame_id.lstrip("/")] = transform.header.frame_id.lstrip("/")
         ours = (sent.header == transform.header for sent in reversed(self.sent))
-        if transform.child_frame_id.lstrip("/") == self.own_frame and not any(ours):
-            self.rival_parent = transform.header.frame_id
+        if transform.child_frame_id.lstrip("/") in self.own_frames and not any(ours):
+            self.rival = transform
 
 
 class _Listener(tf2_ros.TransformListener):
@@ -103,7 +108,10 @@ class TfAdapter(Node):
         parameters = declare(self, Parameters)
         frame = parameters.optical_frame or f"{self.get_namespace()}/calibrated_optical_frame"
         self._wait_s, self._ticker = parameters.wait_s, Ticker(self)
-        self._tree = _Tree(self, frame.lstrip("/"))
+        further = range(2, len(camera_frames(parameters.camera_frame)) + 1)
+        self._tree = _Tree(
+            self, [frame.lstrip("/") + end for end in ("", *(f"_{n}" for n in further))]
+        )
         self._base_frame, self._world_frame = "", parameters.world_frame.lstrip("/")
         self._world = _Watch(self.create_publisher(PoseStamped, "base_pose", qos.EVENTS), math.inf)
         self._frame_poses = self.create_publisher(PoseStamped, "frame_poses", qos.EVENTS)
@@ -111,17 +119,19 @@ class TfAdapter(Node):
         self._listener = _Listener(self._tree, self, self._publish_poses)
         self.create_timer(_STATIC_PERIOD_NS / 1e9, self._publish_poses)
         self._broadcaster = tf2_ros.TransformBroadcaster(self)
-        self.create_subscription(Gaze, "gaze", self._broadcast, qos.EVENTS)
+        for camera, own in enumerate(self._tree.own_frames):
+            broadcast = partial(self._broadcast, own)
+            self.create_subscription(Gaze, camera_topic(camera, "gaze"), broadcast, qos.EVENTS)
         waiting = {"callback_group": ReentrantCallbackGroup(), "qos_profile": qos.SERVICES}
         self.create_service(TransformPoint, "transform_point", self._transform_point, **waiting)
         self.create_service(WatchFrame, "watch_frame", self._watch_frame, **waiting)
         Diagnostics(self, self._health)
 
-    def _broadcast(self, gaze: Gaze) -> None:
+    def _broadcast(self, frame: str, gaze: Gaze) -> None:
         self._base_frame = gaze.header.frame_id
-        if not gaze.calibrated or self._tree.rival_parent:
+        if not gaze.calibrated or self._tree.rival:
             return
-        transform = TransformStamped(header=gaze.header, child_frame_id=self._tree.own_frame)
+        transform = TransformStamped(header=gaze.header, child_frame_id=frame)
         # The camera's stamp is what a detector will ask for, unless it is no time at all.
         if abs(nanoseconds(gaze.header.stamp) - nanoseconds(gaze.exposed)) > _WILD_STAMP_S * 1e9:
             transform.header.stamp = gaze.exposed
@@ -153,7 +163,7 @@ class TfAdapter(Node):
             response.message = f"no transform from frame '{frame}' to '{base}': {error}"
             return response
         response.success = True
-        cameras = tree.ancestry(request.camera_frame.lstrip("/")) | {tree.own_frame}
+        cameras = tree.ancestry(request.camera_frame.lstrip("/")) | {*tree.own_frames}
         if tree.ancestry(frame) & (cameras - tree.ancestry(base)):
             response.turns_with_head = True
             return response
@@ -195,16 +205,18 @@ class TfAdapter(Node):
 
     def _health(self) -> Health:
         tree = self._tree
-        if tree.rival_parent:
+        if tree.rival:
             return Health(
                 ERROR,
-                f"another node publishes the frame '{tree.own_frame}' (under "
-                f"'{tree.rival_parent}'), so this one does not: give optical_frame a new name",
+                f"another node publishes the frame '{tree.rival.child_frame_id}' (under "
+                f"'{tree.rival.header.frame_id}'), so this one does not: give optical_frame a new"
+                " name",
             )
         if not tree.sent:
             return Health(OK, "waiting for a calibrated gaze")
         values = {f"base in '{self._world_frame}'": "known" if self._world.sent_ns else "not in TF"}
-        return Health(OK, f"publishing '{tree.own_frame}' under '{self._base_frame}'", values)
+        frames = "' and '".join(tree.own_frames)
+        return Health(OK, f"publishing '{frames}' under '{self._base_frame}'", values)
 
 
 def _pose_message(link: TransformStamped, stamp_ns: int) -> PoseStamped:

@@ -26,7 +26,7 @@ MOST_FRAMES = 20_000  # about 3 GB
 
 _VERSION = 1
 _START = "start.npz"
-_MOST_LINE_BYTES = 2000  # more than a line for six joints takes
+_MOST_LINE_BYTES = 3000  # more than a line for eight joints takes
 
 
 class RecordingError(ValueError):
@@ -43,12 +43,13 @@ class Entry:
     limits: Array
     learn: bool
     base_pose: Array | None
+    camera: int = 0
 
     def view(self) -> View:
         picture = cv2.imread(str(self.path)) if self.path.is_file() else None
         if picture is None:
             raise RecordingError("the file is missing, or cannot be read as a picture")
-        return View(picture, self.size)
+        return View(picture, self.size, camera=self.camera)
 
 
 class Recorder:
@@ -78,7 +79,7 @@ class Recorder:
         lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
             (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
-            self._append({"file": name, **lists, "learn": learn})
+            self._append({"file": name, **lists, "learn": learn, "camera": view.camera})
         self._frames += 1
 
     def _append(self, record: dict[str, Any]) -> None:
@@ -123,7 +124,8 @@ def _entry(folder: Path, record: dict[str, Any]) -> Entry:
         raise ValueError("its trail is not finite")
     size = int(width), int(height)
     base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
-    return Entry(folder / record["file"], size, trail, limits, bool(record["learn"]), base_pose)
+    learn, camera = bool(record["learn"]), int(record.get("camera", 0))
+    return Entry(folder / record["file"], size, trail, limits, learn, base_pose, camera)
 
 
 @contextmanager

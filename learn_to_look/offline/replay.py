@@ -76,7 +76,8 @@ def _replay_recording(folder: Path, upside_down: bool, show_progress: bool) -> R
         learner.limits = entry.limits
         located = learner.locate(view, entry.trail, base_pose=entry.base_pose)
         fixation = learner.learn(located) if entry.learn else located.fixation
-        history.note(learner, fixation)
+        if not entry.camera:
+            history.note(learner, fixation)
         if not fixation.trusted:
             unused.append((entry.path.name, fixation.reason))
     return Run(learner, history, tuple(unused))

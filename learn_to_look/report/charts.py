@@ -37,10 +37,13 @@ def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "lin
 
 
 def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequence[str]) -> Markup:
-    """The expected miss at each of a grid of postures, or along the one joint that moves."""
-    title, travel = "Expected miss, degrees", np.ptp(postures, axis=(0, 1))
+    """The expected miss at each of a grid of postures, or along the one joint that moves.
+
+    The grid is over the first two joints.
+    """
+    title, travel = "Expected miss, degrees", np.ptp(postures[..., :2], axis=(0, 1))
     labels = [f"set-point of {joint}" for joint in joints]
-    if travel.min() < STILL_SHARE * travel.max():
+    if len(joints) == 1 or travel.min() < STILL_SHARE * travel.max():
         servo = int(travel.argmax())
         axes = _axes(title, labels[servo], "", _WHOLE_IN)
         order = postures[..., servo].ravel().argsort()

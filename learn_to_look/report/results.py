@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 
 from learn_to_look.description.files import set_aside, write_urdf
+from learn_to_look.description.head import MOST_CAMERAS
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
 from learn_to_look.report import sections
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
-from learn_to_look.storage.camera_info import retire_camera_info, write_camera_info
+from learn_to_look.storage.camera_info import numbered, retire_camera_info, write_camera_infos
 
 _FAILED = "failed.html"
 
@@ -59,10 +60,9 @@ def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
     """Nothing of an earlier result stays beside them."""
     if not _holds(folder / "calibration.npz", learner):
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
-    if learner.camera is None:
-        retire_camera_info(folder / "camera_info.yaml")
-    else:
-        write_camera_info(folder / "camera_info.yaml", learner.camera)
+    written = write_camera_infos(folder / "camera_info.yaml", learner.cameras)
+    for camera in range(len(written), MOST_CAMERAS):
+        retire_camera_info(numbered(folder / "camera_info.yaml", camera))
     if learner.description:
         write_urdf(folder / "calibrated.urdf", learner.calibrated_urdf())
     else:

@@ -31,25 +31,37 @@ def opening(verdict: Verdict) -> Markup:
 
 def quantities(run: Run) -> Markup:
     learner, joints = run.learner, joint_names(run)
-    groups: dict[bool, list[tuple[str, ...]]] = {}
-    own = learner.description.joints if learner.description else ("servo 0", "servo 1")
+    head = learner.description
+    own, further = (head.joints, head.cameras[1:]) if head else (("servo 0", "servo 1"), ())
+    # A table for each lens, and one for each two joints.
+    groups: dict[tuple[int, int], list[tuple[str, ...]]] = {}
     for quantity in learner.summary():
         row, (owner, _, what) = _row(quantity), quantity.name.rpartition(" ")
+        first, _, rest = quantity.name.partition(" ")
+        place = 0, 0
         if owner in own:
-            row = f"{joints[own.index(owner)]}: {what}", *row[1:]
-        if quantity.name == "carrying servo" and not math.isnan(quantity.value):
+            row, place = (
+                (f"{joints[own.index(owner)]}: {what}", *row[1:]),
+                (1, own.index(owner) // 2),
+            )
+        elif first in further:
+            row, place = (f"{first}: {rest}", *row[1:]), (0, 1 + further.index(first))
+        elif quantity.name == "carrying servo" and not math.isnan(quantity.value):
             row = "Carrying joint", joints[quantity.value > 0.5], "", ""
-        groups.setdefault(owner in own, []).append(row)
-    groups.get(True, []).sort(key=lambda row: joints.index(row[0].rpartition(":")[0]))
+        groups.setdefault(place, []).append(row)
+    for (is_of_joints, _), rows in groups.items():
+        if is_of_joints:
+            rows.sort(key=lambda row: joints.index(row[0].rpartition(":")[0]))
     note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
-    tables = (table(part, "quantities") for part in groups.values())
+    tables = (table(groups[place], "quantities") for place in sorted(groups))
     return section("The lens and the joints", note, columns(*tables))
 
 
 def corrections(learner: Learner) -> Markup:
     note = (
-        "How far each origin is from where the URDF has it, with one standard deviation. They are"
-        " applied in calibrated.urdf. Only known points show where the first joint is."
+        "How far each origin is from where the URDF has it, with one standard deviation. All but"
+        " the gains, for which a URDF has no place, are applied in calibrated.urdf. Only known"
+        " points show where the first joint is."
     )
     groups: dict[str, list[tuple[str, ...]]] = {}
     for quantity in learner.origin_corrections():
@@ -111,11 +123,10 @@ def learning_charts(run: Run) -> list[Markup]:
         unit = "pixels per unit of set-point"
         rows = [names[: len(names) // 2], names[len(names) // 2 :]]
     else:
-        titles, unit = (
-            tuple(f"α, the axis of {joint}" for joint in joint_names(run)),
-            "radians per unit",
-        )
-        rows = [tuple(name for name in names if name.startswith(f"axis{i}")) for i in (0, 1)]
+        head, unit = run.learner.description, "radians per unit"
+        joints = head.turning if head else joint_names(run)
+        titles = [f"α, the axis of {joint}" for joint in joints]
+        rows = [tuple(n for n in names if n.startswith(f"axis{i}_")) for i in range(len(joints))]
     drawn = [
         charts.curves(title, unit, {name: alpha[name] for name in row})
         for title, row in zip(titles, rows, strict=True)

@@ -91,7 +91,7 @@ def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
     cause = run.learner.progress().obstacle or run.learner.coverage.trouble
     causes = [f"{text[0].upper()}{text[1:]}." for text in (run.refusal, cause) if text]
     advice = (
-        "Give it more pictures of a lit, still scene with detail in it. Move both servos, in"
+        "Give it more pictures of a lit, still scene with detail in it. Move every joint, in"
         " steps of half a picture or less."
     )
     return "poor", "This head cannot aim yet.", [*causes, advice]

@@ -3,6 +3,8 @@
 import itertools
 import os
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,26 @@ _TERMS = {"plumb_bob": 5, "equidistant": 4}
 _HEADING = b"# Learned by learn_to_look, which replaces this file. Delete this line to keep it.\n"
 
 
+def write_camera_infos(
+    path: Path, cameras: Sequence[Camera], mirrored: Sequence[bool] = ()
+) -> list[Path]:
+    """A file for each camera, and their names: NAME.yaml, NAME_2.yaml and so on."""
+    paths = [numbered(path, index) for index in range(len(cameras))]
+    for index, (own, camera) in enumerate(zip(paths, cameras, strict=True)):
+        # A pair's rectification is of the flipped frames, and would not fit the drivers' own.
+        lens = replace(camera, stereo=None) if any(mirrored) else camera
+        write_camera_info(own, lens, mirrored=any(mirrored[index : index + 1]))
+    return paths
+
+
+def numbered(path: Path, camera: int) -> Path:
+    return path.with_stem(f"{path.stem}_{camera + 1}") if camera else path
+
+
 def write_camera_info(
     path: Path, camera: Camera, name: str = "camera", mirrored: bool = False
 ) -> None:
-    """Write the YAML of camera_calibration_parsers, for a single camera that is not rectified.
+    """Write the YAML of camera_calibration_parsers.
 
     `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own.
     Anybody else's calibration is kept as NAME.previous. Another kind of file raises ValueError.
@@ -30,6 +48,7 @@ def write_camera_info(
         matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
         if camera.model == "plumb_bob":  # whose p2 is the one term that is odd in x
             distortion[0, 3] = 0.0 - distortion[0, 3]
+    camera = replace(camera, matrix=matrix)
     document = {
         "image_width": int(camera.size[0]),
         "image_height": int(camera.size[1]),
@@ -37,8 +56,8 @@ def write_camera_info(
         "camera_matrix": _matrix(matrix),
         "distortion_model": camera.model,
         "distortion_coefficients": _matrix(distortion),
-        "rectification_matrix": _matrix(np.eye(3)),
-        "projection_matrix": _matrix(np.column_stack([matrix, np.zeros(3)])),
+        "rectification_matrix": _matrix(camera.rectification),
+        "projection_matrix": _matrix(camera.projection),
     }
     text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
     target = Path(os.path.realpath(path))  # so that a link to the file stays a link

@@ -15,19 +15,18 @@ from learn_to_look_interfaces.srv import LookAt, UseFile
 from tqdm import tqdm
 
 from learn_to_look.control.requests import Status
-from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.offline.replay import replay
 from learn_to_look.report import sections, write_results
 from learn_to_look.simulator import CAMERA_FRAME
 from learn_to_look.testing.sandbox import Sandbox
-from learn_to_look.testing.simulated_robot import SimulatedRobot
+from learn_to_look.testing.simulated_robot import SimulatedRobot, walking_face
 
 PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}  # median misses that sound runs stay under
 _LOOKS = 10
 _DRIVES = {5: (0.15, 0.0, 20.0), 7: (-0.1, 0.1, -35.0), 9: (0.0, -0.1, 15.0)}  # before these looks
 _TOLERANCE_PX = 2.0  # asked for after a drive, when the depth at a pixel is unknown
-_GRIPPER_M = np.array([0.6, 0.12, 1.3])  # in the base frame, 0.4 m from the lens
+_GRIPPER_M = np.array([0.66, 0.12, 1.38])  # in the base frame, 0.4 m from the lens
 _PURSUIT_S = 10.0
 _ACQUIRED_S = 1.0  # the first saccade is over by then
 _LIMITS = {"lower_limits_rad": [-0.8, -0.4], "upper_limits_rad": [0.8, 0.4]}
@@ -125,17 +124,12 @@ def _find_gripper(robot: SimulatedRobot) -> None:
 
 
 def _pursue(robot: SimulatedRobot) -> Any:
-    """A face 2 m away, that walks to and fro. Returns the report's section."""
-
-    def face(time_s: float) -> Array:
-        azimuth = 0.35 * math.sin(0.9 * time_s) + 0.1 * math.sin(1.7 * time_s)
-        return np.array([2 * math.cos(azimuth), 2 * math.sin(azimuth), 1.4])
-
-    robot.look_at_point(face(0))
+    """Returns the report's section."""
+    robot.look_at_point(walking_face(0))
     print(f"Following a face for {_PURSUIT_S:.0f} s, from a detector's pixels")
     head, rows = robot.head, []
-    for time_s, angles in robot.show_target(face, _PURSUIT_S):
-        lens, point = head.pose(angles)[1], face(time_s)
+    for time_s, angles in robot.show_target(walking_face, _PURSUIT_S):
+        lens, point = head.pose(angles)[1], walking_face(time_s)
         rays = np.array([point, head.point_at_pixel(head.lens.middle, angles, depth_m=1)]) - lens
         rows.append(
             (time_s, *np.degrees(np.arctan2(rays[:, 1], rays[:, 0])), head.miss_deg(point, angles))

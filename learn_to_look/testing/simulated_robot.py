@@ -16,6 +16,7 @@ from std_msgs.msg import Bool, Header
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import transform_of
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.simulator import Parameters, build_head
@@ -23,10 +24,7 @@ from learn_to_look.testing.sandbox import PATIENCE_S, Sandbox
 
 NODES = ("simulator", "image_subscriber", "estimator", "saccade_planner")
 _DRIVE_M_S, _TURN_DEG_S = 0.5, 60.0  # brisk for a service robot
-_DETECTOR_PX, _ARM_M = (
-    0.5,
-    0.0005,
-)  # one sigma of a detector, and of an arm's kinematics
+_DETECTOR_PX, _ARM_M = 0.5, 0.0005  # one sigma of a detector, and of an arm's kinematics
 # For known points: a direction to look in, then a place in the picture and its depth in metres.
 _SIGHTINGS = (
     ((1.0, 0.7, -0.3), (0.2, 0.25), 0.4),
@@ -62,6 +60,15 @@ class SimulatedRobot:
         simulated = dict(parameters.get("simulator") or {})
         simulated.pop("use_sim_time", None)
         self.head = build_head(Parameters(**simulated))
+        if "image_subscriber" in self.nodes:
+            shared = {
+                name: self.name(name) for name in ("head_command", "joint_states", "joint_faults")
+            }
+            for camera in range(1, len(self.head.lenses)):
+                inside = self.name(camera_topic(camera, ""))
+                self.nodes[camera_topic(camera, "image_subscriber")] = sandbox.start(
+                    "image_subscriber", inside, shared
+                )
         self.truth = self.listen(HeadTruth, "head_truth")
         self.base_truth = self.listen(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
         self._velocity = sandbox.node.create_publisher(Twist, self.name("cmd_vel"), qos.EVENTS)
@@ -145,7 +152,11 @@ class SimulatedRobot:
     def look_at_point(self, point: Array, **fields: Any) -> tuple[Any, float]:
         """Of the base frame. The answer, and by how many degrees it truly missed."""
         answer = self.look(kind=LookAt.Request.POINT, **_xyz(point), **fields)
-        return answer, self.head.miss_deg(point, self.true_angles())
+        return answer, self.worst_miss_deg(point, self.true_angles())
+
+    def worst_miss_deg(self, point: Array, angles: Array) -> float:
+        """Of the cameras that can be aimed at a point of the base frame."""
+        return max(self.head.miss_deg(point, angles, each) for each in self.head.chain.aimable())
 
     def sightings(self, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
         """Turns the head six ways. Each time, a gripper's pixel and point as a robot has them."""
@@ -187,6 +198,12 @@ class SimulatedRobot:
             u, v = (pixel + rng.normal(0, _DETECTOR_PX, 2)).tolist()
             detector.publish(Target(header=truth.header, x=u, y=v))
         return frames[1:]
+
+
+def walking_face(time_s: float) -> Array:
+    """In the base frame: 2 m away, it goes to and fro."""
+    azimuth = 0.35 * math.sin(0.9 * time_s) + 0.1 * math.sin(1.7 * time_s)
+    return np.array([2 * math.cos(azimuth), 2 * math.sin(azimuth), 1.4])
 
 
 def _xyz(vector: Any) -> dict[str, float]:

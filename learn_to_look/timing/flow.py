@@ -48,6 +48,10 @@ class Thumbnail:
     def blank(self) -> bool:
         return len(self._corners) < _LEAST_CORNERS
 
+    def is_copy_of(self, other: Thumbnail) -> bool:
+        """No working sensor is free of noise."""
+        return np.array_equal(self._image, other._image)
+
     def shifts_to(self, later: Thumbnail) -> Array:
         """How far each corner has moved in these small pixels, least first; infinite if lost.
 

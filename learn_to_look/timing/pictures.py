@@ -94,6 +94,7 @@ class Departure:
         self.issued_s = issued_s
         self.began_s = issued_s
         self.stirred = False  # a good part of the picture is elsewhere, if not all of it
+        self.frozen = False  # the last frame is the one from before, to the bit
         self._before = before
         self._same_s = issued_s
         self._frames_away = 0
@@ -104,6 +105,7 @@ class Departure:
 
     def see(self, thumbnail: Thumbnail, now_s: float) -> None:
         shifts = self._before.shifts_to(thumbnail)
+        self.frozen = thumbnail.is_copy_of(self._before)
         self.stirred = _stillest(shifts, _MANY) > self._limit_px
         if _stillest(shifts, _FEW) <= self._limit_px:
             self._same_s, self._frames_away = now_s, 0

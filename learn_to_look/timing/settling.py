@@ -159,10 +159,13 @@ class SettleDetector:
         if self._departure and not self._departure.seen and awaited:
             if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
+            if move.distance > _PLAIN_MOVE_RAD and self._departure.frozen:
+                return Phase.ASTRAY, "the picture did not move: the camera is frozen"
             # Of more than two joints, some may undo each other or carry only another camera.
             must_show = move.distance > _PLAIN_MOVE_RAD and len(move.posture) <= 2
             if must_show and not self._departure.stirred:
-                return Phase.ASTRAY, "the picture did not move: are the servos powered?"
+                causes = "are the servos powered, and is the lens clear?"
+                return Phase.ASTRAY, f"the picture did not move: {causes}"
             if idle := self._idle_joint(move):
                 return Phase.ASTRAY, f"{idle} did not move: its command may have been lost"
         # A servo's last ticks come far apart, the further the longer it takes to settle.

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from robot import Robot
 
 # isort: split
@@ -23,12 +24,16 @@ import os, sys, time
 from learn_to_look import Learner
 from learn_to_look.nodes.estimator import main
 
-def learn(*arguments, learn=Learner.learn):
-    while os.path.exists(sys.argv[1]):
-        time.sleep(0.01)
-    return learn(*arguments)
+def slowed(work):
+    def slowly(*arguments):
+        is_at_rest = len(arguments) < 4 or not any(arguments[3])
+        while is_at_rest and os.path.exists(sys.argv[1]):
+            time.sleep(0.01)
+        return work(*arguments)
 
-Learner.learn = learn
+    return slowly
+
+setattr(Learner, sys.argv[2], slowed(getattr(Learner, sys.argv[2])))
 main()
 """
 
@@ -39,10 +44,11 @@ def confirm(robot):
     robot.look(kind=Ask.DIRECTION, x=1.0)
 
 
-def test_looks_go_on_while_a_refit_lasts_longer_than_the_planners_patience(ros, saved, tmp_path):
+@pytest.mark.parametrize("work", ["learn", "locate"])
+def test_looks_go_on_while_work_lasts_longer_than_the_planners_patience(ros, saved, tmp_path, work):
     refit = tmp_path / "refit"
     file = f"calibration_file:={saved['calibration_file']}"
-    ros.run([sys.executable, "-c", SLOW, str(refit), "--ros-args", "-p", file])
+    ros.run([sys.executable, "-c", SLOW, str(refit), work, "--ros-args", "-p", file])
     robot = Robot(ros, estimator=None)
     fixations, gazes = robot.listen(FreeEnergy, "free_energy"), robot.listen(Gaze, "gaze")
     confirm(robot)
@@ -108,10 +114,10 @@ def test_a_passing_fault_is_named_and_costs_nothing(ros, saved):
         robot.call(SetBool, f"simulator/{fault}", data=True)
         for side in sides:
             answer = robot.look(kind=Ask.DIRECTION, x=1.0, y=side, z=side / 3)
-            if word in robot.alpha[-1].status:
+            assert answer.status != Answer.REACHED
+            if word in answer.message:
                 break
-        assert answer.status != Answer.REACHED
-        assert robot.wait_for_diagnosis("estimator", word).level == b"\x02"
+        assert (answer.status, word in answer.message) == (Answer.FAULT, True)
         robot.call(SetBool, f"simulator/{fault}", data=False)
         answers = (robot.look(kind=Ask.DIRECTION, x=1.0, y=-side, z=side / 3) for side in sides)
         assert any(answer.status == Answer.REACHED for answer in answers)

@@ -10,6 +10,7 @@ from robot import Robot
 
 # isort: split
 from learn_to_look_interfaces.srv import LookAt
+from rclpy.time import Time
 
 CONFIG = Path(__file__).parents[2] / "config"
 ELSEWHERE = dict.fromkeys(["simulator", "image_subscriber", "estimator", "saccade_planner"])
@@ -53,6 +54,20 @@ def test_the_simulation_calibrates_when_asked_to_and_saves_at_ctrl_c(ros, tmp_pa
     assert launched.interrupt() == 0
     assert (tmp_path / "kept.npz").exists()
     assert "process has died" not in launched.log
+
+
+@needs_launch
+def test_one_launch_runs_a_humanoids_two_cameras_through_the_driver(ros, tmp_path):
+    tf2_ros = pytest.importorskip("tf2_ros")
+    small = parameters(tmp_path, size=[320, 240], frame_rate_hz=15.0)
+    arguments = {"head": "humanoid", "dynamixel": True, "calibrate": True, "params_file": small}
+    launched = launch(ros, "simulation.launch.py", **arguments)
+    ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
+    tree = tf2_ros.Buffer()
+    tf2_ros.TransformListener(tree, ros.node)
+    frames = "right_optical_frame", "simulation/calibrated_optical_frame_2", Time()
+    ros.wait_until(lambda: tree.can_transform(*frames), "the second camera's calibrated frame")
+    assert abs(tree.lookup_transform(*frames).transform.translation.x) < 0.01
 
 
 @needs_launch

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 from rclpy.node import Node
 from std_msgs.msg import String
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_frames
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import ENDING, StartError
 
@@ -23,12 +25,15 @@ def read_description(
 ) -> HeadDescription:
     """Waits for the URDF. Its base is the link that carries the head: TF has what lies below.
 
-    Without `joints`, they are found. Whatever is wrong with it raises a StartError.
+    Without `joints`, they are found. One pair of `limits` stands for all. Whatever is wrong
+    with it raises a StartError.
     """
     text = _wait_for_text(node)
     try:
-        head = HeadDescription.from_urdf(text, camera_frame, joints or None, limits=limits)
-        return HeadDescription.from_urdf(text, camera_frame, head.joints, head.mount_link, limits)
+        cameras = camera_frames(camera_frame)
+        head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
+        limits = None if limits is None else np.broadcast_to(limits, (len(head.joints), 2))
+        return HeadDescription.from_urdf(text, cameras, head.joints, head.mount_link, limits)
     except ValueError as error:
         raise StartError(f"robot_description: {error}") from error
 

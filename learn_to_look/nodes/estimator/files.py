@@ -21,7 +21,7 @@ from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.storage import calibration
-from learn_to_look.storage.camera_info import write_camera_info
+from learn_to_look.storage.camera_info import write_camera_infos
 
 T = TypeVar("T")
 
@@ -30,7 +30,10 @@ class Owner(Protocol):
     """Whoever has the learner."""
 
     learner: Learner
-    mirrored: bool
+
+    @property
+    def mirrored(self) -> list[bool]:
+        """For each camera."""
 
     def read(self, path: Path) -> Learner:
         """On any thread. Raises ValueError or OSError for a file that must not be used."""
@@ -168,8 +171,8 @@ class Files:
         if path.suffix not in (".yaml", ".yml"):
             raise ValueError(f"camera drivers read only .yaml or .yml, not {path}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_camera_info(path, learner.camera, mirrored=self._owner.mirrored)
-        return f"wrote {path}"
+        paths = write_camera_infos(path, learner.cameras, self._owner.mirrored)
+        return "wrote " + " and ".join(map(str, paths))
 
     async def _on_export_urdf(self, request: UseFile.Request) -> str:
         path = _chosen(request, self.path.with_name("calibrated.urdf"))

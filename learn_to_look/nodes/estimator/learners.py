@@ -16,7 +16,7 @@ from learn_to_look.nodes.estimator.parameters import Parameters
 
 # A URDF that is this near a calibration describes the same head: five sigmas of a usual assembly.
 _SAME_HEAD_M, _SAME_HEAD_RAD = 0.01, np.radians(10)
-_ANY_LIMITS = (-1.0, 1.0)  # the planner tells the real ones, before the first frame
+_ANY_LIMITS = [(-1.0, 1.0)]  # the planner tells the real ones, before the first frame
 
 
 class Learners:
@@ -26,10 +26,10 @@ class Learners:
         self._model, self._settings = parameters.model, parameters.settings()
         self._described: HeadDescription | None = None
         if parameters.camera_frame:
-            limits = [_ANY_LIMITS] * 2
             self._described = read_description(
-                node, parameters.camera_frame, parameters.joints, limits
+                node, parameters.camera_frame, parameters.joints, _ANY_LIMITS
             )
+        self.camera_count = len(self._described.cameras) if self._described else 1
 
     def new(self) -> Learner:
         if not (head := self._described):
@@ -37,7 +37,7 @@ class Learners:
         return Learner.from_urdf(
             head.text,
             head.joints,
-            [head.camera],
+            head.cameras,
             head.limits,
             base_link=head.base_link,
             settings=self._settings,
@@ -72,11 +72,15 @@ class Learners:
                     f"it takes '{moving[0]}' to stand still: use base_link='{saved.mount_link}'"
                 )
         if head is None:
+            if saved and saved.cameras[1:]:
+                raise ValueError(
+                    f"it is of several cameras: set camera_frame to {','.join(saved.cameras)}"
+                )
             return
         if saved is None:
             raise ValueError("it was learned without a URDF, and camera_frame is set")
-        if (saved.camera, saved.joints) != (head.camera, head.joints):
-            raise ValueError(f"it is of '{saved.camera}' on the joints {list(saved.joints)}")
+        if (saved.cameras, saved.joints) != (head.cameras, head.joints):
+            raise ValueError(f"it is of {list(saved.cameras)} on the joints {list(saved.joints)}")
         if not (_is_near(head, saved.text) or _is_near(head, learner.calibrated_urdf())):
             raise ValueError("the URDF now has the head or its camera in another place")
 

@@ -1,16 +1,16 @@
-"""Owns the learning: locates the frames, and learns from one settled frame of each move."""
+"""Owns the learning: locates the frames, and learns from one of each move and camera."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.msg import HeadCommand, HeadFrame
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_srvs.srv import SetBool
 
@@ -21,6 +21,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.base_poses import BasePoses
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.common.messages import trail_of
@@ -33,23 +34,15 @@ from learn_to_look.nodes.estimator.outputs import Outputs
 from learn_to_look.nodes.estimator.parameters import Parameters
 from learn_to_look.nodes.estimator.slow_outputs import SlowOutputs
 from learn_to_look.nodes.estimator.state import LearnerState
+from learn_to_look.nodes.estimator.streams import Stream
 from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.offline.recording import Recorder, RecordingError
-from learn_to_look.storage.encodings import decode
 
 _RESTING_PERIOD_S = 0.2  # between gazes at rest: well within any silence_s
 _RECHECK_S = 1.0  # for so long, a trusted frame stands for the later ones of the same rest
+_SEARCH_WAIT_S = 0.3  # for a frame's search, before quick answers on later frames stand in for it
 _TRIES = 3  # for a move's frame, since a hand or a blur may pass
 _CHANGE_WARNING_S = 10.0  # long enough for a person to see it on /diagnostics
-
-
-class _Gate(ReentrantCallbackGroup):
-    """While it is closed, its subscription does not wake the node. Waking costs the most."""
-
-    is_open = True
-
-    def can_execute(self, entity: Any) -> bool:
-        return self.is_open
 
 
 class Estimator(Node):
@@ -62,12 +55,12 @@ class Estimator(Node):
         self._stopwatch, self._outputs = Stopwatch(self), Outputs(self)
         self._worker = Worker(self, before=self._hand_over)
         self._base_poses = BasePoses(self, self._stopwatch)
-        self._learning, self.mirrored = not given.frozen, False
+        self._learning = not given.frozen
         self._command: HeadCommand | None = None
-        self._frame_size: tuple[int, int] | None = None
-        self._located_s = self._changed_s = -math.inf
-        self._located, self._is_due = (0, 0), True  # the last frame's move and phase
-        self._tries, self._recording_error = 0, ""
+        self._streams = [
+            Stream(self, camera, self._on_frame) for camera in range(self._learners.camera_count)
+        ]
+        self._alarmed_s, self._recording_error = -math.inf, ""
         self._locate_meanwhile: Callable[[View, Array, Any], Fixation] | None = None
         self._slow = SlowOutputs(self, given.mosaic_period_s)
         self._points = KnownPoints(self, lambda: self._state.base_frame, self._learn_point)
@@ -80,10 +73,6 @@ class Estimator(Node):
         if self.learner.size:
             self.get_logger().info(f"loaded {path}")
         self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED)
-        self._gate = _Gate()
-        self.create_subscription(
-            HeadFrame, "head_frame", self._on_observation, qos.NEWEST, callback_group=self._gate
-        )
         self.create_timer(_RESTING_PERIOD_S, self._on_tick)
         self.create_service(SetBool, "freeze", self._on_freeze)
         Diagnostics(self, self._health)
@@ -106,24 +95,30 @@ class Estimator(Node):
         self.learner, self._finished_move, self._obstacle = learner or self._learners.new(), 0, ""
         self._state = LearnerState.of(self.learner, self._parameters.base_frame)
         self._recorder: Recorder | None = None
-        self._seen: Fixation | None = None  # in the last frame that was located
+        for stream in self._streams:
+            stream.restart()
         self._points.forget()
         self._apply_mask()
         self._update(always=True)
+
+    @property
+    def mirrored(self) -> list[bool]:
+        return [stream.mirrored for stream in self._streams]
 
     def calibrated_urdf(self) -> str:
         return self._learners.calibrated_urdf(self.learner)
 
     def _apply_mask(self) -> None:
-        """The mask is drawn on the camera's own frame."""
-        mask = np.fliplr(self._mask) if self._mask is not None and self.mirrored else self._mask
+        """The mask is drawn on the first camera's own frame."""
+        mask = np.fliplr(self._mask) if self._mask is not None and self.mirrored[0] else self._mask
         self.learner.mask = mask
         if mask is not None:
             self._outputs.mask(mask)
 
     def _on_command(self, command: HeadCommand) -> None:
         is_first, self._command = self._command is None, command
-        self._gate.is_open = True
+        for stream in self._streams:
+            stream.gate.is_open = True
         self._update(always=is_first)
 
     def _on_freeze(self, request: SetBool.Request, _: object) -> SetBool.Response:
@@ -131,23 +126,26 @@ class Estimator(Node):
         self._publish_model()
         return SetBool.Response(success=True, message="learning" if self._learning else "frozen")
 
-    def _check_camera(self, observation: HeadFrame) -> None:
-        if observation.mirrored != self.mirrored:
-            self.mirrored = observation.mirrored
+    def _check_camera(self, stream: Stream, frame: HeadFrame) -> None:
+        if frame.mirrored != stream.mirrored:
+            stream.mirrored = frame.mirrored
             self._apply_mask()
-        if (size := (observation.width, observation.height)) != self._frame_size:
-            self._frame_size = size
+        if (size := (frame.width, frame.height)) != stream.size:
+            stream.size = size
             if self._mismatch(self.learner) and self.learner.fixations <= 1:
                 self.adopt(None)  # one picture is no loss
             self._update()
 
     def _mismatch(self, learner: Learner) -> str:
         """A sentence if the learner is of another camera mode."""
-        learned, sent = learner.size, self._frame_size
-        if not (learned and sent) or learned == sent:
-            return ""
-        words = "the calibration is for frames of {}x{}, but the camera sends {}x{}"
-        return words.format(*learned, *sent)
+        for stream in self._streams if learner.size else ():
+            learned, sent = learner.belief.of(stream.camera).size, stream.size
+            is_guess = self._streams[1:] and not (learner.calibrated or stream.is_known)
+            if sent and not is_guess and learned != sent:
+                camera = f"camera {stream.camera + 1}" if self._streams[1:] else "the camera"
+                words = "the calibration is for frames of {}x{}, but {} sends {}x{}"
+                return words.format(*learned, camera, *sent)
+        return ""
 
     def _find_obstacle(self) -> str:
         if mismatch := self._mismatch(self.learner):
@@ -158,6 +156,11 @@ class Estimator(Node):
                 f"the planner moves {list(command.joint_names)}, but the URDF's head is"
                 f" {list(head.joints)}: give both nodes the same camera_frame and joints"
             )
+        if command and len(command.posture) != len(self.learner.limits):
+            return (
+                f"the planner moves {list(command.joint_names)}, but without a URDF a head has two"
+                " joints: set camera_frame"
+            )
         return ""
 
     # What the other nodes are told
@@ -166,21 +169,28 @@ class Estimator(Node):
         """Brings the learner and the other nodes up to date. The end of each job calls it too."""
         if self._worker.busy:
             return
-        if command := self._command:
+        if (command := self._command) and len(command.posture) == len(self.learner.limits):
             limits = np.column_stack([command.lower_limits_rad, command.upper_limits_rad])
             self.learner.limits = limits
         old, new = self._state, LearnerState.of(self.learner, self._parameters.base_frame)
-        obstacle = self._find_obstacle()
-        if always or (new, obstacle) != (old, self._obstacle):
-            self._state, self._obstacle = new, obstacle
+        obstacle, move = self._find_obstacle(), self._last_finished_move()
+        if always or (new, obstacle, move) != (old, self._obstacle, self._finished_move):
+            self._state, self._obstacle, self._finished_move = new, obstacle, move
             self._publish_model()
-        if new.changes != old.changes:
-            self._changed_s = self._stopwatch.now_s()
+        if old.alarmed or new.alarmed:
+            self._alarmed_s = self._stopwatch.now_s()
         if new.calibrated and not old.calibrated:  # rather than lose it to a power cut
             self._files.save_soon()
         self._files.save_if_due()
 
+    def _last_finished_move(self) -> int:
+        move, now_s = self._streams[0].finished_move, self._stopwatch.now_s()
+        awaited = any(stream.is_awaited(move, now_s) for stream in self._streams)
+        return self._finished_move if awaited else move
+
     def _publish_model(self) -> None:
+        for stream, camera in zip_longest(self._streams, self._state.cameras):
+            stream.outputs.set_lens(None if self._obstacle else camera)
         self._slow.outdate(self._state)
         has_limits = bool(self._command or self._state.fixations)
         self._outputs.model(
@@ -197,11 +207,13 @@ class Estimator(Node):
         }
         if trouble := self._obstacle or (state.fault and state.status) or files.trouble:
             return Health(ERROR, trouble, values)
-        if self._frame_size is None:
-            return Health(WARN, "waiting for frames from image_subscriber", values)
-        if not self._located[0]:
+        now_s = self._stopwatch.now_s()
+        if silent := next((each for each in self._streams if each.is_silent(now_s)), None):
+            source = camera_topic(silent.camera, "image_subscriber")
+            return Health(WARN, f"waiting for frames from {source}", values)
+        if not self._streams[0].last[0]:
             return Health(WARN, "waiting for saccade_planner to tell where the head is", values)
-        if state.alarmed or self._stopwatch.now_s() - self._changed_s < _CHANGE_WARNING_S:
+        if state.alarmed or now_s - self._alarmed_s < _CHANGE_WARNING_S:
             return Health(WARN, "lasting surprise: the head or the room has changed", values)
         if self._recording_error:
             return Health(WARN, self._recording_error, values)
@@ -212,62 +224,79 @@ class Estimator(Node):
     # The frames
 
     def _on_tick(self) -> None:
-        self._gate.is_open = self._is_due = True
+        for stream in self._streams:
+            stream.gate.is_open = stream.is_due = True
+        if self._last_finished_move() != self._finished_move:  # a camera has been given up
+            self._update()
         self._slow.start_what_is_due(None if self._worker.busy else self.learner)
 
-    def _on_observation(self, observation: HeadFrame) -> None:
+    def _on_frame(self, stream: Stream, frame: HeadFrame) -> None:
+        stream.heard_s = now_s = self._stopwatch.now_s()
         if not self._worker.busy:
-            self._check_camera(observation)
-        self._outputs.camera_info(observation)
-        move, phase = observation.move_id, observation.phase
-        is_done = phase == HeadFrame.SETTLED and move == self._finished_move
+            self._check_camera(stream, frame)
+        stream.outputs.camera_info(frame)
+        move, phase = frame.move_id, frame.phase
+        is_done = phase == HeadFrame.SETTLED and move == stream.finished_move
         is_fixation = phase == HeadFrame.SETTLED and not is_done and not self._worker.busy
-        is_news = (move, phase) != self._located
-        # Every frame in motion counts, since a detector may point into any of them.
-        in_motion = phase == HeadFrame.MOVING and self._state.calibrated
-        is_fixation = is_fixation and self._is_usable(observation)
-        if (
-            is_fixation
-            and self._tries < _TRIES
-            and _view_of(observation).quality is Quality.COVERED
-        ):
-            self._tries += 1
+        is_fixation = is_fixation and self._is_usable(stream, frame)
+        may_retry = is_fixation and stream.tries < _TRIES
+        if may_retry and stream.view_of(frame).quality is Quality.COVERED:
+            stream.tries += 1
             return
-        if is_fixation or is_news or in_motion or self._is_due:
-            self._located, self._is_due, now_s = (move, phase), False, self._stopwatch.now_s()
-            trusted = is_done and not is_news and self._seen and self._seen.trusted
-            if not (trusted and now_s - self._located_s < _RECHECK_S):
-                self._located_s, self._seen = now_s, self._locate(observation, is_fixation)
-            self._outputs.gaze(self._state, observation, self._seen)
-        self._points.note(observation, self._seen.gaze if self._seen else None)
+        is_news = (move, phase) != stream.last
+        # Each of the first camera's frames in motion counts: a detector may point into any.
+        in_motion = phase == HeadFrame.MOVING and self._state.calibrated and not stream.camera
+        if is_fixation or is_news or in_motion or stream.is_due:
+            stream.last, stream.is_due = (move, phase), False
+            trusted = is_done and not is_news and stream.seen and stream.seen.trusted
+            if trusted and now_s - stream.located_s < _RECHECK_S:
+                self._tell(stream, frame, stream.seen)
+            else:
+                stream.located_s, stream.seen = now_s, None if is_news else stream.seen
+                self._locate(stream, frame, is_fixation)
+        if not stream.camera:
+            self._points.note(frame, stream.seen.gaze if stream.seen else None)
         is_latest = self._command and self._command.move_id == move
-        self._gate.is_open = not (is_done and is_latest) or self._outputs.wants_every_frame
+        stream.gate.is_open = not (is_done and is_latest) or stream.outputs.wants_every_frame
 
-    def _is_usable(self, observation: HeadFrame) -> bool:
-        same_mode = (observation.width, observation.height) == self._frame_size
-        placed = observation.phase == HeadFrame.SETTLED or self._state.calibrated
-        return (
-            bool(observation.move_id and self._command and same_mode and placed)
-            and not self._obstacle
-        )
+    def _is_usable(self, stream: Stream, frame: HeadFrame) -> bool:
+        same_mode = (frame.width, frame.height) == stream.size
+        placed = frame.phase == HeadFrame.SETTLED or self._state.calibrated
+        of_this_head = self._command and len(frame.posture) == len(self._state.limits)
+        return bool(of_this_head and same_mode and placed) and not self._obstacle
 
-    def _locate(self, observation: HeadFrame, is_fixation: bool) -> Fixation | None:
+    def _locate(self, stream: Stream, frame: HeadFrame, is_fixation: bool) -> None:
         """And if it is a move's frame, sets the worker to learn from it."""
-        if not self._is_usable(observation):
-            return None
+        if not self._is_usable(stream, frame):
+            self._tell(stream, frame, None)
+            return
         if not self._worker.busy:
             self._start_recording()
-        view, trail = _view_of(observation), trail_of(observation)
+        view, trail = stream.view_of(frame), trail_of(frame)
         if self._worker.busy:
-            locate = self._locate_meanwhile
-            return locate(view, trail, observation.posture_sigma) if locate else None
-        base_pose = self._base_poses.at(nanoseconds(observation.exposed))
-        located = self.learner.locate(view, trail, observation.posture_sigma, base_pose)
-        self._update()  # ahead of the gaze, since it bears on the look in hand
-        if is_fixation:
-            job = partial(self._learn, observation, view, located, base_pose, self._learning)
-            self._worker.start(job, partial(self._has_learned, observation))
-        return located.fixation
+            quick = self._locate_meanwhile if stream.is_known or self._state.calibrated else None
+            self._tell(stream, frame, quick(view, trail, frame.posture_sigma) if quick else None)
+            return
+        base_pose = self._base_poses.at(nanoseconds(frame.exposed))
+        locate = partial(self.learner.locate, view, trail, frame.posture_sigma, base_pose)
+
+        def has_located(located: LocatedFrame[Any]) -> None:
+            stream.is_known = True
+            self._update()  # ahead of the gaze, since it bears on the look in hand
+            if stream.last == (frame.move_id, frame.phase):
+                self._tell(stream, frame, located.fixation)
+            if is_fixation:
+                job = partial(self._learn, trail, view, located, base_pose, self._learning)
+                self._worker.start(job, partial(self._has_learned, stream, frame))
+
+        if frame.phase == HeadFrame.SETTLED:  # where a surprise sets off a long search
+            self._worker.start(locate, has_located, _SEARCH_WAIT_S)
+        else:
+            has_located(locate())
+
+    def _tell(self, stream: Stream, frame: HeadFrame, seen: Fixation | None) -> None:
+        stream.seen = seen
+        stream.outputs.gaze(self._state, frame, seen)
 
     # The worker's jobs
 
@@ -276,7 +305,7 @@ class Estimator(Node):
 
     def _learn(
         self,
-        observation: HeadFrame,
+        trail: Array,
         view: View,
         located: LocatedFrame[Any],
         base_pose: Array | None,
@@ -285,18 +314,22 @@ class Estimator(Node):
         fixation = self.learner.learn(located) if learning else located.fixation
         try:
             if self._recorder:
-                trail, limits = trail_of(observation), self.learner.limits
-                self._recorder.add(view, trail, limits, learning, base_pose)
+                self._recorder.add(view, trail, self.learner.limits, learning, base_pose)
         except RecordingError as error:
             self._recorder, self._recording_error = None, str(error)
         return fixation
 
-    def _has_learned(self, observation: HeadFrame, fixation: Fixation) -> None:
-        self._finished_move, self._tries, self._located_s = observation.move_id, 0, -math.inf
+    def _has_learned(self, stream: Stream, frame: HeadFrame, fixation: Fixation) -> None:
+        stream.finished_move, stream.tries = frame.move_id, 0
         # The first picture is taken unasked, and a file of it alone would only be in the way.
-        self._files.unsaved |= fixation.learned and self.learner.fixations > 1
+        self._note_learning(fixation.learned and self.learner.fixations > 1)
+        stream.outputs.fixation(frame, fixation)
+
+    def _note_learning(self, is_worth_saving: bool) -> None:
+        self._files.unsaved |= is_worth_saving
+        for stream in self._streams:
+            stream.located_s = -math.inf  # the gaze has changed with the model
         self._update(always=True)
-        self._outputs.fixation(observation, fixation)
 
     async def _learn_point(self, u: float, v: float, point: Array, gaze: Gaze) -> str:
         def learn() -> str | ValueError:
@@ -305,15 +338,12 @@ class Estimator(Node):
             except ValueError as error:
                 return error
 
-        def has_learned(outcome: str | ValueError) -> None:
-            self._files.unsaved |= isinstance(outcome, str)
-            self._located_s = -math.inf  # the gaze has changed with the model
-            self._update(always=True)
-
         await self._worker.idle()
         if self._obstacle or self._state.fault or not self._learning:
             raise ValueError(self._obstacle or self._state.fault or "learning is frozen")
-        outcome = await self._worker.run(learn, has_learned)
+        outcome = await self._worker.run(
+            learn, lambda said: self._note_learning(isinstance(said, str))
+        )
         if isinstance(outcome, ValueError):
             raise outcome
         return outcome
@@ -329,10 +359,6 @@ class Estimator(Node):
         folder = self._parameters.record_folder
         if folder and not (self._recorder or self._recording_error):
             self._worker.start(start, lambda _: self._update())
-
-
-def _view_of(observation: HeadFrame) -> View:
-    return View(decode(observation.picture), (observation.width, observation.height))
 
 
 def main() -> None:

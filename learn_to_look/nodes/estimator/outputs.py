@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from learn_to_look_interfaces import msg
 from rclpy.node import Node
+from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from learn_to_look.estimation.results import Camera, Fixation, Transform
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.messages import (
     arrow_message,
     floats,
@@ -28,13 +32,6 @@ class Outputs:
         self._mask = node.create_publisher(Image, "mask", qos.LATCHED)
         self._alpha = node.create_publisher(msg.Alpha, "alpha", qos.LATCHED)
         self._coverage = node.create_publisher(msg.Coverage, "coverage", qos.LATCHED)
-        self._gaze = node.create_publisher(msg.Gaze, "gaze", qos.EVENTS)
-        self._arrow = node.create_publisher(PoseStamped, "present_gaze", qos.NEWEST)
-        self._quality = node.create_publisher(msg.FrameQuality, "frame_quality", qos.EVENTS)
-        self._transform = node.create_publisher(msg.Transform, "transform", qos.EVENTS)
-        self._free_energy = node.create_publisher(msg.FreeEnergy, "free_energy", qos.EVENTS)
-        self._camera_info = node.create_publisher(CameraInfo, "calibrated/camera_info", qos.LATCHED)
-        self._lens: CameraInfo | None = None
 
     def mask(self, mask: Array) -> None:
         self._mask.publish(image_message(np.ascontiguousarray(mask), Header()))
@@ -66,56 +63,73 @@ class Outputs:
         self._alpha.publish(alpha)
         archive = pack(state.coverage.fields())
         self._coverage.publish(msg.Coverage(header=header, move_id=move_id, archive=archive))
-        self._lens = _camera_info(state.camera) if state.camera and not obstacle else None
+
+
+class CameraOutputs:
+    """What is said of one camera's frames."""
+
+    def __init__(self, node: Node, camera: int) -> None:
+        def publisher(kind: Any, topic: str, quality: QoSProfile = qos.EVENTS) -> Any:
+            return node.create_publisher(kind, camera_topic(camera, topic), quality)
+
+        self._camera = camera
+        self._gaze = publisher(msg.Gaze, "gaze")
+        self._arrow = publisher(PoseStamped, "present_gaze", qos.NEWEST)
+        self._quality = publisher(msg.FrameQuality, "frame_quality")
+        self._transform = publisher(msg.Transform, "transform")
+        self._free_energy = publisher(msg.FreeEnergy, "free_energy")
+        self._camera_info = publisher(CameraInfo, "calibrated/camera_info", qos.LATCHED)
+        self._lens: CameraInfo | None = None
+
+    def set_lens(self, camera: Camera | None) -> None:
+        self._lens = _camera_info(camera) if camera else None
 
     @property
     def wants_every_frame(self) -> bool:
         return bool(self._lens and self._camera_info.get_subscription_count())
 
-    def camera_info(self, observation: msg.HeadFrame) -> None:
+    def camera_info(self, frame: msg.HeadFrame) -> None:
         """Under each frame's own header, so that subscribers can pair the two."""
         lens = self._lens
-        if lens and (lens.width, lens.height) == (observation.width, observation.height):
-            lens.header = observation.header
+        if lens and (lens.width, lens.height) == (frame.width, frame.height):
+            lens.header = frame.header
             self._camera_info.publish(lens)
 
-    def gaze(self, state: LearnerState, observation: msg.HeadFrame, seen: Fixation | None) -> None:
+    def gaze(self, state: LearnerState, frame: msg.HeadFrame, seen: Fixation | None) -> None:
         """Also of a frame that could not be looked at: the planner takes silence for death."""
         message = msg.Gaze(
-            header=Header(stamp=observation.header.stamp, frame_id=state.base_frame),
-            frame_number=observation.frame_number,
-            move_id=observation.move_id,
-            exposed=observation.exposed,
-            settled=observation.phase == observation.SETTLED,
-            trail=observation.trail,
+            header=Header(stamp=frame.header.stamp, frame_id=state.base_frame),
+            frame_number=frame.frame_number,
+            move_id=frame.move_id,
+            exposed=frame.exposed,
+            settled=frame.phase == frame.SETTLED,
+            trail=frame.trail,
         )
         if seen:
             message.pose, message.covariance = floats(seen.gaze.pose), floats(seen.gaze.covariance)
             message.registered = bool(seen.gaze.registered)
-            lost = observation.phase == observation.ASTRAY and not message.registered
+            lost = frame.phase == frame.ASTRAY and not message.registered
             message.calibrated = state.calibrated and not lost
         if seen and message.calibrated:
-            T_base_optical = state.belief.optical_pose(seen.gaze)
+            T_base_optical = state.belief.of(self._camera).optical_pose(seen.gaze)
             message.optical_pose = pose_message(T_base_optical)
-            header = Header(stamp=observation.exposed, frame_id=state.base_frame)
+            header = Header(stamp=frame.exposed, frame_id=state.base_frame)
             self._arrow.publish(PoseStamped(header=header, pose=arrow_message(T_base_optical)))
         self._gaze.publish(message)
         if seen:
-            self._publish_quality(observation, seen)
+            self._publish_quality(frame, seen)
 
-    def _publish_quality(self, observation: msg.HeadFrame, seen: Fixation) -> None:
+    def _publish_quality(self, frame: msg.HeadFrame, seen: Fixation) -> None:
         message = msg.FrameQuality(
-            header=observation.header,
+            header=frame.header,
             trusted=seen.trusted,
             quality=seen.quality.name.lower(),
             reason=seen.reason,
         )
         self._quality.publish(message)
 
-    def fixation(self, observation: msg.HeadFrame, fixation: Fixation) -> None:
-        of_frame = {
-            name: getattr(observation, name) for name in ("header", "frame_number", "move_id")
-        }
+    def fixation(self, frame: msg.HeadFrame, fixation: Fixation) -> None:
+        of_frame = {name: getattr(frame, name) for name in ("header", "frame_number", "move_id")}
         transform = msg.Transform(
             intended=_tau(fixation.intended),
             inferred=_tau(fixation.inferred),
@@ -151,6 +165,6 @@ def _camera_info(camera: Camera) -> CameraInfo:
         distortion_model=camera.model,
         d=[*floats(camera.distortion), 0.0, 0.0, 0.0][: 5 if camera.model == "plumb_bob" else 4],
         k=floats(camera.matrix),
-        r=floats(np.eye(3)),
-        p=floats(np.column_stack([camera.matrix, np.zeros(3)])),
+        r=floats(camera.rectification),
+        p=floats(camera.projection),
     )

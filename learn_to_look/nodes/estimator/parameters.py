@@ -29,11 +29,9 @@ class Parameters:
         "spherical", "`planar` is the paper's model.", choices=("spherical", "planar")
     )
     camera_frame: str = parameter(
-        "", "The camera's optical frame in `robot_description`; empty: use no URDF."
+        "", "The cameras' optical frames in the URDF, with commas; empty: use no URDF."
     )
-    joints: tuple[str, ...] = parameter(
-        (), "With a URDF: the head's joints; empty: find them.", lengths=(0, 2)
-    )
+    joints: tuple[str, ...] = parameter((), "With a URDF: the head's joints; empty: find them.")
     base_frame: str = parameter(
         "head_base",
         "Without a URDF: at the pivot, z along the carrying axis, x as `forward_posture` looks.",
@@ -69,7 +67,9 @@ class Parameters:
         "A frame less sharp than this share of the remembered view is blurred.",
         between=(0, 0.95),
     )
-    mask_file: str = parameter("", "A picture that is black where frames are to be ignored.")
+    mask_file: str = parameter(
+        "", "A picture that is black where the first camera's frames are to be ignored."
+    )
     frozen: bool = parameter(False, "Start with learning frozen.")
     calibration_file: str = parameter(
         "", "Empty: `learn_to_look/NAMESPACE/calibration.npz` in the ROS home folder."

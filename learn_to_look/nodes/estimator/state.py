@@ -32,7 +32,7 @@ class LearnerState:
     status: str
     belief: Belief = field(compare=False)
     coverage: Coverage = field(compare=False)
-    camera: Camera | None = field(compare=False)
+    cameras: list[Camera] = field(compare=False)
 
     @classmethod
     def of(cls, learner: Learner, usual_base_frame: str) -> LearnerState:
@@ -50,7 +50,7 @@ class LearnerState:
             status=learner.status,
             belief=learner.belief,
             coverage=learner.coverage,
-            camera=learner.camera if learner.calibrated else None,
+            cameras=learner.cameras if learner.calibrated else [],
         )
 
     @cached_property
@@ -60,14 +60,15 @@ class LearnerState:
         if self.calibrated:
             miss_rad = planner_for(self.belief, self.limits).progress(self.coverage, 0.0).miss_rad
             figures["expected miss"] = f"{math.degrees(miss_rad):.2f} degrees"
-        if camera := self.camera:
+        for index, camera in enumerate(self.cameras):
             words = "focal length {:.1f} px, view {:.0f} by {:.0f} degrees, frames of {}x{}"
-            figures["lens"] = words.format(camera.matrix[0, 0], *self._view_deg(), *camera.size)
+            name = f"lens {index + 1}" if index else "lens"
+            figures[name] = words.format(camera.matrix[0, 0], *self._view_deg(index), *camera.size)
         return {**figures, "fixations": self.fixations, "lasting changes": self.changes}
 
-    def _view_deg(self) -> list[float]:
+    def _view_deg(self, camera: int) -> list[float]:
         """Between opposite edges of the picture."""
-        belief = self.belief
+        belief = self.belief.of(camera)
         gaze = belief.expect(extend_trail(None, np.mean(self.limits, axis=1)))
         edges = [(belief.middle - half, belief.middle + half) for half in np.diag(belief.size) / 2]
         cosines = (belief.direction(gaze, a) @ belief.direction(gaze, b) for a, b in edges)

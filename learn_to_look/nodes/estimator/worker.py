@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future as Work
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from rclpy.node import Node
@@ -28,13 +28,18 @@ class Worker:
     def busy(self) -> bool:
         return self._job is not None
 
-    def start(self, job: Callable[[], T], then: Callable[[T], None]) -> Work[T]:
-        """`then` gets the job's result on the node's thread, before any other job can start."""
+    def start(self, job: Callable[[], T], then: Callable[[T], None], wait_s: float = 0) -> Work[T]:
+        """`then` gets the job's result on the node's thread, before any other job can start.
+
+        For a job that ends within `wait_s`, that has happened when this returns.
+        """
         assert not self.busy
         self._before()
         work = self._thread.submit(job)
         self._job = work, then
         work.add_done_callback(lambda _: self._ended.trigger())
+        if wait_s and wait([work], wait_s).done:
+            self._finish()
         return work
 
     async def idle(self) -> None:
@@ -49,16 +54,18 @@ class Worker:
         return work.result()
 
     def close(self) -> None:
-        self._thread.shutdown()
         self._waiting.clear()
-        self._finish()
+        while self._job:  # whose end may start another
+            wait([self._job[0]])
+            self._finish()
+        self._thread.shutdown()
 
     def _end_of_job(self) -> Future:
         self._waiting.append(Future(executor=self._node.executor))
         return self._waiting[-1]
 
     def _finish(self) -> None:
-        if self._job is None:
+        if self._job is None or not self._job[0].done():
             return
         (work, then), self._job = self._job, None
         waiting, self._waiting = self._waiting, []

@@ -1,0 +1,71 @@
+"""How far the estimator has got with each camera's frames."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from learn_to_look_interfaces.msg import HeadFrame
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+
+from learn_to_look.estimation.results import Fixation
+from learn_to_look.estimation.view import View
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.cameras import camera_topic
+from learn_to_look.nodes.estimator.outputs import CameraOutputs
+from learn_to_look.storage.encodings import decode
+
+_SILENCE_S = 1.5  # without a frame: longer than a slow camera takes, and within the planner's wait
+
+
+class _Gate(ReentrantCallbackGroup):
+    """While it is closed, its subscription does not wake the node. Waking costs the most."""
+
+    is_open = True
+
+    def can_execute(self, entity: Any) -> bool:
+        return self.is_open
+
+
+class Stream:
+    """One camera. Each settles in its own time, so the cameras need not be synchronised."""
+
+    def __init__(
+        self, node: Node, camera: int, on_frame: Callable[[Stream, HeadFrame], None]
+    ) -> None:
+        self.camera, self.gate, self.outputs = camera, _Gate(), CameraOutputs(node, camera)
+        self.size: tuple[int, int] | None = None
+        self.mirrored = False
+        self.heard_s = -math.inf
+        self.last = 0, 0  # the move and the phase of the last frame that was located
+        self.is_due = True  # to be located again, though nothing has changed
+        self.topic = camera_topic(camera, "head_frame")
+        node.create_subscription(
+            HeadFrame,
+            self.topic,
+            lambda frame: on_frame(self, frame),
+            qos.NEWEST,
+            callback_group=self.gate,
+        )
+        self.restart()
+
+    def restart(self) -> None:
+        """For another learner."""
+        self.finished_move = self.tries = 0
+        self.is_known = False  # the learner has taken a frame, and so its size
+        self.seen: Fixation | None = None  # in the last frame that was located
+        self.located_s = -math.inf
+
+    def view_of(self, frame: HeadFrame) -> View:
+        return View(decode(frame.picture), (frame.width, frame.height), camera=self.camera)
+
+    def is_silent(self, now_s: float) -> bool:
+        return now_s - self.heard_s > _SILENCE_S
+
+    def is_awaited(self, move_id: int, now_s: float) -> bool:
+        """Whether a frame to learn from may still come of that move."""
+        move, phase = self.last
+        is_spoilt = move == move_id and phase in (HeadFrame.RESTLESS, HeadFrame.ASTRAY)
+        return not (self.finished_move == move_id or is_spoilt or self.is_silent(now_s))
