@@ -39,9 +39,11 @@ from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.offline.recording import Recorder, RecordingError
 
 _RESTING_PERIOD_S = 0.2  # between gazes at rest: well within any silence_s
-_RECHECK_S = 1.0  # for so long, a trusted frame stands for the later ones of the same rest
+_RECHECK_S = 2.0  # for so long, a trusted frame stands for the later ones of the same rest
 _SEARCH_WAIT_S = 0.3  # for a frame's search, before quick answers on later frames stand in for it
+_PURSUIT_S = 0.4  # commands that come closer together are those of a pursuit
 _TRIES = 3  # for a move's frame, since a hand or a blur may pass
+_OF_HEAD = ("joint_names", "lower_limits_rad", "upper_limits_rad")  # in a command
 _CHANGE_WARNING_S = 10.0  # long enough for a person to see it on /diagnostics
 
 
@@ -57,6 +59,7 @@ class Estimator(Node):
         self._base_poses = BasePoses(self, self._stopwatch)
         self._learning = not given.frozen
         self._command: HeadCommand | None = None
+        self._commanded_s = -math.inf, -math.inf  # the last two commands' arrivals
         self._streams = [
             Stream(self, camera, self._on_frame) for camera in range(self._learners.camera_count)
         ]
@@ -116,10 +119,12 @@ class Estimator(Node):
             self._outputs.mask(mask)
 
     def _on_command(self, command: HeadCommand) -> None:
-        is_first, self._command = self._command is None, command
+        before, self._command = self._command, command
+        self._commanded_s = self._commanded_s[1], self._stopwatch.now_s()
         for stream in self._streams:
             stream.gate.is_open = True
-        self._update(always=is_first)
+        if not before or any(getattr(before, name) != getattr(command, name) for name in _OF_HEAD):
+            self._update(always=not before)
 
     def _on_freeze(self, request: SetBool.Request, _: object) -> SetBool.Response:
         self._learning = not request.data
@@ -243,21 +248,45 @@ class Estimator(Node):
         if may_retry and stream.view_of(frame).quality is Quality.COVERED:
             stream.tries += 1
             return
-        is_news = (move, phase) != stream.last
-        # Each of the first camera's frames in motion counts: a detector may point into any.
-        in_motion = phase == HeadFrame.MOVING and self._state.calibrated and not stream.camera
-        if is_fixation or is_news or in_motion or stream.is_due:
-            stream.last, stream.is_due = (move, phase), False
-            trusted = is_done and not is_news and stream.seen and stream.seen.trusted
-            if trusted and now_s - stream.located_s < _RECHECK_S:
-                self._tell(stream, frame, stream.seen)
-            else:
-                stream.located_s, stream.seen = now_s, None if is_news else stream.seen
-                self._locate(stream, frame, is_fixation)
+        if phase == HeadFrame.MOVING:
+            self._on_moving(stream, frame, now_s)
+        elif is_fixation or (move, phase) != stream.last or stream.is_due:
+            self._on_resting(stream, frame, now_s, is_fixation)
         if not stream.camera:
             self._points.note(frame, stream.seen.gaze if stream.seen else None)
         is_latest = self._command and self._command.move_id == move
         stream.gate.is_open = not (is_done and is_latest) or stream.outputs.wants_every_frame
+
+    def _on_moving(self, stream: Stream, frame: HeadFrame, now_s: float) -> None:
+        """A detector may point into any frame of the first camera, so each needs a gaze.
+
+        In a pursuit the motors give most of them, since looking at every frame would fill a core.
+        """
+        is_due, stream.is_due = stream.is_due, False
+        stream.last, stream.seen = (frame.move_id, frame.phase), None
+        is_first = not stream.camera
+        if not self._is_usable(stream, frame):
+            if is_due:
+                self._tell(stream, frame, None)
+        elif is_first and (is_due or now_s - self._commanded_s[0] > _PURSUIT_S):
+            self._locate(stream, frame, is_fixation=False)
+        elif is_first or is_due:
+            gaze = self._state.belief.of(stream.camera).expect(trail_of(frame))
+            stream.outputs.gaze(self._state, frame, gaze)
+
+    def _on_resting(
+        self, stream: Stream, frame: HeadFrame, now_s: float, is_fixation: bool
+    ) -> None:
+        if (frame.move_id, frame.phase) != stream.last:
+            stream.last, stream.seen = (frame.move_id, frame.phase), None
+        stream.is_due, seen = False, stream.seen
+        is_fresh = seen and seen.trusted and now_s - stream.located_s < _RECHECK_S
+        is_settled = frame.phase == HeadFrame.SETTLED
+        if seen and is_settled and not is_fixation and (is_fresh or self._worker.busy):
+            self._tell(stream, frame, seen)
+        elif not (stream.camera and self._worker.busy):  # the planner listens for the first only
+            stream.located_s = now_s
+            self._locate(stream, frame, is_fixation)
 
     def _is_usable(self, stream: Stream, frame: HeadFrame) -> bool:
         same_mode = (frame.width, frame.height) == stream.size
@@ -282,7 +311,8 @@ class Estimator(Node):
 
         def has_located(located: LocatedFrame[Any]) -> None:
             stream.is_known = True
-            self._update()  # ahead of the gaze, since it bears on the look in hand
+            if located.at_rest:
+                self._update()  # ahead of the gaze, since it bears on the look in hand
             if stream.last == (frame.move_id, frame.phase):
                 self._tell(stream, frame, located.fixation)
             if is_fixation:
@@ -296,7 +326,9 @@ class Estimator(Node):
 
     def _tell(self, stream: Stream, frame: HeadFrame, seen: Fixation | None) -> None:
         stream.seen = seen
-        stream.outputs.gaze(self._state, frame, seen)
+        stream.outputs.gaze(self._state, frame, seen.gaze if seen else None)
+        if seen:
+            stream.outputs.quality(frame, seen)
 
     # The worker's jobs
 

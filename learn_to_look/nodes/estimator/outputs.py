@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import Pose, PoseStamped
 from learn_to_look_interfaces import msg
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from learn_to_look.estimation.results import Camera, Fixation, Transform
+from learn_to_look.estimation.model import Belief
+from learn_to_look.estimation.results import Camera, Fixation, Gaze, Transform
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
@@ -80,6 +81,7 @@ class CameraOutputs:
         self._free_energy = publisher(msg.FreeEnergy, "free_energy")
         self._camera_info = publisher(CameraInfo, "calibrated/camera_info", qos.LATCHED)
         self._lens: CameraInfo | None = None
+        self._last: tuple[Belief, Gaze, tuple[Pose, Pose]] | None = None
 
     def set_lens(self, camera: Camera | None) -> None:
         self._lens = _camera_info(camera) if camera else None
@@ -95,7 +97,7 @@ class CameraOutputs:
             lens.header = frame.header
             self._camera_info.publish(lens)
 
-    def gaze(self, state: LearnerState, frame: msg.HeadFrame, seen: Fixation | None) -> None:
+    def gaze(self, state: LearnerState, frame: msg.HeadFrame, gaze: Gaze | None) -> None:
         """Also of a frame that could not be looked at: the planner takes silence for death."""
         message = msg.Gaze(
             header=Header(stamp=frame.header.stamp, frame_id=state.base_frame),
@@ -105,21 +107,25 @@ class CameraOutputs:
             settled=frame.phase == frame.SETTLED,
             trail=frame.trail,
         )
-        if seen:
-            message.pose, message.covariance = floats(seen.gaze.pose), floats(seen.gaze.covariance)
-            message.registered = bool(seen.gaze.registered)
+        if gaze:
+            message.pose, message.covariance = floats(gaze.pose), floats(gaze.covariance)
+            message.registered = bool(gaze.registered)
             lost = frame.phase == frame.ASTRAY and not message.registered
             message.calibrated = state.calibrated and not lost
-        if seen and message.calibrated:
-            T_base_optical = state.belief.of(self._camera).optical_pose(seen.gaze)
-            message.optical_pose = pose_message(T_base_optical)
+        if gaze and message.calibrated:
+            message.optical_pose, arrow = self._poses(state.belief, gaze)
             header = Header(stamp=frame.exposed, frame_id=state.base_frame)
-            self._arrow.publish(PoseStamped(header=header, pose=arrow_message(T_base_optical)))
+            self._arrow.publish(PoseStamped(header=header, pose=arrow))
         self._gaze.publish(message)
-        if seen:
-            self._publish_quality(frame, seen)
 
-    def _publish_quality(self, frame: msg.HeadFrame, seen: Fixation) -> None:
+    def _poses(self, belief: Belief, gaze: Gaze) -> tuple[Pose, Pose]:
+        """Of the optical frame and of its arrow. At rest they are asked for again and again."""
+        if not (self._last and self._last[0] is belief and self._last[1] is gaze):
+            T_base_optical = belief.of(self._camera).optical_pose(gaze)
+            self._last = belief, gaze, (pose_message(T_base_optical), arrow_message(T_base_optical))
+        return self._last[2]
+
+    def quality(self, frame: msg.HeadFrame, seen: Fixation) -> None:
         message = msg.FrameQuality(
             header=frame.header,
             trusted=seen.trusted,
