@@ -26,13 +26,16 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     motors = belief.motors
     shafts, side = motors.gears.shafts(gaze.trail)
     start, in_world = motors.at(shafts, side), target.moved(np.linalg.inv(belief.T_base_world))
-    wanted, short_rad = centring(belief, in_world, shafts, limits)
+    # A shaft stays behind its set-point by the play, and other joints must make up for that.
+    play = np.abs(motors.gears.unmixing) @ np.abs(motors.gears.half_backlash)
+    reach = limits + np.minimum(play, np.ptp(limits, axis=1) / 2)[:, None] * (1, -1)
+    wanted, short_rad = centring(belief, in_world, shafts, reach)
     tolerance_rad = REACHED_PX / belief.focal_px
     if short_rad > tolerance_rad:
         postures = spread_postures(limits, _OTHER_STARTS)
         gazes = motors.at(postures).R_world_camera @ belief.lens.gaze
         nearest = postures[(gazes @ in_world.seen_from(start.position)).argmax()]
-        other = centring(belief, in_world, nearest, limits)
+        other = centring(belief, in_world, nearest, reach)
         wanted, short_rad = other if other[1] < short_rad - tolerance_rad else (wanted, short_rad)
     motor_error = log(start.R_world_camera.T @ exp(gaze.pose))
     standing = shafts + np.linalg.lstsq(start.by_shafts, motor_error, rcond=1e-3)[0]
