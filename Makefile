@@ -9,9 +9,9 @@ PACKAGE := install/learn_to_look/built
 demo: build
 	$(RUN) python -m learn_to_look.testing.demo --out out/demo
 
-# The tests of the nodes mostly wait, so three files run at a time even on two cores.
+# One worker runs the nodes, and the others all the rest: see test/conftest.py.
 test: build
-	$(RUN) python -m pytest -p xdist.plugin -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(RUN) python -m pytest -p xdist.plugin -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(RUN) ruff check .

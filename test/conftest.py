@@ -2,16 +2,32 @@
 
 import os
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; threads only spin
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the marks in the same hook
 def pytest_collection_modifyitems(items):
-    """Files that start nodes take longest. They go first, so that parallel runs end together."""
-    slow = {item.location[0] for item in items if "sandbox_type" in item.fixturenames}
-    items.sort(key=lambda item: item.location[0] not in slow)
+    """Nodes and servo buses keep real time, and one simulated robot can fill two slow cores.
+
+    So their files go first, and to one worker. Each other file goes whole to any.
+    """
+    files = {item: item.location[0] for item in items}
+    live = {files[item] for item in items if "sandbox_type" in item.fixturenames}
+    live |= {file for file in files.values() if Path(file).parent.name == "hardware"}
+    items.sort(key=lambda item: files[item] not in live)
+    for item, file in files.items():
+        item.add_marker(pytest.mark.xdist_group("live" if file in live else Path(file).stem))
+
+
+def pytest_runtest_setup(item):
+    """The other workers take only the processor time that the live tests leave."""
+    group = item.get_closest_marker("xdist_group").args[0]
+    if group != "live" and hasattr(item.config, "workerinput"):
+        os.nice(19)
 
 
 @pytest.fixture(scope="session")
