@@ -8,15 +8,16 @@ from collections.abc import Callable
 # Sections are imported when they run: numpy must load after the thread count is set, and only
 # those of the nodes need ROS.
 SECTIONS = {
-    "aim": "methods:aim",
+    "aim": "aiming:aim",
+    "robots": "aiming:robots",
+    "methods": "methods:methods",
     "cost": "methods:cost",
     "speed": "speed:speed",
     "endurance": "speed:endurance",
+    "replay": "speed:replay",
     "policies": "exploring:policies",
-    "sigma": "knowing:sigma",
-    "regard": "knowing:regard",
-    "recovery": "knowing:recovery",
-    "alarms": "knowing:alarms",
+    "recovery": "changes:recovery",
+    "alarms": "changes:alarms",
     "pursuit": "pursuit:pursuit",
     "ros_processor": "ros_nodes:processor",
     "ros_timing": "ros_nodes:timing",

@@ -15,14 +15,16 @@ import numpy as np
 
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.offline.simulation import Trial
-from learn_to_look.simulator import HEADS, Head, Room
+from learn_to_look.offline.simulation import Trial, frames_for
+from learn_to_look.planning.targets import Aim
+from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 FIXATIONS = 40
 TARGETS = 50
 
 # OpenCV's stitching knows no distortion, so one head has none.
 _HEADS = {**HEADS, "pinhole": replace(HEADS["smart"], distortion=(0, 0), centre_offset_px=(0, 0))}
+ROBOTS = ("service", "neck", "stereo", "humanoid")  # with a URDF, among furniture
 _HEADINGS_DEG = (50.0, -70.0, 170.0)
 _Result = TypeVar("_Result")
 
@@ -43,29 +45,40 @@ class Score:
     def ratio(self) -> float:
         return float(np.median(self.misses) / np.median(self.floors))
 
+    @property
+    def within_two_sigmas(self) -> float:
+        return float(np.mean(self.misses <= 2 * self.sigmas))
 
-def head_names(quick: bool) -> list[str]:
-    return ["smart", "offset"] if quick else list(_HEADS)
+    @property
+    def sigma_over_rms(self) -> float:
+        return float(np.median(self.sigmas) / np.sqrt(np.mean(self.misses**2)))
 
 
 def heads(name: str, quick: bool) -> Iterator[tuple[int, Head]]:
     """Seeds, each with such a head that faces another part of the room."""
     for seed, heading_deg in enumerate(_HEADINGS_DEG[: 1 if quick else None]):
-        yield seed, Head(_HEADS[name], Room(heading_deg=heading_deg), seed)
+        room = Room(heading_deg=heading_deg, furniture=FURNITURE if name in ROBOTS else ())
+        yield seed, Head(_HEADS[name], room, seed)
 
 
 def fixate(learner: Learner, head: Head, count: int) -> None:
     for _ in range(count):
         posture = learner.next_posture()
-        learner.observe(head.look(posture), posture)
+        learner.observe(frames_for(learner, head, posture), posture)
 
 
-def score(learner: Learner, trials: Sequence[Trial]) -> Score:
+def at_pixel(learner: Learner, trial: Trial) -> Aim:
+    return learner.aim_at_pixel(*trial.pixel)
+
+
+def score(
+    learner: Learner, trials: Sequence[Trial], aim_at: Callable[[Learner, Trial], Aim] = at_pixel
+) -> Score:
     """A copy sits the trials, so that the learner goes on as if nothing had happened."""
     learner, rows = deepcopy(learner), []
     for trial in trials:
-        learner.observe(trial.frame, trial.posture, learn=False)
-        aim = learner.aim_at_pixel(*trial.pixel)
+        trial.show(learner)
+        aim = aim_at(learner, trial)
         sigma_deg = np.degrees(aim.sigma_px / trial.head.lens.focal_px)
         rows.append((trial.miss_deg(aim.posture), trial.floor_deg, sigma_deg))
     return Score(*np.transpose(rows))

@@ -60,12 +60,12 @@ _SMALL_STEPS = ("planar", "rule-based")
 _COLUMNS = [*METHODS, *(f"{name}, small steps" for name in _SMALL_STEPS)]
 
 
-def aim(quick: bool) -> None:
+def methods(quick: bool) -> None:
     """Aim and focal error beside the paper's model, its rule-based method and OpenCV's."""
     common.print_table(
         f"Median miss over the floor after {common.FIXATIONS} fixations, and focal error",
         ["head", "floor, °", *_COLUMNS, "focal, spherical", "focal, stitching"],
-        (_aim_row(name, quick) for name in common.head_names(quick)),
+        (_aim_row(name, quick) for name in ("smart", "pinhole")),
     )
 
 

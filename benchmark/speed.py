@@ -1,12 +1,16 @@
 """How fast the spherical model is, and whether it stays so."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 
 from benchmark import common
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.offline.replay import replay as replay_source
 from learn_to_look.offline.simulation import Trial, trials
 from learn_to_look.simulator import HEADS, Head
 
@@ -41,6 +45,34 @@ def endurance(quick: bool) -> None:
         ["fixations", "time over SIFT", "whole process, MB"],
         common.in_own_process(_long_run, (100, 200) if quick else (400, 1000, 2000, 4000)),
     )
+
+
+def replay(quick: bool) -> None:
+    """Time and memory of a table of pictures, ten times as long as another."""
+    counts = (10, 100) if quick else (50, 500)
+    runs = [common.in_own_process(_replay_of, count) for count in counts]
+    common.print_table(
+        "VGA pictures at random postures",
+        ["pictures", "time over the first", "peak of the process, MB", "focal error"],
+        [
+            (count, f"{seconds / runs[0][0]:.1f}", f"{peak_mb:.0f}", f"{error:.2%}")
+            for count, (seconds, peak_mb, error) in zip(counts, runs, strict=True)
+        ],
+    )
+
+
+def _replay_of(count: int) -> tuple[float, float, float]:
+    head, lines = Head(), ["file,pan_rad,tilt_rad"]
+    postures = np.random.default_rng(0).uniform(*np.transpose(head.limits), (count, 2))
+    with tempfile.TemporaryDirectory() as folder:
+        for number, posture in enumerate(postures):
+            cv2.imwrite(f"{folder}/{number}.jpg", head.look(posture))
+            lines.append(f"{number}.jpg,{posture[0]},{posture[1]}")
+        Path(folder, "table.csv").write_text("\n".join(lines))
+        common.forget_peak_memory()
+        run, seconds = common.timed(replay_source, folder)
+    error = abs(run.learner.belief.focal_px / head.lens.focal_px - 1)
+    return seconds, common.memory_mb("VmHWM"), error
 
 
 def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:

@@ -55,10 +55,10 @@ def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bo
             break
     best = max(growths, key=lambda growth: int(growth.placed.sum()))
     best.learner.limits = _range(trails[best.placed] if best.placed.any() else trails)
-    unused = []
+    unused, mostly_placed = [], 2 * best.placed.sum() > len(views)
     for index in np.flatnonzero(~best.placed):
         picture, reason = pictures[index], best.reasons[index]
-        check = picture.origin and picture.view.quality is Quality.GOOD
+        check = mostly_placed and picture.origin and picture.view.quality is Quality.GOOD
         unused.append((picture.name, f"{reason}; check {picture.origin}" if check else reason))
     names = ", ".join(pictures[index].name for index in best.unmatched)
     notes = [f"Placed by their angles, as they match no earlier picture: {names}."] * bool(names)

@@ -46,6 +46,11 @@ class Trial:
     point: Array
     floor_deg: float  # the miss of a controller that knows the true model
 
+    def show(self, learner: Learner) -> None:
+        """The learner sees the frame, of the first camera alone, and learns nothing from it."""
+        others = [None] * (len(self.head.lenses) - 1)
+        learner.observe([self.frame, *others] if others else self.frame, self.posture, learn=False)
+
     def miss_deg(self, posture: Array) -> float:
         """How far from the point a move to `posture` ends. Every such move has the same jitter."""
         return self.head.miss_deg(self.point, self.head.servos.rehearse(posture))
@@ -65,12 +70,13 @@ def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = 
     history = History(fixations)
     for _ in tqdm(range(fixations), "Learning", unit=" fixations", disable=not show_progress):
         posture = learner.next_posture("mosaic" if learner.progress().done else "calibrate")
-        history.note(learner, learner.observe(_frames(learner, head, posture), posture))
+        history.note(learner, learner.observe(frames_for(learner, head, posture), posture))
     joints = head.chain.joints
     return Run(learner, history, joints=joints[::-1] if head.spec.swapped else joints)
 
 
-def _frames(learner: Learner, head: Head, posture: Array) -> Array | list[Array]:
+def frames_for(learner: Learner, head: Head, posture: Array) -> Array | list[Array]:
+    """Moves the head, and gives what it sees as `Learner.observe` takes it."""
     return head.look_all(posture) if learner.description else head.look(posture)
 
 
@@ -96,10 +102,7 @@ def examine(learner: Learner, head: Head, targets: int = 40, seed: int = 0) -> l
     """The miss in degrees of one move to each target, with learning off."""
     misses_deg = []
     for trial in trials(head, targets, seed):
-        others = [None] * (len(head.lenses) - 1)
-        learner.observe(
-            [trial.frame, *others] if others else trial.frame, trial.posture, learn=False
-        )
+        trial.show(learner)
         misses_deg.append(trial.miss_deg(learner.aim_at_pixel(*trial.pixel).posture))
     return misses_deg
 
