@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.estimation.comparison import disagreement
 from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed, section
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
@@ -26,7 +27,7 @@ from learn_to_look.estimation.results import (
     Regard,
 )
 from learn_to_look.estimation.spherical.model import SphericalModel
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import View, is_resized
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
@@ -39,6 +40,7 @@ from learn_to_look.storage import calibration
 MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
+_FLICKER = "the light flickers, and its bands are taken out of the pictures"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
 
@@ -75,6 +77,7 @@ class Learner:
         self.size: tuple[int, int] | None = None  # of the frames: width, height
         self.fixations = 0  # learned from
         self._views: dict[int, View] = {}  # each camera's last at rest
+        self._assumed: dict[int, Camera] = {}
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
         self._begin(
@@ -321,7 +324,20 @@ class Learner:
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
         new = "the surroundings have changed, so the mosaic is new" * self._model.room_is_new
-        return "; ".join(filter(None, (state, self.coverage.trouble or new)))
+        coverage = self.coverage
+        banded = any(each.flicker is not None for each in self._views.values())
+        notes = coverage.trouble or new, coverage.cause, self.disagreement, _FLICKER * banded
+        return "; ".join(filter(None, (state, *notes)))
+
+    @property
+    def disagreement(self) -> str:
+        """A sentence if the pictures contradict a lens that was assumed."""
+        if not self.calibrated:
+            return ""
+        pairs = (
+            (given, self.cameras[index]) for index, given in self._assumed.items() if self.cameras
+        )
+        return "; ".join(filter(None, (disagreement(*pair) for pair in pairs)))
 
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
@@ -351,6 +367,16 @@ class Learner:
         return lambda view, trail, slack: locate(*_frame(view, trail, slack, belief, mask))
 
     # What it is told
+
+    def assume(self, camera: Camera, index: int = 0) -> None:
+        """A lens that the camera's driver states: a prior, which `disagreement` checks later.
+
+        One that is all zeros, or for frames of another size, is of no use and is left aside.
+        """
+        numbers = np.r_[camera.matrix.ravel(), camera.distortion]
+        if np.isfinite(numbers).all() and (np.diag(camera.matrix) > 0).all():
+            self._assumed[index] = camera
+            self._apply_assumed()
 
     @property
     def limits(self) -> tuple[tuple[float, float], ...]:
@@ -442,6 +468,16 @@ class Learner:
             sizes[view.camera] = view.size
             self.size = sizes[0]
             self._begin(sizes, self._limits)
+            self._apply_assumed()
+        elif isinstance(self._model, SphericalModel) and is_resized(view.size, sizes[view.camera]):
+            self._model.resize(view)
+            self.size, self._views, self._target = self.belief.size, {}, None
+
+    def _apply_assumed(self) -> None:
+        for index, camera in self._assumed.items():
+            fits = self.size and tuple(camera.size) == self.belief.of(index).size
+            if fits and isinstance(self._model, SphericalModel):
+                self._model.assume(camera, index)
 
     def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
         """The first limits give the priors their scale, since the set-points' unit is unknown."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from math import inf
 from typing import Any
@@ -161,6 +161,9 @@ class Coverage:
     trouble: str = ""  # the verdict on the last of those
     linked: int = 0  # views that hold a link
     repeat_rad: float = inf  # how near a pattern has lately been seen to repeat itself
+    frames: int = 0  # seen at rest, learned from or not
+    cause: str = ""  # of a calibration that stalls, if the pictures show it
+    revisit: Array = field(default_factory=lambda: np.zeros(0))  # a posture to look at next
 
     def fields(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.flicker import evened, row_gains
 from learn_to_look.estimation.results import Quality
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
@@ -32,6 +33,11 @@ _EVEN_STEPS = np.array([0.7548776662, 0.5698402910])  # the plastic number's: ev
 def picture_scale(size: tuple[int, int]) -> float:
     """The factor by which `shrink` resizes frames of a size."""
     return min(1.0, float(np.sqrt(PICTURE_AREA / (size[0] * size[1]))))
+
+
+def is_resized(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether two sizes differ, but have the same shape to within a pixel."""
+    return size != other and abs(size[0] * other[1] - size[1] * other[0]) <= max(size[0], other[0])
 
 
 def shrink(frame: Array) -> Array:
@@ -68,7 +74,13 @@ class View:
 
     @property
     def grey(self) -> Array:
-        return np.asarray(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY))
+        """Without the bands of flickering light."""
+        return evened(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY), self.flicker)
+
+    @cached_property
+    def flicker(self) -> Array | None:
+        """The light on each row, if it is banded."""
+        return row_gains(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY))
 
     @cached_property
     def levels(self) -> list[Array]:

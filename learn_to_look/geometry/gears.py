@@ -93,7 +93,8 @@ class Gears:
     def set_points(self, wanted: Array, standing: Array) -> Array:
         """Those that bring shafts from where they stand: each must cross its play on the way."""
         ways = np.sign(self.mixing @ (wanted - standing))
-        return np.asarray(wanted + self.unmixing @ (ways * self.half_backlash))
+        crept = self.creep * np.abs(wanted - standing)
+        return np.asarray(wanted + self.unmixing @ (ways * self.half_backlash) - crept)
 
     def mixed(self, shafts: Array) -> Array:
         """s."""

@@ -26,6 +26,11 @@ _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
 _TRIAL_POSTURES = 49
 _PATIENCE = 12  # frames in a row that teach nothing
+_FRAMES_FOR_A_FIXATION = 2  # a calibration that needs more is getting nowhere
+_UNMATCHED = (
+    "too few pictures match each other: check that the camera's frames are fresh and sharp, and"
+    " that what it sees stands still and does not repeat"
+)
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,8 @@ class Planner(ABC, Generic[B]):
             raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
         if trail is None:
             return np.asarray(self.limits.mean(1))
+        if np.size(coverage.revisit):
+            return np.asarray(coverage.revisit).clip(*self.limits.T)
         best = None if policy == "brownian" else self._most_telling(coverage, trail[-1], rng, goal)
         return brownian_step(trail[-1], self.limits, rng, _BROWNIAN_STEP) if best is None else best
 
@@ -161,12 +168,18 @@ class Planner(ABC, Generic[B]):
         """How far the calibration has come: 1 or more if it may end."""
 
     def _obstacle(self, coverage: Coverage, goal_rad: float, floor_rad: float) -> str:
+        tries = max(coverage.fixations, coverage.frames // _FRAMES_FOR_A_FIXATION)
         if coverage.failures >= _PATIENCE:
-            return f"{coverage.failures} frames in a row taught nothing: {coverage.trouble}"
-        if coverage.fixations < self.usual_fixations:
+            why = coverage.cause or coverage.trouble
+            return f"{coverage.failures} frames in a row taught nothing: {why}"
+        if tries < self.usual_fixations:
             return ""
         if not self.belief.calibrated:
-            return "the pictures do not follow both servos: check that each one moves the camera"
+            servos = "both servos" if len(self.limits) == 2 else "every servo"
+            unmoved = f"the pictures do not follow {servos}: check that each one moves the camera"
+            return coverage.cause or (unmoved if coverage.fixations == tries else _UNMATCHED)
+        if coverage.cause and coverage.fixations >= 2 * self.usual_fixations:
+            return coverage.cause
         if goal_rad > floor_rad:
             return ""
         return (

@@ -55,6 +55,7 @@ def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
         "belief_carried": layout.carried,
         "belief_sizes": [new.pop("belief_size")],
         "belief_camera_index": 0,
+        "belief_error_correlations": np.zeros(2),
         "belief_balance": np.zeros((2, 2)),
         "belief_travelled": np.zeros(2),
         "belief_nominal_poses": np.zeros((0, 4, 4)),

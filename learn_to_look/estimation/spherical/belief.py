@@ -55,6 +55,8 @@ class SphericalBelief:
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
     depth_spread: float = USUAL_SPREAD
     misfit: float = 0.0  # what the fit leaves unexplained, in radians for each radian moved
+    # Of the motors' errors at neighbouring postures, and at successive moves; 0 if within chance:
+    error_correlations: Array = field(default_factory=lambda: np.zeros(2))
     calibrated: bool = False
     camera_index: int = 0
 
@@ -249,7 +251,7 @@ class SphericalBelief:
 
     @cached_property
     def _at_forward(self) -> Kinematics:
-        return self.motors.at(self.forward_posture)
+        return self.motors.after(extend_trail(None, self.forward_posture))
 
     @cached_property
     def _forward_axes(self) -> Array:

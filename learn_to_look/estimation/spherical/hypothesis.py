@@ -13,6 +13,7 @@ from learn_to_look.estimation.spherical.head.prior import Prior
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
 from learn_to_look.estimation.spherical.registration.registrar import Registration
 from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.spherical.symptoms import Symptoms, unexplained
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import FOCAL
@@ -30,7 +31,8 @@ class Hypothesis:
     ) -> None:
         self.ignorant, self._keyframes = ignorant, keyframes
         self.false_starts, self._failures, self._trouble = 0, 0, ""
-        self._first_lens_models = told.lens_models
+        self._first_lens_models, self._frames = told.lens_models, 0
+        self._symptoms = [Symptoms() for _ in told.sizes]
         self._begin(prior, told)
 
     @property
@@ -40,7 +42,10 @@ class Hypothesis:
     @property
     def coverage(self) -> Coverage:
         views = self.room.coverage(self.belief)
-        return replace(views, failures=self._failures, trouble=self._trouble)
+        cause = unexplained(self.belief) if self.belief.calibrated else self._why_not_calibrated()
+        return replace(
+            views, failures=self._failures, trouble=self._trouble, frames=self._frames, cause=cause
+        )
 
     def predict(self, view: View, trail: Array, posture_sigma: Array) -> Prediction:
         room = self.room
@@ -54,15 +59,23 @@ class Hypothesis:
         room.repeat_rad = min(_REPEAT_FADING * room.repeat_rad, found.repeat_rad)
         if found.quality in _BARREN and not view.camera:
             room.blanks.append(trail)
+        self._frames += not view.camera
         if calibrated or view.quality is not Quality.GOOD:
             return
+        self._symptoms[view.camera].note(view, trail[-1], found)
         room.repeat_rad = min(
             room.repeat_rad, view.repeat_px / self.belief.of(view.camera).focal_px
         )
         room.unlinked += bool(room.keyframes.linked) and not trusted
         if room.unlinked >= _FALSE_START + room.keyframes.linked / 2:
             self._begin(
-                self.ignorant, replace(self.belief, lens_models=self._first_lens_models, misfit=0.0)
+                self.ignorant,
+                replace(
+                    self.belief,
+                    lens_models=self._first_lens_models,
+                    misfit=0.0,
+                    balance=0 * self.belief.balance,
+                ),
             )
             self.false_starts += 1
             self._failures = _FALSE_START  # which sends the search afar
@@ -101,6 +114,14 @@ class Hypothesis:
         newest = self.room.keyframes[-1]
         pose = newest.R_world_camera if newest.view is view else found.R_world_camera
         self.room.draw(view, pose, self.belief)
+
+    def _why_not_calibrated(self) -> str:
+        keyframes, count = self.room.keyframes, len(self._symptoms)
+        for camera, symptoms in enumerate(self._symptoms):
+            idle = count > 1 and keyframes.linked > _FALSE_START and not keyframes.of(camera)
+            if cause := symptoms.cause(self.belief) or "it gives no picture that matches" * idle:
+                return f"camera {camera + 1}: " * (count > 1) + cause
+        return ""
 
     def _begin(self, prior: Prior, told: SphericalBelief) -> None:
         self.head = HeadEstimate.of(prior, told, self._keyframes)

@@ -11,10 +11,19 @@ import numpy as np
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.model import LocatedFrame, Locator, prefixed, section
-from learn_to_look.estimation.results import Coverage, Fixation, Gaze, Panorama, Quality, Quantity
+from learn_to_look.estimation.results import (
+    Camera,
+    Coverage,
+    Fixation,
+    Gaze,
+    Panorama,
+    Quality,
+    Quantity,
+)
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import CONFIRMATIONS, ChangeDetector
 from learn_to_look.estimation.spherical.changes.diagnosis import Diagnosis
+from learn_to_look.estimation.spherical.changes.retrial import Displaced, Retrial
 from learn_to_look.estimation.spherical.changes.rival import Rival
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.head.estimate import HeadEstimate
@@ -29,6 +38,7 @@ from learn_to_look.estimation.spherical.registration.registrar import (
     Registration,
     report,
 )
+from learn_to_look.estimation.spherical.rescaling import rescale_to
 from learn_to_look.estimation.spherical.room import painting
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
@@ -36,18 +46,20 @@ from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
-from learn_to_look.geometry.lens import PlumbBob
+from learn_to_look.geometry.lens import LENSES, PlumbBob
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
 Frame: TypeAlias = LocatedFrame[Registration]
 
 _PAN_TILT = (0, 1), ((True, True),)  # the servos and what they carry, without a URDF
+_CROPPED_MISFIT = 0.25  # a picture that is cropped by half is then missed by two sigmas
 _TOLD = ("forward_posture", "upside_down", "upper_edge", "metric")
 
 
 class SphericalModel:
     _rival: Rival | None
+    _may_be_cropped: bool  # frames have another size, and none of them has confirmed the lens yet
 
     def __init__(
         self,
@@ -95,6 +107,8 @@ class SphericalModel:
         if self.alarmed:  # a camera that was turned by an angle misses by that share of each move
             displaced_rad = max(each.displaced_rad for each in self._detectors if each.lasting)
             belief = replace(belief, misfit=max(belief.misfit, displaced_rad / 2))
+        if self._may_be_cropped:
+            belief = replace(belief, misfit=_CROPPED_MISFIT)
         return replace(belief, depths=NO_DEPTHS) if self._room_is_stale else belief
 
     @property
@@ -133,6 +147,7 @@ class SphericalModel:
         if at_rest and prediction.belief.calibrated:
             found = diagnosis.explain(prediction, found, base_pose)
             detector.note(prediction, found)
+            self._may_be_cropped &= not found.confirms
         fixation = report(prediction, found, self.gazes.get(view.camera))
         if at_rest:
             self.gazes[view.camera] = fixation.gaze
@@ -144,6 +159,7 @@ class SphericalModel:
         diagnosis = self._diagnoses[frame.view.camera]
         if found.new_room and diagnosis.room_is_stale:
             self._enter_room(found, diagnosis)
+        self._retry(frame)
         if found.contradicts and not self._rival and self.present.belief.calibrated:
             self._rival, self._changes_before = (
                 Rival(self.present, trail, self.settings),
@@ -177,7 +193,8 @@ class SphericalModel:
     @property
     def coverage(self) -> Coverage:
         """While the room is in doubt, the next look should overlap those that raised the doubt."""
-        whole, last, belief = self.present.coverage, self._diagnoses[0].last, self.present.belief
+        whole = replace(self.present.coverage, revisit=self._retrial.revisit)
+        last, belief = self._diagnoses[0].last, self.present.belief
         if not (last and last.contradicted):
             return whole
         rival = self._rival.hypothesis.room.keyframes if self._rival else Keyframes()
@@ -188,7 +205,26 @@ class SphericalModel:
         )
         near = Keyframes(Keyframe.expected(belief, *each) for each in views).coverage(belief)
         failures = self._rival.hypothesis.coverage.failures if self._rival else whole.failures
-        return replace(near, fixations=whole.fixations, failures=failures, trouble=whole.trouble)
+        kept = {name: getattr(whole, name) for name in ("fixations", "trouble", "revisit")}
+        return replace(near, failures=failures, **kept)
+
+    def assume(self, camera: Camera, index: int) -> None:
+        """A lens to start from, as long as nothing has been learned."""
+        present = self.present
+        if present.belief.calibrated or present.room.keyframes.linked:
+            return
+        prior = present.ignorant.assuming(camera, present.belief.layout.lenses[index])
+        models = list(present.belief.lens_models)
+        models[index] = camera.model if camera.model in LENSES else PlumbBob.ros_model
+        told = replace(present.belief, lens_models=tuple(models))
+        self.present = Hypothesis(prior, prior, told, self.settings.keyframes)
+
+    def resize(self, view: View) -> None:
+        """For the same view at this one's resolution. Pictures must then confirm that it is."""
+        scale = rescale_to(self.present, view)
+        self.points = self.points if view.camera else self.points.rescaled(scale)
+        self._watch_afresh(CONFIRMATIONS * self.belief.calibrated)
+        self._may_be_cropped = self.belief.calibrated
 
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
         return self.points.add(self.present.belief, gaze, pixel, point)
@@ -252,6 +288,18 @@ class SphericalModel:
             each.entered_room(diagnosis.last.base_pose if diagnosis.last else None)
         self.changes += 1
 
+    def _retry(self, frame: Frame) -> None:
+        """Pictures that the model itself got wrong become keyframes, for a repair to explain."""
+        present, view, trail = self.present, frame.view, frame.fixation.gaze.trail
+        expected = present.belief.of(view.camera).motors.after(trail).R_world_camera
+        error = log(expected.T @ frame.evidence.R_world_camera)
+        note = Displaced(view, trail, frame.evidence, error)
+        for each in self._retrial.note(note, present.belief.motors.gains):
+            present.head.allow_for(each.error)
+            present.update_alpha(each.view, each.trail, each.found)
+            present.update_mosaic(each.view, each.found)
+            self._detectors[view.camera].suspicion, self._rival = 0.0, None
+
     def _judge(self, rival: Rival, trail: Array) -> None:
         if rival.beats(self.present.belief):
             self.present, self.points = rival.hypothesis, KnownPoints()
@@ -268,5 +316,5 @@ class SphericalModel:
         self._diagnoses = [
             Diagnosis(self._joints, self.settings.least_sharpness) for _ in self._cameras
         ]
-        self._rival = None
+        self._rival, self._retrial, self._may_be_cropped = None, Retrial(), False
         self._changes_before = self.changes  # a rival that wins after a new room is one change

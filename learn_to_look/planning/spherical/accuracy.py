@@ -83,7 +83,8 @@ def misses(
     design = _move_design(belief, belief, start, end, belief.inverse_depth)
     model = np.einsum("...ij,...ij->...", design @ belief.covariance, design).mean(-1)
     model += (_MISFIT_CAUTION * belief.misfit * _TYPICAL_MOVE * view_rad) ** 2 * 2
-    return np.sqrt((1 + unplaced) * noise + model).clip(0, np.pi), np.sqrt(noise)
+    floor = noise * (1 - belief.error_correlations.max())  # what has structure is not noise
+    return np.sqrt((1 + unplaced) * noise + model).clip(0, np.pi), np.sqrt(floor)
 
 
 def _move_design(

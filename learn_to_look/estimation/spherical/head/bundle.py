@@ -27,6 +27,8 @@ _STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the f
 # The longest steps over which the linearisation holds: in a logarithm, a distortion term, metres.
 _LONGEST_LOG, _LONGEST_RADIAL, _LONGEST_M = 0.25, 0.15, 0.06
 _VIEW_RANGE_RAD = np.radians([140, 4])  # of a pinhole with that focal length
+_KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
+_NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correlated, are far less
 _MOST_HALF_BACKLASH = 0.05  # of a servo's range
 
 
@@ -98,8 +100,21 @@ def refine(
         covariance=(shared + shared.T) / 2,
         depths=factors.depths(),
         misfit=factors.misfit(),
+        error_correlations=_correlations(errors.residuals * weights[:, None] ** 0.5, poses),
     )
     return belief, errors.chi2
+
+
+def _correlations(errors: Array, poses: Array) -> Array:
+    """Noise has none, neither with the nearest keyframe's nor with the one before."""
+    count, squares = len(errors), (errors**2).sum()
+    if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
+        return np.zeros(2)
+    gazes = poses[..., 2]
+    nearest = (gazes @ gazes.T - 2 * np.eye(count)).argmax(1)
+    shares = np.array([(errors * errors[other]).sum() for other in (nearest, np.arange(count) - 1)])
+    shares = (shares / squares).clip(0, _MOST_CORRELATION)
+    return np.asarray(shares * (shares > _CHANCE_SIGMAS / np.sqrt(count)))
 
 
 def _pose_blocks(parameters: int, keyframes: int) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.lens import rescale
 from learn_to_look.geometry.rotations import exp, hat, log
 
 MOST_POINTS = 100  # the newest are kept; the time grows with their cube
@@ -63,6 +64,9 @@ class KnownPoints:
         return "; ".join(
             [f"{count - len(wrong)} of {count} known points are used", *complaints.values()]
         )
+
+    def rescaled(self, scale: float) -> KnownPoints:
+        return KnownPoints([replace(p, pixel=rescale(p.pixel, scale)) for p in self._points])
 
     def state(self) -> dict[str, Any]:
         names = [field.name for field in fields(KnownPoint)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.origins import Origins
 from learn_to_look.geometry.arrays import Array, mahalanobis2
@@ -15,6 +16,7 @@ from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIA
 from learn_to_look.settings import Settings
 
 _VIEW_RAD, _LOG_FOCAL_SIGMA = np.radians(50), 0.7  # two sigmas span views of 13 to 120 degrees
+_ASSUMED_FOCAL_SIGMA = 0.15  # of the logarithm, for one that the camera's driver states
 _CENTRE_SIGMA = 0.02  # of the picture's longer side
 _RADIAL_SIGMAS = 0.2, 0.1
 _TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of its servo
@@ -26,7 +28,7 @@ _FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, unt
 _TOLD_OFFSET_M = 0.002  # a ruler's error
 _GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
 _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
-_FIXED = 1e-5  # the sigma of what is not to be learned
+FIXED = 1e-5  # the sigma of what is not to be learned
 NO_CREEP = 1e-12  # the same for what adds up over all the way that a servo ever travels
 # Most heads have next to none of these, and some have plenty: one sigma of each kind.
 _CURVATURE_PER_RAD = np.array([0.001, 0.03])
@@ -41,6 +43,11 @@ _MEMORY = 200  # fixations: what earlier rooms taught fades over this many, so w
 _ROOMS_MEMORY = 10  # fixations in one room that count as much for its depth as all earlier rooms
 _NOISE_MEMORY = 20  # samples
 _REMOUNTED = 9.0  # times the variance, for what a remount should leave as it was
+
+
+def usual_noise(servos: int) -> Array:
+    """The variances of `SphericalBelief.noise_variances`."""
+    return np.asarray(np.r_[np.full(servos, _NOISE_RAD), _WOBBLE_RAD] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +73,12 @@ class Prior:
         origins: Origins | None,
     ) -> Prior:
         sides, count, nominal = sizes.max(1), len(span), abs(settings.nominal_gain) * (not origins)
-        mean, sigmas = np.zeros(len(layout.names)), np.full(len(layout.names), _FIXED)
+        mean, sigmas = np.zeros(len(layout.names)), np.full(len(layout.names), FIXED)
         focal, centre = layout.lenses[:, FOCAL], layout.lenses[:, CENTRE]
         mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
         mean[centre], sigmas[centre] = (sizes - 1) / 2, _CENTRE_SIGMA * sides[:, None]
         sigmas[layout.lenses[:, RADIAL]] = _RADIAL_SIGMAS
-        sigmas[layout.creep], sigmas[layout.lean] = NO_CREEP, _FIXED * span
+        sigmas[layout.creep], sigmas[layout.lean] = NO_CREEP, FIXED * span
         sigmas[layout.curvature], sigmas[layout.half_backlash] = (
             _FIRST_GEARS[0] / span,
             _FIRST_GEARS[1] * span,
@@ -80,7 +87,7 @@ class Prior:
         if origins or any(settings.lens_offset_m):  # else the room's depth is the unit of length
             sigmas[layout.inverse_depth] = _ROOM_SIGMA
         adaptable = np.zeros(len(mean), bool)
-        adaptable[np.r_[layout.curvature, layout.half_backlash]] = True
+        adaptable[layout.gears] = True
         adaptable[layout.lenses[:, ASPECT]] = adaptable[layout.lenses[:, TANGENTIAL]] = True
         if origins:
             mean[layout.order], covariance = 1, np.diag(sigmas**2)
@@ -95,9 +102,10 @@ class Prior:
             mean[layout.offset] = settings.lens_offset_m
             sigmas[layout.offset][:2] = _SIDEWAYS_OFFSET_M.mean()
             adaptable[np.r_[layout.order, layout.lever]], covariance = True, np.diag(sigmas**2)
-        noise = np.r_[np.full(count, _NOISE_RAD), _WOBBLE_RAD] ** 2
         gains = np.full(count, nominal), np.full(count, _NOMINAL_GAIN_SIGMA)
-        return cls(mean, covariance, adaptable, *gains, noise, np.ones(count + 1), span)
+        return cls(
+            mean, covariance, adaptable, *gains, usual_noise(count), np.ones(count + 1), span
+        )
 
     @property
     def is_fresh(self) -> bool:
@@ -162,6 +170,24 @@ class Prior:
         covariance[index, index] = variances
         return replace(self, mean=new_mean, covariance=covariance, adaptable=adaptable)
 
+    def assuming(self, camera: Camera, entries: Array) -> Prior:
+        """With a lens that another calibration gave. Pictures can overrule it, as it may be old."""
+        (focal_x, _, centre_x), (_, focal_y, centre_y) = camera.matrix[:2]
+        k1, k2, p1, p2 = np.r_[camera.distortion, np.zeros(4)][:4]
+        tangential = (p1, p2) if camera.model == PlumbBob.ros_model else (0, 0)
+        mean, scales = self.mean.copy(), np.ones(len(self.mean))
+        mean[entries] = (
+            np.log(focal_x),
+            centre_x,
+            centre_y,
+            k1,
+            k2,
+            np.log(focal_y / focal_x),
+            *tangential,
+        )
+        scales[entries[FOCAL]] = _ASSUMED_FOCAL_SIGMA / _LOG_FOCAL_SIGMA
+        return replace(self, mean=mean, covariance=self.covariance * np.outer(scales, scales))
+
     def doubting_the_urdf(self, layout: Layout, factor: float) -> Prior:
         """With the sigmas of the URDF's angles so many times as wide."""
         scales = np.ones(len(self.mean))
@@ -203,9 +229,9 @@ class Prior:
         # A lens ahead of the pivot passes for a longer focal length, unless it is beside it too.
         beside = (belief.mean[offset[:2]] ** 2).sum()
         variances[forward] = (
-            _TOLD_OFFSET_M**2 if belief.metric else beside + mean[forward] ** 2 / 2 + _FIXED**2
+            _TOLD_OFFSET_M**2 if belief.metric else beside + mean[forward] ** 2 / 2 + FIXED**2
         )
-        variances[layout.gaps] = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + _FIXED**2
+        variances[layout.gaps] = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + FIXED**2
         mean[layout.half_backlash] = (
             _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < _AXIS_SEEN)
         )

@@ -7,15 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.head.bundle import refine
-from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.head.gear_terms import best_offer
+from learn_to_look.estimation.spherical.head.prior import FIXED, Prior, usual_noise
 from learn_to_look.estimation.spherical.room.alignment import fit_pose
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
+from learn_to_look.geometry.lens import ASPECT, LENSES, RADIAL, TANGENTIAL
 from learn_to_look.geometry.rotations import log
 
 _SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
@@ -25,6 +29,7 @@ _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _FALSE_LINK_RAD = np.radians(0.3)
 _USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance
 _WRONG_URDF = 30.0  # times its sigmas: a servo that runs backwards, or a camera upside down
+_WIDE_RAD = np.radians(80)  # narrower lenses fit either model
 _SETTLING_ROUNDS = 4
 
 
@@ -65,16 +70,39 @@ class Fit:
 def repaired(fit: Fit) -> Fit:
     """A fit that leaves far less unexplained, if there is one. Noisy servos stay as fitted."""
     attempts: list[Callable[[Fit], Fit | None]] = [
+        *(partial(_with_other_lens, camera=camera) for camera in range(fit.belief.camera_count)),
         _with_other_order,
         _with_wrong_urdf,
         _with_lens_ahead,
     ]
+    while fit.noisy and (offer := best_offer(fit.belief, fit.prior, fit.keyframes)):
+        noise = usual_noise(len(offer.prior.span))
+        prior = replace(offer.prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
+        if not (other := Fit(offer.belief, prior, fit.keyframes).settled()).beats(fit):
+            break
+        fit = other
     for attempt in attempts:
         if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
             fit = other
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
     other = _reseated(fit).settled() if fit.noisy else fit
     return other if other.beats(fit) and not other.noisy else fit
+
+
+def _with_other_lens(fit: Fit, camera: int) -> Fit | None:
+    """A fisheye for a pinhole, or the other way round. An offset may have stood in for it."""
+    belief, lens = fit.belief, fit.belief.layout.lenses[camera]
+    if not fit.prior.is_fresh or belief.of(camera).lens.view_rad.max() < _WIDE_RAD:
+        return None
+    models = list(belief.lens_models)
+    (models[camera],) = LENSES.keys() - {models[camera]}
+    mean, prior_mean, layout = belief.mean.copy(), fit.prior.mean.copy(), belief.layout
+    mean[lens[RADIAL]] = mean[lens[TANGENTIAL]] = prior_mean[lens[RADIAL.start :]] = 0
+    mean[lens[ASPECT]], mean[layout.lever] = 0, prior_mean[layout.lever]
+    prior = replace(fit.prior, mean=prior_mean).with_entries(lens[TANGENTIAL], 0, FIXED**2)
+    other = replace(belief, mean=mean, lens_models=tuple(models), depths=NO_DEPTHS)
+    prior = replace(prior, adaptable=fit.prior.adaptable).adapted(other)
+    return Fit(other, prior, fit.keyframes)
 
 
 def _with_other_order(fit: Fit) -> Fit | None:

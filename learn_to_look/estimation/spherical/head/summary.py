@@ -9,6 +9,7 @@ import numpy as np
 
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.head.prior import FIXED, NO_CREEP
 from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
@@ -40,13 +41,17 @@ def summary(
         Quantity(name, float(value), float(sigma), unit_name)
         for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
     ]
-    noise_deg = np.degrees(np.sqrt(belief.noise_variances))
+    structured = belief.error_correlations.max()
+    noise_deg = np.degrees(np.sqrt(belief.noise_variances * (1 - structured)))
     sigma_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
     quantities += [
         Quantity(f"{name} noise", float(noise), float(sigma), "deg")
         for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
     ]
     quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
+    if structured:
+        left_deg = np.degrees(np.sqrt(belief.noise_variances.sum() * structured))
+        quantities.append(Quantity("motors' misfit", float(left_deg), np.nan, "deg"))
     unknown = [
         f"{name} "
         for name, sigma in zip(joints, belief.axis_sigma, strict=True)
@@ -78,8 +83,10 @@ def _lens_measures(lens: Lens) -> list[_Measure]:
 
 def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Measure]:
     motors, gears, measures = belief.motors, belief.motors.gears, []
+    sigmas = np.sqrt(np.diag(belief.covariance))
     slopes = 1 + 2 * gears.curvature * gears.mixed(belief.forward_posture)
     for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
+        own = np.linalg.norm(gears.unmixing[:, servo] @ motors.axes)  # its joint's gain
         measures += [
             (f"{name} gain", gain * slopes[servo], "rad per unit"),
             (
@@ -87,8 +94,15 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
                 200 * gears.curvature[servo] / max(gain, 1e-30),
                 "% of gain per rad",
             ),
-            (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * gain), "deg"),
+            (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * own), "deg"),
         ]
+        if np.ptp(belief.balance[:, servo]):
+            tipping_deg = 2 * np.degrees(gears.lean[servo] * own)
+            measures.append((f"{name} play under gravity", tipping_deg, "deg"))
+        if sigmas[belief.layout.creep][servo] > 2 * NO_CREEP:
+            measures.append((f"{name} creep", 100 * gears.creep[servo], "% of its travel"))
+        if (sigmas[belief.layout.couplings] > 2 * FIXED).any():
+            measures.append((f"{name} share of the other", gears.couplings[servo], ""))
     if belief.described:  # its corrections say the rest
         return measures
     first, second = unit(motors.chain.axes)

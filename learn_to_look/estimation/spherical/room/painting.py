@@ -8,6 +8,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.flicker import evened
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
@@ -98,7 +99,9 @@ def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
         gain = (flat * np.exp(-log_gain)).astype(np.float32)
         # What is clipped was brighter than it shows, so it is not dimmed to grey.
         clipped = cv2.LUT(view.grey, _CLIPPED)[..., None]
-        colour = view.picture * (gain + clipped * np.maximum(1 - gain, 0)) * weight
+        colour = (
+            evened(view.picture, view.flicker) * (gain + clipped * np.maximum(1 - gain, 0)) * weight
+        )
         layers.append(np.concatenate([colour, weight], -1))
     return layers
 

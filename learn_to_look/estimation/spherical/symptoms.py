@@ -1,0 +1,112 @@
+"""Why a calibration does not come about, or what a finished one fails to explain."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.registration.registrar import Registration
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import log
+
+_FRAMES, _ENOUGH_FRAMES = 40, 12
+_FINE_PX = 1.5  # of the picture: the sigma of what counts as fine detail
+_SAME_DETAIL = 0.25  # the correlation of two views' fine detail; unrelated ones stay under 0.05
+_SAME_VIEW = 0.95  # the correlation of their coarse pictures
+_LONGEST_LAG = 6  # frames; drivers queue up to four or five
+_ENOUGH_TURNS = 6
+_WELL_EXPLAINED = 0.1  # the share of the squared turns that the right lag leaves
+_ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
+_GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
+
+
+class Symptoms:
+    """Is shown each picture that one camera takes until the head is calibrated."""
+
+    def __init__(self) -> None:
+        self._views: deque[View] = deque(maxlen=_FRAMES)
+        self._postures: list[Array] = []
+        self._turns: deque[tuple[int, int, Array]] = deque(maxlen=_FRAMES)  # between two pictures
+
+    def note(self, view: View, posture: Array, found: Registration) -> None:
+        oldest = len(self._postures) - len(self._views)
+        for each in found.alignments:
+            if (partner := each.link.partner).view in self._views:
+                turn = log(partner.R_world_camera.T @ each.R_world_camera)
+                self._turns.append(
+                    (oldest + self._views.index(partner.view), len(self._postures), turn)
+                )
+        self._views.append(view)
+        self._postures.append(posture)
+
+    def cause(self, belief: SphericalBelief) -> str:
+        """What is wrong with the camera, if the pictures show that."""
+        if len(self._views) < _ENOUGH_FRAMES:
+            return ""
+        pairs = list(pairwise(list(self._views)[-_ENOUGH_FRAMES // 2 :]))
+        if all(np.array_equal(a.picture, b.picture) for a, b in pairs):
+            return "the camera is frozen: it sends one and the same picture"
+        fine, coarse = np.median([_likeness(*pair) for pair in pairs], 0)
+        if fine > _SAME_DETAIL and coarse < _SAME_VIEW:
+            return (
+                "a pattern stays fixed in the picture while the view moves: turn off a depth"
+                " camera's projector, clean the lens, or mask what covers it"
+            )
+        if lag := self._lag():
+            return (
+                f"the camera's pictures are {lag} moves late: its driver hands over old frames."
+                " Shorten its queue, or read and drop that many frames after each move"
+            )
+        if belief.noise_variances.max() > _ERRATIC_RAD**2:
+            return (
+                "the pictures move, but not as the head was told to: check that the camera is"
+                " firmly mounted, that its frames are fresh, and that the robot stands still"
+            )
+        return ""
+
+    def _lag(self) -> int:
+        """By how many pictures the turns follow the set-points."""
+        rows = [each for each in self._turns if each[0] >= 0]
+        if len(rows) < _ENOUGH_TURNS:
+            return 0
+        a, b, turns = map(np.array, zip(*rows, strict=True))
+        postures, left = np.array(self._postures), []
+        for lag in range(_LONGEST_LAG + 1):
+            moves = postures[(b - lag).clip(0)] - postures[(a - lag).clip(0)]
+            left.append(((turns - moves @ np.linalg.lstsq(moves, turns, rcond=None)[0]) ** 2).sum())
+        best = int(np.argmin(left))
+        return best * bool(left[best] < _WELL_EXPLAINED * min(left[0], (turns**2).sum()))
+
+
+def unexplained(belief: SphericalBelief) -> str:
+    """The likely cause of structure in the fit's residuals, if there is any."""
+    by_posture, by_time = belief.error_correlations
+    if by_time > by_posture:
+        return "the gaze drifts as time goes on: the base may creep, or a mount or a horn slip"
+    if by_posture:
+        return (
+            "the gaze is off by an amount that depends on the posture: a linkage, a bracket that"
+            " flexes, or cables that pull"
+        )
+    if belief.misfit > _GREAT_MISFIT:
+        return "the lens model does not fit the pictures: an odd lens, or things very near to it"
+    return ""
+
+
+def _likeness(a: View, b: View) -> tuple[float, float]:
+    """The correlations of two pictures' fine detail, and of their coarse selves."""
+    fine = [
+        (each.levels[0] - cv2.GaussianBlur(each.levels[0], (0, 0), _FINE_PX))
+        * each.visible(each.levels[0].shape)
+        for each in (a, b)
+    ]
+    return _correlation(*fine), _correlation(a.levels[-1], b.levels[-1])
+
+
+def _correlation(a: Array, b: Array) -> float:
+    return float(cv2.matchTemplate(a, b, cv2.TM_CCOEFF_NORMED)[0, 0])
