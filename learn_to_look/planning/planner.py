@@ -124,7 +124,7 @@ class Planner(ABC, Generic[B]):
         if trail is None:
             return np.asarray(self.limits.mean(1))
         if np.size(coverage.revisit):
-            return np.asarray(coverage.revisit).clip(*self.limits.T)
+            return np.asarray(np.clip(coverage.revisit, *self.limits.T))
         best = None if policy == "brownian" else self._most_telling(coverage, trail[-1], rng, goal)
         return brownian_step(trail[-1], self.limits, rng, _BROWNIAN_STEP) if best is None else best
 

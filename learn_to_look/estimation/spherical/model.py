@@ -59,6 +59,7 @@ _TOLD = ("forward_posture", "upside_down", "upper_edge", "metric")
 
 class SphericalModel:
     _rival: Rival | None
+    _is_counted = False  # the change that the rival is learning
     _may_be_cropped: bool  # frames have another size, and none of them has confirmed the lens yet
 
     def __init__(
@@ -161,10 +162,7 @@ class SphericalModel:
             self._enter_room(found, diagnosis)
         self._retry(frame)
         if found.contradicts and not self._rival and self.present.belief.calibrated:
-            self._rival, self._changes_before = (
-                Rival(self.present, trail, self.settings),
-                self.changes,
-            )
+            self._rival, self._is_counted = Rival(self.present, trail, self.settings), False
         if self._rival and (found.contradicts or found.quality is Quality.GOOD):
             self._rival.learn(frame.view, trail, self.present.belief)
             self._judge(self._rival, trail)
@@ -286,15 +284,19 @@ class SphericalModel:
         present.room.keyframes += [link.partner for link in found.links]
         for each in self._diagnoses:
             each.entered_room(diagnosis.last.base_pose if diagnosis.last else None)
-        self.changes += 1
+        self._count_change()
 
     def _retry(self, frame: Frame) -> None:
         """Pictures that the model itself got wrong become keyframes, for a repair to explain."""
         present, view, trail = self.present, frame.view, frame.fixation.gaze.trail
+        if not (present.belief.calibrated and present.head.prior.is_fresh):
+            self._retrial = Retrial()  # after the first room, a rival learns such errors
+            return
+        tested = np.array([each.trail[-1] for each in present.room.keyframes])
         expected = present.belief.of(view.camera).motors.after(trail).R_world_camera
         error = log(expected.T @ frame.evidence.R_world_camera)
         note = Displaced(view, trail, frame.evidence, error)
-        for each in self._retrial.note(note, present.belief.motors.gains):
+        for each in self._retrial.note(note, tested, present.belief.motors.gains):
             present.head.allow_for(each.error)
             present.update_alpha(each.view, each.trail, each.found)
             present.update_mosaic(each.view, each.found)
@@ -303,7 +305,7 @@ class SphericalModel:
     def _judge(self, rival: Rival, trail: Array) -> None:
         if rival.beats(self.present.belief):
             self.present, self.points = rival.hypothesis, KnownPoints()
-            self.changes = max(self.changes, self._changes_before + 1)
+            self._count_change()
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
             self._watch_afresh()
         elif rival.has_lost or (
@@ -311,10 +313,14 @@ class SphericalModel:
         ):
             self._rival = None
 
+    def _count_change(self) -> None:
+        """New rooms and a rival's win may all come of one change."""
+        self.changes += not (self._rival and self._is_counted)
+        self._is_counted = True
+
     def _watch_afresh(self, confirmations_due: int = 0) -> None:
         self._detectors = [ChangeDetector(confirmations_due) for _ in self._cameras]
         self._diagnoses = [
             Diagnosis(self._joints, self.settings.least_sharpness) for _ in self._cameras
         ]
         self._rival, self._retrial, self._may_be_cropped = None, Retrial(), False
-        self._changes_before = self.changes  # a rival that wins after a new room is one change

@@ -24,6 +24,9 @@ _CANDIDATES = 96
 # What a look is worth besides its information:
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
 _NATS_FOR_A_RADIAN = 0.03
+_NATS_FOR_A_REPEAT = 0.4  # corners teach the model most, but only new places can show its errors
+_SAME_PLACE = 0.2  # of the view
+_FIRST_LINKS = 4  # until a room has more, its looks should stay close
 
 
 def next_posture(
@@ -45,6 +48,11 @@ def next_posture(
         return brownian_step(posture, bounds, rng, _ELSEWHERE)
     candidates = _candidates(belief, coverage, bounds, rng)
     worth = -_NATS_FOR_A_RADIAN * np.abs((candidates - posture) * belief.motors.gains).max(1)
+    apart_rad = np.linalg.norm(
+        (candidates[:, None] - coverage.postures) * belief.motors.gains, axis=2
+    )
+    repeats = np.exp(-((apart_rad / _SAME_PLACE / belief.lens.view_rad.max()) ** 2)).sum(1)
+    worth -= _NATS_FOR_A_REPEAT * repeats * (belief.calibrated and coverage.linked > _FIRST_LINKS)
     for camera in range(belief.camera_count):
         expected = forecast(belief.of(camera), coverage, posture, candidates)
         kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance

@@ -2,6 +2,7 @@
 
 A change stays wherever the head looks. So the head looks back at what it knew. If that is still in
 its place, and the first posture is displaced just as before, the error is the model's own.
+That holds only beyond the postures at which the model has been right.
 """
 
 from __future__ import annotations
@@ -36,15 +37,18 @@ class Retrial:
         self._first: Displaced | None = None
         self._room_stands, self._age = False, 0
 
-    def note(self, frame: Displaced, gains: Array) -> list[Displaced]:
-        """The frames that are now known to be the model's fault."""
+    def note(self, frame: Displaced, tested: Array, gains: Array) -> list[Displaced]:
+        """The frames that are now known to be the model's fault. `tested` are postures."""
         first, found, posture = self._first, frame.found, frame.trail[-1]
         if first and first.view.camera != frame.view.camera:
             return []
         self.revisit, self._age = np.zeros(0), self._age + 1
         if found.new_room or self._age > _PATIENCE:
             first = self._first = None
-        if found.quality is Quality.DISPLACED and found.contradicts:
+        displaced = found.quality is Quality.DISPLACED and found.contradicts
+        if displaced and not _is_beyond(posture * gains, tested * gains):
+            self._first = None
+        elif displaced:
             if first and self._room_stands and _are_alike(first.error, frame.error):
                 self._first = None
                 return [first, frame]
@@ -57,6 +61,13 @@ class Retrial:
         elif first and found.confirms and not self._room_stands:
             self._room_stands, self.revisit = True, first.trail[-1]
         return []
+
+
+def _is_beyond(posture: Array, others: Array) -> bool:
+    """Along some servo, or outwards from their middle."""
+    outwards = posture - others.mean(0)
+    ways = np.vstack([outwards, np.diag(outwards)])
+    return bool(((others - posture) @ ways.T < 0).all(0).any())
 
 
 def _are_alike(error: Array, other: Array) -> bool:

@@ -36,7 +36,8 @@ _SIDEWAYS_OFFSET_M = np.array([0.001, 0.05])
 _LOG_ASPECT = np.array([1e-4, 0.2])
 _TANGENTIAL = np.array([1e-5, 0.002])
 _UNPROVEN = -5.0  # log odds of an offset: free depths can explain a little of any residual
-_RARE = -15.0  # log odds of those two, which can pass for an offset lens: that is tried first
+_RARE = -15.0  # log odds of those two, which can pass for an offset lens
+_UNLIKELY = 1e-3  # so once their chance is above this, an offset is let compete with them
 _AXES_KNOWN, _AXIS_SEEN = 0.03, 0.5  # an axis's sigma, as a share of its gain
 _SOUND_CHI2 = 4.0  # for each number: a URDF that is further off than this is trusted less
 _MEMORY = 200  # fixations: what earlier rooms taught fades over this many, so wear is followed
@@ -206,11 +207,12 @@ class Prior:
         precision = np.maximum(1 / np.diag(belief.covariance) - 1 / variances, 1e-6 / variances)
         pull = (belief.mean - mean) / np.diag(belief.covariance)  # (data's mean - ours) precision
 
-        def blend(entries: slice | Array, sigmas: Array, log_odds: float = 0.0) -> None:
+        def blend(entries: slice | Array, sigmas: Array, log_odds: float = 0.0) -> float:
             kinds, known = sigmas**2, precision[entries, None]
             evidence = pull[entries, None] ** 2 / (known + 1 / kinds) - np.log1p(known * kinds)
             plenty = expit((evidence[:, 1] - evidence[:, 0]) / 2 + log_odds)
             variances[entries] = kinds[..., 0] + plenty * kinds[..., 1]
+            return float(plenty.max(initial=0))
 
         gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
         offset, forward = np.r_[layout.offset], layout.offset.stop - 1
@@ -220,8 +222,12 @@ class Prior:
         blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN if seen else -np.inf)
         if belief.axis_sigma.max() < _AXES_KNOWN:  # until then, these would stand in for the axes
             pinholes = layout.lenses[np.array(belief.lens_models) == PlumbBob.ros_model]
-            blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE)
-            blend(pinholes[:, TANGENTIAL].ravel(), _TANGENTIAL, _RARE)
+            odd = max(
+                blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE),
+                blend(pinholes[:, TANGENTIAL].ravel(), _TANGENTIAL, _RARE),
+            )
+            if odd > _UNLIKELY:
+                variances[offset[:2]] = _SIDEWAYS_OFFSET_M[1] ** 2
             order = expit(pull[layout.order] + (mean[layout.order] - 0.5) * precision[layout.order])
         else:
             order = np.array(0.5)

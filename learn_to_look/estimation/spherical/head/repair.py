@@ -78,9 +78,9 @@ def repaired(fit: Fit) -> Fit:
     while fit.noisy and (offer := best_offer(fit.belief, fit.prior, fit.keyframes)):
         noise = usual_noise(len(offer.prior.span))
         prior = replace(offer.prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
-        if not (other := Fit(offer.belief, prior, fit.keyframes).settled()).beats(fit):
+        if not (wider := Fit(offer.belief, prior, fit.keyframes).settled()).beats(fit):
             break
-        fit = other
+        fit = wider
     for attempt in attempts:
         if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
             fit = other
