@@ -31,7 +31,7 @@ from learn_to_look.estimation.view import View, is_resized
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
-from learn_to_look.planning.limits import checked_limits
+from learn_to_look.planning.limits import checked_limits, one_turn
 from learn_to_look.planning.planner import Planner, Progress
 from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.settings import Settings, TableOne
@@ -48,7 +48,8 @@ class Learner:
     """Learns how servos move a camera's gaze. Synchronous and, for a seed, deterministic.
 
     Set-points are in the servos' own unit. `limits` holds (low, high) for each servo, and only
-    bounds the moves. Zeros in `mask` mark what is fixed in the picture, such as a clock or an arm.
+    bounds the moves; (-inf, inf) is a joint with no end stop, in radians.
+    Zeros in `mask` mark what is fixed in the picture, such as a clock or an arm.
     `features` is the planar model's phi(a). Without a `description`, there are two servos.
     """
 
@@ -481,13 +482,17 @@ class Learner:
 
     def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
         """The first limits give the priors their scale, since the set-points' unit is unknown."""
-        self._first_limits = limits
+        self._first_limits, endless = limits, np.isinf(limits[:, 0])
+        if endless.any() and self.model == "planar":
+            raise ValueError("the planar model needs finite limits")
         self._model: Model[Any] = (
             PlanarModel(
                 self.settings.table_one, self._features or linear_features, sizes[0], limits
             )
             if self.model == "planar"
-            else SphericalModel(self.settings, np.array(sizes), limits, self.description)
+            else SphericalModel(
+                self.settings, np.array(sizes), one_turn(limits), endless, self.description
+            )
         )
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from learn_to_look import Learner
 from learn_to_look.offline.simulation import trials
-from learn_to_look.simulator import CAMERA_FRAME, FURNITURE, HEADS, Head, Room
+from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 
 def small_head(room=None, seed=0, **changes):
@@ -15,11 +15,16 @@ def small_head(room=None, seed=0, **changes):
     return Head(replace(HEADS["smart"], **{"size": (320, 240), **changes}), room, seed)
 
 
+def look(learner, head, posture, learn=True):
+    frames = head.look_all(posture)
+    return learner.observe(frames if learner.description else frames[0], posture, learn)
+
+
 def teach(learner, head, fixations, goal="calibrate"):
     seen = []
     for _ in range(fixations):
         posture = learner.next_posture(goal)
-        seen.append(learner.observe(head.look(posture), posture))
+        seen.append(look(learner, head, posture))
     return seen
 
 
@@ -29,10 +34,10 @@ def taught(head, fixations=16, **options):
     return learner
 
 
-def described(fixations, size=(320, 240)):
-    """A learner that has a service robot's URDF, and that robot in a furnished room."""
-    head = Head(replace(HEADS["service"], size=size), Room(furniture=FURNITURE))
-    learner = Learner.from_urdf(head.urdf(), ("pan", "tilt"), [CAMERA_FRAME])
+def described(fixations, name="service", **changes):
+    """A learner that has a robot's URDF, and that robot in a furnished room."""
+    head = Head(replace(HEADS[name], **{"size": (320, 240), **changes}), Room(furniture=FURNITURE))
+    learner = Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras)
     teach(learner, head, fixations)
     return learner, head
 

@@ -17,6 +17,7 @@ MOST_JOINTS, MOST_CAMERAS = 8, 4
 
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
 _JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
+_ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has none
 _LEAST_SWING = 0.3  # radians of gaze for each radian of joint: 17 degrees from a joint's own axis
 _ALIGNED = 0.9  # the cosine of 26 degrees: axes of two conventions differ by 90
 
@@ -249,7 +250,7 @@ def _check_joints(
 
 
 def _limits(urdf: Urdf, turning: list[Joint], names: tuple[str, ...]) -> Array:
-    """A leader keeps its mimic joints within their limits too. Without any, it has one turn."""
+    """A leader keeps its mimic joints within their limits too."""
     limits = np.array([urdf.joints[name].limits for name in names])
     for joint in turning:
         name, multiplier, offset = urdf.source(joint)
@@ -261,7 +262,7 @@ def _limits(urdf: Urdf, turning: list[Joint], names: tuple[str, ...]) -> Array:
             f"the URDF leaves {listed(stuck)} no room to turn: mend <limit lower upper>, or give"
             " the limits yourself"
         )
-    return np.where(np.isinf(limits), (-np.pi, np.pi), limits)
+    return np.where((np.abs(limits) > _ENDLESS_RAD).all(1)[:, None], (-np.inf, np.inf), limits)
 
 
 def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -> list[str]:

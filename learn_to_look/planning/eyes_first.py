@@ -12,6 +12,7 @@ import numpy as np
 from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.limits import one_turn
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.targets import Target
 
@@ -47,7 +48,7 @@ def eased(planner: Planner[Belief], target: Target, shafts: Array, elapsed_s: fl
     The eyes take most of its motion at once, and the neck relieves them by and by.
     """
     if not planner.eyes.all():
-        limits = planner.limits
+        limits = one_turn(planner.limits, shafts)
         comfort = limits.mean(1)[:, None] + _COMFORT * np.ptp(limits, axis=1)[:, None] * (-1, 1)
         relaxed = planner_for(planner.belief, np.where(planner.eyes[:, None], comfort, limits))
         share = -math.expm1(-max(elapsed_s, 0.0) / _EASING_S)

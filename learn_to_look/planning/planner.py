@@ -14,7 +14,13 @@ from learn_to_look.estimation.results import Coverage, Gaze, Regard
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
-from learn_to_look.planning.limits import brownian_step, posture_grid, spread_postures
+from learn_to_look.planning.limits import (
+    brownian_step,
+    one_turn,
+    posture_grid,
+    short_way,
+    spread_postures,
+)
 from learn_to_look.planning.targets import Aim, Target
 
 B = TypeVar("B", bound=Belief, covariant=True)
@@ -122,11 +128,12 @@ class Planner(ABC, Generic[B]):
         if goal not in GOALS:
             raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
         if trail is None:
-            return np.asarray(self.limits.mean(1))
+            return np.asarray(one_turn(self.limits).mean(1))
+        posture, within = trail[-1], one_turn(self.limits, trail[-1])
         if np.size(coverage.revisit):
-            return np.asarray(np.clip(coverage.revisit, *self.limits.T))
-        best = None if policy == "brownian" else self._most_telling(coverage, trail[-1], rng, goal)
-        return brownian_step(trail[-1], self.limits, rng, _BROWNIAN_STEP) if best is None else best
+            return np.asarray(np.clip(short_way(coverage.revisit, self.limits, posture), *within.T))
+        best = None if policy == "brownian" else self._most_telling(coverage, posture, rng, goal)
+        return brownian_step(posture, within, rng, _BROWNIAN_STEP) if best is None else best
 
     def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
         """An accuracy of 0 asks for about what the servos allow."""

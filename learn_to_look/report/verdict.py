@@ -7,6 +7,7 @@ import numpy as np
 
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
+from learn_to_look.planning.limits import one_turn
 from learn_to_look.planning.planner import Progress
 from learn_to_look.report.charts import STILL_SHARE
 
@@ -83,7 +84,7 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
 
 
 def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
-    travel = np.ptp(run.learner.limits, axis=1)
+    travel = np.ptp(one_turn(run.learner.limits), axis=1)
     if run.fruitful and travel.min() < STILL_SHARE * travel.max():
         still = joint_names(run)[travel.argmin()]
         advice = f"To calibrate the aim too, add pictures in which {still} has moved."

@@ -5,6 +5,7 @@ joint, unless the spec puts that elsewhere. `to_room` keeps hold of a point whil
 """
 
 import itertools
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -24,7 +25,7 @@ from learn_to_look.simulator.servos import Servos
 from learn_to_look.simulator.spec import HEADS, HeadSpec
 
 _REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 625  # about a degree apart; in all
-_WIDEST_COSINE = 0.2  # no simulated lens sees further than 78 degrees from its axis
+_REGARD_MARGIN = 0.02  # in the cosine: more than lies between two of those directions
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class _Camera:
     def __init__(self, spec: HeadSpec, room: Room, rng: np.random.Generator) -> None:
         self.lens, self.sensor = Lens(spec), Sensor(spec, rng)
         self.renderer = Renderer(self.lens, room, spec.contrast)
-        self.last_frame: Array | None = None
+        self.frames: deque[Array] = deque(maxlen=1 + spec.stale_frames)
 
 
 class Head:
@@ -119,15 +120,15 @@ class Head:
     ) -> Array:
         """The frame exposed while the joints turned between two sets of angles."""
         own = self._cameras[camera]
-        if not self.frozen or own.last_frame is None:
+        if not self.frozen or not own.frames:
             light = (
                 own.sensor.cloth()
                 if self.blocked
                 else self._light(opening, closing, base_pose, camera)
             )
             covered = self.covered or self._rng.random() < self.spec.covered_share
-            own.last_frame = own.sensor.expose(light, self.brightness, covered)
-        return own.last_frame.copy()
+            own.frames.append(own.sensor.expose(light, self.brightness, covered))
+        return own.frames[0].copy()
 
     def _light(self, opening: Array, closing: Array, base_pose: Array | None, camera: int) -> Array:
         base_pose = self.base_pose if base_pose is None else base_pose
@@ -220,10 +221,11 @@ class Head:
         """Count the directions, of many spread evenly, that some posture brings into view."""
         ranges = np.array(limits or self.limits)
         directions = unseen = _spread_over_sphere(_REGARD_DIRECTIONS)
+        widest_cosine = directions[self.lens.sees(directions), 2].min() - _REGARD_MARGIN
         steps = round(_REGARD_POSTURES ** (1 / len(ranges)))
         for posture in itertools.product(*np.linspace(ranges[:, 0], ranges[:, 1], steps).T):
             R_base_optical, _ = self.pose(self.servos.nominal_angles(posture))
-            ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > _WIDEST_COSINE)
+            ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > widest_cosine)
             unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
         travel = np.degrees(np.ptp(self.servos.nominal_angles(ranges.T), axis=0))
         return TrueRegard(

@@ -1,5 +1,7 @@
 """From light to a frame: vignetting, exposure, noise, and what is fixed in the picture."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -9,6 +11,8 @@ from learn_to_look.simulator.spec import HeadSpec
 
 _GAIN_RANGE = (0.5, 2.0)  # of auto-exposure: a stop either way
 _DARK = 10  # the grey level under a lens cap
+_BANDS = 6.4  # in a frame, of lamps that flicker
+_DOT_SHARE, _DOT_GREY = 0.012, 800  # of the pixels, and before the lens blurs them
 _SPARE_NOISE = 1 << 20  # samples beyond one frame's, so that two frames rarely share their noise
 
 
@@ -31,6 +35,10 @@ class Sensor:
             frame = np.full_like(light, _DARK)
         else:
             frame = cv2.multiply(light, self._shade, scale=self._gain(light, brightness) / 255)
+            if self._spec.flicker:
+                frame = self._banded(frame)
+            if self._spec.projector:
+                frame = cv2.add(frame, self._dots)
             if self._spec.overlay:
                 self._draw_overlay(frame)
         self._frames += 1
@@ -56,6 +64,17 @@ class Sensor:
             return brightness
         metered = max(float(light[::16, ::16].mean()) * brightness, 1.0)
         return brightness * float(np.clip(MID_GREY / metered, *_GAIN_RANGE))
+
+    def _banded(self, frame: Array) -> Array:
+        cycles = np.linspace(0, _BANDS, len(frame)) + self._rng.random()
+        lamps = 1 + self._spec.flicker * np.cos(2 * np.pi * cycles)
+        return np.asarray((frame * lamps[:, None, None]).clip(0, 255), np.uint8)
+
+    @cached_property
+    def _dots(self) -> Array:
+        lit = self._rng.random(self._shade.shape[:2]) < _DOT_SHARE
+        dots = cv2.convertScaleAbs(cv2.GaussianBlur(lit * float(_DOT_GREY), (0, 0), 1))
+        return np.asarray(cv2.cvtColor(dots, cv2.COLOR_GRAY2BGR))
 
     def _draw_overlay(self, frame: Array) -> None:
         width, height = self._spec.size

@@ -74,6 +74,17 @@ class HeadSpec:
     joints: tuple[JointSpec, ...] = ()
     cameras: tuple[CameraSpec, ...] = ()
     assembly_seed: int = 0
+    # Odd lenses, light and drivers
+    fisheye: bool = False  # equidistant: `hfov_deg` is then the whole view
+    pixel_aspect: float = 1.0  # a pixel's width over its height
+    flicker: float = 0.0  # the share by which lamps, seen through a rolling shutter, band a frame
+    projector: bool = False  # a depth camera's dots, fixed in the picture
+    stale_frames: int = 0  # the driver hands over the frame of so many captures ago
+    # Odd gears
+    mixing: tuple[tuple[float, ...], ...] = ()  # each joint's share of each servo
+    gravity_play_deg: float = 0.0  # of the last joint, which rests on the side that it leans to
+    balance_rad: float = 0.0  # where it tips over
+    lost_steps: float = 0.0  # the share that the first servo loses of each move upwards
 
     def of_camera(self, camera: int) -> "HeadSpec":
         """With that camera's own lens."""
@@ -142,6 +153,7 @@ HEADS = {
     ),
     "dim": replace(_SMART, contrast=0.3, noise=5.0),
     "busy": replace(_SMART, movers=3, covered_share=0.1),
+    "fisheye": replace(_SMART, fisheye=True, hfov_deg=150.0, distortion=(-0.02, 0.0)),
     "offset": replace(_SMART, lens_offset_m=(0.03, 0.0, 0.04)),
     # A service robot: the lens is 19 cm from the pan joint, and the axes pass 2 cm apart.
     "service": replace(

@@ -7,7 +7,7 @@ import json
 import numpy as np
 
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD
-from learn_to_look.estimation.spherical.head.prior import NO_CREEP
+from learn_to_look.estimation.spherical.head.prior import NEVER
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
 
@@ -36,7 +36,7 @@ def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
     distance_m, told_m = settings["scene_distance_m"], settings["lens_offset_m"]
     spread = np.eye(len(layout.names))[:, [layout.names.index(name) for name in _NAMES_1]]
     unlearned = ~spread.any(1) * _UNLEARNED_VARIANCE
-    unlearned[layout.creep] = NO_CREEP**2
+    unlearned[layout.creep] = NEVER**2
     spread[layout.offset] *= distance_m
     new = {_RENAMED_1.get(name, name): values for name, values in old.items()}
     for part in ("belief", "prior"):

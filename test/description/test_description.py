@@ -83,7 +83,7 @@ def camera_pose(head, posture, origins):
 def test_the_head_is_found_above_a_lift_or_a_waist_that_carries_an_arm(text):
     head = HeadDescription.from_urdf(text, "/colour_optical")
     assert (head.joints, head.mount_link, head.base_link) == (("pan", "tilt"), "torso", "base")
-    assert head.limits.tolist() == [[-np.pi, np.pi], [-1, 1.25]]
+    assert head.limits.tolist() == [[-np.inf, np.inf], [-1, 1.25]]
     assert head.origin_names == ("pan", "tilt", "holder")
 
 

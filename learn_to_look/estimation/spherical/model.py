@@ -29,7 +29,7 @@ from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.head.estimate import HeadEstimate
 from learn_to_look.estimation.spherical.head.known_points import KnownPoints
 from learn_to_look.estimation.spherical.head.origins import Origins
-from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.head.prior import NEVER, Prior
 from learn_to_look.estimation.spherical.head.summary import summary
 from learn_to_look.estimation.spherical.hypothesis import Hypothesis
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
@@ -67,6 +67,7 @@ class SphericalModel:
         settings: Settings,
         sizes: Array,
         limits: Array,
+        endless: Array,
         description: HeadDescription | None = None,
     ) -> None:
         self.settings, middle = settings, limits.mean(1)
@@ -74,6 +75,7 @@ class SphericalModel:
         layout = layout_of(servos, carried)
         self.origins = Origins(description, layout) if description else None
         prior = Prior.ignorant(layout, sizes, np.ptp(limits, axis=1), settings, self.origins)
+        prior = prior.with_entries(np.r_[layout.curvature][endless], 0, NEVER**2)
         belief = SphericalBelief(
             sizes=sizes,
             mean=prior.mean,

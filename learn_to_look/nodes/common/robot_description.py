@@ -15,6 +15,7 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_frames
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import ENDING, StartError
+from learn_to_look.planning.limits import one_turn
 
 _POLL_S = 0.05
 _DISCOVERY_S = 3.0  # a publisher that runs has been heard by then, so the wait is worth a warning
@@ -32,7 +33,8 @@ def read_description(
     try:
         cameras = camera_frames(camera_frame)
         head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
-        limits = None if limits is None else np.broadcast_to(limits, (len(head.joints), 2))
+        # A URDF calls many a joint continuous that has cables.
+        limits = one_turn(np.broadcast_to(head.limits, (len(head.joints), 2)))
         return HeadDescription.from_urdf(text, cameras, head.joints, head.mount_link, limits)
     except ValueError as error:
         raise StartError(f"robot_description: {error}") from error

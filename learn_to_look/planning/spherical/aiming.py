@@ -12,7 +12,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.gears import travelled
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import exp, log
-from learn_to_look.planning.limits import spread_postures
+from learn_to_look.planning.limits import one_turn, spread_postures
 from learn_to_look.planning.planner import REACHED_PX
 from learn_to_look.planning.spherical.accuracy import miss_variances
 from learn_to_look.planning.spherical.centring import centring
@@ -32,7 +32,7 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     wanted, short_rad = centring(belief, in_world, shafts, reach)
     tolerance_rad = REACHED_PX / belief.focal_px
     if short_rad > tolerance_rad:
-        postures = spread_postures(limits, _OTHER_STARTS)
+        postures = spread_postures(one_turn(limits, shafts), _OTHER_STARTS)
         gazes = motors.at(postures).R_world_camera @ belief.lens.gaze
         nearest = postures[(gazes @ in_world.seen_from(start.position)).argmax()]
         other = centring(belief, in_world, nearest, reach)

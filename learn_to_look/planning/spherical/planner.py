@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import log
+from learn_to_look.planning.limits import one_turn, short_way
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
 from learn_to_look.planning.spherical.centring import centring, eyes
@@ -59,12 +61,15 @@ class SphericalPlanner(Planner[SphericalBelief]):
     def _most_telling(
         self, coverage: Coverage, posture: Array, rng: np.random.Generator, goal: str
     ) -> Array:
-        return exploring.next_posture(self.belief, coverage, posture, self.limits, rng, goal)
+        near = replace(coverage, postures=short_way(coverage.postures, self.limits, posture))
+        within = one_turn(self.limits, posture)
+        return exploring.next_posture(self.belief, near, posture, within, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
         cameras = map(self.belief.of, range(self.belief.camera_count))
         misses, floors = np.max(
-            [accuracy.misses(each, coverage, postures, self.limits) for each in cameras], 0
+            [accuracy.misses(each, coverage, postures, one_turn(self.limits)) for each in cameras],
+            0,
         )
         return misses, floors
 

@@ -9,7 +9,7 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, scattered
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import azimuth_elevation
-from learn_to_look.planning.limits import spread_postures
+from learn_to_look.planning.limits import one_turn, spread_postures
 
 _POSTURES = 625  # their views overlap widely for any lens
 _FINE, _COARSE = 30_000, 4000  # directions, for a share good to 1% and to 3%
@@ -18,7 +18,7 @@ _FINE, _COARSE = 30_000, 4000  # directions, for a share good to 1% and to 3%
 def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
     lens = belief.lens
     motors = belief.motors
-    travels = np.ptp(motors.gears.turns(bounds.T), axis=0) * motors.gains
+    travels = np.ptp(motors.gears.turns(one_turn(bounds).T), axis=0) * motors.gains
     # Each servo counts for the side of the picture that it moves the picture along, if it does.
     travel = np.bincount(np.abs(motors.axes[:, [1, 0, 2]]).argmax(1), travels, 3)[:2]
     regard_deg = np.degrees(np.minimum(travel + lens.view_rad, 2 * np.pi))

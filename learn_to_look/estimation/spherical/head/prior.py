@@ -29,7 +29,7 @@ _TOLD_OFFSET_M = 0.002  # a ruler's error
 _GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
 _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
 FIXED = 1e-5  # the sigma of what is not to be learned
-NO_CREEP = 1e-12  # the same for what adds up over all the way that a servo ever travels
+NEVER = 1e-12  # the same for what adds up over all the way that a servo ever travels
 # Most heads have next to none of these, and some have plenty: one sigma of each kind.
 _CURVATURE_PER_RAD = np.array([0.001, 0.03])
 _SIDEWAYS_OFFSET_M = np.array([0.001, 0.05])
@@ -79,7 +79,7 @@ class Prior:
         mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
         mean[centre], sigmas[centre] = (sizes - 1) / 2, _CENTRE_SIGMA * sides[:, None]
         sigmas[layout.lenses[:, RADIAL]] = _RADIAL_SIGMAS
-        sigmas[layout.creep], sigmas[layout.lean] = NO_CREEP, FIXED * span
+        sigmas[layout.creep], sigmas[layout.lean] = NEVER, FIXED * span
         sigmas[layout.curvature], sigmas[layout.half_backlash] = (
             _FIRST_GEARS[0] / span,
             _FIRST_GEARS[1] * span,

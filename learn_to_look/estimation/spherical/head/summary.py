@@ -9,7 +9,7 @@ import numpy as np
 
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.head.prior import FIXED, NO_CREEP
+from learn_to_look.estimation.spherical.head.prior import FIXED, NEVER
 from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
@@ -99,7 +99,7 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
         if np.ptp(belief.balance[:, servo]):
             tipping_deg = 2 * np.degrees(gears.lean[servo] * own)
             measures.append((f"{name} play under gravity", tipping_deg, "deg"))
-        if sigmas[belief.layout.creep][servo] > 2 * NO_CREEP:
+        if sigmas[belief.layout.creep][servo] > 2 * NEVER:
             measures.append((f"{name} creep", 100 * gears.creep[servo], "% of its travel"))
         if (sigmas[belief.layout.couplings] > 2 * FIXED).any():
             measures.append((f"{name} share of the other", gears.couplings[servo], ""))
