@@ -45,7 +45,8 @@ def posture_grid(limits: Array, count: int) -> Array:
 
 def spread_postures(limits: Array, most: int) -> Array:
     """About so many postures (n, servos), on a grid from limit to limit of every servo."""
-    steps = np.linspace(*one_turn(limits).T, max(round(most ** (1 / len(limits))), 2)).T
+    low, high = one_turn(limits).T
+    steps = np.linspace(low, high, max(round(most ** (1 / len(limits))), 2)).T
     return np.array(list(product(*steps)))
 
 

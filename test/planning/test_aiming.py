@@ -97,18 +97,18 @@ def test_tiles_as_large_as_the_first_steps_leave_no_false_lock(period_px, tmp_pa
     assert marks(taught(head, 25), head).ratio < 1.6
 
 
-def test_parallax_shows_in_sigma_and_a_correction_removes_it():
+def test_near_and_far_things_show_a_lens_ahead_of_the_pivot_and_both_are_hit():
     room = Room(panels=(Panel(0, 0.5, 0.3), Panel(50, 0.5), Panel(-45, 0.5)))
     head = small_head(room, lens_offset_m=(0.04, 0, 0))
     learner = taught(head, 24)
     assert marks(learner, head).honest_share >= 0.85
-    # The fit can suit the panels' depth or the walls', and never both.
+    assert learner.belief.focal_px == pytest.approx(head.lens.focal_px, rel=0.015)
     start = (0.0, 0.05)
     head.move(start)
     near, far = head.point_at_pixel((95, 110)), head.point_at_pixel((40, 110))
     assert np.linalg.norm(near) < 0.6 < 2 < np.linalg.norm(far)
     first, second = np.transpose([two_moves(learner, head, start, each) for each in (near, far)])
-    assert first.max() > 0.5 and second.max() < 0.25
+    assert first.max() < 0.4 and second.max() < 0.25
 
 
 def two_moves(learner, head, start, point):

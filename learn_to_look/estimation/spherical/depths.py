@@ -15,6 +15,7 @@ USUAL_SPREAD = 0.35  # one sigma of inverse depth, in a room that has not been m
 NEIGHBOURS = 8
 _SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
+_REMOTE = 0.1  # an inverse depth that no wall of a room has
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
 
 
@@ -43,6 +44,10 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
     remoteness = 1 / (1 + weights.max(1) * spread**2)
     mean += remoteness * (1 - mean)
     return mean.astype(float), np.sqrt(scatter + remoteness * spread**2).astype(float)
+
+
+def share_at_infinity(points: Array) -> float:
+    return float((np.linalg.norm(points[:, :3], axis=1) > 1 / _REMOTE).sum() / max(len(points), 1))
 
 
 def spread_of(points: Array, before: float) -> float:

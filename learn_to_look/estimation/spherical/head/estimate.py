@@ -12,7 +12,7 @@ from learn_to_look.estimation.spherical.depths import NO_DEPTHS, spread_of
 from learn_to_look.estimation.spherical.head.bundle import refine
 from learn_to_look.estimation.spherical.head.gear_terms import rebalanced
 from learn_to_look.estimation.spherical.head.prior import Prior
-from learn_to_look.estimation.spherical.head.repair import Fit, repaired
+from learn_to_look.estimation.spherical.head.repair import Fit, repaired, with_creep
 from learn_to_look.estimation.spherical.head.ring import with_ring_closed
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
@@ -96,7 +96,7 @@ class HeadEstimate:
         """Returns the keyframes, or a repaired copy of them."""
         self.prior = self.prior.adapted(self.belief)
         belief, chi2 = refine(rebalanced(self.belief, keyframes), self.prior, keyframes)
-        fit = with_ring_closed(Fit(belief, self.prior, keyframes))
+        fit = with_creep(with_ring_closed(Fit(belief, self.prior, keyframes)))
         if fit.suspect and fixations >= self._next_repair:
             fit, self._next_repair = repaired(fit), _REPAIR_BACKOFF * fixations
         belief, self.prior = fit.belief, fit.prior

@@ -63,13 +63,13 @@ class _Errors:
         return np.asarray(rows - rows @ self._explained @ self._explained.T)
 
 
-def best_offer(belief: SphericalBelief, prior: Prior, keyframes: Keyframes) -> Offer | None:
+def best_offer(
+    belief: SphericalBelief, prior: Prior, keyframes: Keyframes, creep_only: bool
+) -> Offer | None:
     errors, freedom = _Errors(belief, prior, keyframes), 3 * keyframes.linked - _FREEDOM_TAKEN
-    offers = [
-        *_creep(belief, prior, errors),
-        *_leans(belief, prior, keyframes, errors),
-        *_mixings(belief, prior, keyframes),
-    ]
+    offers = list(_creep(belief, prior, errors))
+    if not creep_only:
+        offers += [*_leans(belief, prior, keyframes, errors), *_mixings(belief, prior, keyframes)]
     most = errors.squares * min(_MOST_LEFT, np.exp(-_CHANCE_NATS / max(freedom, 1)))
     return min(
         (each for each in offers if each.squares < most), key=lambda o: o.squares, default=None

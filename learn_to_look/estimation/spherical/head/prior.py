@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import share_at_infinity
 from learn_to_look.estimation.spherical.head.origins import Origins
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.layout import Layout
@@ -26,6 +27,9 @@ _NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
 _HALF_BACKLASH_RAD = np.radians([0.15, 0.35])  # mean and sigma
 _FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, until gains are known
 _TOLD_OFFSET_M = 0.002  # a ruler's error
+_GUESSED_OFFSET_SHARE = 0.12  # one sigma; any wider, and how things happen to lie would bend it
+# Nothing lies beyond infinity, so patches that seem to do so show that such an offset is longer.
+_MOST_AT_INFINITY, _GROWTH = 0.1, 1.2
 _GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
 _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
 FIXED = 1e-5  # the sigma of what is not to be learned
@@ -234,9 +238,10 @@ class Prior:
         mean[layout.order], variances[layout.order] = order, order * (1 - order) + 1e-6
         # A lens ahead of the pivot passes for a longer focal length, unless it is beside it too.
         beside = (belief.mean[offset[:2]] ** 2).sum()
-        variances[forward] = (
-            _TOLD_OFFSET_M**2 if belief.metric else beside + mean[forward] ** 2 / 2 + FIXED**2
-        )
+        if not belief.metric and share_at_infinity(belief.depths) > _MOST_AT_INFINITY:
+            mean[forward] *= _GROWTH
+        guessed = beside + (_GUESSED_OFFSET_SHARE * mean[forward]) ** 2 + FIXED**2
+        variances[forward] = _TOLD_OFFSET_M**2 if belief.metric else guessed
         variances[layout.gaps] = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + FIXED**2
         mean[layout.half_backlash] = (
             _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < _AXIS_SEEN)

@@ -23,6 +23,7 @@ from learn_to_look.geometry.lens import ASPECT, LENSES, RADIAL, TANGENTIAL
 from learn_to_look.geometry.rotations import log
 
 _SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
+_ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
 _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
@@ -75,11 +76,7 @@ def repaired(fit: Fit) -> Fit:
         _with_wrong_urdf,
         _with_lens_ahead,
     ]
-    while fit.noisy and (offer := best_offer(fit.belief, fit.prior, fit.keyframes)):
-        noise = usual_noise(len(offer.prior.span))
-        prior = replace(offer.prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
-        if not (wider := Fit(offer.belief, prior, fit.keyframes).settled()).beats(fit):
-            break
+    while fit.noisy and (wider := _with_gear_term(fit, creep_only=False)):
         fit = wider
     for attempt in attempts:
         if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
@@ -87,6 +84,21 @@ def repaired(fit: Fit) -> Fit:
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
     other = _reseated(fit).settled() if fit.noisy else fit
     return other if other.beats(fit) and not other.noisy else fit
+
+
+def with_creep(fit: Fit) -> Fit:
+    """Cheap to try, and it must be caught early: later, its drift passes for a turn of the base."""
+    is_rough = fit.prior.is_fresh and fit.noise_rad > _ROUGH_NOISE_RAD
+    return (is_rough and _with_gear_term(fit, creep_only=True)) or fit
+
+
+def _with_gear_term(fit: Fit, creep_only: bool) -> Fit | None:
+    if not (offer := best_offer(fit.belief, fit.prior, fit.keyframes, creep_only)):
+        return None
+    noise = usual_noise(len(offer.prior.span))
+    prior = replace(offer.prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
+    wider = Fit(offer.belief, prior, fit.keyframes).settled()
+    return wider if wider.beats(fit) else None
 
 
 def _with_other_lens(fit: Fit, camera: int) -> Fit | None:

@@ -9,7 +9,13 @@ import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Gaze, Quality
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
-from learn_to_look.estimation.spherical.room.alignment import Alignment, Overlap, align, overlaps
+from learn_to_look.estimation.spherical.room.alignment import (
+    LEAST_MATCHES,
+    Alignment,
+    Overlap,
+    align,
+    overlaps,
+)
 from learn_to_look.estimation.spherical.room.keyframe import Link
 from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE
@@ -137,7 +143,9 @@ class Registrar:
 
     def _judged(self, place: _Place) -> Registration:
         quality, error, covariance = Quality.GOOD, place.error, place.covariance
-        if self._is_far(place):
+        # Features are recognised through any lens, also one that has been zoomed or cropped.
+        fits = max(each.agreeing for each in place.alignments) >= LEAST_MATCHES
+        if self._is_far(place) or not fits:
             quality = Quality.DISPLACED if self.belief.calibrated else Quality.GOOD
         elif self.sigma_px < _SURE_PX:
             spread = self.prediction.spread
@@ -146,7 +154,9 @@ class Registrar:
         if self._is_blurred(place.alignments):
             quality = Quality.BLURRED
         left = replace(place, error=self.prediction.beyond_play(error))
-        within_play = quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
+        within_play = (
+            fits and quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
+        )
         pose = self.prediction.pose(error)
         return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
 
