@@ -60,13 +60,14 @@ def start_nodes(context):
     folders = ["", *(f"camera_{number}" for number in range(2, len(sources) + 1))]
     images = [str(PurePosixPath(folder, "image_raw")) for folder in folders]
     image_topics = sources if given["image_topic"] else images
-    remappings = [
-        *zip(images, image_topics, strict=True),
+    cameras = list(zip(images, image_topics, strict=True))
+    cameras += [tuple(beside(name, "camera_info") for name in pair) for pair in cameras]
+    shared = [
         ("joint_trajectory", given["trajectory_topic"]),
         ("commands", given["commands_topic"]),
         ("joint_states", given["joint_states_topic"]),
         ("robot_description", given["description_topic"]),
-        ("joint_faults", str(PurePosixPath(given["joint_states_topic"]).parent / "joint_faults")),
+        ("joint_faults", beside(given["joint_states_topic"], "joint_faults")),
     ]
 
     clock = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
@@ -76,11 +77,10 @@ def start_nodes(context):
 
     def node(executable, package="learn_to_look", arguments=(), camera=0, **parameters):
         """A further camera's nodes have a namespace inside the head's, and share its joints."""
-        names = remappings
+        names = [*cameras, *shared]
         if camera:
-            shared = [*remappings[len(images) :], ("head_command", "head_command")]
-            shared.append(("image_raw", image_topics[camera]))
-            names = [(name, str(namespace / topic)) for name, topic in shared]
+            own = [*shared, ("head_command", "head_command"), ("image_raw", image_topics[camera])]
+            names = [(name, str(namespace / topic)) for name, topic in own]
         return Node(
             package=package,
             executable=executable,
@@ -117,6 +117,10 @@ def start_nodes(context):
         arguments = ["--display-config", config, "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
+
+
+def beside(topic, name):
+    return str(PurePosixPath(topic).parent / name)
 
 
 def camera_sources(given):

@@ -42,13 +42,9 @@ def write_camera_info(
     `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own.
     Anybody else's calibration is kept as NAME.previous. Another kind of file raises ValueError.
     """
-    matrix, distortion = camera.matrix.copy(), np.zeros((1, _TERMS[camera.model]))
+    camera = flipped(camera) if mirrored else camera
+    matrix, distortion = camera.matrix, np.zeros((1, _TERMS[camera.model]))
     distortion[0, : camera.distortion.size] = camera.distortion.ravel()
-    if mirrored:
-        matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
-        if camera.model == "plumb_bob":  # whose p2 is the one term that is odd in x
-            distortion[0, 3] = 0.0 - distortion[0, 3]
-    camera = replace(camera, matrix=matrix)
     document = {
         "image_width": int(camera.size[0]),
         "image_height": int(camera.size[1]),
@@ -72,6 +68,15 @@ def write_camera_info(
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def flipped(camera: Camera) -> Camera:
+    """The lens of the same frames, flipped left to right."""
+    matrix, distortion = camera.matrix.copy(), camera.distortion.flatten()
+    matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
+    if camera.model != "equidistant":  # p2 is the one term that is odd in x
+        distortion[3:4] = 0.0 - distortion[3:4]
+    return replace(camera, matrix=matrix, distortion=distortion)
 
 
 def retire_camera_info(path: Path) -> None:

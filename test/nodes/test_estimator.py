@@ -52,6 +52,7 @@ def test_looks_go_on_while_work_lasts_longer_than_the_planners_patience(ros, sav
     robot = Robot(ros, estimator=None)
     fixations, gazes = robot.listen(FreeEnergy, "free_energy"), robot.listen(Gaze, "gaze")
     confirm(robot)
+    ros.wait_until(lambda: fixations[-1].move_id == gazes[-1].move_id, "the last move's fixation")
     refit.touch()
     robot.look(kind=Ask.DIRECTION, x=1.0, y=0.1)
     learned, heard = len(fixations), len(gazes)
@@ -62,7 +63,7 @@ def test_looks_go_on_while_work_lasts_longer_than_the_planners_patience(ros, sav
     assert (len(fixations), saving.done()) == (learned, False)
     refit.unlink()
     assert ros.result(saving).success
-    ros.wait_until(lambda: fixations[-1].move_id == gazes[-1].move_id, "the last move's fixation")
+    ros.wait_until(lambda: fixations[-1].move_id == gazes[-1].move_id, "the fixation that waited")
 
 
 def test_each_state_is_logged_once_and_a_reset_can_be_undone(ros, saved):

@@ -303,12 +303,12 @@ def test_files_are_saved_loaded_and_exported_on_request(running, tmp_path):
         answer = running.call(UseFile, service, path=str(other))
         assert (answer.success, str(other) in answer.message) == (False, True)
     assert other.read_text() == "my notes"
-    larger = Learner()
-    larger.observe(Head().look((0, 0)), (0, 0))
-    larger.save(tmp_path / "vga.npz")
-    answer = running.call(UseFile, "load", path=str(tmp_path / "vga.npz"))
+    wider = Learner()
+    wider.observe(Head().look((0, 0))[:360], (0, 0))
+    wider.save(tmp_path / "wide.npz")
+    answer = running.call(UseFile, "load", path=str(tmp_path / "wide.npz"))
     assert not answer.success
-    assert "vga.npz: the calibration is for frames of 640x480" in answer.message
+    assert "wide.npz: the calibration is for frames of 640x360" in answer.message
     assert not running.call(UseFile, "load", path=str(tmp_path / "absent.npz")).success
     assert running.call(UseFile, "export_camera_info", path=str(tmp_path / "lens.yaml")).success
     assert "image_width: 320" in (tmp_path / "lens.yaml").read_text()

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 from robot import Robot
 
 # isort: split
 from learn_to_look_interfaces.srv import LookAt
+from sensor_msgs.msg import CameraInfo
 
 from learn_to_look import Learner
+from learn_to_look.nodes.common import qos
 
 Ask, Answer = LookAt.Request, LookAt.Response
 
@@ -53,13 +56,30 @@ def test_a_saved_file_serves_at_once_unverified_and_silence_ends_a_slow_move(ros
 
 
 def test_another_camera_mode_is_never_aimed_with_and_leaves_the_file(ros, saved, calibration):
-    robot = Robot(ros, simulator={"size": [256, 192]}, estimator=saved)
-    robot.wait_for_diagnosis("estimator", "frames of 320x240, but the camera sends 256x192")
+    robot = Robot(ros, simulator={"size": [320, 180]}, estimator=saved)
+    robot.wait_for_diagnosis("estimator", "frames of 320x240, but the camera sends 320x180")
     answer = robot.look(x=50.0, y=50.0)
-    assert (answer.status, "256x192" in answer.message) == (Answer.NOT_CALIBRATED, True)
-    assert "256x192" in robot.calibrate().message
+    assert (answer.status, "320x180" in answer.message) == (Answer.NOT_CALIBRATED, True)
+    assert "320x180" in robot.calibrate().message
     assert robot.nodes["estimator"].interrupt() == 0
     assert (ros.folder.parent / "calibration.npz").read_bytes() == calibration.read_bytes()
+
+
+def test_another_resolution_serves_once_confirmed_and_a_wrong_camera_info_is_named(ros, saved):
+    robot = Robot(ros, simulator={"size": [400, 300]}, estimator=saved)
+    lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
+    result = robot.calibrate()
+    assert (result.success, result.fixations < 15) == (True, True), result.message
+    answer, miss_deg = robot.look_at_pixel(120, 180, tolerance_px=3.0)
+    assert (answer.status, miss_deg < 0.5) == (Answer.REACHED, True)
+    lens = lenses[-1]
+    assert (lens.width, lens.k[0]) == (400, pytest.approx(robot.head.lens.focal_px, rel=0.01))
+
+    driver = ros.publisher(CameraInfo, "camera_info")
+    wrong = CameraInfo(width=400, height=300, k=[500.0, 0, 200, 0, 500, 150, 0, 0, 1])
+    for stated, words in [(wrong, "focal lengths of 500 and 500 px"), (lens, "and confirmed")]:
+        driver.publish(stated)
+        robot.wait_for_diagnosis("estimator", words)
 
 
 def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):

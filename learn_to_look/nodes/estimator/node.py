@@ -16,7 +16,7 @@ from std_srvs.srv import SetBool
 
 from learn_to_look.estimation.model import LocatedFrame
 from learn_to_look.estimation.results import Fixation, Gaze, Quality
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import View, is_resized
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
@@ -48,14 +48,17 @@ _CHANGE_WARNING_S = 10.0  # long enough for a person to see it on /diagnostics
 
 
 class Estimator(Node):
-    """While the worker has the learner, `_state` and `_locate_meanwhile` stand in for it."""
+    """While the worker has the learner, `_state` and `_locate_meanwhile` stand in for it.
+
+    No picture is searched on the node's own thread, so it answers however slow the processor is.
+    """
 
     def __init__(self) -> None:
         super().__init__("estimator")
         self._parameters = given = declare(self, Parameters)
         self._mask, self._learners = given.mask(), Learners(self, given)
         self._stopwatch, self._outputs = Stopwatch(self), Outputs(self)
-        self._worker = Worker(self, before=self._hand_over)
+        self._worker, self._stand_in = Worker(self, before=self._hand_over), Worker(self)
         self._base_poses = BasePoses(self, self._stopwatch)
         self._learning = not given.frozen
         self._command: HeadCommand | None = None
@@ -64,6 +67,7 @@ class Estimator(Node):
             Stream(self, camera, self._on_frame) for camera in range(self._learners.camera_count)
         ]
         self._alarmed_s, self._recording_error = -math.inf, ""
+        self._pausing_s = -math.inf  # until then, no frame in motion is searched
         self._locate_meanwhile: Callable[[View, Array, Any], Fixation] | None = None
         self._slow = SlowOutputs(self, given.mosaic_period_s)
         self._points = KnownPoints(self, lambda: self._state.base_frame, self._learn_point)
@@ -81,6 +85,7 @@ class Estimator(Node):
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
+        self._stand_in.close()
         self._worker.close()
         self._files.close()
         self._slow.close()
@@ -146,7 +151,8 @@ class Estimator(Node):
         for stream in self._streams if learner.size else ():
             learned, sent = learner.belief.of(stream.camera).size, stream.size
             is_guess = self._streams[1:] and not (learner.calibrated or stream.is_known)
-            if sent and not is_guess and learned != sent:
+            scales = sent and learner.model == "spherical" and is_resized(sent, learned)
+            if sent and not (is_guess or scales) and learned != sent:
                 camera = f"camera {stream.camera + 1}" if self._streams[1:] else "the camera"
                 words = "the calibration is for frames of {}x{}, but {} sends {}x{}"
                 return words.format(*learned, camera, *sent)
@@ -222,7 +228,7 @@ class Estimator(Node):
             return Health(WARN, "lasting surprise: the head or the room has changed", values)
         if self._recording_error:
             return Health(WARN, self._recording_error, values)
-        if state.calibrated and state.verified:
+        if state.calibrated and state.verified and not state.disagreement:
             return Health(OK, "calibrated, and confirmed by the pictures", values)
         return Health(WARN, state.status, values)
 
@@ -231,6 +237,9 @@ class Estimator(Node):
     def _on_tick(self) -> None:
         for stream in self._streams:
             stream.gate.is_open = stream.is_due = True
+            if not self._worker.busy and (lens := stream.newly_stated_lens()):
+                self.learner.assume(lens, stream.camera)
+                self._update()
         if self._last_finished_move() != self._finished_move:  # a camera has been given up
             self._update()
         self._slow.start_what_is_due(None if self._worker.busy else self.learner)
@@ -260,17 +269,17 @@ class Estimator(Node):
     def _on_moving(self, stream: Stream, frame: HeadFrame, now_s: float) -> None:
         """A detector may point into any frame of the first camera, so each needs a gaze.
 
-        In a pursuit the motors give most of them, since looking at every frame would fill a core.
+        The motors give most of them in a pursuit, and all that the processor has no time for.
         """
         is_due, stream.is_due = stream.is_due, False
         stream.last, stream.seen = (frame.move_id, frame.phase), None
-        is_first = not stream.camera
+        is_first, has_time = not stream.camera, now_s >= self._pausing_s and not self._worker.busy
         if not self._is_usable(stream, frame):
             if is_due:
                 self._tell(stream, frame, None)
-        elif is_first and (is_due or now_s - self._commanded_s[0] > _PURSUIT_S):
+        elif is_first and has_time and (is_due or now_s - self._commanded_s[0] > _PURSUIT_S):
             self._locate(stream, frame, is_fixation=False)
-        elif is_first or is_due:
+        elif (is_first or is_due) and self._state.sizes[stream.camera] == stream.size:
             gaze = self._state.belief.of(stream.camera).expect(trail_of(frame))
             stream.outputs.gaze(self._state, frame, gaze)
 
@@ -301,28 +310,39 @@ class Estimator(Node):
             return
         if not self._worker.busy:
             self._start_recording()
-        view, trail = stream.view_of(frame), trail_of(frame)
         if self._worker.busy:
-            quick = self._locate_meanwhile if stream.is_known or self._state.calibrated else None
-            self._tell(stream, frame, quick(view, trail, frame.posture_sigma) if quick else None)
+            self._locate_quickly(stream, frame)
             return
+        view, trail, began_s = stream.view_of(frame), trail_of(frame), self._stopwatch.now_s()
         base_pose = self._base_poses.at(nanoseconds(frame.exposed))
-        locate = partial(self.learner.locate, view, trail, frame.posture_sigma, base_pose)
 
         def has_located(located: LocatedFrame[Any]) -> None:
-            stream.is_known = True
-            if located.at_rest:
+            stream.is_known, now_s = True, self._stopwatch.now_s()
+            self._pausing_s = now_s + (now_s - began_s) * (not located.at_rest)  # half of the time
+            if located.at_rest or self._state.sizes[stream.camera] != view.size:
                 self._update()  # ahead of the gaze, since it bears on the look in hand
-            if stream.last == (frame.move_id, frame.phase):
-                self._tell(stream, frame, located.fixation)
+            self._tell_if_current(stream, frame, located.fixation)
             if is_fixation:
                 job = partial(self._learn, trail, view, located, base_pose, self._learning)
                 self._worker.start(job, partial(self._has_learned, stream, frame))
 
-        if frame.phase == HeadFrame.SETTLED:  # where a surprise sets off a long search
-            self._worker.start(locate, has_located, _SEARCH_WAIT_S)
+        locate = partial(self.learner.locate, view, trail, frame.posture_sigma, base_pose)
+        self._worker.start(locate, has_located, _SEARCH_WAIT_S)
+
+    def _locate_quickly(self, stream: Stream, frame: HeadFrame) -> None:
+        is_known = stream.is_known or self._state.calibrated
+        quick = self._locate_meanwhile if is_known else None
+        if not quick:
+            self._tell(stream, frame, None)
+        elif self._stand_in.busy or self._state.sizes[stream.camera] != stream.size:
+            self._publish_model()  # there is no gaze to tell, but the planner hears a sign of life
         else:
-            has_located(locate())
+            job = partial(quick, stream.view_of(frame), trail_of(frame), frame.posture_sigma)
+            self._stand_in.start(job, partial(self._tell_if_current, stream, frame), _SEARCH_WAIT_S)
+
+    def _tell_if_current(self, stream: Stream, frame: HeadFrame, seen: Fixation) -> None:
+        if stream.last == (frame.move_id, frame.phase):
+            self._tell(stream, frame, seen)
 
     def _tell(self, stream: Stream, frame: HeadFrame, seen: Fixation | None) -> None:
         stream.seen = seen

@@ -22,11 +22,13 @@ class LearnerState:
     model: str
     base_frame: str
     limits: tuple[tuple[float, float], ...]
+    sizes: tuple[tuple[int, int], ...]  # of each camera's frames
     calibrated: bool
     verified: bool
     alarmed: bool
     fault: str
     unconfirmed: str
+    disagreement: str
     fixations: int
     changes: int
     status: str
@@ -36,19 +38,22 @@ class LearnerState:
 
     @classmethod
     def of(cls, learner: Learner, usual_base_frame: str) -> LearnerState:
+        belief = learner.belief
         return cls(
             model=learner.model,
             base_frame=learner.description.base_link if learner.description else usual_base_frame,
             limits=learner.limits,
+            sizes=tuple(belief.of(camera).size for camera in range(belief.camera_count)),
             calibrated=bool(learner.calibrated),
             verified=bool(learner.verified),
             alarmed=bool(learner.alarmed),
             fault=learner.fault,
             unconfirmed=learner.unconfirmed,
+            disagreement=learner.disagreement,
             fixations=learner.fixations,
             changes=learner.changes,
             status=learner.status,
-            belief=learner.belief,
+            belief=belief,
             coverage=learner.coverage,
             cameras=learner.cameras if learner.calibrated else [],
         )

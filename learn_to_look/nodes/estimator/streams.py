@@ -6,15 +6,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from learn_to_look_interfaces.msg import HeadFrame
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo
 
-from learn_to_look.estimation.results import Fixation
+from learn_to_look.estimation.results import Camera, Fixation
 from learn_to_look.estimation.view import View
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
+from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.estimator.outputs import CameraOutputs
+from learn_to_look.storage.camera_info import flipped
 from learn_to_look.storage.encodings import decode
 
 _SILENCE_S = 1.5  # without a frame: longer than a slow camera takes, and within the planner's wait
@@ -49,6 +53,9 @@ class Stream:
             qos.NEWEST,
             callback_group=self.gate,
         )
+        topic = camera_topic(camera, "camera_info")
+        self._infos = Polled(node, CameraInfo, topic, qos.ANY_PUBLISHER_NEWEST)
+        self._info: CameraInfo | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -57,6 +64,19 @@ class Stream:
         self.is_known = False  # the learner has taken a frame, and so its size
         self.seen: Fixation | None = None  # in the last frame that was located
         self.located_s = -math.inf
+        self._stated = b""
+
+    def newly_stated_lens(self) -> Camera | None:
+        """That of the camera's driver, for the frames as the learner has them, if it is news."""
+        *_, self._info = self._info, *self._infos
+        if not ((info := self._info) and self.size):
+            return None
+        numbers = np.r_[info.k, info.d, info.width, info.height, self.mirrored].tobytes()
+        if numbers == self._stated:
+            return None
+        self._stated, size = numbers, (info.width, info.height)
+        lens = Camera(np.reshape(info.k, (3, 3)), np.array(info.d), size, info.distortion_model)
+        return flipped(lens) if self.mirrored else lens
 
     def view_of(self, frame: HeadFrame) -> View:
         return View(decode(frame.picture), (frame.width, frame.height), camera=self.camera)

@@ -18,7 +18,7 @@ class Worker:
     one runs, so no lock is needed. `before` is called ahead of each job.
     """
 
-    def __init__(self, node: Node, before: Callable[[], None]) -> None:
+    def __init__(self, node: Node, before: Callable[[], None] = lambda: None) -> None:
         self._node, self._before, self._thread = node, before, ThreadPoolExecutor(1)
         self._job: tuple[Work[Any], Callable[[Any], None]] | None = None
         self._waiting: list[Future] = []

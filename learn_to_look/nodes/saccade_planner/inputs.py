@@ -108,6 +108,7 @@ class Inputs:
     def _on_alpha(self, alpha: msg.Alpha) -> None:
         limits = np.column_stack([alpha.lower_limits_rad, alpha.upper_limits_rad])
         archive = unpack(alpha.archive)
+        self._state.frames.gaze_heard_s = self._stopwatch.now_s()
         fault, unconfirmed = (str(archive.pop(name, "")) for name in ("fault", "unconfirmed"))
         self._state.knowledge = Knowledge(
             belief=belief_from(archive),
