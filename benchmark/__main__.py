@@ -24,6 +24,7 @@ SECTIONS = {
     "ros_latency": "ros_nodes:latency",
     "ros_memory": "ros_nodes:memory",
     "ros_driving": "ros_robot:driving",
+    "ros_holding": "ros_robot:holding",
     "ros_gripper": "ros_robot:gripper",
     "ros_eyes": "ros_robot:eyes",
     "ros_stereo": "ros_robot:stereo",

@@ -14,7 +14,10 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from benchmark.common import print_table
+from learn_to_look.nodes.client import HeadClient
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import transform_of
+from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.simulator import HEADS
 from learn_to_look.simulator.chain import Chain
 from learn_to_look.testing.sandbox import Sandbox
@@ -25,6 +28,7 @@ _TOLERANCE_DEG = 0.25
 _STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
 _HOMEWARD = 0.3  # of the way back to its start, in each drive: it keeps clear of the furniture
 _GRIPPER_M = 0.4
+_SPOT_M, _HOLDING_S = (2.0, 0.8, 1.2), 3.0  # in the base frame at the start; for each velocity
 
 
 def driving(quick: bool) -> None:
@@ -77,6 +81,35 @@ def driving(quick: bool) -> None:
         "after",
     ]
     print_table("A base that drives", header, map(row, (_best_odometry(), "none")))
+
+
+def holding(quick: bool) -> None:
+    """The follow action on a spot of the room, from the moment when the base sets off."""
+    with _robot(_best_odometry()) as (robot, _), HeadClient() as client:
+        head, T_odom_room = robot.head, np.linalg.inv(robot.head.base_pose)
+        for pixel, point in robot.sightings(np.random.default_rng(0)):
+            assert robot.observe_point(pixel, point).success
+        spot = head.to_room(_SPOT_M)
+
+        def row(forward_m_s: float, turn_deg_s: float) -> list[object]:
+            time.sleep(1)
+            frames, poses = len(robot.truth), len(robot.base_truth)
+            robot.set_velocity(forward_m_s, turn_deg_s)
+            time.sleep(_HOLDING_S)
+            angles = {nanoseconds(each.exposed): each.angles for each in robot.truth[frames:]}
+            misses_deg = []
+            for base in robot.base_truth[poses:]:
+                if then := angles.get(nanoseconds(base.header.stamp)):
+                    head.base_pose = transform_of(base.pose)
+                    misses_deg.append(head.miss_deg(head.to_base(spot), np.array(then)))
+            robot.set_velocity(0, 0)
+            figures = _rms(misses_deg), np.median(misses_deg), max(misses_deg)
+            return [forward_m_s, turn_deg_s, *(f"{figure:.2f}" for figure in figures)]
+
+        with client.follow_point(*T_odom_room[:3] @ (*spot, 1), Header(frame_id="odom")):
+            rows = [row(*velocity) for velocity in ((0, 20), (0, -20), (0.3, 0), (-0.3, 0))]
+    header = ["forward, m/s", "turning, deg/s", "RMS miss, deg", "median", "largest"]
+    print_table("A spot of the room, from a base that moves", header, rows)
 
 
 def gripper(quick: bool) -> None:

@@ -51,6 +51,8 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         advice = _how_to_improve(learner, progress, miss_deg)
     else:
         tone, headline, advice = _not_calibrated(run)
+    if learner.disagreement:
+        advice.append(_sentence(learner.disagreement))
     if run.unused:
         advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
     return Verdict(tone, headline, figures, advice)
@@ -67,6 +69,8 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
             "This is the paper's model, which takes a turning camera for a sliding picture. The"
             " spherical model aims much closer."
         ]
+    if cause := learner.coverage.cause:
+        return [f"Not all of that is noise. {_sentence(cause)}"]
     if miss_deg > 2 * np.degrees(progress.miss_rad):
         return [
             "That is worse than the head expects of itself. Check that the camera and the servo"
@@ -89,13 +93,18 @@ def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
         still = joint_names(run)[travel.argmin()]
         advice = f"To calibrate the aim too, add pictures in which {still} has moved."
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
-    cause = run.learner.progress().obstacle or run.learner.coverage.trouble
-    causes = [f"{text[0].upper()}{text[1:]}." for text in (run.refusal, cause) if text]
+    coverage = run.learner.coverage
+    cause = run.learner.progress().obstacle or coverage.cause or coverage.trouble
+    causes = [_sentence(text) for text in (run.refusal, cause) if text]
     advice = (
         "Give it more pictures of a lit, still scene with detail in it. Move every joint, in"
         " steps of half a picture or less."
     )
     return "poor", "This head cannot aim yet.", [*causes, advice]
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
 
 
 def _angle(degrees: float) -> str:

@@ -141,6 +141,16 @@ def test_the_verdict_follows_the_misses():
     assert verdict.tone == "poor" and "too little texture" in str(verdict)
 
 
+def test_a_gaze_that_drifts_is_named_and_not_called_noise():
+    head = Head(HEADS["small"])
+    learner = Learner(limits=head.limits)
+    for count in range(40):
+        posture = learner.next_posture()
+        learner.observe(head.look(posture + np.radians([0.04 * count, 0])), posture)
+    verdict = str(judge(Run(learner, History())))
+    assert "drifts" in verdict and "near the noise floor" not in verdict
+
+
 def test_the_papers_robots_make_the_same_moves_and_learn_different_motors():
     first, second = paper_experiment(40).values()
     moves = [[s.fixation.gaze.posture for s in each.history.steps] for each in (first, second)]

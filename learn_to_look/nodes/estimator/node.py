@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.msg import HeadCommand, HeadFrame
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_srvs.srv import SetBool
 
@@ -81,7 +82,7 @@ class Estimator(Node):
             self.get_logger().info(f"loaded {path}")
         self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED)
         self.create_timer(_RESTING_PERIOD_S, self._on_tick)
-        self.create_service(SetBool, "freeze", self._on_freeze)
+        self.create_service(SetBool, "freeze", self._on_freeze, callback_group=ReentrantCallbackGroup())
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
@@ -127,12 +128,13 @@ class Estimator(Node):
         before, self._command = self._command, command
         self._commanded_s = self._commanded_s[1], self._stopwatch.now_s()
         for stream in self._streams:
-            stream.gate.is_open = True
+            stream.wakes = True
         if not before or any(getattr(before, name) != getattr(command, name) for name in _OF_HEAD):
             self._update(always=not before)
 
-    def _on_freeze(self, request: SetBool.Request, _: object) -> SetBool.Response:
+    async def _on_freeze(self, request: SetBool.Request, _: object) -> SetBool.Response:
         self._learning = not request.data
+        await self._worker.idle()  # so that nothing is learned after the answer
         self._publish_model()
         return SetBool.Response(success=True, message="learning" if self._learning else "frozen")
 
@@ -236,7 +238,7 @@ class Estimator(Node):
 
     def _on_tick(self) -> None:
         for stream in self._streams:
-            stream.gate.is_open = stream.is_due = True
+            stream.wakes = stream.is_due = True
             if not self._worker.busy and (lens := stream.newly_stated_lens()):
                 self.learner.assume(lens, stream.camera)
                 self._update()
@@ -248,6 +250,7 @@ class Estimator(Node):
         stream.heard_s = now_s = self._stopwatch.now_s()
         if not self._worker.busy:
             self._check_camera(stream, frame)
+            self._catch_up(stream, frame)
         stream.outputs.camera_info(frame)
         move, phase = frame.move_id, frame.phase
         is_done = phase == HeadFrame.SETTLED and move == stream.finished_move
@@ -264,7 +267,13 @@ class Estimator(Node):
         if not stream.camera:
             self._points.note(frame, stream.seen.gaze if stream.seen else None)
         is_latest = self._command and self._command.move_id == move
-        stream.gate.is_open = not (is_done and is_latest) or stream.outputs.wants_every_frame
+        stream.wakes = not (is_done and is_latest) or stream.outputs.wants_every_frame
+
+    def _catch_up(self, stream: Stream, frame: HeadFrame) -> None:
+        """Only the frame from just before a move tells a base that drove from a changed head."""
+        skipped, stream.skipped = stream.skipped, None
+        if skipped and skipped.move_id != frame.move_id and self._state.calibrated:
+            self._locate(stream, skipped, is_fixation=False)
 
     def _on_moving(self, stream: Stream, frame: HeadFrame, now_s: float) -> None:
         """A detector may point into any frame of the first camera, so each needs a gaze.
@@ -289,12 +298,14 @@ class Estimator(Node):
         if (frame.move_id, frame.phase) != stream.last:
             stream.last, stream.seen = (frame.move_id, frame.phase), None
         stream.is_due, seen = False, stream.seen
-        is_fresh = seen and seen.trusted and now_s - stream.located_s < _RECHECK_S
+        is_recent = stream.has_seen_rest and now_s - stream.located_s < _RECHECK_S
+        is_fresh = seen and seen.trusted and is_recent
         is_settled = frame.phase == HeadFrame.SETTLED
         if seen and is_settled and not is_fixation and (is_fresh or self._worker.busy):
             self._tell(stream, frame, seen)
         elif not (stream.camera and self._worker.busy):  # the planner listens for the first only
             stream.located_s = now_s
+            stream.has_seen_rest |= not self._worker.busy
             self._locate(stream, frame, is_fixation)
 
     def _is_usable(self, stream: Stream, frame: HeadFrame) -> bool:

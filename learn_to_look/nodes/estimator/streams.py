@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.msg import HeadFrame
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
@@ -24,35 +22,22 @@ from learn_to_look.storage.encodings import decode
 _SILENCE_S = 1.5  # without a frame: longer than a slow camera takes, and within the planner's wait
 
 
-class _Gate(ReentrantCallbackGroup):
-    """While it is closed, its subscription does not wake the node. Waking costs the most."""
-
-    is_open = True
-
-    def can_execute(self, entity: Any) -> bool:
-        return self.is_open
-
-
 class Stream:
     """One camera. Each settles in its own time, so the cameras need not be synchronised."""
 
     def __init__(
         self, node: Node, camera: int, on_frame: Callable[[Stream, HeadFrame], None]
     ) -> None:
-        self.camera, self.gate, self.outputs = camera, _Gate(), CameraOutputs(node, camera)
+        self.camera, self.outputs, self._on_frame = camera, CameraOutputs(node, camera), on_frame
+        self.wakes = True  # else its frames wait, since waking the node costs the most
         self.size: tuple[int, int] | None = None
         self.mirrored = False
         self.heard_s = -math.inf
         self.last = 0, 0  # the move and the phase of the last frame that was located
         self.is_due = True  # to be located again, though nothing has changed
-        self.topic = camera_topic(camera, "head_frame")
-        node.create_subscription(
-            HeadFrame,
-            self.topic,
-            lambda frame: on_frame(self, frame),
-            qos.NEWEST,
-            callback_group=self.gate,
-        )
+        topic = camera_topic(camera, "head_frame")
+        self._frames = Polled(node, HeadFrame, topic, qos.EVENTS, self._take, lambda: self.wakes)
+        self._newest = HeadFrame()
         topic = camera_topic(camera, "camera_info")
         self._infos = Polled(node, CameraInfo, topic, qos.ANY_PUBLISHER_NEWEST)
         self._info: CameraInfo | None = None
@@ -65,6 +50,18 @@ class Stream:
         self.seen: Fixation | None = None  # in the last frame that was located
         self.located_s = -math.inf
         self._stated = b""
+        self.has_seen_rest = False  # the learner, since the picture last came to rest
+        self.skipped: HeadFrame | None = None  # the end of a rest that the learner never saw
+
+    def _take(self, first: HeadFrame) -> None:
+        """Only the newest frame is passed on, but the others tell where each rest ends."""
+        for frame in (first, *self._frames):
+            before, self._newest = self._newest, frame
+            if (before.move_id, before.phase) != (frame.move_id, frame.phase):
+                if before.phase == HeadFrame.SETTLED and not self.has_seen_rest:
+                    self.skipped = before
+                self.has_seen_rest, self.last = False, (0, 0)
+        self._on_frame(self, self._newest)
 
     def newly_stated_lens(self) -> Camera | None:
         """That of the camera's driver, for the frames as the learner has them, if it is news."""
