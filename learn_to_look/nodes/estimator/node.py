@@ -82,7 +82,9 @@ class Estimator(Node):
             self.get_logger().info(f"loaded {path}")
         self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED)
         self.create_timer(_RESTING_PERIOD_S, self._on_tick)
-        self.create_service(SetBool, "freeze", self._on_freeze, callback_group=ReentrantCallbackGroup())
+        self.create_service(
+            SetBool, "freeze", self._on_freeze, callback_group=ReentrantCallbackGroup()
+        )
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
