@@ -11,7 +11,7 @@ from learn_to_look.offline.simulation import Trial, learner_for, trials
 from learn_to_look.planning.targets import Aim
 from learn_to_look.simulator import Head
 
-_PAN_TILTS = ("smart", "small", "hobby", "wide", "narrow", "dim", "busy", "offset")
+_PAN_TILTS = ("smart", "small", "hobby", "wide", "narrow", "dim", "busy", "offset", "fisheye")
 _EARLY = 12  # fixations: about where a calibration ends
 _KNOWN_POINTS_M = np.linspace(0.4, 0.9, 6)  # an arm's reach
 _DETECTOR_PX, _ARM_M = 0.5, 0.0005  # the noise of a known point
