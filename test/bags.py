@@ -87,6 +87,13 @@ class Writer:
             self._add(topic, exposed_s + 0.06, f"sensor_msgs/msg/{kind}", header, *fields)
         return self
 
+    def camera_info(self, focal_px, topic="/camera_info"):
+        matrix = np.array([focal_px, 0, 160, 0, focal_px, 120, 0, 0, 1], float)
+        region = self._types.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+        lens = "plumb_bob", np.zeros(5), matrix, np.eye(3).ravel(), np.zeros(12)
+        fields = self._header(0.0), 240, 320, *lens, 0, 0, region
+        return self._add(topic, 0.0, "sensor_msgs/msg/CameraInfo", *fields)
+
     def close(self):
         if self._ros1:
             bag, serialize = rosbag1.Writer(self.path), self._types.serialize_ros1

@@ -1,4 +1,4 @@
-"""What a bag holds of a head: its cameras' stamps, its joints' positions, and its URDF."""
+"""What a bag holds of a head: its cameras' stamps and lenses, its joints' positions, its URDF."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.storage.bags import Bag, Message
@@ -20,6 +21,7 @@ from learn_to_look.storage.encodings import decode, decode_compressed
 
 _DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
 _JOINT_STATE, _STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
+_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 _OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")
 _LEAST_INTERVAL_S = 0.004  # between the readings that are kept of a joint: more would add nothing
 _ADVANCING = 0.9  # the share of stamps that must advance for them to count as a clock
@@ -62,6 +64,7 @@ class Contents:
         self.undecodable: dict[str, str] = {}  # why the others' cannot
         self.joints: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
         self.descriptions: dict[str, str] = {}
+        self._lenses: dict[str, Camera] = {}
         messages = bag.messages(_is_of_a_head)
         for message in tqdm(messages, "Reading", unit=" messages", disable=not show_progress):
             fields = None
@@ -71,8 +74,15 @@ class Contents:
                 self._note_image(message, fields)
             elif fields and message.kind == _JOINT_STATE:
                 self._note_joints(message, fields)
+            elif fields and message.kind == _CAMERA_INFO:
+                self._lenses[message.topic] = _lens(fields)
             elif fields:
                 self.descriptions[message.topic] = fields.data
+
+    def stated_lens(self, image_topic: str) -> Camera | None:
+        """The driver's own calibration, which by ROS's convention lies beside its frames."""
+        namespace = image_topic.removesuffix("/compressed").rpartition("/")[0]
+        return self._lenses.get(f"{namespace}/camera_info")
 
     def views(
         self, topic: str, numbers: Collection[int], task: str, camera: int = 0
@@ -107,6 +117,12 @@ class Contents:
                     del series.stamps_s[-2], series.recorded_s[-2], series.positions[-2]
 
 
+def _lens(info: Any) -> Camera:
+    matrix, distortion = (info.K, info.D) if hasattr(info, "K") else (info.k, info.d)  # ROS 1, 2
+    size = info.width, info.height
+    return Camera(np.reshape(matrix, (3, 3)), np.array(distortion), size, info.distortion_model)
+
+
 def _last_two_intervals_s(series: Series) -> float:
     return series.stamps_s[-1] - series.stamps_s[-3]
 
@@ -115,4 +131,4 @@ def _is_of_a_head(topic: str, kind: str) -> bool:
     name = topic.rpartition("/")[2]
     if kind in _DECODERS:
         return name not in _OWN_PICTURES and name != "compressedDepth"
-    return kind == _JOINT_STATE or (kind == _STRING and name == "robot_description")
+    return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind == _STRING and name == "robot_description")

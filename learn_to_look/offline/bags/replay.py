@@ -15,7 +15,7 @@ from learn_to_look.offline.bags import frames, head
 from learn_to_look.offline.bags.choices import Choices, as_named
 from learn_to_look.offline.bags.contents import Contents, Series
 from learn_to_look.offline.bags.motion import Shifts, Track
-from learn_to_look.offline.growth import NewLearner, Picture, grow
+from learn_to_look.offline.growth import Picture, grow
 from learn_to_look.offline.history import Run
 from learn_to_look.settings import Settings
 from learn_to_look.storage.bags import Bag
@@ -81,13 +81,20 @@ def _learn(contents: Contents, choices: Choices, upside_down: bool, show_progres
     notes += ["The URDF says which way up the camera is."] * bool(mountings and upside_down)
     notes += [each.offset_note or _UNTIMED for each in cameras]
 
+    def new_learner(limits: Array, settings: Settings) -> Learner:
+        learner = _learner(mountings, names, upside_down, limits, settings)
+        for index, topic in enumerate(topics):
+            if lens := contents.stated_lens(topic):
+                learner.assume(lens, index)
+        return learner
+
     def learn_from(numbers: list[Array], where: str) -> Run:
         pictures = [
             picture
             for index, each in enumerate(cameras)
             for picture in _pictures(contents, each, index, joints, numbers[index])
         ]
-        run = grow(pictures, _learners(mountings, names, upside_down), show_progress)
+        run = grow(pictures, new_learner, show_progress)
         count = sum(len(each.times_s) for each in cameras)
         told = f"It learned from {len(pictures)} of {count} frames, taken {where}."
         return replace(run, joints=names, notes=(*notes, told, *run.notes))
@@ -160,16 +167,17 @@ def _find_joints(shifts: Shifts, tracks: Mapping[str, Track], offset_s: float) -
     return joints[::-1] if gains[1, 0] + gains[0, 1] > gains[0, 0] + gains[1, 1] else joints
 
 
-def _learners(
-    mountings: Sequence[head.Mounting], joints: tuple[str, ...], upside_down: bool
-) -> NewLearner:
-    def new_learner(limits: Array, settings: Settings) -> Learner:
-        if mountings:
-            urdf, links = mountings[0].urdf, [each.frame for each in mountings]
-            # The base frame that the live nodes take: TF carries whatever lies below it.
-            base = HeadDescription.from_urdf(urdf, links, joints).mount_link
-            return Learner.from_urdf(urdf, joints, links, limits, 0, base, settings)
-        settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
-        return Learner(limits=limits, settings=settings)
-
-    return new_learner
+def _learner(
+    mountings: Sequence[head.Mounting],
+    joints: tuple[str, ...],
+    upside_down: bool,
+    limits: Array,
+    settings: Settings,
+) -> Learner:
+    if mountings:
+        urdf, links = mountings[0].urdf, [each.frame for each in mountings]
+        # The base frame that the live nodes take: TF carries whatever lies below it.
+        base = HeadDescription.from_urdf(urdf, links, joints).mount_link
+        return Learner.from_urdf(urdf, joints, links, limits, 0, base, settings)
+    settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
+    return Learner(limits=limits, settings=settings)

@@ -22,12 +22,13 @@ def assert_learned(run, offset_ms, where):
     assert where in notes
 
 
-def test_pauses_with_a_urdf_beside_a_depth_camera_and_our_own_mosaic(tmp_path):
+def test_pauses_with_a_urdf_a_wrong_camera_info_a_depth_camera_and_our_mosaic(tmp_path):
     readings, frames = footage("pauses")
     bag = Writer(tmp_path).description().joints(readings).images(frames)
     bag.images(frames[:2], "/depth", encoding="16UC1").images(frames[:2], "/mosaic")
-    bag.images(frames[:2], "/image_raw/compressed").close()
+    bag.images(frames[:2], "/image_raw/compressed").camera_info(290.0).close()
     run = replay(tmp_path)
+    assert "focal lengths of 290 and 290 px" in run.learner.disagreement
     assert_learned(run, 40, "at rest")
     assert "camera_optical_frame of the robot_description" in run.notes[0]
     assert run.learner.description.joints == ("pan", "tilt")
@@ -46,11 +47,11 @@ def test_a_sweep_with_no_urdf(tmp_path, storage, late_s, offset_ms):
 
 def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):
     readings, frames = footage("sweep")
-    path = Writer(tmp_path, "ros1").joints(readings).images(frames).close()
+    path = Writer(tmp_path, "ros1").camera_info(0.0).joints(readings).images(frames).close()
     path.write_bytes(path.read_bytes()[: -path.stat().st_size // 5])
     run = replay(path.rename(f"{path}.active"), upside_down=True)
     assert_learned(run, 40, "cut off")
-    assert run.learner.settings.upside_down
+    assert run.learner.settings.upside_down and not run.learner.disagreement
 
 
 @pytest.mark.parametrize("build", ["neck", "stereo"])
