@@ -24,6 +24,8 @@ from learn_to_look.simulator.sensor import Sensor
 from learn_to_look.simulator.servos import Servos
 from learn_to_look.simulator.spec import HEADS, HeadSpec
 
+_RELUCTANCE = 1e-3  # makes spare joints take the least move, at a millionth of it in the aim
+
 _REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 625  # about a degree apart; in all
 _REGARD_MARGIN = 0.02  # in the cosine: more than lies between two of those directions
 
@@ -202,11 +204,13 @@ class Head:
 
     def best_posture(self, point: ArrayLike) -> Array:
         """What a controller that knows the true model would send; maybe beyond the limits."""
-        cameras = self.chain.aimable()
-        fit = least_squares(
-            lambda angles: np.ravel([self._off_middle(point, angles, each) for each in cameras]),
-            self.servos.angles,
-        )
+        cameras, start = self.chain.aimable(), self.servos.angles
+
+        def residuals(angles: Array) -> Array:
+            off = np.ravel([self._off_middle(point, angles, each) for each in cameras])
+            return np.append(off, _RELUCTANCE * (angles - start))
+
+        fit = least_squares(residuals, start)
         return self.servos.posture_for(fit.x)
 
     def floor_deg(self, point: ArrayLike) -> float:

@@ -260,3 +260,11 @@ def test_each_eye_sees_a_point_where_the_truth_says_and_both_can_centre_it():
     point = (0.5, 0.1, 1.4)
     head.move(head.best_posture(point))
     assert max(head.miss_deg(point, camera=camera) for camera in (0, 1)) < 0.1
+
+
+def test_joints_to_spare_move_no_more_than_they_must():
+    head = Head(HEADS["humanoid"])
+    point = head.point_at_pixel((500, 400))
+    best = head.best_posture(point)
+    assert np.degrees(np.abs(best).max()) < head.miss_deg(point)
+    assert head.floor_deg(point) < 0.3
