@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.planning.limits import brownian_step
+from learn_to_look.planning.limits import brownian_step, spread_postures
 from learn_to_look.planning.spherical.forecast import forecast
 
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
@@ -23,9 +24,11 @@ _SHORTEST_AMONG_REPEATS = 0.03  # of the reach
 _CANDIDATES = 96
 # What a look is worth besides its information:
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
+_NATS_FOR_ALL_PLACES = 25.0  # a look from a place that the room cannot show misses by 40% more
 _NATS_FOR_A_RADIAN = 0.03
 _NATS_FOR_A_REPEAT = 0.4  # corners teach the model most, but only new places can show its errors
 _SAME_PLACE = 0.2  # of the view
+_PLACING_VIEW, _PLACES = 0.6, 400  # of the view: a keyframe this near places a picture
 _FIRST_LINKS = 4  # until a room has more, its looks should stay close
 
 
@@ -53,13 +56,24 @@ def next_posture(
     )
     repeats = np.exp(-((apart_rad / _SAME_PLACE / belief.lens.view_rad.max()) ** 2)).sum(1)
     worth -= _NATS_FOR_A_REPEAT * repeats * (belief.calibrated and coverage.linked > _FIRST_LINKS)
+    placed = _newly_placed(belief, coverage, candidates, bounds) * belief.calibrated
     for camera in range(belief.camera_count):
         expected = forecast(belief.of(camera), coverage, posture, candidates)
         kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
-        worth += expected.link_chance * expected.information
+        worth += expected.link_chance * (expected.information + _NATS_FOR_ALL_PLACES * placed)
         worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
     best: Array = candidates[worth.argmax()]
     return best
+
+
+def _newly_placed(
+    belief: SphericalBelief, coverage: Coverage, candidates: Array, limits: Array
+) -> Array:
+    """The share of all postures that only a picture from each candidate could place."""
+    views = belief.motors.gains / (_PLACING_VIEW * belief.lens.view_rad.mean())
+    places = spread_postures(limits, _PLACES) * views
+    unplaced = places[cdist(places, coverage.postures * views, "chebyshev").min(1) > 1]
+    return np.asarray((cdist(candidates * views, unplaced, "chebyshev") < 1).sum(1) / len(places))
 
 
 def _candidates(
