@@ -68,3 +68,12 @@ def test_a_pan_with_no_end_stop_takes_the_short_way_for_ever(tmp_path):
     point = head.point_at_pixel((40, 60))
     head.move(learner.aim_at_pixel(40, 60).posture)
     assert head.miss_deg(point) < 0.3 and learner.verified and not learner.changes
+
+
+def test_a_start_on_a_crowd_that_fills_the_view_is_given_up():
+    head, rng = small_head(), np.random.default_rng(0)
+    learner = Learner(limits=head.limits)
+    for _ in range(9):
+        learner.observe(head.look(rng.normal(0, 0.06, 2)), learner.next_posture())
+    teach(learner, head, 26)
+    assert learner.calibrated and marks(learner, head, 10).median_ratio < 2

@@ -20,6 +20,7 @@ from learn_to_look.geometry.lens import FOCAL
 
 _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
+_ABSURD_MISFIT, _ABSURD_VIEW_RAD = 0.1, np.radians(4.5)
 _REPEAT_FADING = 1.3  # for each picture that shows no repeat
 
 
@@ -67,7 +68,7 @@ class Hypothesis:
             room.repeat_rad, view.repeat_px / self.belief.of(view.camera).focal_px
         )
         room.unlinked += bool(room.keyframes.linked) and not trusted
-        if room.unlinked >= _FALSE_START + room.keyframes.linked / 2:
+        if room.unlinked >= _FALSE_START + room.keyframes.linked / 2 or self._has_collapsed:
             self._begin(
                 self.ignorant,
                 replace(
@@ -114,6 +115,13 @@ class Hypothesis:
         newest = self.room.keyframes[-1]
         pose = newest.R_world_camera if newest.view is view else found.R_world_camera
         self.room.draw(view, pose, self.belief)
+
+    @property
+    def _has_collapsed(self) -> bool:
+        """Links on things that move fit best with a very long lens that hardly turns."""
+        belief = self.belief
+        absurd = belief.misfit > _ABSURD_MISFIT or belief.lens.view_rad.max() < _ABSURD_VIEW_RAD
+        return bool(absurd and self.room.keyframes.linked >= _FALSE_START)
 
     def _why_not_calibrated(self) -> str:
         keyframes, count = self.room.keyframes, len(self._symptoms)

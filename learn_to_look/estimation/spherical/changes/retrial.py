@@ -18,6 +18,7 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 
 _SAME_ERROR = 0.5  # of its size
+_MOST_ERROR_RAD = np.radians(15)  # no gears are further off, but two people may look alike
 _PATIENCE = 6  # frames, for a head that another program moves
 
 
@@ -46,7 +47,8 @@ class Retrial:
         if found.new_room or self._age > _PATIENCE:
             first = self._first = None
         displaced = found.quality is Quality.DISPLACED and found.contradicts
-        if displaced and not _is_beyond(posture * gains, tested * gains):
+        is_modest = np.linalg.norm(frame.error) < _MOST_ERROR_RAD
+        if displaced and not (is_modest and _is_beyond(posture * gains, tested * gains)):
             self._first = None
         elif displaced:
             if first and self._room_stands and _are_alike(first.error, frame.error):
