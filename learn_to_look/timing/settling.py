@@ -112,7 +112,8 @@ class SettleDetector:
         limit_px = STILL_PX * min(max(1, (now_s - self._due_s(move)) / _LOOSENING_S), _LOOSEST)
         if now_s > self._due_s(move) and (self._resting is None or self._tremor.extent_px):
             self._tremor.see(thumbnail, now_s)
-        limit_px += self._tremor.extent_px
+        # Two frames of a head that has settled may lie at opposite ends of its tremor.
+        limit_px += self._tremor.extent_px * (2 if self._resting else 1)
         departed = bool(self._departure and self._departure.seen)
         self._stillness.see(thumbnail, now_s, limit_px, departed)
         phase, reason = self._judge(move, now_s)
