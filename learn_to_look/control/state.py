@@ -29,6 +29,7 @@ _MOSAICS = 64  # whose grids are kept: two minutes of them, for a person to clic
 _SERVO_START_S = 0.02  # from a command until the joints move, which the learned delay includes
 _DELAY_SIGMA_S = 0.04  # of that delay: about a frame
 _DETECTOR_S, _GUESS_SIGMA_S = 0.07, 0.12  # that a usual detector takes, and how unsure a guess is
+_AT_LIMIT_RAD = 0.01  # beyond the play: for rounding, and the play of servos that are mixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,8 @@ class PlannerState:
     def is_refused(self, plan: Aim) -> bool:
         """Whether limits are in its way. A head that only lacks a joint does what it can."""
         room = np.abs(plan.posture[:, None] - self.head.free_limits).min(axis=1)
-        at_limit = room <= 2 * np.abs(self.planner.half_backlash).max()  # on either side of a play
+        play = 2 * np.abs(self.planner.half_backlash).max()  # an aim may end on either side of it
+        at_limit = room <= play + _AT_LIMIT_RAD
         return not plan.reachable and bool(at_limit.any())
 
     def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> None:
