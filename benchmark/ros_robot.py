@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.srv import LookAt, UseFile
@@ -27,6 +28,7 @@ from learn_to_look.testing.stereo import rectification_errors
 _TOLERANCE_DEG = 0.25
 _STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
 _HOMEWARD = 0.3  # of the way back to its start, in each drive: it keeps clear of the furniture
+_SMALL_CAMERA: dict[str, Any] = {"size": (320, 240), "frame_rate_hz": 20.0}  # for long runs
 _GRIPPER_M = 0.4
 _SPOT_M, _HOLDING_S = (2.0, 0.8, 1.2), 3.0  # in the base frame at the start; for each velocity
 
@@ -35,7 +37,7 @@ def driving(quick: bool) -> None:
     """Looks at random pixels, with a drive before each."""
 
     def row(odometry: str) -> list[object]:
-        with _robot(odometry) as (robot, _):
+        with _robot(odometry, **_SMALL_CAMERA) as (robot, _):
             lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
             robot.sandbox.wait_until(lambda: lenses, "the lens")
             rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
@@ -80,7 +82,7 @@ def driving(quick: bool) -> None:
         "its error before",
         "after",
     ]
-    print_table("A base that drives", header, map(row, (_best_odometry(), "none")))
+    print_table("A base that drives", header, map(row, _odometries()))
 
 
 def holding(quick: bool) -> None:
@@ -193,20 +195,25 @@ def _rms(values: ArrayLike) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def _odometries() -> tuple[str, ...]:
+    return _best_odometry(), "none"
+
+
 def _best_odometry() -> str:
     return "tf" if importlib.util.find_spec("tf2_ros") else "topic"
 
 
 @contextmanager
 def _robot(
-    odometry: str, head: str = "service", seed: int = 0
+    odometry: str, head: str = "service", seed: int = 0, **simulator: object
 ) -> Iterator[tuple[SimulatedRobot, float]]:
     """In the furnished room, calibrated; and the seconds that calibrating took."""
     urdf = {"camera_frame": ",".join(Chain(HEADS[head]).cameras)}
+    simulator.update(head=head, furnished=True, odometry=odometry, seed=seed)
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
         robot = SimulatedRobot(
             sandbox,
-            simulator={"head": head, "furnished": True, "odometry": odometry, "seed": seed},
+            simulator=simulator,
             estimator=urdf,
             saccade_planner={**urdf, "seed": seed},
             tf_adapter={} if odometry == "tf" else None,

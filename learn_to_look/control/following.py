@@ -35,6 +35,7 @@ _OLDEST_POSE_S = 0.1  # beyond this age, the pose that TF gave last is carried o
 _FEEDBACK_S = 0.1  # between reports of the error
 _ENDED_S = 0.2, 0.4  # a stream that is silent for two of its intervals, within these, has ended
 _RANGING_S, _RANGING_GAIN = 0.25, 0.5  # between two triangulations, and the newest one's weight
+_RANGING_EVERY = 5  # detections, at least: on a slow processor it would crowd them out
 _ON_TARGET_RAD = 0.005  # a few ticks of a fine servo
 
 
@@ -42,12 +43,15 @@ class _Range:
     """The depth of a streamed pixel, which other cameras give now and then. 0 is unknown."""
 
     def __init__(self) -> None:
-        self.depth_m, self._tried_s = 0.0, -math.inf
+        self.depth_m, self._tried_s, self._detections_due = 0.0, -math.inf, 0
 
     def update(self, state: PlannerState, frame: Frame | None, pixel: Array) -> None:
-        if not (frame and state.other_cameras and state.now_s - self._tried_s > _RANGING_S):
+        self._detections_due -= 1
+        is_due = self._detections_due <= 0 and state.now_s - self._tried_s > _RANGING_S
+        if not (frame and state.other_cameras and is_due):
             return
-        self._tried_s, belief, gaze = state.now_s, state.known.belief, expected_gaze(state, frame)
+        self._tried_s, self._detections_due = state.now_s, _RANGING_EVERY
+        belief, gaze = state.known.belief, expected_gaze(state, frame)
         guess = Target.at_pixel(belief, frame.view, gaze, pixel)
         if (found := triangulated(state, guess, frame)) is not guess and found.inverse_depth > 0:
             inverse = found.inverse_depth / float(

@@ -9,8 +9,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import rclpy
@@ -157,9 +157,9 @@ class HeadClient:
         self, u: float, v: float, header: Header | None = None, depth_m: float = 0.0, **options: Any
     ) -> None:
         """Returns at once. Call it for every detection, with the header of its frame."""
-        self._target.publish(
-            _filled(Target(), header=header or Header(), x=u, y=v, z=depth_m, **options)
-        )
+        target = _filled(Target(), header=header or Header(), x=u, y=v, z=depth_m, **options)
+        with _unless_shut_down(self._context):
+            self._target.publish(target)
 
     def follow_point(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
@@ -246,11 +246,17 @@ class HeadClient:
 
 
 def _spin(node: Node, ending: threading.Event) -> None:
+    with _unless_shut_down(node.context):
+        spin(node, ending)
+
+
+@contextmanager
+def _unless_shut_down(context: rclpy.Context) -> Iterator[None]:
     """On Ctrl-C, rclpy's handler shuts down every context of the process, and so ours too."""
     try:
-        spin(node, ending)
+        yield
     except Exception:
-        if node.context.ok():
+        if context.ok():
             raise
 
 
