@@ -252,7 +252,7 @@ class Estimator(Node):
         stream.heard_s = now_s = self._stopwatch.now_s()
         if not self._worker.busy:
             self._check_camera(stream, frame)
-            self._catch_up(stream, frame)
+            self._catch_up(stream)
         stream.outputs.camera_info(frame)
         move, phase = frame.move_id, frame.phase
         is_done = phase == HeadFrame.SETTLED and move == stream.finished_move
@@ -271,11 +271,12 @@ class Estimator(Node):
         is_latest = self._command and self._command.move_id == move
         stream.wakes = not (is_done and is_latest) or stream.outputs.wants_every_frame
 
-    def _catch_up(self, stream: Stream, frame: HeadFrame) -> None:
-        """Only the frame from just before a move tells a base that drove from a changed head."""
-        skipped, stream.skipped = stream.skipped, None
-        if skipped and skipped.move_id != frame.move_id and self._state.calibrated:
-            self._locate(stream, skipped, is_fixation=False)
+    def _catch_up(self, stream: Stream) -> None:
+        """Only both ends of a move tell a base that drove from a head that has changed."""
+        if stream.skipped and self._state.calibrated:
+            self._locate(stream, stream.skipped.popleft(), is_fixation=False, wait_s=0)
+        else:
+            stream.skipped.clear()
 
     def _on_moving(self, stream: Stream, frame: HeadFrame, now_s: float) -> None:
         """A detector may point into any frame of the first camera, so each needs a gaze.
@@ -316,8 +317,10 @@ class Estimator(Node):
         of_this_head = self._command and len(frame.posture) == len(self._state.limits)
         return bool(of_this_head and same_mode and placed) and not self._obstacle
 
-    def _locate(self, stream: Stream, frame: HeadFrame, is_fixation: bool) -> None:
-        """And if it is a move's frame, sets the worker to learn from it."""
+    def _locate(
+        self, stream: Stream, frame: HeadFrame, is_fixation: bool, wait_s: float = _SEARCH_WAIT_S
+    ) -> None:
+        """And if it is a move's frame, learns from it. One that nobody waits for gets no gaze."""
         if not self._is_usable(stream, frame):
             self._tell(stream, frame, None)
             return
@@ -334,13 +337,14 @@ class Estimator(Node):
             self._pausing_s = now_s + (now_s - began_s) * (not located.at_rest)  # half of the time
             if located.at_rest or self._state.sizes[stream.camera] != view.size:
                 self._update()  # ahead of the gaze, since it bears on the look in hand
-            self._tell_if_current(stream, frame, located.fixation)
+            if wait_s:
+                self._tell_if_current(stream, frame, located.fixation)
             if is_fixation:
                 job = partial(self._learn, trail, view, located, base_pose, self._learning)
                 self._worker.start(job, partial(self._has_learned, stream, frame))
 
         locate = partial(self.learner.locate, view, trail, frame.posture_sigma, base_pose)
-        self._worker.start(locate, has_located, _SEARCH_WAIT_S)
+        self._worker.start(locate, has_located, wait_s)
 
     def _locate_quickly(self, stream: Stream, frame: HeadFrame) -> None:
         is_known = stream.is_known or self._state.calibrated

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -20,6 +21,7 @@ from learn_to_look.storage.camera_info import flipped
 from learn_to_look.storage.encodings import decode
 
 _SILENCE_S = 1.5  # without a frame: longer than a slow camera takes, and within the planner's wait
+_MOST_SKIPPED = 8  # rests that may wait for a busy learner: those of three drives and looks
 
 
 class Stream:
@@ -51,7 +53,7 @@ class Stream:
         self.located_s = -math.inf
         self._stated = b""
         self.has_seen_rest = False  # the learner, since the picture last came to rest
-        self.skipped: HeadFrame | None = None  # the end of a rest that the learner never saw
+        self.skipped: deque[HeadFrame] = deque(maxlen=_MOST_SKIPPED)  # a frame of each other rest
 
     def _take(self, first: HeadFrame) -> None:
         """Only the newest frame is passed on, but the others tell where each rest ends."""
@@ -59,7 +61,7 @@ class Stream:
             before, self._newest = self._newest, frame
             if (before.move_id, before.phase) != (frame.move_id, frame.phase):
                 if before.phase == HeadFrame.SETTLED and not self.has_seen_rest:
-                    self.skipped = before
+                    self.skipped.append(before)
                 self.has_seen_rest, self.last = False, (0, 0)
         self._on_frame(self, self._newest)
 

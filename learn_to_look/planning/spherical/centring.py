@@ -33,9 +33,16 @@ class _Task:
 
 
 def centring(
-    belief: SphericalBelief, in_world: Target, shafts: Array, limits: Array
+    belief: SphericalBelief,
+    in_world: Target,
+    shafts: Array,
+    limits: Array,
+    last_step_rad: float = 0.0,
 ) -> tuple[Array, float]:
-    """Gauss-Newton within the limits. Returns the shafts, and the angle that is left."""
+    """Gauss-Newton within the limits. Returns the shafts, and the angle that is left.
+
+    After a step under `last_step_rad`, about its square is left, but the angle is that from before.
+    """
     gains, shafts = belief.motors.gains, shafts.clip(*limits.T)
     ease = 1 / np.sqrt(_loads(belief)) / np.maximum(gains, 1e-12) * (np.ptp(limits, axis=1) > 0)
     cameras = [belief.of(camera) for camera in range(belief.camera_count)]
@@ -55,7 +62,10 @@ def centring(
         turn_rad = float(np.linalg.norm(step * gains))
         if turn_rad < _CONVERGED_RAD:
             break
-        shafts = (shafts + step / max(1.0, turn_rad / _LONGEST_STEP_RAD)).clip(*limits.T)
+        stepped = shafts + step / max(1.0, turn_rad / _LONGEST_STEP_RAD)
+        shafts = stepped.clip(*limits.T)
+        if turn_rad < last_step_rad and (shafts == stepped).all():
+            break
     # Of another camera's miss, only that counts which joints without limits could remove.
     chords = [first.error, *(each.by_shafts @ unlimited for each in others)]
     return shafts, float(2 * np.arcsin(min(np.linalg.norm(chords, axis=1).max() / 2, 1)))

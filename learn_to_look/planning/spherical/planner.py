@@ -19,6 +19,8 @@ from learn_to_look.planning.spherical import accuracy, aiming, exploring, findin
 from learn_to_look.planning.spherical.centring import centring, eyes
 from learn_to_look.planning.targets import Aim, Target
 
+_LAST_STEP_RAD = 0.025  # of a centring: it leaves under a fifth of a fine servo's tick
+
 
 class SphericalPlanner(Planner[SphericalBelief]):
     usual_fixations = 30
@@ -40,7 +42,7 @@ class SphericalPlanner(Planner[SphericalBelief]):
 
     def centring(self, target: Target, near: Array) -> Array:
         in_world = target.moved(np.linalg.inv(self.belief.T_base_world))
-        return centring(self.belief, in_world, near, self.limits)[0]
+        return centring(self.belief, in_world, near, self.limits, _LAST_STEP_RAD)[0]
 
     def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
         return stereo.triangulate(self.belief, target, view, gaze)
