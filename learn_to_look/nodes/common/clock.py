@@ -7,6 +7,7 @@ from rclpy.node import Node
 
 _AGES = 100  # messages, of which at least one came without being held up
 _HONEST_AGE_S = -0.02, 0.1  # of that one, if the sender's clock agrees with ours
+_EARLY_SHARE = 0.25  # may seem younger still: a node hears a simulated clock late while it is busy
 
 
 class Stopwatch:
@@ -44,7 +45,8 @@ class SenderClock:
             return now_s
         self._ages_s.append(now_s - stamp_s)
         age_s = min(self._ages_s)
-        return stamp_s if _HONEST_AGE_S[0] < age_s < _HONEST_AGE_S[1] else stamp_s + age_s
+        early = sum(each < _HONEST_AGE_S[0] for each in self._ages_s) / len(self._ages_s)
+        return stamp_s if early < _EARLY_SHARE and age_s < _HONEST_AGE_S[1] else stamp_s + age_s
 
 
 def clock_trouble(node: Node) -> str:
