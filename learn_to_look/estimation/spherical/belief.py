@@ -10,7 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from learn_to_look.estimation.results import Camera, Gaze
-from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD, inverse_depths
+from learn_to_look.estimation.spherical.depths import (
+    NO_DEPTHS,
+    USUAL_SPREAD,
+    inverse_depth_elsewhere,
+    inverse_depths,
+)
 from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.gears import Gears
 from learn_to_look.geometry.layout import Layout, layout_of
@@ -225,10 +230,12 @@ class SphericalBelief:
 
     def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
         """A picture that was not found in the room may be of another place."""
-        ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
-        origin = self.motors.after(gaze.trail).position * self.inverse_depth
-        points = self.depths if gaze.registered else NO_DEPTHS
-        (mean,), (sigma,) = inverse_depths(points, self.depth_spread, origin, ray[None])
+        if gaze.registered:
+            ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
+            origin = self.motors.after(gaze.trail).position * self.inverse_depth
+            (mean,), (sigma,) = inverse_depths(self.depths, self.depth_spread, origin, ray[None])
+        else:
+            mean, sigma = inverse_depth_elsewhere(self.depth_spread)
         return mean * self.inverse_depth, sigma * self.inverse_depth
 
     def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:
