@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from learn_to_look_interfaces.srv import LookAt, UseFile
@@ -28,7 +27,7 @@ from learn_to_look.testing.stereo import rectification_errors
 _TOLERANCE_DEG = 0.25
 _STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
 _HOMEWARD = 0.3  # of the way back to its start, in each drive: it keeps clear of the furniture
-_SMALL_CAMERA: dict[str, Any] = {"size": (320, 240), "frame_rate_hz": 20.0}  # for long runs
+_CAMERA = {"size": (320, 240), "frame_rate_hz": 20.0}  # or rendering it would fill a slow core
 _GRIPPER_M = 0.4
 _SPOT_M, _HOLDING_S = (2.0, 0.8, 1.2), 3.0  # in the base frame at the start; for each velocity
 
@@ -37,7 +36,7 @@ def driving(quick: bool) -> None:
     """Looks at random pixels, with a drive before each."""
 
     def row(odometry: str) -> list[object]:
-        with _robot(odometry, **_SMALL_CAMERA) as (robot, _):
+        with _robot(odometry) as (robot, _):
             lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
             robot.sandbox.wait_until(lambda: lenses, "the lens")
             rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
@@ -108,8 +107,9 @@ def holding(quick: bool) -> None:
             figures = _rms(misses_deg), np.median(misses_deg), max(misses_deg)
             return [forward_m_s, turn_deg_s, *(f"{figure:.2f}" for figure in figures)]
 
-        with client.follow_point(*T_odom_room[:3] @ (*spot, 1), Header(frame_id="odom")):
+        with client.follow_point(*T_odom_room[:3] @ (*spot, 1), Header(frame_id="odom")) as goal:
             rows = [row(*velocity) for velocity in ((0, 20), (0, -20), (0.3, 0), (-0.3, 0))]
+            assert not goal.result, goal.result.message
     header = ["forward, m/s", "turning, deg/s", "RMS miss, deg", "median", "largest"]
     print_table("A spot of the room, from a base that moves", header, rows)
 
@@ -205,11 +205,11 @@ def _best_odometry() -> str:
 
 @contextmanager
 def _robot(
-    odometry: str, head: str = "service", seed: int = 0, **simulator: object
+    odometry: str, head: str = "service", seed: int = 0
 ) -> Iterator[tuple[SimulatedRobot, float]]:
     """In the furnished room, calibrated; and the seconds that calibrating took."""
     urdf = {"camera_frame": ",".join(Chain(HEADS[head]).cameras)}
-    simulator.update(head=head, furnished=True, odometry=odometry, seed=seed)
+    simulator = {"head": head, "furnished": True, "odometry": odometry, "seed": seed, **_CAMERA}
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
         robot = SimulatedRobot(
             sandbox,

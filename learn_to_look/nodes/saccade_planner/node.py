@@ -39,6 +39,7 @@ from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.common.messages import arrow_message
 from learn_to_look.nodes.common.parameters import declare
+from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.robot_description import read_description
 from learn_to_look.nodes.common.running import run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
@@ -103,7 +104,9 @@ class SaccadePlanner(Node):
         )
         self.create_service(Trigger, "stop", self._on_stop, qos_profile=qos.SERVICES)
         self.create_service(Trigger, "resume", self._on_resume, qos_profile=qos.SERVICES)
-        self.create_subscription(Target, "target", self._on_target, qos.ANY_PUBLISHER_NEWEST)
+        self._targets = Polled(
+            self, Target, "target", qos.ANY_PUBLISHER_NEWEST, self._on_target, lambda: True
+        )
         self.create_subscription(PointStamped, "clicked_point", self._on_click, qos.NEWEST)
         self._actions = (
             JobServer(
@@ -122,6 +125,8 @@ class SaccadePlanner(Node):
 
     def _step(self) -> None:
         self._inputs.poll()
+        for target in self._targets:  # or a slow step would pass for the end of the stream
+            self._arbiter.stream(look_of(target, self._stopwatch))
         self._tf.poll(self._arbiter.is_waiting)
         self._arbiter.step(self._stopwatch.now_s())
 
