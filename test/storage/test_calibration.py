@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from heads import marks, small_head, taught, teach
+from heads import described, marks, small_head, taught, teach
 
 from learn_to_look import CalibrationError, Learner, Settings
 from learn_to_look.simulator import Room
@@ -201,3 +201,17 @@ def test_a_file_of_version_1_is_saved_anew_with_nothing_lost(path):
     assert np.load(path)["version"] == 2 and Path(f"{path}.previous").read_bytes() == content
     assert np.array_equal(new.aim_at_pixel(20, 90).posture, old.aim_at_pixel(20, 90).posture)
     assert np.array_equal(new.panorama().colour, old.panorama().colour)
+
+
+def test_format_version_2_opens_whole_and_goes_on_learning():
+    """The fixture: `described(12, size=(160, 120))`, after `show_points` of four."""
+    _, head = described(0, size=(160, 120))
+    learner = Learner.load(FIXTURES / "version_2_urdf.npz")
+    assert learner.calibrated and learner.fixations == 12 and learner.panorama().seen.any()
+    assert learner.camera.matrix[0, 0] == pytest.approx(head.lens.focal_px, rel=0.01)
+    assert learner.description.text != learner.calibrated_urdf()
+    teach(learner, head, 4)
+    assert learner.verified and not learner.changes
+    point = (1.0, 0.2, 1.2)
+    head.move(learner.aim_at_point(point).posture)
+    assert head.miss_deg(point) < 0.5  # by the URDF alone it would be 2 degrees
