@@ -3,7 +3,7 @@
 <package format="3">
   <name>learn_to_look</name>
   <version>0.1.0</version>
-  <description>A pan-tilt camera that learns to aim itself from its own pictures.</description>
+  <description>A robot head that learns to aim its cameras from its own pictures.</description>
   <maintainer email="maintainers@example.org">learn_to_look maintainers</maintainer>
   <license>Apache-2.0</license>
 

@@ -28,7 +28,7 @@ if "AMENT_PREFIX_PATH" in os.environ:  # without ROS they could not run, and wou
 setup(
     name=PACKAGE,
     version="0.1.0",
-    description="A pan-tilt camera that learns to aim itself from its own pictures.",
+    description="A robot head that learns to aim its cameras from its own pictures.",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),

@@ -1,4 +1,4 @@
-"""A pan-tilt camera that learns to aim itself from its own pictures."""
+"""A robot head that learns to aim its cameras from its own pictures."""
 
 from learn_to_look.estimation.results import Fixation, Quality
 from learn_to_look.learner import Learner

@@ -16,7 +16,7 @@ Add = Callable[[str, str], ArgumentParser]
 def parse(arguments: Sequence[str] | None) -> Namespace:
     """The options, whose `command` names the function to call with them, as module.function."""
     parser = ArgumentParser(
-        prog="learn-to-look", description="A pan-tilt camera learns to aim from its own pictures."
+        prog="learn-to-look", description="A robot head learns to aim from its own pictures."
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
