@@ -64,8 +64,8 @@ def test_one_joint_follows_as_far_as_it_can():
 
 def test_in_a_look_the_eyes_go_first_and_hold_the_target_while_the_neck_follows():
     bench = bench_of("humanoid")
-    point = bench.point_at((30, 60))
-    look, course = bench.start_look(PIXEL, (30, 60), max_speed_rad_s=0.3), []
+    point = bench.point_at((290, 170))
+    look, course = bench.start_look(PIXEL, (290, 170), max_speed_rad_s=0.3), []
     while not look.status:
         bench.tick()
         course.append([bench.miss_deg(point), *bench.head.servos.shafts[NECK]])

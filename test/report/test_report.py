@@ -141,14 +141,14 @@ def test_the_verdict_follows_the_misses():
     assert verdict.tone == "poor" and "too little texture" in str(verdict)
 
 
-def test_a_gaze_that_drifts_is_named_and_not_called_noise():
+def test_a_linkage_that_the_model_lacks_is_named_and_not_called_noise():
     head = Head(HEADS["small"])
     learner = Learner(limits=head.limits)
-    for count in range(40):
+    for _ in range(40):
         posture = learner.next_posture()
-        learner.observe(head.look(posture + np.radians([0.04 * count, 0])), posture)
-    verdict = str(judge(Run(learner, History())))
-    assert "drifts" in verdict and "near the noise floor" not in verdict
+        learner.observe(head.look(posture + 0.008 * np.sin(5 * posture[::-1])), posture)
+    verdict = str(judge(Run(learner, History(0))))
+    assert "depends on the posture" in verdict and "near the noise floor" not in verdict
 
 
 def test_the_papers_robots_make_the_same_moves_and_learn_different_motors():
