@@ -64,6 +64,7 @@ def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
         "belief_lens_models": ["plumb_bob"],
         "belief_depths": NO_DEPTHS,  # the matches give them again, at the next fixation
         "belief_depth_spread": USUAL_SPREAD,
+        "belief_rooms_inverse_depth": 0.0,
         "belief_misfit": np.quantile(np.r_[0, new.pop("belief_parallax")[:, 3]], 0.9) / 2,
         "told_offset_m": told_m,
         **{

@@ -59,6 +59,7 @@ class SphericalBelief:
     lens_models: tuple[str, ...] = ("plumb_bob",)
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
     depth_spread: float = USUAL_SPREAD
+    rooms_inverse_depth: float = 0.0  # the typical one of earlier rooms; 0 in the first
     misfit: float = 0.0  # what the fit leaves unexplained, in radians for each radian moved
     # Of the motors' errors at neighbouring postures, and at successive moves; 0 if within chance:
     error_correlations: Array = field(default_factory=lambda: np.zeros(2))
@@ -231,12 +232,16 @@ class SphericalBelief:
     def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
         """A picture that was not found in the room may be of another place."""
         if gaze.registered:
-            ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
-            origin = self.motors.after(gaze.trail).position * self.inverse_depth
+            ray, typical = (
+                exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float)),
+                self.inverse_depth,
+            )
+            origin = self.motors.after(gaze.trail).position * typical
             (mean,), (sigma,) = inverse_depths(self.depths, self.depth_spread, origin, ray[None])
         else:
             mean, sigma = inverse_depth_elsewhere(self.depth_spread)
-        return mean * self.inverse_depth, sigma * self.inverse_depth
+            typical = self.rooms_inverse_depth or self.inverse_depth
+        return mean * typical, sigma * typical
 
     def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:
         """How the camera turns, and shifts, on the base for each parameter: in its own frame."""

@@ -90,7 +90,9 @@ class Hypothesis:
         )
         doubt = np.zeros(len(prior.mean))
         doubt[self.belief.layout.placement][:3] = slipped_rad**2 / 2
-        self._begin(replace(prior, covariance=prior.covariance + np.diag(doubt)), self.belief)
+        typical = float(np.exp(prior.mean[self.belief.layout.inverse_depth].item()))
+        told = replace(self.belief, rooms_inverse_depth=typical)
+        self._begin(replace(prior, covariance=prior.covariance + np.diag(doubt)), told)
 
     def tell_offset(self) -> None:
         """Takes the lens's offset from the ignorant prior, which has it from the user."""
