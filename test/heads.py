@@ -16,8 +16,8 @@ def small_head(room=None, seed=0, **changes):
 
 
 def look(learner, head, posture, learn=True):
-    frames = head.look_all(posture)
-    return learner.observe(frames if learner.description else frames[0], posture, learn)
+    frames = head.look_all(posture) if learner.description else head.look(posture)
+    return learner.observe(frames, posture, learn)
 
 
 def teach(learner, head, fixations, goal="calibrate"):

@@ -133,8 +133,9 @@ class _Look:
 
     def _unconfirmed(self, frame: Frame) -> Steps[Ending]:
         yield from self._check_fault(frame)
-        known = self._state.known
-        why = frame.reason or "the pictures cannot confirm it"
+        known, coverage = self._state.known, self._state.coverage
+        trouble = f": {coverage.trouble}" if coverage and coverage.trouble else ""
+        why = frame.reason or f"the pictures cannot confirm it{trouble}"
         why += "" if known.verified else f" ({known.unconfirmed or known.status})"
         return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
 

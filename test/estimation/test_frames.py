@@ -100,7 +100,9 @@ def test_the_mosaic_shows_the_room_where_it_is():
     points = head.point_at_pixel(pixels.T)
     column, row = np.rint(panorama.grid.locate(points)).astype(int)
     shown, real = panorama.colour[row, column], head.capture()[pixels[1], pixels[0]]
-    assert np.corrcoef(shown.ravel(), real.ravel())[0, 1] > 0.93
+    seen = panorama.seen[row, column]
+    assert seen.mean() > 0.9
+    assert np.corrcoef(shown[seen].ravel(), real[seen].ravel())[0, 1] > 0.93
 
 
 def test_the_motion_map_marks_the_people_and_not_the_ceiling():

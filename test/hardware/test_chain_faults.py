@@ -14,6 +14,7 @@ from hardware.chain import Eye, check_goals
 from learn_to_look_interfaces.srv import LookAt
 from std_srvs.srv import Trigger
 
+from learn_to_look import Quality
 from learn_to_look.hardware.emulator import EmulatedBus, EmulatedServo
 from learn_to_look.nodes.servo_emulator import publish_horns
 
@@ -106,7 +107,10 @@ def test_feedback_that_stops_ends_the_move(rig):
 def test_a_jammed_servo_that_echoes_its_goal_is_not_believed(rig, free_rad):
     rig.pan.echoes, rig.pan.stops_rad = True, (rig.pan.position_rad - free_rad, 1.0)
     answer = rig.turn(-0.3)
-    assert answer.status == (answer.MISSED if free_rad else answer.FAULT), answer.message
+    if free_rad:  # one such picture could also mean that the base has turned
+        assert answer.status == answer.UNVERIFIED and Quality.DISPLACED.value in answer.message
+    else:
+        assert answer.status == answer.FAULT, answer.message
     assert "out of time" not in answer.message
 
 

@@ -306,8 +306,10 @@ class SphericalModel:
 
     def _judge(self, rival: Rival, trail: Array) -> None:
         if rival.beats(self.present.belief):
+            # If nothing has surprised it, the first model was only a worse fit of the same head.
+            if not self.present.head.prior.is_fresh or any(d.suspicion for d in self._detectors):
+                self._count_change()
             self.present, self.points = rival.hypothesis, KnownPoints()
-            self._count_change()
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
             self._watch_afresh()
         elif rival.has_lost or (
