@@ -134,7 +134,7 @@ class _Look:
     def _unconfirmed(self, frame: Frame) -> Steps[Ending]:
         yield from self._check_fault(frame)
         known, coverage = self._state.known, self._state.coverage
-        trouble = f": {coverage.trouble}" if coverage and coverage.trouble else ""
+        trouble = f": {coverage[1].trouble}" if coverage and coverage[1].trouble else ""
         why = frame.reason or f"the pictures cannot confirm it{trouble}"
         why += "" if known.verified else f" ({known.unconfirmed or known.status})"
         return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
