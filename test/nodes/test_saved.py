@@ -1,6 +1,7 @@
 """Starts from a saved file, also with a head that has changed since."""
 
 import signal
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -66,7 +67,8 @@ def test_another_camera_mode_is_never_aimed_with_and_leaves_the_file(ros, saved,
 
 
 def test_another_resolution_serves_once_confirmed_and_a_wrong_camera_info_is_named(ros, saved):
-    robot = Robot(ros, simulator={"size": [400, 300]}, estimator=saved)
+    estimator = {**saved, "save_period_s": 3600}  # a file of another resolution is never replaced
+    robot = Robot(ros, simulator={"size": [400, 300]}, estimator=estimator)
     lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
     result = robot.calibrate()
     assert (result.success, result.fixations < 15) == (True, True), result.message
@@ -78,8 +80,9 @@ def test_another_resolution_serves_once_confirmed_and_a_wrong_camera_info_is_nam
     driver = ros.publisher(CameraInfo, "camera_info")
     wrong = CameraInfo(width=400, height=300, k=[500.0, 0, 200, 0, 500, 150, 0, 0, 1])
     for stated, words in [(wrong, "focal lengths of 500 and 500 px"), (lens, "and confirmed")]:
-        driver.publish(stated)
+        each_frame = ros.node.create_timer(0.1, partial(driver.publish, stated))  # as drivers do
         robot.wait_for_diagnosis("estimator", words)
+        each_frame.cancel()
 
 
 def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):

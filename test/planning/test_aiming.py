@@ -123,13 +123,13 @@ def two_moves(learner, head, start, point):
     return misses
 
 
-def test_a_known_offset_corrects_the_focal_length():
+def test_an_offset_that_is_learned_or_told_corrects_the_focal_length():
     room, errors = Room(half_extents_m=(1.5, 1.5, 1.5)), []
     for told in (0, 0.05):
         head = small_head(room, lens_offset_m=(0.05, 0, 0))
         settings = Settings(lens_offset_m=(0, 0, told), scene_distance_m=1.8)
         errors.append(taught(head, settings=settings).camera.matrix[0, 0] / head.lens.focal_px - 1)
-    assert errors[0] > 0.02 and abs(errors[1]) < 0.005
+    assert abs(errors[0]) < 0.015 and abs(errors[1]) < 0.005  # unlearned, it would be 3%
 
 
 @pytest.mark.parametrize("direction", [(-1, 0, 0), (0, 0, 1), (1, 0, -2)])
