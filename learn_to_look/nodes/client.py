@@ -133,12 +133,13 @@ class HeadClient:
         return ending.result().result
 
     def look_at_pixel(
-        self, u: float, v: float, header: Header | None = None, depth_m: float = 0.0, **options: Any
+        self, u: float, v: float, header: Header | None = None, **options: Any
     ) -> LookAt.Response:
         """Centres a pixel of the camera frame with this header, or else of the latest.
 
-        `depth_m` is along the optical axis, as a depth camera gives it; 0 is unknown.
+        The option `depth_m` is along the optical axis, as a depth camera gives it; 0 is unknown.
         """
+        depth_m = options.pop("depth_m", 0.0)
         return self._look(LookAt.Request.PIXEL, (u, v, depth_m), header, options)
 
     def look_at_point(
@@ -154,9 +155,10 @@ class HeadClient:
         return self._look(LookAt.Request.DIRECTION, (x, y, z), header, options)
 
     def follow_pixel(
-        self, u: float, v: float, header: Header | None = None, depth_m: float = 0.0, **options: Any
+        self, u: float, v: float, header: Header | None = None, **options: Any
     ) -> None:
         """Returns at once. Call it for every detection, with the header of its frame."""
+        depth_m = options.pop("depth_m", 0.0)
         target = _filled(Target(), header=header or Header(), x=u, y=v, z=depth_m, **options)
         with _unless_shut_down(self._context):
             self._target.publish(target)
