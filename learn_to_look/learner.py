@@ -333,12 +333,10 @@ class Learner:
     @property
     def disagreement(self) -> str:
         """A sentence if the pictures contradict a lens that was assumed."""
-        if not self.calibrated:
+        if not (self.calibrated and self._assumed and (cameras := self.cameras)):
             return ""
-        pairs = (
-            (given, self.cameras[index]) for index, given in self._assumed.items() if self.cameras
-        )
-        return "; ".join(filter(None, (disagreement(*pair) for pair in pairs)))
+        sentences = (disagreement(given, cameras[index]) for index, given in self._assumed.items())
+        return "; ".join(filter(None, sentences))
 
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""

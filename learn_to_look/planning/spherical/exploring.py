@@ -56,7 +56,7 @@ def next_posture(
     )
     repeats = np.exp(-((apart_rad / _SAME_PLACE / belief.lens.view_rad.max()) ** 2)).sum(1)
     worth -= _NATS_FOR_A_REPEAT * repeats * (belief.calibrated and coverage.linked > _FIRST_LINKS)
-    placed = _newly_placed(belief, coverage, candidates, bounds) * belief.calibrated
+    placed = _newly_placed(belief, coverage, candidates, bounds) if belief.calibrated else 0.0
     for camera in range(belief.camera_count):
         expected = forecast(belief.of(camera), coverage, posture, candidates)
         kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
