@@ -266,7 +266,7 @@ class Learner:
         cameras = [each for each in lenses if each and self.size]
         if not (self.description and cameras[1:]):
             return cameras
-        poses = self.camera_poses(self._limits.mean(1))
+        poses = self.camera_poses(one_turn(self._limits).mean(1))
         return with_rectification(cameras, poses, self.description.carried)
 
     def camera_poses(self, posture: ArrayLike) -> list[Array]:

@@ -77,3 +77,9 @@ def test_each_camera_needs_its_frame():
     learner, head = robot("stereo")
     with pytest.raises(ValueError, match="each of the 2 cameras"):
         learner.observe(head.look((0, 0)), (0, 0))
+
+
+def test_a_stereo_pair_on_a_pan_with_no_end_stop_is_rectified():
+    learner, _ = described(1, "stereo")
+    learner.limits = ((-np.inf, np.inf), (-0.4, 0.4))
+    assert learner.cameras[1].projection[0, 3] < 0
