@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look import Learner
-from learn_to_look.offline.simulation import trials
+from learn_to_look.offline.simulation import frames_for, trials
 from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 
@@ -16,8 +16,7 @@ def small_head(room=None, seed=0, **changes):
 
 
 def look(learner, head, posture, learn=True):
-    frames = head.look_all(posture) if learner.description else head.look(posture)
-    return learner.observe(frames, posture, learn)
+    return learner.observe(frames_for(learner, head, posture), posture, learn)
 
 
 def teach(learner, head, fixations, goal="calibrate"):
