@@ -40,6 +40,7 @@ from learn_to_look.storage import calibration
 MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
+_FOUND_PX = 2.0  # of the picture: a target that is placed less well has not been found
 _FLICKER = "the light flickers, and its bands are taken out of the pictures"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
@@ -196,7 +197,9 @@ class Learner:
         """The pixel at which the last frame shows the last target. None if it cannot be found."""
         if self._target is None or 0 not in self._views:
             raise ValueError("nothing has been aimed at and observed yet")
-        return self._planner.find(self._target, self._views[0], self._last_gaze())
+        view = self._views[0]
+        found = self._planner.find(self._target, view, self._last_gaze())
+        return found.pixel if found and found.margin_px * view.scale < _FOUND_PX else None
 
     def correct(self) -> Aim | None:
         """After a move and its frame: one more move that removes the miss, if that can be seen."""

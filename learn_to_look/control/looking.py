@@ -94,17 +94,20 @@ class _Look:
             belief, gaze, target = state.known.belief, frame.gaze, goal.at(frame.exposed_s)
             assert gaze is not None
             restless = frame.phase is Phase.RESTLESS
-            if (
-                pixel := None if restless else state.planner.find(target, frame.view, gaze)
-            ) is None:
+            if not (found := None if restless else state.planner.find(target, frame.view, gaze)):
                 return (yield from self._unconfirmed(frame))
-            report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
-            report.measured_error_rad = angle_between(
+            pixel, margin_px = found.pixel, found.margin_px
+            off_px = report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
+            off_rad = report.measured_error_rad = angle_between(
                 belief.direction(gaze, pixel), belief.direction(gaze, belief.middle)
             )
+            # Within the tolerance as measured, and within twice that wherever the target may be.
+            more_px = max(margin_px - off_px, 0) / 2
             reached = _within_tolerance(
-                look, report.measured_error_px, report.measured_error_rad, usual_px
+                look, off_px + more_px, off_rad + more_px / belief.focal_px, usual_px
             )
+            if not reached and margin_px > off_px:
+                return self._too_vague(margin_px)
             if reached or moves > look.corrections:
                 break
             if not (
@@ -138,6 +141,13 @@ class _Look:
         why = frame.reason or f"the pictures cannot confirm it{trouble}"
         why += "" if known.verified else f" ({known.unconfirmed or known.status})"
         return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
+
+    def _too_vague(self, margin_px: float) -> Ending:
+        self._report.measured_error_px = self._report.measured_error_rad = math.nan
+        why = f"the pictures place the target only to {margin_px:.1f} px"
+        return self._answer(
+            Status.UNVERIFIED, f"moved there, but {why}: it is blank, or at an outline"
+        )
 
     def _judge(self, reached: bool) -> Ending:
         known, off = self._state.known, f"{self._report.measured_error_px:.1f} px from the middle"

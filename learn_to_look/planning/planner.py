@@ -21,7 +21,7 @@ from learn_to_look.planning.limits import (
     short_way,
     spread_postures,
 )
-from learn_to_look.planning.targets import Aim, Target
+from learn_to_look.planning.targets import Aim, Sighting, Target
 
 B = TypeVar("B", bound=Belief, covariant=True)
 
@@ -87,14 +87,15 @@ class Planner(ABC, Generic[B]):
         """A pixel target, with the depth that another camera's frame of that moment gives it."""
         return target
 
-    def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
-        """The target's pixel in a later frame, or None if the pictures cannot tell.
+    def find(self, target: Target, view: View, gaze: Gaze) -> Sighting | None:
+        """Where a later frame shows the target, or None if the pictures cannot tell.
 
         A target that was not picked in a picture is placed by the frame's own gaze.
         """
         if not (gaze.registered and (target.gaze is None or target.gaze.registered)):
             return None
-        return self.belief.pixel(gaze, target.seen_from(self.belief.optical_pose(gaze)[:3, 3]))
+        pixel = self.belief.pixel(gaze, target.seen_from(self.belief.optical_pose(gaze)[:3, 3]))
+        return Sighting(pixel)
 
     def correct(self, target: Target, view: View, gaze: Gaze, pixel: Array, moves: int) -> Aim:
         """The next move, once the target has been found at a pixel after so many of them.

@@ -29,6 +29,14 @@ class Aim:
 
 
 @dataclass(frozen=True, eq=False)
+class Sighting:
+    """Where a frame shows a target. All but one in 25 lie within the margin of that pixel."""
+
+    pixel: Array
+    margin_px: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Target:
     """A ray in the base frame, and the inverse of the metres along it: 0 is infinitely far.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from heads import marks
+from heads import described, look, marks
 
 
 def wander(head, rng):
@@ -33,6 +33,19 @@ def test_looks_between_drives_land_and_are_confirmed(calibrated, odometry):
     assert confirmed >= 10 and max(misses_deg) < 0.4
     assert learner.belief.focal_px == pytest.approx(focal_px, rel=0.003)
     assert marks(learner, head).ratio < 1.6
+
+
+@pytest.mark.parametrize("step_m", [(0.06, 0), (0, 0.06), (-0.05, 0.04)])
+def test_a_short_drive_that_leaves_the_room_in_its_place_teaches_nothing_false(step_m):
+    learner, head = described(12)
+    look(learner, head, (0.0, 0.2))
+    focal_px, changes = learner.belief.focal_px, learner.changes
+    head.drive(*step_m, 0)
+    assert not look(learner, head, (0.05, 0.25)).learned
+    for posture in [(0.3, 0.2), (0.1, 0.4), (-0.2, 0.3)]:
+        assert look(learner, head, posture).learned
+    assert learner.changes == changes + 1 and not learner.alarmed
+    assert learner.belief.focal_px == pytest.approx(focal_px, rel=0.002)
 
 
 def test_the_gaze_on_the_robot_does_not_follow_a_turn_of_the_base(calibrated):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from heads import described
 
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.rotations import exp, log
@@ -22,4 +23,26 @@ def test_a_target_is_found_in_a_frame_that_the_mosaic_misplaces(calibrated):
     gaze = learner.observe(later.picture, posture, learn=False).gaze
     misplaced = replace(gaze, pose=log(exp(gaze.pose) @ exp(np.array([0.15, 0, 0]))))
     found = planner_for(learner.belief, head.limits).find(target, later, misplaced)
-    assert found == pytest.approx(head.pixel_of_point(point), abs=0.7)
+    assert found.pixel == pytest.approx(head.pixel_of_point(point), abs=0.7)
+
+
+def test_a_target_lies_within_its_margin_at_any_depth_and_on_any_surface():
+    """The lens swings by centimetres, among curtains, blank walls and the outlines of furniture."""
+    learner, head = described(12)
+    planner, rng, rows = planner_for(learner.belief, head.limits), np.random.default_rng(0), []
+    for posture in rng.uniform((-0.9, -0.2), (0.9, 0.5), (12, 2)):
+        first = View.of(head.look(posture))
+        gaze = learner.observe(first.picture, posture, learn=False).gaze
+        middle = rng.uniform((60, 60), (260, 180))
+        pixels = middle + rng.uniform(-40, 40, (8, 2))
+        points = [head.point_at_pixel(pixel) for pixel in pixels]
+        posture = learner.aim_at_pixel(*middle).posture
+        later = View.of(head.look(posture))
+        later_gaze = learner.observe(later.picture, posture, learn=False).gaze
+        for pixel, point in zip(pixels, points, strict=True):
+            target = Target.at_pixel(learner.belief, first, gaze, pixel)
+            found = planner.find(target, later, later_gaze)
+            rows.append((np.linalg.norm(found.pixel - head.pixel_of_point(point)), found.margin_px))
+    errors_px, margins_px = np.transpose(rows)
+    assert np.median(errors_px) < 0.3 and np.mean(margins_px < 2) > 0.85
+    assert np.all(errors_px < np.maximum(2 * margins_px, 1))

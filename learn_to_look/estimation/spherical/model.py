@@ -173,9 +173,8 @@ class SphericalModel:
         """A frame may have waited while the keyframes that placed it were dropped."""
         keyframes, partners = self.present.room.keyframes, frame.evidence.links
         learned = bool(keyframes) and keyframes[-1].view is frame.view  # by a rival that has won
-        return (
-            frame.fixation.trusted and not learned and all(p.partner in keyframes for p in partners)
-        )
+        sound = frame.fixation.trusted and not frame.evidence.shows_parallax
+        return sound and not learned and all(each.partner in keyframes for each in partners)
 
     def update_alpha(self, frame: Frame) -> None:
         gaze, camera = frame.fixation.gaze, frame.view.camera

@@ -2,123 +2,171 @@
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 
-from learn_to_look.estimation.patches import Matches, track
+from learn_to_look.estimation.patches import track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import COARSE, TILE_PX, View
-from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.lens import Lens, rescale
-from learn_to_look.planning.targets import Target
+from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.planning.spherical.surface import posterior
+from learn_to_look.planning.targets import Sighting, Target
 
 _AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
 _SPREADS = (1, 3)  # of the patches around the target: near ones first
 _LEAST_PATCHES = 3
 _DISTANT_PATCHES = 60  # the textured ones nearest to a target that has no texture around it
+_NEAREST = 5.0  # times the expected inverse depth
+_SURPRISE = 0.2  # the chance that the target is not at about the expected depth
+_SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share
+_TRUST_NATS = 40.0  # by which patches must fit better, to overrule a registered gaze
+_DOUBT = 0.04  # the chance that the target lies beyond the margin
+_MARGIN_SIGMAS = 2.05  # the same, for a Gaussian
 # In pixels of the picture:
 _SURE_PX = 0.5  # one sigma of a measurement that is worth giving
 _PATCH_ERROR_PX = 0.2
 _SAME_SURFACE_PX = 1.0
-_SPOT_PX = 2.5  # the sigma of the spot that is taken to be the target itself
-_SPOT = np.stack(np.meshgrid(*[np.arange(-6.0, 7)] * 2), -1).reshape(-1, 2)
+_STEP_PX, _MOST_STEPS = 0.3, 160
 
 
-def find(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Array | None:
+def find(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Sighting | None:
     """The target's own surroundings are the best witness, since they share its depth.
 
     They are sought where the gazes put them, then where the motors do, since something new and
-    near can mislead the registration.
+    near can mislead the registration. Only then is a gaze that the pictures gave taken on trust.
     """
     assert target.view and target.gaze and target.pixel is not None
     if view.quality is not Quality.GOOD:
         return None
-    by_motors = belief.expect(target.gaze.trail), belief.expect(gaze.trail)
-    for first, later in ((target.gaze, gaze), by_motors):
-        move = np.linalg.solve(belief.optical_pose(first), belief.optical_pose(later))
-        if (found := _Search(belief.lens, target, view, move).pixel()) is not None:
-            return found
-    return None
+    by_gazes = _Search(belief, target, view, target.gaze, gaze)
+    by_motors = _Search(belief, target, view, *map(belief.expect, (target.gaze.trail, gaze.trail)))
+    variance = np.trace((gaze.covariance + target.gaze.covariance)[:2, :2]) / 2 * belief.focal_px**2
+    return (
+        by_gazes.sighting()
+        or by_motors.sighting()
+        or (by_gazes.sighting(variance) if gaze.registered else None)
+    )
 
 
 class _Search:
-    """For a target in a later picture, whose pose in the first is T_first_later."""
+    """Patches give the line on which the target lies, and then its surface gives the place on it.
 
-    def __init__(self, lens: Lens, target: Target, later: View, T_first_later: Array) -> None:
+    A shift is what must be added to pixels of the first frame, so that they are carried aright.
+    """
+
+    def __init__(self, belief: SphericalBelief, target: Target, later: View, *gazes: Gaze) -> None:
         assert target.view and target.pixel is not None
-        self._lens, self._first, self._later, self._pixel = lens, target.view, later, target.pixel
-        self._lenses = lens, lens
-        self._R_first_later, shift = T_first_later[:3, :3], T_first_later[:3, 3]
-        self._parallax = target.inverse_depth * shift
-        # How far something else may stray from the target, if it is twice as near.
-        self._stray_px = float(np.linalg.norm(self._parallax)) * lens.focal_px * self._first.scale
+        self._lens, self._first, self._later = belief.lens, target.view, later
+        self._target, self._pixel, self._scale = target, target.pixel, later.scale
+        T_first_later = np.linalg.solve(*map(belief.optical_pose, gazes))
+        self._R_first_later = T_first_later[:3, :3]
+        self._parallax = target.inverse_depth * T_first_later[:3, 3]
+        # The shift of something that is twice as near.
+        ray = self._lens.rays(self._pixel)
+        self._stray = self._lens.project(ray - self._parallax) - self._pixel
+        reach_px = np.linalg.norm(self._parallax) * self._lens.focal_px * self._scale
+        self._has_parallax = bool(reach_px > _SURE_PX)
+        self._trust_nats = _TRUST_NATS * gazes[1].registered
 
-    def pixel(self) -> Array | None:
-        first, groups = (
-            self._first,
-            [self._pixel + s * _AROUND / self._first.scale for s in _SPREADS],
-        )
-        if self._stray_px < 2 * _SURE_PX:
-            distances = np.linalg.norm(first.tile_centres - self._pixel, axis=1)
-            groups.append(first.tile_centres[np.argsort(distances)[:_DISTANT_PATCHES]])
+    def sighting(self, gaze_variance: float = np.inf) -> Sighting | None:
+        first = self._first
+        distances = np.linalg.norm(first.tile_centres - self._pixel, axis=1)
+        groups = [self._pixel + spread * _AROUND / self._scale for spread in _SPREADS]
+        groups.append(first.tile_centres[np.argsort(distances)[:_DISTANT_PATCHES]])
         for around in groups:
-            around = around[self._lens.contains(around, TILE_PX / 2 / first.scale)]
-            if (shift := self._shift(around[first.is_textured_at(around)])) is not None:
-                return np.asarray(self._carried((self._pixel + shift)[None])[0])
+            around = around[self._lens.contains(around, TILE_PX / 2 / self._scale)]
+            shifts, covariances = self._shifts(around[first.is_textured_at(around)])
+            if len(shifts) < _LEAST_PATCHES and around is not groups[-1]:
+                continue
+            if np.isfinite(gaze_variance):
+                shifts = np.r_[shifts, [[0, 0]]]
+                covariances = np.r_[covariances, [gaze_variance * np.eye(2)]]
+            elif len(shifts) < _LEAST_PATCHES:
+                continue
+            if found := self._placed(shifts, covariances):
+                return found
         return None
 
-    def _carried(self, pixels: Array) -> Array:
-        """From the first picture to the later one, as the move is expected to."""
-        return self._lens.reproject(
-            pixels, self._R_first_later.T, -self._parallax @ self._R_first_later
-        )
+    def _carried(self, pixels: Array, nearness: float = 1.0) -> Array:
+        """From the first frame to the later one, at so many times the expected inverse depth."""
+        parallax = -nearness * self._parallax @ self._R_first_later
+        return self._lens.reproject(pixels, self._R_first_later.T, parallax)
 
-    def _shift(self, around: Array) -> Array | None:
-        """What must be added to pixels of the first picture, so that they are carried aright."""
+    def _shifts(self, around: Array) -> tuple[Array, Array]:
+        """Those of the patches that are found, and their covariances."""
         if len(around) < _LEAST_PATCHES:
-            return None
-        parallaxes = np.tile(self._parallax, (len(around), 1))
+            return np.zeros((0, 2)), np.zeros((0, 2, 2))
+        parallaxes, lenses = np.tile(self._parallax, (len(around), 1)), (self._lens, self._lens)
         matches, found, *_ = track(
-            self._later, self._first, around, self._lenses, self._R_first_later, parallaxes, COARSE
+            self._later, self._first, around, lenses, self._R_first_later, parallaxes, COARSE
         )
-        if found.sum() < _LEAST_PATCHES:
-            return None
         matches = matches[found]
-        shifts = matches.linearise(self._lenses, self._R_first_later, parallaxes[found])[0]
-        shifts = np.einsum("ni,nij->nj", shifts, matches.axes)
-        start, scale = np.median(shifts, axis=0), self._first.scale
-        if np.ptp(shifts, axis=0).max() * scale > _SAME_SURFACE_PX:  # an outline runs among them
-            options = np.vstack([start, shifts])
-            unlikeness = np.array([self._unlikeness(each) for each in options])
-            start = options[unlikeness.argmin() if unlikeness.min() < unlikeness[0] / 2 else 0]
-        return _agreed_shift(shifts, matches, start, scale)
-
-    def _unlikeness(self, shift: Array) -> float:
-        """Of the spot at the target itself, and the place that a shift gives it."""
-        spot = self._pixel + _SPOT / self._first.scale
-        weights, values = np.exp(-(_SPOT**2).sum(1) / (2 * _SPOT_PX**2)), []
-        for view, pixels in ((self._first, spot), (self._later, self._carried(spot + shift))):
-            places = rescale(pixels, view.scale).astype(np.float32)[None]
-            grey = cv2.remap(
-                view.levels[0], places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-            )[0]
-            grey = grey - weights @ grey / weights.sum()
-            values.append(grey / np.sqrt(weights @ grey**2 + 1e-6))
-        return float(weights @ (values[0] - values[1]) ** 2)
-
-
-def _agreed_shift(shifts: Array, matches: Matches, shift: Array, scale: float) -> Array | None:
-    """The shift near a first guess that the patches agree on, if they fix it both ways."""
-    along, design = (
-        np.einsum("nij,nj->ni", matches.axes, shifts).ravel(),
-        matches.axes.reshape(-1, 2),
-    )
-    variances = matches.variances.ravel() + (_PATCH_ERROR_PX / scale) ** 2
-    for _ in range(4):
-        weighted = design.T / (
-            variances * (1 + (design @ shift - along) ** 2 / (4 * variances)) ** 2
+        along = matches.linearise(lenses, self._R_first_later, parallaxes[found])[0]
+        variances = matches.variances + (_PATCH_ERROR_PX / self._scale) ** 2
+        axes = matches.axes
+        return np.einsum("ni,nij->nj", along, axes), np.einsum(
+            "ni,nij,nik->njk", variances, axes, axes
         )
-        information = weighted @ design + 1e-9 * np.eye(2)
-        shift = np.linalg.solve(information, weighted @ along)
-    return shift if np.linalg.eigvalsh(information)[0] > (scale / _SURE_PX) ** 2 else None
+
+    def _placed(self, shifts: Array, covariances: Array) -> Sighting | None:
+        scale, median = self._scale, np.median(shifts, axis=0)
+        # What is off the median, beyond its own noise, lies on another surface.
+        gaps = np.linalg.solve(covariances, (shifts - median)[..., None])[..., 0]
+        gaps *= (_PATCH_ERROR_PX / scale) ** 2
+        widest = gaps[np.linalg.norm(gaps, axis=1).argmax()]
+        has_line = self._has_parallax or np.linalg.norm(widest) * scale > _SAME_SURFACE_PX / 2
+        way = unit(self._stray if self._has_parallax else widest)
+        along = np.outer(way, way) * has_line
+        shift, covariance = _agreed_shift(
+            shifts, covariances + along * (TILE_PX / scale) ** 2, median
+        )
+        across = np.eye(2) - along
+        sigma_px = float(np.sqrt(np.linalg.eigvalsh(across @ covariance @ across)[-1]))
+        if sigma_px * scale > _SURE_PX:
+            return None
+        if not has_line:
+            return Sighting(
+                self._carried((self._pixel + shift)[None])[0], _MARGIN_SIGMAS * sigma_px
+            )
+        nats, pixel, margin_px = self._on_the_line(across @ shift, way)
+        # Patches on stripes, or where an edge passes behind another, can agree on a false line.
+        if np.linalg.norm(across @ shift) * scale > _SURE_PX:
+            unshifted = self._on_the_line(0 * shift, way)
+            if unshifted[0] > nats - self._trust_nats:
+                _, pixel, margin_px = unshifted
+        return Sighting(pixel, float(np.hypot(margin_px, _MARGIN_SIGMAS * sigma_px)))
+
+    def _on_the_line(self, shift: Array, way: Array) -> tuple[float, Array, float]:
+        """The line's evidence, the target's pixel, and the margin around it."""
+        scale, target = self._scale, self._target
+        stray_px = float(np.linalg.norm(self._stray)) * scale * self._has_parallax
+
+        def line(pixels: Array) -> tuple[Array, Array]:
+            origins = self._carried(pixels + shift)
+            if self._has_parallax:
+                return origins, (self._carried(pixels + shift, 2.0) - origins) / max(stray_px, 1e-3)
+            return origins, self._carried(pixels + shift + way / scale) - origins
+
+        low, high = -stray_px - TILE_PX / 2, (_NEAREST - 1) * stray_px + TILE_PX / 2
+        steps = np.linspace(low, high, min(int((high - low) / _STEP_PX), _MOST_STEPS))
+        share = target.inverse_depth_sigma / max(target.inverse_depth, 1e-9)
+        expected = np.exp(-(steps**2) / (2 * ((share * stray_px) ** 2 + _SURE_PX**2)))
+        prior = (1 - _SURPRISE) * expected / expected.sum() + _SURPRISE / len(steps)
+        slopes = _SLOPE_PER_RAD * (stray_px + steps.clip(0)) / (self._lens.focal_px * scale)
+        chances, nats = posterior(self._first, self._later, self._pixel, line, steps, prior, slopes)
+        bounds = steps + (steps[1] - steps[0]) / 2
+        least, step, most = np.interp((_DOUBT / 2, 0.5, 1 - _DOUBT / 2), chances.cumsum(), bounds)
+        (origin,), (motion,) = line(self._pixel[None])
+        margin = max(step - least, most - step)
+        return nats, origin + step * motion, margin * float(np.linalg.norm(motion))
+
+
+def _agreed_shift(shifts: Array, covariances: Array, shift: Array) -> tuple[Array, Array]:
+    """The shift near a first guess that most agree on, and its covariance."""
+    precisions = np.linalg.inv(covariances)
+    for _ in range(4):
+        chi2 = np.einsum("ni,nij,nj->n", shifts - shift, precisions, shifts - shift)
+        weighted = precisions / (1 + chi2[:, None, None] / 4) ** 2
+        covariance = np.linalg.inv(weighted.sum(0) + 1e-9 * np.eye(2))
+        shift = covariance @ np.einsum("nij,nj->i", weighted, shifts)
+    return shift, covariance

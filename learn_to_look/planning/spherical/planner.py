@@ -17,7 +17,7 @@ from learn_to_look.planning.limits import one_turn, short_way
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
 from learn_to_look.planning.spherical.centring import centring, eyes
-from learn_to_look.planning.targets import Aim, Target
+from learn_to_look.planning.targets import Aim, Sighting, Target
 
 _LAST_STEP_RAD = 0.025  # of a centring: it leaves under a fifth of a fine servo's tick
 
@@ -47,7 +47,7 @@ class SphericalPlanner(Planner[SphericalBelief]):
     def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
         return stereo.triangulate(self.belief, target, view, gaze)
 
-    def find(self, target: Target, view: View, gaze: Gaze) -> Array | None:
+    def find(self, target: Target, view: View, gaze: Gaze) -> Sighting | None:
         if target.view:
             return finding.find(self.belief, target, view, gaze)
         return super().find(target, view, gaze)

@@ -33,6 +33,7 @@ class _Frame:
     trail: Array
     base_pose: Array | None
     contradicted: bool
+    showed_parallax: bool
 
 
 class Diagnosis:
@@ -69,18 +70,39 @@ class Diagnosis:
             self._before, is_new_move = self.last, True
         else:
             is_new_move = False
-        self.last = _Frame(view, trail, base_pose, found.contradicts)
-        if found.confirms:
+        self.last = _Frame(view, trail, base_pose, found.contradicts, found.shows_parallax)
+        if found.shows_parallax:
+            found = self._by_the_parallax(prediction, found, base_pose)
+        elif found.confirms:
             self.room_is_stale, self._room_pose = False, base_pose
         else:
             found = self._by_the_move(prediction, found, base_pose, is_new_move)
-            self.room_is_stale |= found.new_room
+        self.room_is_stale |= found.new_room
         if found.confirms and self._has_moved_again(belief, trail):
             self.fault, self._sound_trail, self._stuck_moves = "", trail, 0
         if self.fault:
             found = replace(found, quality=Quality.STUCK, alignments=(), new_room=False)
         self.last = replace(self.last, contradicted=found.contradicts)
         return found
+
+    def _by_the_parallax(
+        self, prediction: Prediction, found: Registration, base_pose: Array | None
+    ) -> Registration:
+        """A short drive may leave the room in its place. If two frames show parallax against the
+        room and none between them, there was one. If they show it too, the model is at fault."""
+        before = self._before
+        if self.has_driven(base_pose):
+            return _arrived(prediction)
+        if not (before and (before.showed_parallax or before.contradicted)):
+            return found
+        moved = self._between(prediction, before)
+        if moved.confirms and not moved.shows_parallax:
+            return replace(moved, new_room=True)
+        return replace(found, shows_parallax=not (moved.confirms and before.showed_parallax))
+
+    def _between(self, prediction: Prediction, before: _Frame) -> Registration:
+        pair = prediction.against([Keyframe.expected(prediction.belief, before.view, before.trail)])
+        return Registrar(pair, self._least_sharpness, on_trial=True).register(search=False)
 
     def _by_the_move(
         self,
@@ -91,16 +113,13 @@ class Diagnosis:
     ) -> Registration:
         belief, trail, before = prediction.belief, prediction.trail, self._before
         elsewhere = self.room_is_stale or self.has_driven(base_pose)
-        arrived = Registration(
-            Quality.GOOD, prediction.R_world_camera, prediction.noise, new_room=True
-        )
+        arrived = _arrived(prediction)
         if not before or _differ(before.base_pose, base_pose):
             return arrived if self.has_driven(base_pose) else found
         asked_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash
         asked_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
-            between = prediction.against([Keyframe.expected(belief, before.view, before.trail)])
-            moved = Registrar(between, self._least_sharpness, on_trial=True).register(search=False)
+            moved = self._between(prediction, before)
             if moved.confirms:
                 displaced = found.quality is Quality.DISPLACED
                 if (
@@ -110,7 +129,8 @@ class Diagnosis:
                     and self._room_pose is not None
                 ):
                     self.slipped_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
-                return replace(moved, new_room=elsewhere or displaced or before.contradicted)
+                doubted = before.contradicted or before.showed_parallax
+                return replace(moved, new_room=elsewhere or displaced or doubted)
             if (stuck := self._find_stuck(prediction, before, asked_rad)).any():
                 self._stuck, self._stuck_moves = stuck, self._stuck_moves + is_new_move
                 if self._stuck_moves >= _STUCK_MOVES:
@@ -161,6 +181,10 @@ class Diagnosis:
             return True
         away_rad = np.abs(trail[-1] - self._sound_trail[-1]) * belief.motors.gains
         return bool((away_rad[self._stuck] > TELLING_MOVE_RAD).any())
+
+
+def _arrived(prediction: Prediction) -> Registration:
+    return Registration(Quality.GOOD, prediction.R_world_camera, prediction.noise, new_room=True)
 
 
 def _differ(first: Array | None, second: Array | None) -> bool:

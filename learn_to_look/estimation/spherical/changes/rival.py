@@ -19,6 +19,7 @@ from learn_to_look.settings import Settings
 _MOVES = 4  # that both must predict, before either has learned from them
 _CLEARLY_BETTER = 2.0  # times the rival's RMS miss
 _BEYOND_NOISE = 3.5  # times a servo's noise; a sound head's moves miss by 1.4
+_NEAREST = 3.0  # times a belief's typical inverse depth
 _PATIENCE = 8  # moves that a calibrated rival gets to win in
 _LOST = 4  # frames in a row that a calibrated rival cannot place: the base has moved under it
 
@@ -61,10 +62,7 @@ class Rival:
         if found.confirms:
             link = found.links[0]
             self._misses_px[view.camera].append(
-                [
-                    _miss_px(each, prediction.belief, view, trail, link)
-                    for each in (present, prediction.belief)
-                ]
+                [_miss_px(each, view, trail, link) for each in (present, prediction.belief)]
             )
             self._tried += prediction.belief.calibrated and not view.camera
         hypothesis.note(view, trail, found)
@@ -79,15 +77,16 @@ def _is_better(misses_px: Array, noise_px: float) -> bool:
     return bool(clearly and (misses_px[:, 0] > misses_px[:, 1]).sum() >= _MOVES - 1)
 
 
-def _miss_px(
-    belief: SphericalBelief, rival: SphericalBelief, view: View, trail: Array, link: Link
-) -> float:
-    """How far from their matches a belief puts a link's patches, at the rival's depths."""
-    pair = (link.partner.view, link.partner.trail), (view, trail)
-    R_b_a = Keyframe.expected(belief, *pair[0]).seen_from(Keyframe.expected(belief, *pair[1]), 0)[0]
-    parallax = link.partner.seen_from(Keyframe.expected(rival, *pair[1]), rival.inverse_depth)[1]
-    depths = np.broadcast_to(link.inverse_depths, len(link.matches))[:, None]
-    lenses = link.partner.lens(belief), belief.of(view.camera).lens
-    return float(
-        np.median(np.abs(link.matches.linearise(lenses, R_b_a, depths * parallax)[0][:, 0]))
+def _miss_px(belief: SphericalBelief, view: View, trail: Array, link: Link) -> float:
+    """How far from their matches a belief puts a link's patches, each at the depth that suits it.
+
+    The depths of one room are not the head's, so knowing them must not help either belief.
+    """
+    first = Keyframe.expected(belief, link.partner.view, link.partner.trail)
+    R_b_a, parallax = first.seen_from(Keyframe.expected(belief, view, trail), belief.inverse_depth)
+    lenses, count = (first.lens(belief), belief.of(view.camera).lens), len(link.matches)
+    far, near = (
+        link.matches.linearise(lenses, R_b_a, np.tile(nearness * parallax, (count, 1)))[0][:, 0]
+        for nearness in (0, _NEAREST)
     )
+    return float(np.median(np.minimum(np.abs(far), np.abs(near)) * (far * near > 0)))

@@ -20,6 +20,7 @@ from learn_to_look.estimation.spherical.room.keyframe import Link
 from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE
 from learn_to_look.geometry.arrays import Array, mahalanobis2
+from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import exp, log
 
 _PATCHES = 40  # for each of two keyframes: enough for a tenth of the servos' noise
@@ -32,6 +33,8 @@ _AS_LIKE = 0.8  # of the best likeness: the pictures alone cannot choose between
 _RECOGNITION_TRIES = 6  # keyframes; each costs a search for features
 _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound one passes both
 _FAR_RAD = np.radians(0.3)  # less than this is no change worth acting on
+_PARALLAX_PX = 0.4  # of the picture: a sound link leaves a tenth of this
+_PARALLAX_MISFITS = 4.0  # times what this head's links usually leave
 _LOOK_ALIKE_RAD = np.radians(20)  # beyond four sigmas; no first guess at the motors is further off
 
 
@@ -45,6 +48,7 @@ class Registration:
     alignments: Sequence[Alignment] = ()
     repeat_rad: float = np.inf  # to the next place that matches as well
     within_play: bool = False  # it is displaced only by the gears' play
+    shows_parallax: bool = False  # it is in its place, but seems to be taken from another one
     new_room: bool = False  # the robot has left the room; any alignment is with the frame before
 
     @property
@@ -158,7 +162,14 @@ class Registrar:
             fits and quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
         )
         pose = self.prediction.pose(error)
-        return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
+        found = Registration(quality, pose, covariance, place.alignments, within_play=within_play)
+        return replace(found, shows_parallax=found.confirms and self._shows_parallax(place))
+
+    def _shows_parallax(self, place: _Place) -> bool:
+        belief, focal = self.belief, self.belief.lens_entries[FOCAL]
+        share = _PARALLAX_MISFITS * belief.misfit + np.sqrt(belief.covariance[focal, focal])
+        usual_px = max(_PARALLAX_PX, share * belief.lens.reach_rad * self.px_per_rad)
+        return belief.calibrated and any(a.unexplained_px > usual_px for a in place.alignments)
 
     def _why_lost(self, expected: Sequence[Alignment], ample: bool) -> Quality:
         if self._is_blurred(expected):

@@ -46,6 +46,7 @@ class Alignment:
     agreeing: int
     corners: int  # those of them that are pinned both ways
     tried: int
+    unexplained_px: float = 0.0  # what no turn explains of the typical patch, in the picture
     sharpness: float = 1.0
     likeness: float = 0.0  # for each patch tried: tells the true place from a look-alike
 
@@ -158,11 +159,15 @@ def fit_pose(
         1
     )
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    sums -= np.outer(sums[4], sums[4]) / sums[4, 4]
+    by_common = sums[4].copy()
+    sums -= np.outer(by_common, by_common) / by_common[4]
     turn = -np.linalg.solve(sums[:3, :3], sums[:3, 5])
+    depth = -(by_common[:3] @ turn + by_common[5]) / by_common[4]
+    excess = _excess(left @ np.r_[turn, 0, depth, 1], matches.variances)
     link = replace(link, inverse_depths=guesses + sigmas * (solution[4] + 2 * depths))
     pose = at.R_world_camera @ exp(-turn)
-    return Alignment(link, pose, sums[:3, :3], int(agreeing.sum()), int(corners.sum()), tried)
+    counts = int(agreeing.sum()), int(corners.sum()), tried
+    return Alignment(link, pose, sums[:3, :3], *counts, float(np.sqrt(excess)) * scale)
 
 
 def robust_weights(
@@ -173,9 +178,13 @@ def robust_weights(
     Each variance gains what the link's median residual shows beyond the patches' own noise. So a
     link that the model cannot explain, a false one above all, loses its say as a whole.
     """
-    middle = len(residuals) // 2
-    typical = np.partition(residuals[:, 0] ** 2, middle)[middle] / _MEDIAN_OF_SQUARE
-    excess = max(typical - np.partition(variances[:, 0], middle)[middle], 0.0)
+    excess = _excess(residuals, variances)
     total = variances + max(excess, (_LEAST_ERROR_PX / scale) ** 2)
     chi2 = (residuals**2 / total).sum(1) + more_chi2
     return 1 / (total * (1 + chi2[:, None] / _CAUCHY_CHI2) * TEMPERING), excess
+
+
+def _excess(residuals: Array, variances: Array) -> float:
+    middle = len(residuals) // 2
+    typical = np.partition(residuals[:, 0] ** 2, middle)[middle] / _MEDIAN_OF_SQUARE
+    return float(max(typical - np.partition(variances[:, 0], middle)[middle], 0.0))
