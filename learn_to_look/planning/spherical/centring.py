@@ -16,7 +16,7 @@ from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import hat
 from learn_to_look.planning.targets import Target
 
-_MOST_STEPS = 12
+_MOST_STEPS = 20
 _CONVERGED_RAD = 1e-6
 _LONGEST_STEP_RAD = 1.0
 # Radians of a task for each weighted radian of the joints. Less is not worth the contortion.
@@ -30,6 +30,7 @@ class _Task:
     error: Array
     by_shafts: Array
     least_effect: float = _USEFUL_EFFECT
+    needs: Array | bool = True  # the servos of which one must be free
 
 
 def centring(
@@ -62,9 +63,12 @@ def centring(
         turn_rad = float(np.linalg.norm(step * gains))
         if turn_rad < _CONVERGED_RAD:
             break
-        stepped = shafts + step / max(1.0, turn_rad / _LONGEST_STEP_RAD)
-        shafts = stepped.clip(*limits.T)
-        if turn_rad < last_step_rad and (shafts == stepped).all():
+        # It ends at the first limit: the other joints' shares were worked out with that one's.
+        room = np.where(step > 0, *limits.T[::-1]) - shafts
+        excess = np.divide(step, room, np.zeros(len(step)), where=room != 0).max()
+        share = 1 / max(1.0, turn_rad / _LONGEST_STEP_RAD, excess * (1 - 1e-9))
+        shafts = (shafts + share * step).clip(*limits.T)
+        if turn_rad < last_step_rad and share == 1:
             break
     # Of another camera's miss, only that counts which joints without limits could remove.
     chords = [first.error, *(each.by_shafts @ unlimited for each in others)]
@@ -90,7 +94,7 @@ def _loads(belief: SphericalBelief) -> Array:
 def _step(tasks: list[_Task], ease: Array) -> Array:
     step, freedom = np.zeros(len(ease)), np.diag(ease)[:, ease > 0]
     for task in tasks:
-        if freedom.size:
+        if freedom.size and (ease * task.needs).any():
             left, effects, right = np.linalg.svd(task.by_shafts @ freedom)
             rank = int((effects > task.least_effect).sum())
             amounts = (task.error - task.by_shafts @ step) @ left[:, :rank] / effects[:rank]
@@ -106,11 +110,11 @@ def _gaze(belief: SphericalBelief, pose: Kinematics, in_world: Target) -> _Task:
 
 
 def _level(belief: SphericalBelief, pose: Kinematics) -> list[_Task]:
-    """Only a roll joint is moved for it, and only if the head has one to spare."""
+    """Only while the head has a roll joint to spare."""
     if len(belief.reference_posture) <= 2:
         return []
     rolls = np.abs(unit(belief.motors.axes)[:, 2]) > _ALONG_THE_GAZE
     up = belief.R_base_world[2]
     edge = int(np.abs(up[:2]).argmin())  # of the picture: the one that is level at rest
     up = up @ pose.R_world_camera
-    return [_Task(-up[edge, None], (hat(up) @ pose.by_shafts)[edge, None] * rolls)]
+    return [_Task(-up[edge, None], (hat(up) @ pose.by_shafts)[edge, None], needs=rolls)]
