@@ -13,7 +13,7 @@ from learn_to_look.estimation.spherical.head.prior import Prior
 from learn_to_look.estimation.spherical.registration.prediction import Prediction
 from learn_to_look.estimation.spherical.registration.registrar import Registration
 from learn_to_look.estimation.spherical.room.map import RoomMap
-from learn_to_look.estimation.spherical.symptoms import Symptoms, unexplained
+from learn_to_look.estimation.spherical.symptoms import ERRATIC_RAD, Symptoms, unexplained
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import FOCAL
@@ -21,6 +21,7 @@ from learn_to_look.geometry.lens import FOCAL
 _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
 _ABSURD_MISFIT, _ABSURD_VIEW_RAD = 0.1, np.radians(4.5)
+_FRESH_TRIES = 2  # after so many false starts, erratic servos may be the truth
 _REPEAT_FADING = 1.3  # for each picture that shows no repeat
 
 
@@ -120,10 +121,15 @@ class Hypothesis:
 
     @property
     def _has_collapsed(self) -> bool:
-        """Links on things that move fit best with a very long lens that hardly turns."""
+        """Links on things that move fit best with erratic servos, or with a very long lens."""
         belief = self.belief
         absurd = belief.misfit > _ABSURD_MISFIT or belief.lens.view_rad.max() < _ABSURD_VIEW_RAD
-        return bool(absurd and self.room.keyframes.linked >= _FALSE_START)
+        linked, is_erratic = (
+            self.room.keyframes.linked,
+            belief.noise_variances.max() > ERRATIC_RAD**2,
+        )
+        is_erratic &= self.false_starts < _FRESH_TRIES and linked >= 2 * _FALSE_START
+        return bool(is_erratic or (absurd and linked >= _FALSE_START))
 
     def _why_not_calibrated(self) -> str:
         keyframes, count = self.room.keyframes, len(self._symptoms)

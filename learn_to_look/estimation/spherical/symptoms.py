@@ -21,7 +21,7 @@ _SAME_VIEW = 0.95  # the correlation of their coarse pictures
 _LONGEST_LAG = 6  # frames; drivers queue up to four or five
 _ENOUGH_TURNS = 6
 _WELL_EXPLAINED = 0.1  # the share of the squared turns that the right lag leaves
-_ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
+ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
 _GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
 
 
@@ -62,7 +62,7 @@ class Symptoms:
                 f"the camera's pictures are {lag} moves late: its driver hands over old frames."
                 " Shorten its queue, or read and drop that many frames after each move"
             )
-        if belief.noise_variances.max() > _ERRATIC_RAD**2:
+        if belief.noise_variances.max() > ERRATIC_RAD**2:
             return (
                 "the pictures move, but not as the head was told to: check that the camera is"
                 " firmly mounted, that its frames are fresh, and that the robot stands still"

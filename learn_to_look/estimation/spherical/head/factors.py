@@ -99,15 +99,15 @@ class Factors:
             rows.append(np.column_stack([points + origins[b], each.inverse_depth_sigmas]))
         return np.asarray(np.concatenate(rows), np.float32)
 
-    def misfit(self) -> float:
-        """What the typical link leaves unexplained, in radians for each radian that it turns."""
+    def misfit(self, share: float = 0.5) -> float:
+        """What this share of the links leave unexplained at most, for each radian of turn."""
         lens, factors = self._belief.lens, [each.factor for each in self._holders if each.factor]
         turns = np.sqrt((2 - 2 * self._R_b_a[..., 2, 2]).clip(0))
         telling = turns > _TELLING_TURN * lens.view_rad.min()
         if not telling.any():
             return 0.0
         unexplained = np.array([each.unexplained_rad for each in factors])[telling]
-        return float(np.median(unexplained / turns[telling]))
+        return float(np.quantile(unexplained / turns[telling], share))
 
     def _refreshed(self) -> tuple[list[Factor], Array]:
         """The factors, and how far each one's variables have moved since it was made."""

@@ -14,6 +14,7 @@ import numpy as np
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.head.bundle import refine
+from learn_to_look.estimation.spherical.head.factors import Factors
 from learn_to_look.estimation.spherical.head.gear_terms import best_offer
 from learn_to_look.estimation.spherical.head.prior import FIXED, Prior, usual_noise
 from learn_to_look.estimation.spherical.room.alignment import fit_pose
@@ -26,6 +27,7 @@ _SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
 _ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
+_NEARLY_ALL = 0.95  # of the links
 _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _FALSE_LINK_RAD = np.radians(0.3)
 _USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance
@@ -133,7 +135,10 @@ def _with_wrong_urdf(fit: Fit) -> Fit | None:
 
 
 def _with_lens_ahead(fit: Fit) -> Fit | None:
-    """A lens straight ahead of the pivot shows only in how near things stray from far ones."""
+    """A lens straight ahead of the pivot shows only in how near things stray from far ones.
+
+    Depths explain most of how people move too, so it must leave hardly any link unexplained.
+    """
     belief, forward = fit.belief, fit.belief.layout.offset.stop - 1
     if (
         belief.metric
@@ -144,7 +149,12 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
         return None
     mean, prior_mean = belief.mean.copy(), fit.prior.mean.copy()
     mean[forward] = prior_mean[forward] = _USUAL_FORWARD_OFFSET / belief.inverse_depth
-    return Fit(replace(belief, mean=mean), replace(fit.prior, mean=prior_mean), fit.keyframes)
+    ahead = Fit(replace(belief, mean=mean), replace(fit.prior, mean=prior_mean), fit.keyframes)
+    settled = ahead.settled()
+    belief, keyframes = settled.belief, settled.keyframes
+    poses = np.array([each.R_world_camera for each in keyframes])
+    factors = Factors(belief, keyframes, poses, kinematics_of(belief, keyframes))
+    return ahead if factors.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT else None
 
 
 def _reseated(fit: Fit) -> Fit:

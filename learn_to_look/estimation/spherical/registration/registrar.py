@@ -169,7 +169,8 @@ class Registrar:
         belief, focal = self.belief, self.belief.lens_entries[FOCAL]
         share = _PARALLAX_MISFITS * belief.misfit + np.sqrt(belief.covariance[focal, focal])
         usual_px = max(_PARALLAX_PX, share * belief.lens.reach_rad * self.px_per_rad)
-        return belief.calibrated and any(a.unexplained_px > usual_px for a in place.alignments)
+        telling = [each for each in place.alignments if len(each.link.matches) >= _AMPLE_TILES / 2]
+        return belief.calibrated and any(each.unexplained_px > usual_px for each in telling)
 
     def _why_lost(self, expected: Sequence[Alignment], ample: bool) -> Quality:
         if self._is_blurred(expected):
