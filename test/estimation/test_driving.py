@@ -1,5 +1,6 @@
 """A base that drives costs the room, and never the calibration."""
 
+import cv2
 import numpy as np
 import pytest
 from heads import described, look, marks
@@ -56,6 +57,16 @@ def test_the_gaze_on_the_robot_does_not_follow_a_turn_of_the_base(calibrated):
     for posture in [(0.1, 0.0), (0.3, 0.1), (0.0, -0.1)]:
         learner.observe(head.look(posture), posture)
         assert learner.aim_at_point(point).posture == pytest.approx(before, abs=0.01)
+
+
+def test_a_blurred_frame_does_not_take_a_turn_of_the_base_for_the_heads(calibrated):
+    learner, head = calibrated
+    head.turn_base(3)
+    blurred = learner.observe(cv2.GaussianBlur(head.look((0, 0)), (0, 0), 2.2), (0, 0))
+    assert "blurred" in blurred.reason
+    point = head.point_at_pixel((200, 100))
+    head.move(learner.aim_at_pixel(200, 100).posture)
+    assert head.miss_deg(point) < 0.4
 
 
 @pytest.mark.parametrize("pose", [np.eye(3), np.full((4, 4), np.nan)])

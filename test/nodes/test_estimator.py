@@ -16,6 +16,7 @@ from std_srvs.srv import SetBool, Trigger
 from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look import Learner
+from learn_to_look.nodes.estimator.state import LearnerState
 
 Ask, Answer = LookAt.Request, LookAt.Response
 
@@ -150,3 +151,8 @@ def test_it_learns_from_a_head_that_another_node_commands(ros):
         ros.wait_until(lambda count=count: len(fixations) > count, "a fixation")
     assert not ours
     assert robot.look_at_pixel(120, 140)[1] < 0.6
+
+
+def test_a_file_with_an_endless_joint_gives_the_other_nodes_one_turn_of_it():
+    state = LearnerState.of(Learner(limits=((-np.inf, np.inf), (-0.5, 0.5))), "head_base")
+    assert state.limits == ((-np.pi, np.pi), (-0.5, 0.5))

@@ -13,6 +13,7 @@ from learn_to_look.estimation.results import Camera, Coverage
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner import Learner
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.limits import one_turn
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class LearnerState:
 
     model: str
     base_frame: str
-    limits: tuple[tuple[float, float], ...]
+    limits: tuple[tuple[float, float], ...]  # finite, since a joint may have cables
     sizes: tuple[tuple[int, int], ...]  # of each camera's frames
     calibrated: bool
     verified: bool
@@ -42,7 +43,7 @@ class LearnerState:
         return cls(
             model=learner.model,
             base_frame=learner.description.base_link if learner.description else usual_base_frame,
-            limits=learner.limits,
+            limits=tuple(map(tuple, one_turn(learner.limits).tolist())),
             sizes=tuple(belief.of(camera).size for camera in range(belief.camera_count)),
             calibrated=bool(learner.calibrated),
             verified=bool(learner.verified),

@@ -156,6 +156,8 @@ class Registrar:
             gain = np.linalg.solve(spread + covariance, spread).T
             error, covariance = gain @ error, gain @ covariance
         if self._is_blurred(place.alignments):
+            if quality is Quality.DISPLACED:  # it may be the base that has turned
+                return self._unregistered(Quality.BLURRED)
             quality = Quality.BLURRED
         left = replace(place, error=self.prediction.beyond_play(error))
         within_play = (
