@@ -119,6 +119,8 @@ class Registrar:
         found = (
             self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
         )
+        if place and thorough and self._shows_parallax(place):
+            found = replace(found, shows_parallax=found.confirms, within_play=False)
         return replace(found, repeat_rad=repeat_rad)
 
     def _choose(self, places: Sequence[_Place]) -> tuple[_Place | None, float]:
@@ -164,8 +166,7 @@ class Registrar:
             fits and quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
         )
         pose = self.prediction.pose(error)
-        found = Registration(quality, pose, covariance, place.alignments, within_play=within_play)
-        return replace(found, shows_parallax=found.confirms and self._shows_parallax(place))
+        return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
 
     def _shows_parallax(self, place: _Place) -> bool:
         belief, focal = self.belief, self.belief.lens_entries[FOCAL]
@@ -234,7 +235,7 @@ def report(prediction: Prediction, found: Registration, before: Gaze | None) -> 
     if found.alignments:
         inferred, (reconstruction, divergence) = prediction.score(found.R_world_camera, R_before)
         divergence += prediction.divergence(found.R_world_camera, found.covariance)
-    if found.alignments and not found.contradicts:
+    if found.alignments and not (found.contradicts or found.shows_parallax):
         covariance = found.covariance + found.links[0].partner.motor_error_covariance
         gaze = Gaze(prediction.trail, log(found.R_world_camera), covariance, registered=True)
     return Fixation(
