@@ -45,7 +45,9 @@ class _Range:
     def __init__(self) -> None:
         self.depth_m, self._tried_s, self._detections_due = 0.0, -math.inf, 0
 
-    def update(self, state: PlannerState, frame: Frame | None, pixel: Array) -> None:
+    def update(
+        self, state: PlannerState, frame: Frame | None, pixel: Array, speeds: Array | float
+    ) -> None:
         self._detections_due -= 1
         is_due = self._detections_due <= 0 and state.now_s - self._tried_s > _RANGING_S
         if not (frame and state.other_cameras and is_due):
@@ -53,7 +55,8 @@ class _Range:
         self._tried_s, self._detections_due = state.now_s, _RANGING_EVERY
         belief, gaze = state.known.belief, expected_gaze(state, frame)
         guess = Target.at_pixel(belief, frame.view, gaze, pixel)
-        if (found := triangulated(state, guess, frame)) is not guess and found.inverse_depth > 0:
+        found = triangulated(state, guess, frame, speeds)
+        if found is not guess and found.inverse_depth > 0:
             inverse = found.inverse_depth / float(
                 found.direction @ belief.optical_pose(gaze)[:3, 2]
             )
@@ -187,7 +190,7 @@ def _see(state: PlannerState, pursuit: Pursuit, look: Look, ranging: _Range) -> 
         time_s = state.time_of(frame) if look.stamp else state.time_of_unstamped(look)
     pixel = pixel_in(state, look, frame)
     if not look.coordinates[2]:
-        ranging.update(state, frames.with_stamp(look.stamp), pixel)
+        ranging.update(state, frames.with_stamp(look.stamp), pixel, pursuit.speeds)
     pursuit.see_pixel(pixel[0], pixel[1], time_s, look.coordinates[2] or ranging.depth_m)
 
 

@@ -17,6 +17,7 @@ from learn_to_look.timing.settling import Phase
 
 _USUAL_SIGMAS = 3.0  # the default tolerance, in predicted errors
 _LEAST_TOLERANCE_PX = 2.0  # what a measurement in a small picture can tell
+_VAGUE_PX = 2.0  # a wider margin is not corrected by, unless the miss is larger still
 _MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
 _UNSEEN_TOLERANCES = 2.0  # "reached" is withheld if the true miss is expected to be this many
 _PLACEMENT_SIGMA_RAD = math.radians(2)  # of a head's frame in TF, as a ruler and a drawing give it
@@ -101,12 +102,10 @@ class _Look:
             off_rad = report.measured_error_rad = angle_between(
                 belief.direction(gaze, pixel), belief.direction(gaze, belief.middle)
             )
-            # Within the tolerance as measured, and within twice that wherever the target may be.
-            more_px = max(margin_px - off_px, 0) / 2
-            reached = _within_tolerance(
-                look, off_px + more_px, off_rad + more_px / belief.focal_px, usual_px
-            )
-            if not reached and margin_px > off_px:
+            reached = _within_tolerance(look, off_px, off_rad, usual_px)
+            at_worst = off_px + margin_px, off_rad + margin_px / belief.focal_px
+            is_sure = _within_tolerance(look, at_worst[0] / 2, at_worst[1] / 2, usual_px)
+            if (reached and not is_sure) or (not reached and margin_px > max(off_px, _VAGUE_PX)):
                 return self._too_vague(margin_px)
             if reached or moves > look.corrections:
                 break

@@ -120,16 +120,25 @@ def frame_of(state: PlannerState, look: Look) -> Steps[Frame]:
     return frame
 
 
-def expected_gaze(state: PlannerState, frame: Frame, first: Frame | None = None) -> Gaze:
-    """By the joints at its exposure. Another camera's is timed from a frame of the `first`."""
+def expected_gaze(
+    state: PlannerState, frame: Frame, first: Frame | None = None, speeds: Array | float = 0.0
+) -> Gaze:
+    """By the joints at its exposure. Another camera's is timed from a frame of the `first`.
+
+    It is also turned back by what a target moves between the two, at these speeds of the joints.
+    """
     belief, first = state.known.belief.of(frame.camera), first or frame
     if frame.phase is not Phase.MOVING:
         return belief.expect(frame.trail)
-    time_s = state.time_of(first) + state.stamps.offset_s + _seconds_between(first, frame)
-    return belief.expect(extend_trail(None, state.head.joints.shafts(np.array([time_s]))[0]))
+    later_s = _seconds_between(first, frame)
+    time_s = state.time_of(first) + state.stamps.offset_s + later_s
+    shafts = state.head.joints.shafts(np.array([time_s]))[0]
+    return belief.expect(extend_trail(None, shafts - speeds * later_s))
 
 
-def triangulated(state: PlannerState, target: Target, frame: Frame) -> Target:
+def triangulated(
+    state: PlannerState, target: Target, frame: Frame, speeds: Array | float = 0.0
+) -> Target:
     """A pixel of that frame, with the depth that the other cameras' frames of its time give it."""
     for frames in state.other_cameras[: state.known.belief.camera_count - 1]:
         other = frames.nearest(frame.exposed_s)
@@ -137,7 +146,8 @@ def triangulated(state: PlannerState, target: Target, frame: Frame) -> Target:
             continue
         at_rest = frame.phase is other.phase is Phase.SETTLED and frame.move_id == other.move_id
         if abs(_seconds_between(frame, other)) < (_SAME_REST_S if at_rest else _SAME_MOMENT_S):
-            gaze = frames.registered_gaze(other) or expected_gaze(state, other, frame)
+            gaze = frames.registered_gaze(other) if at_rest else None
+            gaze = gaze or expected_gaze(state, other, frame, speeds)
             target = state.planner.triangulate(target, other.view, gaze)
     return target
 

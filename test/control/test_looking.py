@@ -29,12 +29,12 @@ def test_a_tolerance_that_no_servo_can_meet_is_missed_after_its_corrections(benc
 
 
 def test_corrections_close_in_on_a_near_thing_that_the_calibration_never_saw():
-    """The panel pulls the registration a pixel or two off the motors, move after move."""
-    limits = (-0.9, 0.9), (-0.4, 0.4)
-    saved = taught(small_head(seed=9, limits=limits), 20, settings=Settings(forward_posture=(0, 0)))
+    """The panel pulls the registration off the motors, move after move."""
+    built = {"limits": ((-0.9, 0.9), (-0.4, 0.4)), "lens_offset_m": (0.03, 0, 0.04)}
+    saved = taught(small_head(seed=9, **built), 20, settings=Settings(forward_posture=(0, 0)))
     room, point = Room(panels=(Panel(distance_m=0.5),)), np.array([0.5, 0, 0])
     for seed in range(4):
-        head = small_head(room, seed, limits=limits, lens_offset_m=(0.03, 0, 0.04))
+        head = small_head(room, seed, **built)
         bench = Bench(deepcopy(saved), head, frame_s=1 / 15)
         bench.look(DIRECTION, (1, 0.35, 0))
         look = bench.look(PIXEL, head.pixel_of_point(point), tolerance_px=1.0)

@@ -110,10 +110,12 @@ def test_a_streamed_pixel_of_a_near_thing_is_followed_with_both_eyes():
     bench.run(0.3)
     point = bench.point_at((150, 120))
     bench.timed.roll(0, 0, 0.2, bench.now_s)
-    for _ in range(75):
+    misses = []
+    for _ in range(105):
         bench.tick()
+        misses.append(misses_deg(bench, point))
         old = bench.exposures[-3]
         then = np.linalg.solve(old.base_pose, [*point, 1])[:3]
         bench.stream(PIXEL, bench.head.pixel_of_point(then, old.angles), stamp_s=old.exposed_s)
-    assert max(misses_deg(bench, point)) < 0.7
+    assert np.sqrt(np.mean(np.square(misses[45:]), 0)).max() < 0.45
     assert bench.complaints == []

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from heads import marks, small_head, taught, teach
+from heads import described, marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
 from learn_to_look.planning import planner_for
@@ -88,3 +88,12 @@ def test_pictures_that_never_match_never_calibrate():
 def test_no_set_point_is_tried_twice(calibrated):
     postures = np.array([each.gaze.posture for each in teach(*calibrated, 12)])
     assert len(np.unique(postures)) == postures.size
+
+
+def test_a_lens_far_off_the_axes_is_calibrated_until_its_focal_length_is_known():
+    learner, head = described(1)
+    while not learner.progress().done:
+        teach(learner, head, 1)
+    focal = next(each for each in learner.summary() if each.name == "focal length")
+    assert learner.fixations <= 25 and focal.sigma < 0.002 * focal.value
+    assert focal.value == pytest.approx(head.lens.focal_px, rel=0.004)

@@ -73,6 +73,11 @@ class Pursuit:
         assert self._centred is not None
         return self._centred[1]
 
+    @property
+    def speeds(self) -> Array | float:
+        """How fast the joints must turn to stay on the target, in rad/s."""
+        return self._tracker.speeds
+
     def note_joints(self, time_s: float, positions: ArrayLike) -> None:
         """What the joints report. If they report nothing, give their first set-points once."""
         angles = np.array(positions, float)

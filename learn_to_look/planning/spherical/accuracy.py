@@ -7,7 +7,7 @@ import numpy as np
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN
+from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN, FOCAL
 from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import hat
 from learn_to_look.planning.targets import Target
@@ -15,6 +15,8 @@ from learn_to_look.planning.targets import Target
 _TYPICAL_MOVE = 0.26  # of the view each way: the RMS distance of a random pixel from the middle
 _FIXATIONS_TO_KNOW_THE_FLOOR = 10  # before that it is mostly the prior's, and too high
 _FIXATIONS_TO_CALIBRATE = 20  # more than most heads need, so that the bar seldom goes back
+# A lens far off the axes aims well before its focal length is fit to be exported:
+_FOCAL_SIGMA, _FIXATIONS_FOR_THE_LENS = 0.002, 25  # as a share; at most
 _BAR_EXPONENT = 0.7  # with it, the bar grows about evenly with the fixations
 _LINKING_VIEW = 0.7  # of the view: a keyframe this near will place a picture
 _MISFIT_CAUTION = 2.0  # the residuals show only what the fit could not absorb
@@ -60,7 +62,12 @@ def fraction(
         else coverage.fixations / _FIXATIONS_TO_CALIBRATE
     )
     knows_floor = coverage.fixations / _FIXATIONS_TO_KNOW_THE_FLOOR
-    return min(share, knows_floor) if needs_floor else share
+    focal = belief.layout.lenses[:, FOCAL]
+    knows_lens = max(
+        _FOCAL_SIGMA / float(belief.covariance[focal, focal].max()) ** 0.5,
+        coverage.fixations / _FIXATIONS_FOR_THE_LENS,
+    )
+    return min(share, knows_floor, knows_lens) if needs_floor else share
 
 
 def misses(

@@ -44,14 +44,15 @@ def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze)
         around[first.is_textured_at(around)], first.tile_centres[nearest[:_DISTANT_PATCHES]]
     ]
     points = _points(belief, first, view, pixels, T_first_other)
+    distances = np.linalg.norm(points[:, :3], axis=1)
     if len(points) <= NEIGHBOURS:  # too few to outvote a false match, so they must all agree
-        distances = np.linalg.norm(points[:, :3], axis=1)
         if len(points) < _LEAST_POINTS or np.ptp(distances) > _AGREEMENT * distances.min():
             return target
         points = np.tile(points, (NEIGHBOURS // len(points) + 1, 1))
-    ray = belief.lens.rays(target.pixel)
+    # A new thing may be far nearer than the room, whose depth must not draw it back.
+    ray, spread = belief.lens.rays(target.pixel), belief.depth_spread + 1 / np.median(distances)
     (inverse,), (sigma,) = np.multiply(
-        inverse_depths(points, belief.depth_spread, np.zeros(3), ray[None]), belief.inverse_depth
+        inverse_depths(points, spread, np.zeros(3), ray[None]), belief.inverse_depth
     )
     vergence = own_gaze.covariance[1, 1] + gaze.covariance[1, 1]
     variance = sigma**2 + vergence / (T_first_other[:3, 3] ** 2).sum() * (not gaze.registered)

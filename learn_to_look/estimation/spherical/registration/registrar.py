@@ -120,7 +120,7 @@ class Registrar:
             self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
         )
         if place and thorough and self._shows_parallax(place):
-            found = replace(found, shows_parallax=found.confirms, within_play=False)
+            found = replace(found, shows_parallax=found.confirms or found.within_play)
         return replace(found, repeat_rad=repeat_rad)
 
     def _choose(self, places: Sequence[_Place]) -> tuple[_Place | None, float]:
