@@ -107,8 +107,8 @@ class SphericalModel:
     @property
     def belief(self) -> SphericalBelief:
         belief = self.points.given(self.present.belief)
-        if self.alarmed:  # a camera that was turned by an angle misses by that share of each move
-            displaced_rad = max(each.displaced_rad for each in self._detectors if each.lasting)
+        # A camera that was turned by an angle misses by that share of each move.
+        if displaced_rad := max(each.displaced_rad * each.repeated for each in self._detectors):
             belief = replace(belief, misfit=max(belief.misfit, displaced_rad / 2))
         if self._may_be_cropped:
             belief = replace(belief, misfit=_CROPPED_MISFIT)

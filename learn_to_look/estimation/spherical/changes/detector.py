@@ -38,6 +38,11 @@ class ChangeDetector:
     def lasting(self) -> bool:
         return self.suspicion >= (_LASTING_ON_TRIAL if self.confirmations_due else _LASTING)
 
+    @property
+    def repeated(self) -> bool:
+        """Whether there are more surprises than one drive explains."""
+        return self.suspicion >= _LASTING_ON_TRIAL
+
     def note(self, prediction: Prediction, found: Registration) -> None:
         posture = prediction.trail[-1]
         if not (found.confirms or found.contradicts):
