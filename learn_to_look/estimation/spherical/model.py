@@ -173,7 +173,12 @@ class SphericalModel:
         """A frame may have waited while the keyframes that placed it were dropped."""
         keyframes, partners = self.present.room.keyframes, frame.evidence.links
         learned = bool(keyframes) and keyframes[-1].view is frame.view  # by a rival that has won
+        others = (
+            each for camera, each in enumerate(self._diagnoses) if camera != frame.view.camera
+        )
+        doubted = any(each.doubts(frame.fixation.gaze.trail) for each in others)
         sound = frame.fixation.trusted and not frame.evidence.shows_parallax
+        sound &= frame.evidence.new_room or not doubted
         return sound and not learned and all(each.partner in keyframes for each in partners)
 
     def update_alpha(self, frame: Frame) -> None:
@@ -283,6 +288,8 @@ class SphericalModel:
         present.leave_room(slipped_rad)
         self.points = KnownPoints() if slipped_rad else self.points
         present.room.keyframes += [link.partner for link in found.links]
+        if self._rival:
+            self._rival.entered_room([each.view for each in present.room.keyframes])
         for each in self._diagnoses:
             each.entered_room(diagnosis.last.base_pose if diagnosis.last else None)
         self._count_change()

@@ -54,6 +54,15 @@ class Diagnosis:
         """Whether TF says that the base has left the place that the room was seen from."""
         return _differ(self._room_pose, base_pose)
 
+    def doubts(self, trail: Array) -> bool:
+        """Whether this camera's frame of that posture seems to be taken from another place."""
+        last = self.last
+        return bool(
+            last
+            and (last.contradicted or last.showed_parallax)
+            and np.array_equal(last.trail, trail)
+        )
+
     def entered_room(self, base_pose: Array | None) -> None:
         self.room_is_stale, self.slipped_rad, self._room_pose = False, 0.0, base_pose
 
@@ -82,7 +91,10 @@ class Diagnosis:
             self.fault, self._sound_trail, self._stuck_moves = "", trail, 0
         if self.fault:
             found = replace(found, quality=Quality.STUCK, alignments=(), new_room=False)
-        self.last = replace(self.last, contradicted=found.contradicts)
+        showed_parallax = self.last.showed_parallax and not found.new_room
+        self.last = replace(
+            self.last, contradicted=found.contradicts, showed_parallax=showed_parallax
+        )
         return found
 
     def _by_the_parallax(
@@ -130,7 +142,9 @@ class Diagnosis:
                 ):
                     self.slipped_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
                 doubted = before.contradicted or before.showed_parallax
-                return replace(moved, new_room=elsewhere or displaced or doubted)
+                if (is_new := elsewhere or displaced or doubted) and moved.shows_parallax:
+                    return arrived  # the frame before was taken from another place too
+                return replace(moved, new_room=is_new)
             if (stuck := self._find_stuck(prediction, before, asked_rad)).any():
                 self._stuck, self._stuck_moves = stuck, self._stuck_moves + is_new_move
                 if self._stuck_moves >= _STUCK_MOVES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,7 @@ _LOST = 4  # frames in a row that a calibrated rival cannot place: the base has 
 
 
 class Rival:
-    """A base that moves spoils the predictions of both, so only a changed head lets it win."""
+    """It wins by predicting moves that were made in one place, which only a changed head allows."""
 
     def __init__(self, present: Hypothesis, trail: Array, settings: Settings) -> None:
         prior = present.ignorant.remounted(present.belief, trail)
@@ -35,6 +36,7 @@ class Rival:
         # For each camera, the present head's misses and its own:
         self._misses_px: list[deque[list[float]]] = [deque(maxlen=_MOVES) for _ in told.sizes]
         self._tried = self._failures = 0
+        self._elsewhere: set[View] = set()  # its keyframes from before the last drive
 
     @property
     def has_lost(self) -> bool:
@@ -52,6 +54,12 @@ class Rival:
             if len(misses) == _MOVES
         )
 
+    def entered_room(self, first: Collection[View]) -> None:
+        """It may take a drive for a part of the head, so no move across one counts for it."""
+        self._elsewhere = {each.view for each in self.hypothesis.room.keyframes} - set(first)
+        for misses in self._misses_px:
+            misses.clear()
+
     def learn(self, view: View, trail: Array, present: SphericalBelief) -> None:
         hypothesis = self.hypothesis
         prediction = hypothesis.predict(view, trail, np.zeros(trail.shape[1]))
@@ -59,8 +67,9 @@ class Rival:
         self._failures = (
             0 if found.confirms or not hypothesis.room.keyframes else self._failures + 1
         )
-        if found.confirms:
-            link = found.links[0]
+        links = [each for each in found.links if each.partner.view not in self._elsewhere]
+        if found.confirms and links:
+            link = links[0]
             self._misses_px[view.camera].append(
                 [_miss_px(each, view, trail, link) for each in (present, prediction.belief)]
             )

@@ -29,6 +29,7 @@ _LONGEST_LOG, _LONGEST_RADIAL, _LONGEST_M = 0.25, 0.15, 0.06
 _VIEW_RANGE_RAD = np.radians([140, 4])  # of a pinhole with that focal length
 _KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
 _NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correlated, are far less
+_MOST_NOISE_GROWTH = 1.3  # of its sigma, in each room after the first
 _MOST_HALF_BACKLASH = 0.05  # of a servo's range
 
 
@@ -190,4 +191,8 @@ def _with_noise(
     samples = (variances * np.einsum("kc,kij,kcij->c", shares, free, errors.shapes)).clip(0)
     squares += prior.noise_samples * prior.noise_variances
     samples += prior.noise_samples
-    return replace(belief, noise_variances=squares / samples, noise_samples=samples)
+    # Turns of the base pass for noise, and the more noise there is, the larger turns would pass.
+    most = np.inf if prior.is_fresh else _MOST_NOISE_GROWTH**2 * prior.noise_variances
+    return replace(
+        belief, noise_variances=np.minimum(squares / samples, most), noise_samples=samples
+    )

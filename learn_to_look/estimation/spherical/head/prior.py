@@ -130,9 +130,8 @@ class Prior:
             fixations + _ROOMS_MEMORY
         )
         # A small turn of the base passes for noise, until a stay is long enough to show otherwise.
-        noise: SphericalBelief | Prior = (
-            belief if self.is_fresh or fixations >= _ROOMS_MEMORY else self
-        )
+        is_long = fixations >= _NOISE_MEMORY * belief.camera_count
+        noise: SphericalBelief | Prior = belief if self.is_fresh or is_long else self
         inherited = replace(
             self,
             mean=belief.mean,
