@@ -29,6 +29,7 @@ _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fi
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
 _NEARLY_ALL = 0.95  # of the links
 _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
+_RIGID_PX = 0.1  # of the picture: twice what a link on the room leaves unexplained
 _FALSE_LINK_RAD = np.radians(0.3)
 _USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance
 _WRONG_URDF = 30.0  # times its sigmas: a servo that runs backwards, or a camera upside down
@@ -84,8 +85,10 @@ def repaired(fit: Fit) -> Fit:
         if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
             fit = other
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
-    other = _reseated(fit).settled() if fit.noisy else fit
-    return other if other.beats(fit) and not other.noisy else fit
+    for links_kept in (_with_rigid_links, lambda fit: fit):
+        other = _reseated(links_kept(fit)).settled() if fit.noisy else fit
+        fit = other if other.beats(fit) and not other.noisy else fit
+    return fit
 
 
 def with_creep(fit: Fit) -> Fit:
@@ -97,9 +100,7 @@ def with_creep(fit: Fit) -> Fit:
 def _with_gear_term(fit: Fit, creep_only: bool) -> Fit | None:
     if not (offer := best_offer(fit.belief, fit.prior, fit.keyframes, creep_only)):
         return None
-    noise = usual_noise(len(offer.prior.span))
-    prior = replace(offer.prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
-    wider = Fit(offer.belief, prior, fit.keyframes).settled()
+    wider = Fit(offer.belief, _with_usual_noise(offer.prior), fit.keyframes).settled()
     return wider if wider.beats(fit) else None
 
 
@@ -157,6 +158,20 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
     return ahead if factors.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT else None
 
 
+def _with_usual_noise(prior: Prior) -> Prior:
+    noise = usual_noise(len(prior.span))
+    return replace(prior, noise_variances=noise, noise_samples=np.ones(len(noise)))
+
+
+def _with_rigid_links(fit: Fit) -> Fit:
+    """Without the links that a turn does not explain, as those on people seldom are."""
+    keyframes = fit.keyframes.copy()
+    for each in keyframes:
+        found = [fit_pose(fit.belief, each, link, len(link.matches)) for link in each.links]
+        each.links = [f.link for f in found if f.unexplained_px < _RIGID_PX]
+    return replace(fit, keyframes=keyframes)
+
+
 def _reseated(fit: Fit) -> Fit:
     """Believes the motors, drops the links that then disagree, and links again.
 
@@ -164,6 +179,7 @@ def _reseated(fit: Fit) -> Fit:
     carries off every keyframe behind it. Only the motors can show that.
     """
     keyframes, belief = fit.keyframes.copy(), fit.belief
+    fit = replace(fit, prior=_with_usual_noise(fit.prior)) if fit.prior.is_fresh else fit
     for _ in range(3):
         belief = replace(belief, noise_variances=fit.prior.noise_variances)
         for each, pose in zip(
