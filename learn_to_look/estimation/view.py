@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -28,6 +28,9 @@ _UNCLIPPED_GREY = (3, 250)  # beyond these a tile shows none of its noise
 _ONE_EDGE = 0.96  # how alike the tiles' orientations are in a picture of a single edge
 _LOCAL_CELLS = 2.5  # the sigma of the neighbourhood whose brightness and contrast are removed
 _EVEN_STEPS = np.array([0.7548776662, 0.5698402910])  # the plastic number's: even in a plane
+
+
+_scaled = lru_cache(maxsize=16)(Lens.scaled)  # a lens keeps its tables and its rays
 
 
 def picture_scale(size: tuple[int, int]) -> float:
@@ -91,9 +94,9 @@ class View:
         return levels
 
     def lens_at(self, lens: Lens, level: int) -> Lens:
-        """The frame's lens, in the pixels of one level."""
+        """The frame's lens, in the pixels of one level. It is the same object while that is."""
         height, width = self.levels[level].shape
-        return lens.scaled(self.scale / 2**level, (width, height))
+        return _scaled(lens, self.scale / 2**level, (width, height))
 
     def visible(self, shape: tuple[int, ...]) -> Array:
         """1 where nothing is masked and 0 elsewhere, for the picture resized to a shape."""

@@ -24,6 +24,7 @@ BY_LENS, BY_TURN, BY_PARALLAX, BY_SOURCE = slice(0, 8), slice(8, 11), slice(11, 
 _RADII = np.linspace(0.0, 4.0, 401)  # on the ideal plane, for inverting the distortion
 _LEAST_SLOPE = 0.1  # of the distortion: any flatter, and it is about to fold the picture back
 _PAST_THE_CORNERS = 0.6  # of the diagonal
+_LEAST_TANGENTIAL = 1e-5  # it moves no pixel of VGA by a hundredth, and is not worth the time
 _LEAST_DEPTH = 1e-3  # of a unit ray: what is behind a pinhole lands far outside its picture
 
 
@@ -101,9 +102,10 @@ class Lens(ABC):
         plane = (pixels - self.parameters[CENTRE]) / self.focals_px
         x, y = plane[..., 0], plane[..., 1]
         gain = self._gain_at_distorted(x, y)
-        shift_x, shift_y = self._tangential(x / gain, y / gain)  # small, so one round will do
-        x, y = x - shift_x, y - shift_y
-        gain = self._gain_at_distorted(x, y)
+        if self._is_decentred:
+            shift_x, shift_y = self._tangential(x / gain, y / gain)  # small, so one round will do
+            x, y = x - shift_x, y - shift_y
+            gain = self._gain_at_distorted(x, y)
         return self._lift(x / gain, y / gain)
 
     def pixels(self, directions: Array) -> Array:
@@ -200,7 +202,13 @@ class Lens(ABC):
     def _gain_at_distorted(self, x: Array, y: Array) -> Array:
         return self._gain(np.interp(np.sqrt(x * x + y * y), self._distorted_radii, _RADII) ** 2)
 
-    def _tangential(self, x: Array, y: Array) -> tuple[Array, Array]:
+    @cached_property
+    def _is_decentred(self) -> bool:
+        return bool(np.abs(self.parameters[TANGENTIAL]).max() > _LEAST_TANGENTIAL)
+
+    def _tangential(self, x: Array, y: Array) -> tuple[Array | float, Array | float]:
+        if not self._is_decentred:
+            return 0.0, 0.0
         (p1, p2), radius2 = self.parameters[TANGENTIAL].tolist(), x * x + y * y
         inside, both = radius2 < self._largest_radius2, 2 * (p1 * y + p2 * x)
         return (p2 * radius2 + x * both) * inside, (p1 * radius2 + y * both) * inside

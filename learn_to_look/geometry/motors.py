@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,7 @@ class Motors:
     gears: Gears
     nominal_mounts: Array  # (cameras, 3, 3): R_world_camera at the reference posture, as drawn
     camera: int | Array = 0
+    _last: list[tuple[Array, Kinematics]] = field(default_factory=list, init=False, repr=False)
 
     @cached_property
     def chain(self) -> Chain:
@@ -83,8 +84,13 @@ class Motors:
 
     def after(self, trail: Array) -> Kinematics:
         """The kinematics at the end of one trail, or of a stack of them."""
+        for known, kinematics in self._last:  # one frame asks for the same many times
+            if np.array_equal(known, trail):
+                return kinematics
         gears = replace(self.gears, travelled=travelled(trail))
-        return self._through(gears, *self.gears.shafts(trail), self.gears.run(trail))
+        kinematics = self._through(gears, *self.gears.shafts(trail), self.gears.run(trail))
+        self._last[:] = [*self._last[-1:], (np.array(trail), kinematics)]
+        return kinematics
 
     def at(self, shafts: Array, side: Array | None = None) -> Kinematics:
         """The kinematics at given shaft positions, with the gears on `side` of their play."""

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from learn_to_look.geometry.arrays import Array
 
 _GENERATORS = np.array([np.cross(axis, np.eye(3)).T for axis in np.eye(3)]).reshape(3, 9)
+_NEARLY_HALF_A_TURN = -0.99  # a cosine
 
 
 def hat(vector: Array) -> Array:
@@ -30,8 +31,13 @@ def exp(rotation_vector: Array) -> Array:
 
 def log(rotation: Array) -> Array:
     """The rotation vector of a rotation, at most pi long."""
-    vectors: Array = Rotation.from_matrix(rotation.reshape(-1, 3, 3)).as_rotvec()
-    return vectors.reshape(*rotation.shape[:-2], 3)
+    entries = rotation.reshape(*rotation.shape[:-2], 9)
+    sine, cosine = entries @ _GENERATORS.T / 2, (entries[..., ::4].sum(-1, keepdims=True) - 1) / 2
+    if (cosine < _NEARLY_HALF_A_TURN).any():  # the sine then no longer shows the axis
+        vectors: Array = Rotation.from_matrix(rotation.reshape(-1, 3, 3)).as_rotvec()
+        return vectors.reshape(sine.shape)
+    length = np.sqrt((sine * sine).sum(-1, keepdims=True) + 1e-30)
+    return np.asarray(sine * np.arctan2(length, cosine) / length)
 
 
 def right_jacobian(rotation_vector: Array) -> Array:

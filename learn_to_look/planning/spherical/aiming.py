@@ -18,11 +18,13 @@ from learn_to_look.planning.spherical.accuracy import miss_variances
 from learn_to_look.planning.spherical.centring import centring
 from learn_to_look.planning.targets import Aim, Target
 
+_LEAST_CREEP = 1e-9  # below this, the belief serves as it is, with all that it has worked out
 _OTHER_STARTS = 289  # postures, for a target that lies the long way round
 
 
 def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> Aim:
-    belief = replace(belief, travelled=travelled(gaze.trail))
+    if np.abs(belief.motors.gears.creep).max() > _LEAST_CREEP:
+        belief = replace(belief, travelled=travelled(gaze.trail))
     motors = belief.motors
     shafts, side = motors.gears.shafts(gaze.trail)
     start, in_world = motors.at(shafts, side), target.moved(np.linalg.inv(belief.T_base_world))

@@ -17,7 +17,7 @@ from learn_to_look.geometry.rotations import hat
 from learn_to_look.planning.targets import Target
 
 _MOST_STEPS = 20
-_CONVERGED_RAD = 1e-6
+_CONVERGED_RAD = 2e-5  # a hundredth of a pixel of VGA
 _LONGEST_STEP_RAD = 1.0
 # Radians of a task for each weighted radian of the joints. Less is not worth the contortion.
 _ANY_EFFECT, _USEFUL_EFFECT = 1e-6, 0.1

@@ -23,6 +23,7 @@ from learn_to_look.geometry.rotations import exp, log
 
 _MOST_STEPS = 20
 _CONVERGED_CHI2 = 1.0  # a step that gains less has moved by under one sigma
+_OVERSHOOT = 0.5  # of the last step: one that must go back so far makes the next ones shorter
 _STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the fit
 # The longest steps over which the linearisation holds: in a logarithm, a distortion term, metres.
 _LONGEST_LOG, _LONGEST_RADIAL, _LONGEST_M = 0.25, 0.15, 0.06
@@ -74,6 +75,7 @@ def refine(
     """Moves the keyframes to the best fit. Returns the belief, and their motor errors as chi^2."""
     poses, count = np.array([each.R_world_camera for each in keyframes]), len(belief.mean)
     kinematics, longest = kinematics_of(belief, keyframes), _longest_step(belief)
+    step, damping = np.zeros(count + 3 * len(poses)), 1.0
     for _ in range(_MOST_STEPS):
         hessian, gradient = Factors(belief, keyframes, poses, kinematics).normal_equations()
         errors = _MotorErrors.of(belief, kinematics, poses)
@@ -82,8 +84,10 @@ def refine(
         hessian[:count, :count] += prior_hessian
         gradient[:count] += prior_gradient
         factor = cho_factor(hessian, check_finite=False)
-        step = -cho_solve(factor, gradient, check_finite=False)
-        gain = -step @ gradient
+        if step @ gradient > _OVERSHOOT * (step @ hessian @ step):  # else it may swing for ever
+            damping /= 2
+        step = -damping * cho_solve(factor, gradient, check_finite=False)
+        gain = -damping * step @ gradient
         step /= max(1.0, (np.abs(step[:count]) / longest).max())
         belief = replace(belief, mean=_bounded(belief.mean + step[:count], belief, prior))
         turns, kinematics = step[count:].reshape(-1, 3), kinematics_of(belief, keyframes)

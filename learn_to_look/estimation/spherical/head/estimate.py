@@ -78,7 +78,7 @@ class HeadEstimate:
         keyframes.append(keyframe)
         if not self.belief.calibrated:  # the patches need a good lens
             self.belief, _ = refine(self.belief, self.prior, keyframes)
-        keyframes.relink(keyframe, self.belief)
+        keyframes.relink(keyframe, self.belief, anew=not self.belief.calibrated)
         keyframes.thin_to(self._most_keyframes, view.camera)
         if stale := keyframes.stalest(self.belief):
             keyframes.relink(stale, self.belief)

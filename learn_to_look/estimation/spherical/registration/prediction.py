@@ -17,11 +17,10 @@ from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Viewpoint
 from learn_to_look.estimation.spherical.room.mosaic import (
     SENSOR_VARIANCE,
     SphereMosaic,
-    coarse_lens,
     pixel_rays,
     tangent_rays,
 )
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array, mahalanobis2, unit
 from learn_to_look.geometry.rotations import between, exp, log
 
@@ -49,7 +48,7 @@ class Prediction:
     ) -> None:
         belief = belief.of(view.camera)
         self.belief, self.mosaic, self.view, self.trail = belief, mosaic, view, trail
-        self.coarse = coarse_lens(view, belief.lens)
+        self.coarse = view.lens_at(belief.lens, COARSE)
         kinematics = belief.motors.after(trail)
         self.R_world_camera, self._position = kinematics.R_world_camera, kinematics.position
         ahead, newest_first = self.R_world_camera[:, 2], keyframes[::-1]

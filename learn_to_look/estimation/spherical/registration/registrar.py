@@ -23,12 +23,12 @@ from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import exp, log
 
-_PATCHES = 40  # for each of two keyframes: enough for a tenth of the servos' noise
 # A prediction's sigma, in pixels of the picture, up to which it: counts in the pose, needs no
 # search, and can place a picture by itself.
 _SURE_PX, _TRACKABLE_PX, _PLACEABLE_PX = 2.0, 10.0, 25.0
 _SAME_PLACE_PX = 3.0  # of the picture: two keyframes' own errors part them by less
 _AMPLE_TILES = 30  # with this much shared texture, failing to match means something
+_CLEAR = 0.8  # of a keyframe's patches: if so many agree, a second keyframe adds nothing
 _AS_LIKE = 0.8  # of the best likeness: the pictures alone cannot choose between two such places
 _RECOGNITION_TRIES = 6  # keyframes; each costs a search for features
 _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound one passes both
@@ -192,7 +192,12 @@ class Registrar:
         self, pose: Array, shared: list[Overlap], coarsest: int, gate_px: float = np.inf
     ) -> list[Alignment]:
         at = self.prediction.viewpoint(pose)
-        return [align(self.belief, at, each, coarsest, _PATCHES, gate_px) for each in shared]
+        alignments = []
+        for each in shared:
+            alignments.append(last := align(self.belief, at, each, coarsest, gate_px))
+            if self.belief.calibrated and last.agreeing >= max(_AMPLE_TILES, _CLEAR * last.tried):
+                break
+        return alignments
 
     def _place(self, alignments: Sequence[Alignment]) -> list[_Place]:
         """The place, if any, that the strongest align and those which agree with it give."""

@@ -101,11 +101,10 @@ def align(
     at: Viewpoint,
     overlap: Overlap,
     coarsest: int = COARSE,
-    patches: int = MOST_MATCHES,
     gate_px: float = np.inf,
 ) -> Alignment:
     """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
-    partner, pixels, lens, view = overlap[0], overlap[1][:patches], at.lens(belief), at.view
+    partner, pixels, lens, view = overlap[0], overlap[1][:MOST_MATCHES], at.lens(belief), at.view
     R_b_a, parallax = partner.seen_from(at, belief.inverse_depth)
     origin, rays = at.position * belief.inverse_depth, lens.rays(pixels) @ at.R_world_camera.T
     guesses, sigmas = inverse_depths(belief.depths, belief.depth_spread, origin, rays)

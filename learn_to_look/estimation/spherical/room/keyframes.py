@@ -68,8 +68,11 @@ class Keyframes(list[Keyframe]):
         worst = int(np.argmax(staleness))
         return self[worst] if staleness[worst] > _STALE_FOCAL else None
 
-    def relink(self, keyframe: Keyframe, belief: SphericalBelief) -> None:
-        """Links a keyframe to its best neighbours. An old link stays if no new one holds."""
+    def relink(self, keyframe: Keyframe, belief: SphericalBelief, anew: bool = True) -> None:
+        """Links a keyframe to its best neighbours. An old link stays if no new one holds.
+
+        Unless they are wanted `anew`, the links that it has are not made a second time.
+        """
         others = [
             each
             for each in self
@@ -77,8 +80,10 @@ class Keyframes(list[Keyframe]):
         ]
         noise_rad = np.sqrt(belief.noise_variances.sum()) + belief.misfit
         gate_rad = max(_OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS * noise_rad)
-        links = {}
+        links = {} if anew else {each.partner: each for each in keyframe.links}
         for overlap in overlaps(keyframe, others, belief, MOST_LINKS - 1):
+            if overlap[0] in links:
+                continue
             found = align(belief, keyframe, overlap)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
                 links[overlap[0]] = found.link

@@ -13,9 +13,9 @@ from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
-from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic, coarse_lens
+from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
 from learn_to_look.estimation.spherical.room.painting import Photograph
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens
 
@@ -36,7 +36,7 @@ class RoomMap:
 
     def draw(self, view: View, R_world_camera: Array, belief: SphericalBelief) -> None:
         """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
-        coarse, keyframes = coarse_lens(view, belief.of(view.camera).lens), self.keyframes
+        coarse, keyframes = view.lens_at(belief.of(view.camera).lens, COARSE), self.keyframes
         shifts = [
             np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
             for each in keyframes
@@ -49,7 +49,7 @@ class RoomMap:
         self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
 
     def redraw(self, keyframes: Sequence[Keyframe], belief: SphericalBelief) -> None:
-        coarse = [coarse_lens(each.view, each.lens(belief)) for each in keyframes]
+        coarse = [each.view.lens_at(each.lens(belief), COARSE) for each in keyframes]
         self.mosaic = SphereMosaic.blank(1 / coarse[0].focal_px)
         for each, lens in zip(keyframes, coarse, strict=True):
             self.mosaic.update(each.view, lens, each.R_world_camera)

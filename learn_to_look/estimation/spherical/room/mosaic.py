@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from learn_to_look.estimation.kalman import update_pixels
-from learn_to_look.estimation.view import COARSE, View
+from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import Grid
@@ -106,13 +106,3 @@ def tangent_rays(focal_px: float, half_width: int, half_height: int) -> Array:
 def pixel_rays(lens: Lens) -> Array:
     x, y = map(np.arange, lens.size)
     return lens.directions(np.stack(np.meshgrid(x, y), -1)).astype(np.float32)
-
-
-def coarse_lens(view: View, lens: Lens) -> Lens:
-    """The lens at the mosaic's level. It is the same object while the lens is, so its rays keep."""
-    return _coarse_lens(lens, view.scale, view.levels[COARSE].shape)
-
-
-@lru_cache(maxsize=4)
-def _coarse_lens(lens: Lens, scale: float, shape: tuple[int, int]) -> Lens:
-    return lens.scaled(scale / 2**COARSE, (shape[1], shape[0]))
