@@ -118,15 +118,12 @@ class Lens(ABC):
         directions: Array = self.offset + rays * reach[..., None]
         return directions
 
-    def transfer(self, pixels_a: Array, R_b_a: Array) -> Array:
-        """Where pixels (..., n, 2) of picture a appear in b, if at the typical distance."""
-        return self.pixels(self.directions(pixels_a) @ transposed(R_b_a))
-
     def reproject(
         self, pixels_a: Array, R_b_a: Array, parallax: Array, source: Lens | None = None
     ) -> Array:
-        """The same at any distance. `parallax` is a's position in b, times the inverse depth.
+        """Where pixels (..., n, 2) of picture a appear in b.
 
+        `parallax` is a's position in b, times the inverse depth.
         `source` is the lens of a, if that is another.
         """
         return self.project((source or self).rays(pixels_a) @ transposed(R_b_a) + parallax)

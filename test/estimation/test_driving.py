@@ -49,6 +49,20 @@ def test_a_short_drive_that_leaves_the_room_in_its_place_teaches_nothing_false(s
     assert learner.belief.focal_px == pytest.approx(focal_px, rel=0.002)
 
 
+def test_two_eyes_take_no_drive_for_their_own_noise_or_for_a_change_of_the_head():
+    learner, head = described(12, "humanoid")
+    noise, rng = learner.belief.noise_variances, np.random.default_rng(0)
+    for _ in range(10):
+        wander(head, rng)
+        look(learner, head, rng.uniform(*0.7 * np.transpose(head.limits)))
+        pixel = rng.uniform((80, 70), (240, 170))
+        point = head.point_at_pixel(pixel)
+        aim = learner.aim_at_pixel(*pixel)
+        look(learner, head, aim.posture)
+        assert head.miss_deg(point) < 1.5 or not aim.reachable
+    assert np.all(learner.belief.noise_variances < 3 * noise)
+
+
 def test_the_gaze_on_the_robot_does_not_follow_a_turn_of_the_base(calibrated):
     learner, head = calibrated
     point = np.array([2.0, 0.5, 0.2])

@@ -165,7 +165,8 @@ class SphericalModel:
         self._retry(frame)
         if found.contradicts and not self._rival and self.present.belief.calibrated:
             self._rival, self._is_counted = Rival(self.present, trail, self.settings), False
-        if self._rival and (found.contradicts or found.quality is Quality.GOOD):
+        # A picture that is seen through the wrong model may only seem blurred.
+        if self._rival and (found.contradicts or found.quality in (Quality.GOOD, Quality.BLURRED)):
             self._rival.learn(frame.view, trail, self.present.belief)
             self._judge(self._rival, trail)
 

@@ -19,7 +19,7 @@ from learn_to_look.geometry.arrays import Array, scattered, transposed
 from learn_to_look.geometry.lens import BY_LENS, BY_TURN, Lens
 
 _MEASURED = BY_TURN.stop  # a link measures the lens and a turn
-_NEIGHBOURS = 5  # views that a candidate may be linked to
+_NEIGHBOURS = 4  # views that a candidate may be linked to
 _TILES = PICTURE_AREA / TILE_PX**2
 _TILES_FOR_EVEN_ODDS = 22.0  # shared and textured, for a link to hold
 _TILE_ERROR_PX = 0.7  # of the picture, tempering included
@@ -63,7 +63,7 @@ def forecast(
     )
     prior = design @ belief.covariance @ transposed(design)
     prior[:, BY_TURN, BY_TURN] += noise
-    link = _link_information(lens, pixels[rows, best], R_b_a, tiles)
+    link = _link_information(lens, pixels[rows, best].clip(0, lens.size), R_b_a, tiles)
     about_all = np.linalg.slogdet(np.eye(_MEASURED) + link @ prior)[1]
     about_noise = np.linalg.slogdet(np.eye(3) + link[:, BY_TURN, BY_TURN] @ noise)[1]
 
@@ -85,14 +85,14 @@ def _overlap(lens: Lens, textures: Array, near: Array, R_a_b: Array) -> tuple[Ar
     """Where points across each new view fall in its neighbours, and the texture there."""
     cells = np.array(textures.shape[:0:-1])
     shares = (np.stack(np.meshgrid(*map(np.arange, cells)), -1).reshape(-1, 2) + 0.5) / cells
-    pixels = lens.transfer(shares * lens.size, R_a_b)
-    places = pixels / lens.size * cells
+    directions = lens.directions(shares * lens.size).astype(np.float32)
+    pixels = lens.pixels(directions @ transposed(R_a_b).astype(np.float32))
+    places = pixels * (cells / lens.size).astype(np.float32)
     # A soft edge, since each point stands for a whole cell.
-    depth = np.minimum(places, cells - places)
+    depth = np.minimum(places, cells.astype(np.float32) - places)
     within = (depth[..., 0] + 0.2).clip(0, 1) * (depth[..., 1] + 0.2).clip(0, 1)
-    index = places.clip(0, cells - 1).astype(int)
-    texture = textures[near[..., None], index[..., 1], index[..., 0]]
-    return pixels.clip(0, lens.size), lens.contains(pixels), within * texture
+    column, row = (places[..., axis].clip(0, cells[axis] - 1).astype(int) for axis in (0, 1))
+    return pixels, lens.contains(pixels), within * textures[near[..., None], row, column]
 
 
 def _link_information(lens: Lens, pixels_a: Array, R_b_a: Array, tiles: Array) -> Array:

@@ -22,7 +22,7 @@ from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import exp, log
 
 _MOST_STEPS = 20
-_CONVERGED_CHI2 = 1.0  # a step that gains less has moved by under one sigma
+_CONVERGED_CHI2 = 16.0  # a step of under four sigmas is as good as linear, so it is the last
 _OVERSHOOT = 0.5  # of the last step: one that must go back so far makes the next ones shorter
 _STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the fit
 # The longest steps over which the linearisation holds: in a logarithm, a distortion term, metres.

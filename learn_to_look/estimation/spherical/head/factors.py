@@ -15,6 +15,7 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.room.alignment import TEMPERING, robust_weights
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Factor, Keyframe
+from learn_to_look.estimation.view import picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN, FOCAL
 from learn_to_look.geometry.motors import Kinematics
@@ -24,7 +25,7 @@ _DEPTH_SIGMA = 1.0  # of d. It is wider than any room's spread, since neighbours
 _SHOWN_SIGMA = 0.2  # of d: a depth that is known this well is worth keeping
 _NEAREST, _FARTHEST = 20.0, 0.05  # inverse depths, over the typical one
 _STALE_CHI2, _STALE_FOCAL, _STALE_PARALLAX = 12.0, 0.01, 0.1  # a factor is then made anew
-_NO_PARALLAX_PX = 0.2
+_NO_PARALLAX_PX = 0.1  # of the picture
 _TELLING_TURN = 0.1  # of the view: a link that turns less says little of the model's error
 
 
@@ -131,7 +132,9 @@ class Factors:
         stale |= np.abs(moved[:, belief.layout.lenses[:, FOCAL]]).max(1) > _STALE_FOCAL
         shifted = np.abs(self._parallax - [each.parallax for each in factors]).max((1, 2))
         allowed = _STALE_PARALLAX * np.abs(self._parallax).max((1, 2))
-        stale |= shifted > allowed + _NO_PARALLAX_PX / belief.focal_px
+        stale |= shifted > allowed + _NO_PARALLAX_PX / (
+            belief.focal_px * picture_scale(belief.size)
+        )
         for index in np.flatnonzero(stale).tolist():
             factors[index], moved[index] = renewed(index), 0
         return factors, moved

@@ -105,6 +105,9 @@ class Registrar:
         # Until the motors are known, the expected place may be only a repeat of the true one.
         if search and (not calibrated or (not places and (ample or (shared and not sure)))):
             for pose in self.prediction.proposals():
+                gaps = [np.linalg.norm(p.error - self.prediction.error(pose)) for p in places]
+                if min(gaps, default=np.inf) * self.px_per_rad < _SAME_PLACE_PX:
+                    continue
                 alignments = self._alignments(pose, self._overlaps(pose), COARSE)
                 places += self._place([each for each in alignments if each.convinces])
         place, repeat_rad = self._choose(places)
@@ -195,7 +198,7 @@ class Registrar:
         alignments = []
         for each in shared:
             alignments.append(last := align(self.belief, at, each, coarsest, gate_px))
-            if self.belief.calibrated and last.agreeing >= max(_AMPLE_TILES, _CLEAR * last.tried):
+            if last.agreeing >= max(_AMPLE_TILES, _CLEAR * last.tried):
                 break
         return alignments
 

@@ -14,7 +14,7 @@ from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.room.alignment import Alignment, align, overlaps
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe, Link
-from learn_to_look.estimation.view import View
+from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
@@ -71,7 +71,7 @@ class Keyframes(list[Keyframe]):
     def relink(self, keyframe: Keyframe, belief: SphericalBelief, anew: bool = True) -> None:
         """Links a keyframe to its best neighbours. An old link stays if no new one holds.
 
-        Unless they are wanted `anew`, the links that it has are not made a second time.
+        Unless they are wanted `anew`, its pose is taken to be good, and its links are kept.
         """
         others = [
             each
@@ -84,7 +84,7 @@ class Keyframes(list[Keyframe]):
         for overlap in overlaps(keyframe, others, belief, MOST_LINKS - 1):
             if overlap[0] in links:
                 continue
-            found = align(belief, keyframe, overlap)
+            found = align(belief, keyframe, overlap, COARSE if anew else 1)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
                 links[overlap[0]] = found.link
         older = [link for link in keyframe.links if link.partner not in links]
