@@ -42,6 +42,7 @@ def test_someone_in_front_of_the_lens_is_no_change(calibrated):
     learner, head = calibrated
     stranger = head.look((1.0, 0.3))[::-1].copy()
     for posture in np.repeat(np.linspace(-0.3, 0.3, 5), 4):
+        head.move((posture, 0))
         assert not learner.observe(stranger, (posture, 0)).trusted
     assert all(each.trusted for each in teach(learner, head, 4))
     assert not learner.changes and learner.verified

@@ -29,6 +29,7 @@ kinds = pytest.mark.parametrize("kind", [PlumbBob, Equidistant])
 def random_lens(kind, rng, tangential=0.001):
     mean, spread = [np.log(500), 320, 240, -0.06, 0.02, 0, 0, 0], [0.2, 8, 8, 0.03, 0.01, 0.1, 0, 0]
     spread[6:] = [tangential * (kind is PlumbBob)] * 2
+    mean[6:] = 2e-5, -2e-5  # any less is taken for none
     return kind(rng.normal(mean, spread), (640, 480), rng.normal(0, 0.02, 3))
 
 

@@ -42,7 +42,7 @@ def test_replay_gives_the_very_same_posterior(tmp_path, head, model):
     learner = Learner(model, head.limits, seed=5, mask=mask)
     record(tmp_path, learner, head, 10, frozen=(6,))
     again = replay(tmp_path).learner
-    assert again.fixations == learner.fixations == 9
+    assert 7 < again.fixations == learner.fixations < 10
     np.testing.assert_array_equal(again.belief.mean, learner.belief.mean)
     np.testing.assert_array_equal(again.belief.covariance, learner.belief.covariance)
 

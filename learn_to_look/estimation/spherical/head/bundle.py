@@ -111,15 +111,22 @@ def refine(
 
 
 def _correlations(errors: Array, poses: Array) -> Array:
-    """Noise has none, neither with the nearest keyframe's nor with the one before."""
+    """Noise has none, neither with those of keyframes nearby nor with the one before."""
     count, squares = len(errors), (errors**2).sum()
     if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
         return np.zeros(2)
-    gazes = poses[..., 2]
-    nearest = (gazes @ gazes.T - 2 * np.eye(count)).argmax(1)
-    shares = np.array([(errors * errors[other]).sum() for other in (nearest, np.arange(count) - 1)])
-    shares = (shares / squares).clip(0, _MOST_CORRELATION)
-    return np.asarray(shares * (shares > _CHANCE_SIGMAS / np.sqrt(count)))
+    apart2 = 2 - 2 * poses[..., 2] @ poses[..., 2].T + np.diag(np.full(count, np.inf))
+    products, spread = errors @ errors.T, errors.T @ errors / count
+
+    def correlation(pairs: Array) -> float:
+        pairs = pairs + pairs.T
+        total, chance = (pairs * products).sum(), np.sqrt(2 * (pairs**2).sum() * (spread**2).sum())
+        share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
+        return min(float(share), _MOST_CORRELATION)
+
+    nearest = np.eye(count)[apart2.argmin(1)]
+    around = np.exp(-apart2 / (2 * np.median(apart2.min(1)) + 1e-9))
+    return np.array([max(map(correlation, (nearest, around))), correlation(np.eye(count, k=1))])
 
 
 def _pose_blocks(parameters: int, keyframes: int) -> tuple[Array, Array]:
