@@ -97,6 +97,8 @@ def _points(
     best = np.arange(len(pixels)), unlikeness.argmin(1)
     rivals = np.where(np.abs(inverse - inverse[best][:, None]) > step / 2, unlikeness, np.inf)
     clear = unlikeness[best] < _CLEARLY_BEST * rivals.min(1)
+    # Where the other camera cannot see the room behind, nothing would outdo a false match.
+    clear &= lenses[0].contains(matches.pixels_a[:: len(tried)], TILE_PX / 2 / other.scale)
     distances = belief.inverse_depth / np.maximum(inverse[best], 1e-3)
     sigmas = precision[best] ** -0.5 / belief.inverse_depth
     return np.asarray(np.c_[belief.lens.rays(pixels) * distances[:, None], sigmas][clear])
