@@ -93,6 +93,12 @@ def test_it_keeps_up_with_a_face_and_then_rests_on_it(calibrated, options, most_
     assert loop.plans == []
 
 
+def test_a_face_that_creeps_to_its_rest_within_the_dead_zone_is_centred(calibrated):
+    loop = Loop(calibrated)
+    misses = loop.run(5, lambda time_s: towards(1.5 + 0.17 * min(time_s, 3)))
+    assert misses[-60:].max() < 0.2
+
+
 @pytest.mark.parametrize("offset_s", [-0.2, -0.03, 0.06])
 def test_the_offset_of_the_stamps_is_learned(calibrated, offset_s):
     loop = Loop(calibrated, offset_s=offset_s)

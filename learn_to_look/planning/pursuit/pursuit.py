@@ -28,6 +28,7 @@ _TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth
 
 _COASTING_S = 0.24, 0.36  # after a detection, by the stream's rate; then it brakes
 _SETTLING_S, _CENTRED_RAD = 0.7, 0.001  # a target that has stopped is centred so well for so long
+_CREEPING_S, _CREPT_RAD = 3.0, 0.002  # and then less well, since it may yet creep to its rest
 _SAME_RAD = 3e-4  # a fifth of a fine servo's tick
 
 
@@ -172,8 +173,10 @@ class Pursuit:
         else:
             self._is_pursuing &= now_s - self._pursued_s < _SETTLING_S
             radius_rad = max(_CENTRED_RAD, 0.0 if self._is_pursuing else self._dead_zone_rad)
-            if np.abs(place - heading).max() < max(radius_rad, tracker.noise_variance**0.5 / 2):
-                return False
+            off_rad, noise_rad = np.abs(place - heading).max(), tracker.noise_variance**0.5
+            if off_rad < max(radius_rad, noise_rad / 2):
+                is_creeping = now_s - self._pursued_s < _CREEPING_S
+                return is_creeping and off_rad > max(_CREPT_RAD, noise_rad)
             far = not self._is_pursuing
         if far:
             self._is_pursuing, self._pursued_s = True, now_s
