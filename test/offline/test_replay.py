@@ -67,6 +67,13 @@ def test_a_ring_closes_although_a_lens_ahead_of_the_pivot_hides_the_focal_length
     assert gain.value == pytest.approx(1, abs=0.01)
 
 
+def test_a_ring_that_was_turned_by_hand_closes(tmp_path):
+    spec = replace(GIMBAL, hfov_deg=45.0, jitter_deg=1.5)
+    head = shoot(tmp_path, [(pan, 0) for pan in range(0, 360, 24)], spec)
+    run = replay(tmp_path)
+    assert run.learner.fixations == 15 and focal_error(run, head) < 0.005
+
+
 def test_pictures_that_teach_nothing_are_named_and_the_rest_used(tmp_path):
     head = shoot(tmp_path, [(pan, tilt) for tilt in (0, 25) for pan in (0, 25, 50, 75)])
     cv2.imwrite(str(tmp_path / "0.png"), np.zeros((240, 320), np.uint8))

@@ -21,7 +21,6 @@ from learn_to_look.geometry.lens import FOCAL
 _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
 _ABSURD_MISFIT, _ABSURD_VIEW_RAD = 0.1, np.radians(4.5)
-_FRESH_TRIES = 2  # after so many false starts, erratic servos may be the truth
 _REPEAT_FADING = 1.3  # for each picture that shows no repeat
 
 
@@ -69,7 +68,9 @@ class Hypothesis:
             room.repeat_rad, view.repeat_px / self.belief.of(view.camera).focal_px
         )
         room.unlinked += bool(room.keyframes.linked) and not trusted
-        if room.unlinked >= _FALSE_START + room.keyframes.linked / 2 or self._has_collapsed:
+        # Links that make the servos seem erratic are on things that move, and no reason to stay.
+        sound = room.keyframes.linked * (self.belief.noise_variances.max() < ERRATIC_RAD**2)
+        if room.unlinked >= _FALSE_START + sound / 2 or self._has_collapsed:
             self._begin(
                 self.ignorant,
                 replace(
@@ -121,15 +122,10 @@ class Hypothesis:
 
     @property
     def _has_collapsed(self) -> bool:
-        """Links on things that move fit best with erratic servos, or with a very long lens."""
+        """Links on things that move fit best with a very long lens that hardly turns."""
         belief = self.belief
         absurd = belief.misfit > _ABSURD_MISFIT or belief.lens.view_rad.max() < _ABSURD_VIEW_RAD
-        linked, is_erratic = (
-            self.room.keyframes.linked,
-            belief.noise_variances.max() > ERRATIC_RAD**2,
-        )
-        is_erratic &= self.false_starts < _FRESH_TRIES and linked >= 2 * _FALSE_START
-        return bool(is_erratic or (absurd and linked >= _FALSE_START))
+        return bool(absurd and self.room.keyframes.linked >= _FALSE_START)
 
     def _why_not_calibrated(self) -> str:
         keyframes, count = self.room.keyframes, len(self._symptoms)
