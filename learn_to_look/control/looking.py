@@ -109,9 +109,8 @@ class _Look:
                 return self._too_vague(margin_px)
             if reached or moves > look.corrections:
                 break
-            if not (
-                plan := state.planner.correct(target, frame.view, gaze, pixel, moves)
-            ).reachable:
+            plan = state.planner.correct(target, frame.view, gaze, pixel, moves)
+            if not plan.reachable:
                 break
             self._note(plan)
         return self._judge(reached)

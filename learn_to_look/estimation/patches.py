@@ -20,7 +20,8 @@ from learn_to_look.geometry.lens import BY_PARALLAX, Lens, rescale
 
 Lenses: TypeAlias = tuple[Lens, Lens]  # of pictures a and b
 
-_NODES = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
+# A patch's middle, edges and corners, in pixels of the picture:
+AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
 _LEAST_CORRELATION = 0.75  # unrelated patches of a room seldom reach it
 _LONGEST_STEP_PX = 1.5  # of a level: its slopes say nothing of what lies further
 _LEAST_SHARED = 0.02  # of the sharper axis's strength; along a weaker one, steps do not converge
@@ -76,7 +77,7 @@ def track(
     the direction where b is worst.
     """
     (lens_a, lens_b), centres = lenses, rescale(pixels_b, b.scale)
-    nodes_b = centres[:, None] + _NODES
+    nodes_b = centres[:, None] + AROUND
     back = -parallax @ R_b_a
     nodes_a = a.lens_at(lens_a, 0).reproject(nodes_b, R_b_a.T, back[:, None], b.lens_at(lens_b, 0))
     a_by_b = np.stack([nodes_a[:, 5] - nodes_a[:, 3], nodes_a[:, 7] - nodes_a[:, 1]], 1) / TILE_PX

@@ -31,7 +31,7 @@ class Hypothesis:
         self, ignorant: Prior, prior: Prior, told: SphericalBelief, keyframes: int
     ) -> None:
         self.ignorant, self._keyframes = ignorant, keyframes
-        self.false_starts, self._failures, self._trouble = 0, 0, ""
+        self._failures, self._trouble = 0, ""
         self._first_lens_models, self._frames = told.lens_models, 0
         self._symptoms = [Symptoms() for _ in told.sizes]
         self._begin(prior, told)
@@ -80,7 +80,6 @@ class Hypothesis:
                     balance=0 * self.belief.balance,
                 ),
             )
-            self.false_starts += 1
             self._failures = _FALSE_START  # which sends the search afar
         elif found.quality is Quality.UNPLACED and not room.keyframes.linked:
             self.head.anchor(room, view, trail)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.patches import AROUND, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import COARSE, TILE_PX, View
@@ -12,7 +12,6 @@ from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.planning.spherical.surface import posterior
 from learn_to_look.planning.targets import Sighting, Target
 
-_AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
 _SPREADS = (1, 3)  # of the patches around the target: near ones first
 _LEAST_PATCHES = 3
 _DISTANT_PATCHES = 60  # the textured ones nearest to a target that has no texture around it
@@ -71,18 +70,16 @@ class _Search:
     def sighting(self, gaze_variance: float = np.inf) -> Sighting | None:
         first = self._first
         distances = np.linalg.norm(first.tile_centres - self._pixel, axis=1)
-        groups = [self._pixel + spread * _AROUND / self._scale for spread in _SPREADS]
+        groups = [self._pixel + spread * AROUND / self._scale for spread in _SPREADS]
         groups.append(first.tile_centres[np.argsort(distances)[:_DISTANT_PATCHES]])
         for around in groups:
             around = around[self._lens.contains(around, TILE_PX / 2 / self._scale)]
             shifts, covariances = self._shifts(around[first.is_textured_at(around)])
-            if len(shifts) < _LEAST_PATCHES and around is not groups[-1]:
+            if len(shifts) < _LEAST_PATCHES:
                 continue
             if np.isfinite(gaze_variance):
                 shifts = np.r_[shifts, [[0, 0]]]
                 covariances = np.r_[covariances, [gaze_variance * np.eye(2)]]
-            elif len(shifts) < _LEAST_PATCHES:
-                continue
             if found := self._placed(shifts, covariances):
                 return found
         return None

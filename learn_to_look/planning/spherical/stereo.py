@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.patches import AROUND, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NEIGHBOURS, inverse_depths
@@ -16,8 +16,6 @@ from learn_to_look.geometry.lens import BY_PARALLAX
 from learn_to_look.planning.targets import Target
 
 _NEAREST_M = 0.2
-_STEPS = np.arange(-1, 2) * TILE_PX / 2
-_AROUND = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(-1, 2)
 _DISTANT_PATCHES = 16  # the nearest textured ones, for a target that has little texture
 _LEAST_POINTS, _AGREEMENT = 4, 0.1  # so many false matches never agree to this share of a depth
 # In pixels of the picture:
@@ -37,7 +35,7 @@ def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze)
     if not (own_gaze.registered and gaze.registered):  # noise that they share then cancels
         own_gaze, gaze = belief.expect(own_gaze.trail), other.expect(gaze.trail)
     T_first_other = np.linalg.solve(belief.optical_pose(own_gaze), other.optical_pose(gaze))
-    around = target.pixel + _AROUND / first.scale
+    around = target.pixel + AROUND / first.scale
     around = around[belief.lens.contains(around, TILE_PX / 2 / first.scale)]
     nearest = np.argsort(np.linalg.norm(first.tile_centres - target.pixel, axis=1))
     pixels = np.r_[

@@ -75,10 +75,8 @@ class Diagnosis:
             found.alignments and not (found.confirms or found.contradicts)
         ):
             return found
-        if self.last and not np.array_equal(self.last.trail[-1], trail[-1]):
-            self._before, is_new_move = self.last, True
-        else:
-            is_new_move = False
+        if is_new_move := bool(self.last and not np.array_equal(self.last.trail[-1], trail[-1])):
+            self._before = self.last
         self.last = _Frame(view, trail, base_pose, found.contradicts, found.shows_parallax)
         if found.shows_parallax:
             found = self._by_the_parallax(prediction, found, base_pose)
@@ -100,8 +98,10 @@ class Diagnosis:
     def _by_the_parallax(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
     ) -> Registration:
-        """A short drive may leave the room in its place. If two frames show parallax against the
-        room and none between them, there was one. If they show it too, the model is at fault."""
+        """A short drive may leave the room in its place, and show only as parallax against it.
+
+        If two such frames show none between them, there was one. Else the model is at fault.
+        """
         before = self._before
         if self.has_driven(base_pose):
             return _arrived(prediction)
