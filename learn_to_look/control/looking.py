@@ -102,12 +102,13 @@ class _Look:
             off_rad = report.measured_error_rad = angle_between(
                 belief.direction(gaze, pixel), belief.direction(gaze, belief.middle)
             )
-            reached = _within_tolerance(look, off_px, off_rad, usual_px)
+            seems_reached = _within_tolerance(look, off_px, off_rad, usual_px)
             at_worst = off_px + margin_px, off_rad + margin_px / belief.focal_px
             is_sure = _within_tolerance(look, at_worst[0] / 2, at_worst[1] / 2, usual_px)
-            if (reached and not is_sure) or (not reached and margin_px > max(off_px, _VAGUE_PX)):
+            reached, is_last = seems_reached and is_sure, moves > look.corrections
+            if not reached and (margin_px > max(off_px, _VAGUE_PX) or (seems_reached and is_last)):
                 return self._too_vague(margin_px)
-            if reached or moves > look.corrections:
+            if reached or is_last:
                 break
             plan = state.planner.correct(target, frame.view, gaze, pixel, moves)
             if not plan.reachable:

@@ -177,7 +177,7 @@ class Sandbox:
         return value
 
     def logs(self) -> str:
-        return "".join(f"--- {node.command[2]}\n{node.log}" for node in self.processes)
+        return "".join(f"--- {node.command[:3][-1]}\n{node.log}" for node in self.processes)
 
     def _isolate(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,7 @@ _ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
 _NEARLY_ALL = 0.95  # of the links
+_NEAR_AND_FAR = 1.6  # times as far: depths that differ less do not show an offset so large
 _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _RIGID_PX = 0.1  # of the picture: twice what a link on the room leaves unexplained
 _FALSE_LINK_RAD = np.radians(0.3)
@@ -155,7 +156,10 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
     belief, keyframes = settled.belief, settled.keyframes
     poses = np.array([each.R_world_camera for each in keyframes])
     factors = Factors(belief, keyframes, poses, kinematics_of(belief, keyframes))
-    return ahead if factors.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT else None
+    distances = np.linalg.norm(belief.depths[:, :3], axis=1)
+    near, far = np.quantile(distances, (0.1, 0.9)) if len(distances) else (1, 1)
+    is_shown = far > _NEAR_AND_FAR * near and factors.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT
+    return ahead if is_shown else None
 
 
 def _with_usual_noise(prior: Prior) -> Prior:
