@@ -6,10 +6,11 @@
   ros__parameters:
     # Left out, they are pan and tilt; or, with camera_frame, those of the URDF.
     # joints: [pan, tilt]
-    ids: [1, 2]
+    # ids: [1, 2]
     # Without them, the head keeps to a window around its first starting pose.
     # lower_limits_rad: [-1.2, -0.5]
     # upper_limits_rad: [1.2, 0.5]
+    max_speed_rad_s: 2.0
 
 # Focusing changes the focal length, and this driver sets every control when it starts.
 # A camera without a focus motor has neither control, and ignores both.

@@ -53,10 +53,8 @@ def start_simulation(context):
         chain = Chain(spec)
         frames = frames or ",".join(chain.cameras)
         ids = list(range(1, len(chain.joints) + 1))
-        servos = [
-            SetParameter("joints", [[name] for name in chain.joints]),
-            SetParameter("ids", ids),
-        ]
+        # As text, since it would put a list on the command line as a tuple.
+        servos = [SetParameter("joints", str(list(chain.joints))), SetParameter("ids", str(ids))]
     topics = [camera_topic(camera, "image_raw") for camera in range(frames.count(",") + 1)]
     if frames or is_on("rviz"):  # only then, since all robots share one /tf
         head["odometry"] = "tf"

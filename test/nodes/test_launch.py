@@ -62,7 +62,9 @@ def test_one_launch_runs_a_humanoids_two_cameras_through_the_driver(ros, tmp_pat
     small = parameters(tmp_path, size=[320, 240], frame_rate_hz=15.0)
     arguments = {"head": "humanoid", "dynamixel": True, "calibrate": True, "params_file": small}
     launched = launch(ros, "simulation.launch.py", **arguments)
-    ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
+    ends = "the calibration has ended", "process has died"
+    ros.wait_until(lambda: any(each in launched.log for each in ends), "the calibration", 300)
+    assert "process has died" not in launched.log
     tree = tf2_ros.Buffer()
     tf2_ros.TransformListener(tree, ros.node)
     frames = "right_optical_frame", "simulation/calibrated_optical_frame_2", Time()
