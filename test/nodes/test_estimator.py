@@ -139,7 +139,8 @@ def test_it_learns_from_a_head_that_another_node_commands(ros):
         robot.listen(JointState, "joint_states"),
         ros.publisher(Float64MultiArray, "theirs"),
     )
-    ros.wait_until(lambda: fixations and joints, "the first fixation")
+    # That one is taken unasked, maybe before `fixations` is heard. `alpha` is latched.
+    ros.wait_until(lambda: joints and robot.alpha and robot.alpha[-1].move_id, "a first fixation")
     rng, posture = np.random.default_rng(0), np.zeros(2)
     while not robot.alpha[-1].calibrated:
         assert len(fixations) < 30

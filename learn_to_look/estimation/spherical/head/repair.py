@@ -27,8 +27,8 @@ _SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
 _ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
-_NEARLY_ALL = 0.95  # of the links
-_NEAR_AND_FAR = 1.6  # times as far: depths that differ less do not show an offset so large
+_MOST, _NEARLY_ALL = 0.75, 0.95  # shares of the links
+_NEAR_AND_FAR = 1.6  # times as far: depths that differ less may be people who moved
 _LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _RIGID_PX = 0.1  # of the picture: twice what a link on the room leaves unexplained
 _FALSE_LINK_RAD = np.radians(0.3)
@@ -55,6 +55,12 @@ class Fit:
     @property
     def suspect(self) -> bool:
         return self.noisy or self.belief.misfit > _SUSPECT_MISFIT
+
+    def misfit(self, share: float) -> float:
+        """What this share of the links leave unexplained at most."""
+        belief, keyframes = self.belief, self.keyframes
+        poses = np.array([each.R_world_camera for each in keyframes])
+        return Factors(belief, keyframes, poses, kinematics_of(belief, keyframes)).misfit(share)
 
     def beats(self, other: Fit) -> bool:
         noise = self.noise_rad / other.noise_rad
@@ -140,6 +146,7 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
     """A lens straight ahead of the pivot shows only in how near things stray from far ones.
 
     Depths explain most of how people move too, so it must leave hardly any link unexplained.
+    It must also show in most links, or in depths that differ widely.
     """
     belief, forward = fit.belief, fit.belief.layout.offset.stop - 1
     if (
@@ -153,13 +160,10 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
     mean[forward] = prior_mean[forward] = _USUAL_FORWARD_OFFSET / belief.inverse_depth
     ahead = Fit(replace(belief, mean=mean), replace(fit.prior, mean=prior_mean), fit.keyframes)
     settled = ahead.settled()
-    belief, keyframes = settled.belief, settled.keyframes
-    poses = np.array([each.R_world_camera for each in keyframes])
-    factors = Factors(belief, keyframes, poses, kinematics_of(belief, keyframes))
-    distances = np.linalg.norm(belief.depths[:, :3], axis=1)
+    distances = np.linalg.norm(settled.belief.depths[:, :3], axis=1)
     near, far = np.quantile(distances, (0.1, 0.9)) if len(distances) else (1, 1)
-    is_shown = far > _NEAR_AND_FAR * near and factors.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT
-    return ahead if is_shown else None
+    is_shown = far > _NEAR_AND_FAR * near or fit.misfit(1 - _MOST) > _SUSPECT_MISFIT / 2
+    return ahead if is_shown and settled.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT else None
 
 
 def _with_usual_noise(prior: Prior) -> Prior:
