@@ -26,7 +26,7 @@ _LEAST_CORRELATION = 0.75  # unrelated patches of a room seldom reach it
 _LONGEST_STEP_PX = 1.5  # of a level: its slopes say nothing of what lies further
 _LEAST_SHARED = 0.02  # of the sharper axis's strength; along a weaker one, steps do not converge
 _DAMPING = 0.01  # of a patch's stiffness: it keeps the patch from sliding far along an edge
-_PIXELS_FOR_EACH_SAMPLE = 8  # smoothing leaves about one independent sample in this many pixels
+PIXELS_FOR_EACH_SAMPLE = 8  # smoothing leaves about one independent sample in this many pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ def _last_step(
     strength, columns = np.linalg.eigh((shared + transposed(shared)) / 2)
     strength, axes = strength[:, ::-1].clip(1e-9), transposed(columns)[:, ::-1]
     own = np.einsum("nij,njk,nik->ni", axes, stiffness, axes) + 1e-9
-    noise = 2 * (1 - correlation).clip(1e-4) / seen.shape[1] * _PIXELS_FOR_EACH_SAMPLE
+    noise = 2 * (1 - correlation).clip(1e-4) / seen.shape[1] * PIXELS_FOR_EACH_SAMPLE
     pull = (axes @ (slopes @ seen[..., None]))[..., 0]
     along = -pull / (np.maximum(strength, own / 2) + _DAMPING / 2 * own[:, :1])
     variances = noise[:, None] * own / strength**2

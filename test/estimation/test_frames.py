@@ -71,7 +71,8 @@ def test_surprise_is_low_for_the_familiar(calibrated):
     familiar = learner.observe(frame, (0.1, 0.0), learn=False)
     strange = learner.observe(frame[::-1].copy(), (0.1, 0.0), learn=False)
     assert familiar.surprise == familiar.reconstruction + familiar.divergence
-    assert familiar.surprise < strange.surprise and not strange.trusted
+    assert familiar.surprise < strange.surprise
+    assert strange.quality in (Quality.UNRECOGNISED, Quality.DISPLACED)
     assert familiar.inferred.g > strange.inferred.g
 
 

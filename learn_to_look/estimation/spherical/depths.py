@@ -13,7 +13,7 @@ NO_DEPTHS = np.zeros((0, 4), np.float32)
 USUAL_SPREAD = 0.35  # one sigma of inverse depth, in a room that has not been measured
 
 NEIGHBOURS = 8
-_SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
+SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
 _PLACES_SPREAD = 0.3  # one sigma of the typical inverse depth, from one place to the next
 _REMOTE = 0.1  # an inverse depth that no wall of a room has
@@ -36,7 +36,7 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
     nearest = np.argpartition(-cosines, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
     angles2 = (2 - 2 * np.take_along_axis(cosines, nearest, 1)).clip(0)
     values, sigmas = inverse[around[nearest]], points[around[nearest], 3]
-    weights = 1 / (sigmas**2 + _SLOPE_PER_RAD**2 * angles2 + 1e-5)
+    weights = 1 / (sigmas**2 + SLOPE_PER_RAD**2 * angles2 + 1e-5)
     distances = (np.abs(values[:, :, None] - values[:, None]) * weights[:, None]).sum(2)
     median = np.take_along_axis(values, distances.argmin(1)[:, None], 1)
     kept = weights / (1 + ((values - median) / (_SAME_SURFACE * median)) ** 2)

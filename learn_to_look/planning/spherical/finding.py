@@ -7,6 +7,7 @@ import numpy as np
 from learn_to_look.estimation.patches import AROUND, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import SLOPE_PER_RAD
 from learn_to_look.estimation.view import COARSE, TILE_PX, View
 from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.planning.spherical.surface import posterior
@@ -17,7 +18,6 @@ _LEAST_PATCHES = 3
 _DISTANT_PATCHES = 60  # the textured ones nearest to a target that has no texture around it
 _NEAREST = 5.0  # times the expected inverse depth
 _SURPRISE = 0.2  # the chance that the target is not at about the expected depth
-_SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share
 _TRUST_NATS = 40.0  # by which patches must fit better, to overrule a registered gaze
 _DOUBT = 0.04  # the chance that the target lies beyond the margin
 _MARGIN_SIGMAS = 2.05  # the same, for a Gaussian
@@ -149,7 +149,7 @@ class _Search:
         share = target.inverse_depth_sigma / max(target.inverse_depth, 1e-9)
         expected = np.exp(-(steps**2) / (2 * ((share * stray_px) ** 2 + _SURE_PX**2)))
         prior = (1 - _SURPRISE) * expected / expected.sum() + _SURPRISE / len(steps)
-        slopes = _SLOPE_PER_RAD * (stray_px + steps.clip(0)) / (self._lens.focal_px * scale)
+        slopes = SLOPE_PER_RAD * (stray_px + steps.clip(0)) / (self._lens.focal_px * scale)
         chances, nats = posterior(self._first, self._later, self._pixel, line, steps, prior, slopes)
         bounds = steps + (steps[1] - steps[0]) / 2
         least, step, most = np.interp((_DOUBT / 2, 0.5, 1 - _DOUBT / 2), chances.cumsum(), bounds)

@@ -13,13 +13,14 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.patches import PIXELS_FOR_EACH_SAMPLE
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
 
 _RADII_PX = np.array([2.9, 6, 10, 15, 22, 31, 43, 58, 76])  # of the picture: the spot, then rings
 _SECTORS = 8
-_PIXELS_FOR_EACH_SAMPLE, _MOST_SAMPLES = 8.0, 12.0  # a larger cell is too slanted to say more
+_MOST_SAMPLES = 12.0  # a larger cell is too slanted to say more
 _LEAST_UNLIKENESS = 0.02  # no two pictures of a cell agree better
 _OUTLINE_CHANCES = 0.02, 0.4  # in a smooth cell, and in one with a sharp edge
 _EDGE_GREY = 6.0  # the slope, for each pixel, from which an edge counts as sharp
@@ -59,8 +60,8 @@ def posterior(
     around = pixel + _POINTS / first.scale
     origins, motions = (each.astype(np.float32) for each in line(around))
     places = origins + steps[:, None, None].astype(np.float32) * motions
-    likelihoods = _likelihoods(_sample(first, around[None]), _sample(later, places))
-    edges = _edges(first, around)
+    own, edges = _grey_and_edges(first, around)
+    likelihoods = _likelihoods(own, _sample(later, places))
     outlines = np.interp(edges, (0, _EDGE_GREY), _OUTLINE_CHANCES)[1:].reshape(-1, _SECTORS, 1)
     rings = likelihoods[1:].reshape(-1, _SECTORS, len(steps))
     gaps2, verdicts, nats = (steps[:, None] - steps) ** 2, np.ones(rings.shape[1:]), 0.0
@@ -76,24 +77,24 @@ def posterior(
 
 def _likelihoods(own: Array, seen: Array) -> Array:
     """(cells, steps). What is masked or beyond a picture's edge, at any step, does not count."""
-    valid = np.isfinite(own[0] + seen.sum(0))
-    a, b = np.where(valid, own, 0.0), np.where(valid, seen, 0.0)
+    valid = np.isfinite(own + seen.sum(0))
+    a, b = np.where(valid, own[None], 0.0), np.where(valid, seen, 0.0)
     count = np.add.reduceat(valid, _STARTS, dtype=float).clip(1)
     sum_a, sum_b, aa, ab, bb = (
         np.add.reduceat(each, _STARTS, 1, float) for each in (a, b, a * a, a * b, b * b)
     )
     shared = (ab - sum_a * sum_b / count).clip(0)
     likeness = shared**2 / ((aa - sum_a**2 / count) * (bb - sum_b**2 / count) + 1e-3).clip(1e-3)
-    samples = np.minimum(count / _PIXELS_FOR_EACH_SAMPLE, _MOST_SAMPLES)
+    samples = np.minimum(count / PIXELS_FOR_EACH_SAMPLE, _MOST_SAMPLES)
     nats = -samples / 2 * np.log((1 - likeness).clip(0) + _LEAST_UNLIKENESS)
     return np.asarray(np.exp(nats).T)
 
 
-def _edges(view: View, pixels: Array) -> Array:
-    """The steepest slope of grey in each cell."""
+def _grey_and_edges(view: View, pixels: Array) -> tuple[Array, Array]:
+    """The grey at each point, and its steepest slope in each cell."""
     steps = np.array([[0.0, 0], [1, 0], [0, 1]]) / view.scale
     grey = _sample(view, pixels + steps[:, None])
-    return np.asarray(np.maximum.reduceat(np.nan_to_num(np.hypot(*grey[1:] - grey[0])), _STARTS))
+    return grey[0], np.maximum.reduceat(np.nan_to_num(np.hypot(*grey[1:] - grey[0])), _STARTS)
 
 
 def _sample(view: View, pixels: Array) -> Array:

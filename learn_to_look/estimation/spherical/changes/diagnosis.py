@@ -35,6 +35,11 @@ class _Frame:
     contradicted: bool
     showed_parallax: bool
 
+    @property
+    def doubted(self) -> bool:
+        """Whether it seemed to be taken from another place than the room was."""
+        return self.contradicted or self.showed_parallax
+
 
 class Diagnosis:
     """Is shown every frame that one camera of a calibrated head takes at rest."""
@@ -56,12 +61,7 @@ class Diagnosis:
 
     def doubts(self, trail: Array) -> bool:
         """Whether this camera's frame of that posture seems to be taken from another place."""
-        last = self.last
-        return bool(
-            last
-            and (last.contradicted or last.showed_parallax)
-            and np.array_equal(last.trail, trail)
-        )
+        return bool(self.last and self.last.doubted and np.array_equal(self.last.trail, trail))
 
     def entered_room(self, base_pose: Array | None) -> None:
         self.room_is_stale, self.slipped_rad, self._room_pose = False, 0.0, base_pose
@@ -105,7 +105,7 @@ class Diagnosis:
         before = self._before
         if self.has_driven(base_pose):
             return _arrived(prediction)
-        if not (before and (before.showed_parallax or before.contradicted)):
+        if not (before and before.doubted):
             return found
         moved = self._between(prediction, before)
         if moved.confirms and not moved.shows_parallax:
@@ -141,8 +141,8 @@ class Diagnosis:
                     and self._room_pose is not None
                 ):
                     self.slipped_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
-                doubted = before.contradicted or before.showed_parallax
-                if (is_new := elsewhere or displaced or doubted) and moved.shows_parallax:
+                is_new = elsewhere or displaced or before.doubted
+                if is_new and moved.shows_parallax:
                     return arrived  # the frame before was taken from another place too
                 return replace(moved, new_room=is_new)
             if (stuck := self._find_stuck(prediction, before, asked_rad)).any():

@@ -92,9 +92,11 @@ def repaired(fit: Fit) -> Fit:
         if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
             fit = other
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
-    for links_kept in (_with_rigid_links, lambda fit: fit):
-        other = _reseated(links_kept(fit)).settled() if fit.noisy else fit
-        fit = other if other.beats(fit) and not other.noisy else fit
+    if not fit.noisy:
+        return fit
+    for start in (_with_rigid_links(fit), fit):
+        if (other := _reseated(start).settled()).beats(fit) and not other.noisy:
+            return other
     return fit
 
 
