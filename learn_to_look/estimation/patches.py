@@ -131,7 +131,9 @@ def _damped_inverse(stiffness: Array) -> Array:
 
 
 def _sharpness(slopes: Array, other_slopes: Array) -> float:
-    own, other = ((each @ transposed(each)).sum(0) for each in (slopes, other_slopes))
+    """Each patch has one vote: a flat one, as in a lamp, has slopes of any size."""
+    tensors = np.array([each @ transposed(each) for each in (slopes, other_slopes)])
+    own, other = (tensors / (np.einsum("pnii->n", tensors) + 1e-9)[:, None, None]).sum(1)
     damping = (0.05 * np.trace(other) + 1e-9) * np.eye(2)
     return float(np.linalg.eigvals(np.linalg.solve(other + damping, own + damping)).real.min())
 

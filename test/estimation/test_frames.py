@@ -6,6 +6,8 @@ import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Quality
+from learn_to_look.estimation.patches import track
+from learn_to_look.estimation.view import View
 
 
 def barren_frames():
@@ -56,6 +58,16 @@ def test_a_blurred_frame_is_not_trusted(calibrated, kernel):
     frame = head.look((0.2, 0.1))
     assert learner.observe(cv2.blur(frame, kernel), (0.2, 0.1)).quality is Quality.BLURRED
     assert learner.observe(frame, (0.2, 0.1)).trusted
+
+
+def test_a_lamp_that_clips_does_not_make_a_sharp_frame_seem_blurred(calibrated):
+    learner, head = calibrated
+    lit, dimmer = head.look((0.2, 0.1)), head.look((0.2, 0.1))
+    lit[62:114, 78:178], dimmer[64:112, 80:176] = 255, 255
+    dimmer[64:112, 80:176] -= np.random.default_rng(0).integers(0, 60, (48, 96, 1), np.uint8)
+    views = View.of(lit), View.of(dimmer)
+    pixels, lenses = views[1].tile_centres, (learner.belief.lens,) * 2
+    assert track(*views, pixels, lenses, np.eye(3), np.zeros((len(pixels), 3)), 0)[3] > 0.8
 
 
 def test_a_mask_keeps_fixed_things_out_of_the_mosaic():
