@@ -25,7 +25,7 @@ from learn_to_look.geometry.rotations import log
 
 _SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
 _ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
-_SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
+_SUSPECT_MISFIT = 0.0005  # a tenth of a pixel of VGA over a usual move; sound fits leave far less
 _CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
 _MOST, _NEARLY_ALL = 0.75, 0.95  # shares of the links
 _NEAR_AND_FAR = 1.6  # times as far: depths that differ less may be people who moved
@@ -64,9 +64,7 @@ class Fit:
 
     def beats(self, other: Fit) -> bool:
         noise = self.noise_rad / other.noise_rad
-        misfit = (self.belief.misfit + _SUSPECT_MISFIT / 2) / (
-            other.belief.misfit + _SUSPECT_MISFIT / 2
-        )
+        misfit = (self.belief.misfit + _SUSPECT_MISFIT) / (other.belief.misfit + _SUSPECT_MISFIT)
         whole = self.keyframes.linked >= _LINKS_KEPT * other.keyframes.linked
         return whole and noise * misfit < _CLEARLY_LESS
 
@@ -89,7 +87,7 @@ def repaired(fit: Fit) -> Fit:
     while fit.noisy and (wider := _with_gear_term(fit, creep_only=False)):
         fit = wider
     for attempt in attempts:
-        if fit.suspect and (other := attempt(fit)) and (other := other.settled()).beats(fit):
+        if fit.suspect and (other := attempt(fit)) and other.beats(fit):
             fit = other
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
     if not fit.noisy:
@@ -126,7 +124,7 @@ def _with_other_lens(fit: Fit, camera: int) -> Fit | None:
     prior = replace(fit.prior, mean=prior_mean).with_entries(lens[TANGENTIAL], 0, FIXED**2)
     other = replace(belief, mean=mean, lens_models=tuple(models), depths=NO_DEPTHS)
     prior = replace(prior, adaptable=fit.prior.adaptable).adapted(other)
-    return Fit(other, prior, fit.keyframes)
+    return Fit(other, prior, fit.keyframes).settled()
 
 
 def _with_other_order(fit: Fit) -> Fit | None:
@@ -135,20 +133,20 @@ def _with_other_order(fit: Fit) -> Fit | None:
     mean, order = fit.belief.mean.copy(), fit.belief.layout.order
     mean[order] = mean[order] < 0.5
     prior = replace(fit.prior.with_entries(order, mean[order], 1e-6), adaptable=fit.prior.adaptable)
-    return Fit(replace(fit.belief, mean=mean), prior, fit.keyframes)
+    return Fit(replace(fit.belief, mean=mean), prior, fit.keyframes).settled()
 
 
 def _with_wrong_urdf(fit: Fit) -> Fit | None:
     if not (fit.belief.described and fit.noisy and fit.prior.is_fresh):
         return None
-    return replace(fit, prior=fit.prior.doubting_the_urdf(fit.belief.layout, _WRONG_URDF))
+    return replace(fit, prior=fit.prior.doubting_the_urdf(fit.belief.layout, _WRONG_URDF)).settled()
 
 
 def _with_lens_ahead(fit: Fit) -> Fit | None:
     """A lens straight ahead of the pivot shows only in how near things stray from far ones.
 
-    Depths explain most of how people move too, so it must leave hardly any link unexplained.
-    It must also show in most links, or in depths that differ widely.
+    It must show in most links. Else the depths must differ widely, and since depths explain most
+    of how people move too, hardly any link may be left unexplained.
     """
     belief, forward = fit.belief, fit.belief.layout.offset.stop - 1
     if (
@@ -160,12 +158,14 @@ def _with_lens_ahead(fit: Fit) -> Fit | None:
         return None
     mean, prior_mean = belief.mean.copy(), fit.prior.mean.copy()
     mean[forward] = prior_mean[forward] = _USUAL_FORWARD_OFFSET / belief.inverse_depth
-    ahead = Fit(replace(belief, mean=mean), replace(fit.prior, mean=prior_mean), fit.keyframes)
-    settled = ahead.settled()
+    prior = replace(fit.prior, mean=prior_mean)
+    settled = Fit(replace(belief, mean=mean), prior, fit.keyframes).settled()
+    if fit.misfit(1 - _MOST) > _SUSPECT_MISFIT / 2 > settled.misfit(_MOST):
+        return settled
     distances = np.linalg.norm(settled.belief.depths[:, :3], axis=1)
     near, far = np.quantile(distances, (0.1, 0.9)) if len(distances) else (1, 1)
-    is_shown = far > _NEAR_AND_FAR * near or fit.misfit(1 - _MOST) > _SUSPECT_MISFIT / 2
-    return ahead if is_shown and settled.misfit(_NEARLY_ALL) < _SUSPECT_MISFIT else None
+    is_shown = far > _NEAR_AND_FAR * near and settled.misfit(_NEARLY_ALL) < 2 * _SUSPECT_MISFIT
+    return settled if is_shown else None
 
 
 def _with_usual_noise(prior: Prior) -> Prior:
