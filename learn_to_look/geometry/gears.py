@@ -84,6 +84,10 @@ class Gears:
             joints = np.where(pushed, trail[..., step, :] + side * play, joints)
         return (joints + side * (self.half_backlash - play)) @ self.unmixing.T, side
 
+    def swept(self, trail: Array) -> Array:
+        """How far apart each joint's furthest set-points were."""
+        return np.asarray(np.ptp(trail @ self.mixing.T, axis=-2))
+
     def run(self, trail: Array) -> Array:
         """How far each joint has come since it last turned round."""
         steps = np.diff(trail @ self.mixing.T, axis=-2)[..., ::-1, :]

@@ -27,8 +27,8 @@ class Kinematics:
     by_q: Array  # (..., 3, servos)
     shift_by_lever: Array  # (..., 3, lever)
     shift_by_shafts: Array  # (..., 3, servos)
-    engaged: Array  # (..., servos): False while a gear has never touched either side of its play
     tipping: Array  # (..., servos): True where the head may lean either way
+    swept: Array  # (..., servos): see `Gears.swept`
     run: Array | float = np.inf  # (..., servos): see `Gears.run`
 
 
@@ -88,15 +88,16 @@ class Motors:
             if np.array_equal(known, trail):
                 return kinematics
         gears = replace(self.gears, travelled=travelled(trail))
-        kinematics = self._through(gears, *self.gears.shafts(trail), self.gears.run(trail))
+        kinematics = self._through(gears, *gears.shafts(trail))
+        kinematics = replace(kinematics, swept=gears.swept(trail), run=gears.run(trail))
         self._last[:] = [*self._last[-1:], (np.array(trail), kinematics)]
         return kinematics
 
     def at(self, shafts: Array, side: Array | None = None) -> Kinematics:
         """The kinematics at given shaft positions, with the gears on `side` of their play."""
-        return self._through(self.gears, shafts, 0 * shafts if side is None else side, np.inf)
+        return self._through(self.gears, shafts, 0 * shafts if side is None else side)
 
-    def _through(self, gears: Gears, shafts: Array, side: Array, run: Array | float) -> Kinematics:
+    def _through(self, gears: Gears, shafts: Array, side: Array) -> Kinematics:
         rows, drive = (*shafts.shape[:-1], 3, -1), self.layout.drives[self.camera]
         R_mount, by_mount, position = (each[self.camera] for each in self.mounts)
         pose = self.chain.at(self.joint_angles(gears.turns(shafts)), R_mount, position)
@@ -124,7 +125,6 @@ class Motors:
             by_q[..., :3, :],
             np.concatenate(by_lever, -2).reshape(rows),
             by_shafts[..., 3:, :],
-            side != 0,
             np.abs(gears.tipped(gears.mixed(shafts))) < 1,
-            run,
+            np.where(side, np.inf, 0),
         )

@@ -9,6 +9,7 @@ from learn_to_look import Learner
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
     "tilt horn": lambda head: head.slip_horn(1, 5),
+    "loose horns": lambda head: setattr(head.servos, "_play", np.radians(1)),
     "nudged": lambda head: head.remount((3, 2, -1)),
     "remounted": lambda head: head.remount((90, -4, 3)),
 }

@@ -1,11 +1,17 @@
 """The spherical model against the simulator's truth, on heads and in rooms of every kind."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
+from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.planning import planner_for
+from learn_to_look.planning.targets import Target
 from learn_to_look.simulator import HOTEL_ROOM, Panel, Room
 
 HEADS = {
@@ -59,6 +65,31 @@ def test_the_summary_is_the_truth_within_its_sigmas():
         assert abs(found[name].value - value) < 4 * found[name].sigma < 0.1 * abs(value) + 0.25, (
             name
         )
+
+
+def test_until_a_servo_has_crossed_its_whole_play_its_place_is_in_doubt():
+    belief = taught(small_head(backlash_deg=2.0)).belief
+    start = belief.expect(extend_trail(None, np.zeros(2)))
+    short, long = (belief.follow(start, np.radians([step, step])) for step in (1.5, 3.0))
+    assert np.degrees(np.sqrt(short.covariance.diagonal()[:2])) == pytest.approx([1, 1], abs=0.1)
+    assert np.degrees(np.sqrt(long.covariance.diagonal()[:2])).max() < 0.1
+
+
+@pytest.mark.parametrize(("sigmas", "share"), [(0.3, 0.5), (100, 0.0)])
+def test_a_small_gap_between_the_gaze_and_the_motors_is_partly_the_models_error(
+    calibrated, sigmas, share
+):
+    """The gaze is as unsure as a move is noisy, so half of the gap is that move's noise."""
+    belief = calibrated[0].belief
+    planner = planner_for(belief, calibrated[0].limits)
+    expected = belief.expect(extend_trail(extend_trail(None, np.zeros(2)), np.array([0.2, 0.1])))
+    gap = np.array([0, sigmas * np.sqrt(expected.covariance[1, 1]), 0])
+    taken = replace(expected, pose=log(exp(expected.pose) @ exp(gap)))
+    by_motors, at_its_word, corrected = (
+        planner.aim(gaze, Target.at_pixel(belief, None, gaze, (250, 60))).posture[0]
+        for gaze in (expected, taken, replace(taken, registered=True))
+    )
+    assert (at_its_word - corrected) / (at_its_word - by_motors) == pytest.approx(share, abs=0.05)
 
 
 def test_a_target_is_hit_from_both_sides_of_the_play():

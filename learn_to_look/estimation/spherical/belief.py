@@ -178,8 +178,9 @@ class SphericalBelief:
         # A short run may or may not have crossed the play, which no Gaussian over it can express.
         play = self.motors.gears.half_backlash
         sigma = np.sqrt(np.diag(self.covariance)[self.layout.half_backlash])
-        unsure = ~kinematics.engaged | (kinematics.run < 2 * (play + 2 * sigma))
-        loose = unsure * sigma**2 + ~kinematics.engaged * play**2
+        across = 2 * (play.clip(0) + 2 * sigma)
+        is_adrift = kinematics.swept < across  # it began at an unknown place in its play
+        loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * play**2
         loose += kinematics.tipping * self.motors.gears.lean**2
         loose *= (kinematics.by_q**2).sum(-2)
         scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)

@@ -20,6 +20,7 @@ from learn_to_look.planning.targets import Aim, Target
 
 _LEAST_CREEP = 1e-9  # below this, the belief serves as it is, with all that it has worked out
 _OTHER_STARTS = 289  # postures, for a target that lies the long way round
+_CHANCE_CHI2 = 16.0  # a gaze much further from the motors' was taken in motion, or after a knock
 
 
 def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> Aim:
@@ -28,6 +29,10 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     motors = belief.motors
     shafts, side = motors.gears.shafts(gaze.trail)
     start, in_world = motors.at(shafts, side), target.moved(np.linalg.inv(belief.T_base_world))
+    if target.gaze and target.gaze.registered:
+        in_world = replace(
+            in_world, direction=_correction(belief, target.gaze) @ in_world.direction
+        )
     # A shaft stays behind its set-point by the play, and other joints must make up for that.
     play = np.abs(motors.gears.unmixing) @ np.abs(motors.gears.half_backlash)
     reach = limits + np.minimum(play, np.ptp(limits, axis=1) / 2)[:, None] * (1, -1)
@@ -62,3 +67,16 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     return Aim(
         posture, bool(reachable), sigma_rad * belief.focal_px, sigma_rad, expected, unseen**0.5
     )
+
+
+def _correction(belief: SphericalBelief, gaze: Gaze) -> Array:
+    """The turn of the world that undoes the model's own error around a measured gaze.
+
+    The gap between that gaze and the motors' is the noise of one move plus this error, which the
+    next move will make again. The Kalman gain shares it out. Nothing is learned by that.
+    """
+    expected = belief.of(0).expect(gaze.trail)
+    R_world_camera = exp(expected.pose)
+    gap = log(R_world_camera.T @ exp(gaze.pose))
+    spread = gaze.covariance + expected.covariance + np.outer(gap, gap) / _CHANCE_CHI2
+    return exp(-R_world_camera @ gaze.covariance @ np.linalg.solve(spread, gap))

@@ -13,7 +13,7 @@ from learn_to_look.planning.spherical.forecast import forecast
 
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
 _FIRST_STEP_AMONG_REPEATS = 0.004
-_GROWTH = 6.0  # a step may be this many times the ground covered so far
+_GROWTH = 12.0  # a step may be this many times the ground covered so far
 _TRIES_IN_ONE_PLACE = 3  # at a first match: a curtain has texture, and yet nothing to hold on to
 _ELSEWHERE = 0.2  # of the range
 _WIDEST_SEARCH = 0.3  # of the range, for any texture at all
@@ -24,11 +24,11 @@ _SHORTEST_AMONG_REPEATS = 0.03  # of the reach
 _CANDIDATES = 96
 # What a look is worth besides its information:
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
-_NATS_FOR_ALL_PLACES = 25.0  # a look from a place that the room cannot show misses by 40% more
+_NATS_FOR_ALL_PLACES = 15.0  # a look from a place that the room cannot show misses by 40% more
 _NATS_FOR_A_RADIAN = 0.03
 _NATS_FOR_A_REPEAT = 0.4  # corners teach the model most, but only new places can show its errors
 _SAME_PLACE = 0.2  # of the view
-_PLACING_VIEW, _PLACES = 0.6, 400  # of the view: a keyframe this near places a picture
+_PLACING_VIEW, _PLACES = 0.7, 400  # of the view: a keyframe this near places a picture
 _FIRST_LINKS = 4  # until a room has more, its looks should stay close
 
 
@@ -56,12 +56,14 @@ def next_posture(
     )
     repeats = np.exp(-((apart_rad / _SAME_PLACE / belief.lens.view_rad.max()) ** 2)).sum(1)
     worth -= _NATS_FOR_A_REPEAT * repeats * (belief.calibrated and coverage.linked > _FIRST_LINKS)
-    placed = _newly_placed(belief, coverage, candidates, bounds) if belief.calibrated else 0.0
+    placed = _newly_placed(belief, coverage, candidates, bounds)
     for camera in range(belief.camera_count):
         expected = forecast(belief.of(camera), coverage, posture, candidates)
         kept = 0.5 + 0.5 * expected.link_chance if belief.calibrated else expected.link_chance
-        worth += expected.link_chance * (expected.information + _NATS_FOR_ALL_PLACES * placed)
-        worth += _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty * kept
+        worth += expected.link_chance * expected.information
+        worth += kept * (
+            _NATS_FOR_A_NEW_VIEW[goal] * expected.novelty + _NATS_FOR_ALL_PLACES * placed
+        )
     best: Array = candidates[worth.argmax()]
     return best
 

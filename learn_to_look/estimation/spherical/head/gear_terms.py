@@ -12,13 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.head.prior import Prior
+from learn_to_look.estimation.spherical.head.prior import NOISE_RAD, Prior
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.rotations import log
 
-_USUAL_NOISE_RAD = np.radians(0.1)
 _MOST_LEFT = 0.5  # of the squared errors, for a term to be worth a refit
 _CHANCE_NATS, _FREEDOM_TAKEN = 20.0, 12  # few keyframes fit anything, so then it must be less
 _CREEP_SIGMA, _COUPLING_SIGMA = 0.02, 0.3
@@ -44,7 +43,7 @@ class _Errors:
         self.raw = log(R_camera_world @ np.array([each.R_world_camera for each in keyframes]))
         sigmas = np.r_[np.sqrt(np.diag(prior.covariance))[belief.layout.alpha], 1, 1, 1]
         design = np.concatenate([kinematics.by_alpha, R_camera_world], -1).reshape(-1, len(sigmas))
-        design = np.vstack([design * sigmas / _USUAL_NOISE_RAD, np.eye(len(sigmas))])
+        design = np.vstack([design * sigmas / NOISE_RAD, np.eye(len(sigmas))])
         self._explained = np.linalg.qr(design)[0]
         self._left = self._beyond(self.raw[None])[0]
         self.squares = float(self._left @ self._left)

@@ -11,6 +11,7 @@ from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import share_at_infinity
 from learn_to_look.estimation.spherical.head.origins import Origins
+from learn_to_look.estimation.spherical.head.shrinkage import pooled_covariance, prior_variances
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.layout import Layout
 from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
@@ -23,8 +24,10 @@ _RADIAL_SIGMAS = 0.2, 0.1
 _TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of its servo
 _LEAST_TRAVEL_RAD = 0.3  # stands in for a gain that is still near zero
 _NOMINAL_GAIN_SIGMA = 0.25  # hobby servos are this far off their data sheets
-_NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
+NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
 _HALF_BACKLASH_RAD = np.radians([0.15, 0.35])  # mean and sigma
+_UNLIKE_PLAY_RAD = np.geomspace(0.02, 1, 4) * _HALF_BACKLASH_RAD[1]  # servos of one make, or not
+_CURVATURE_PER_RAD = np.geomspace(1e-4, 0.03, 4)  # sigmas, from a fine encoder's to a cheap one's
 _FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, until gains are known
 _TOLD_OFFSET_M = 0.002  # a ruler's error
 _GUESSED_OFFSET_SHARE = 0.12  # one sigma; any wider, and how things happen to lie would bend it
@@ -35,7 +38,6 @@ _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
 FIXED = 1e-5  # the sigma of what is not to be learned
 NEVER = 1e-12  # the same for what adds up over all the way that a servo ever travels
 # Most heads have next to none of these, and some have plenty: one sigma of each kind.
-_CURVATURE_PER_RAD = np.array([0.001, 0.03])
 _SIDEWAYS_OFFSET_M = np.array([0.001, 0.05])
 _LOG_ASPECT = np.array([1e-4, 0.2])
 _TANGENTIAL = np.array([1e-5, 0.002])
@@ -52,7 +54,7 @@ _REMOUNTED = 9.0  # times the variance, for what a remount should leave as it wa
 
 def usual_noise(servos: int) -> Array:
     """The variances of `SphericalBelief.noise_variances`."""
-    return np.asarray(np.r_[np.full(servos, _NOISE_RAD), _WOBBLE_RAD] ** 2)
+    return np.asarray(np.r_[np.full(servos, NOISE_RAD), _WOBBLE_RAD] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +151,9 @@ class Prior:
         same = np.r_[layout.lens, layout.gears]
         variances = _REMOUNTED * np.diag(belief.covariance)
         variances[layout.lenses[:, FOCAL]] = _LOG_FOCAL_SIGMA**2  # it may be zoomed or cropped
+        # A horn may have come loose, or a false link have passed for play.
+        gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
+        variances[layout.half_backlash] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
         prior = self.with_entries(same, belief.mean[same], variances[same])
         noise = belief.noise_variances, np.minimum(belief.noise_samples, _NOISE_MEMORY / 4)
         prior = replace(prior, noise_variances=noise[0], noise_samples=noise[1])
@@ -210,20 +215,24 @@ class Prior:
         precision = np.maximum(1 / np.diag(belief.covariance) - 1 / variances, 1e-6 / variances)
         pull = (belief.mean - mean) / np.diag(belief.covariance)  # (data's mean - ours) precision
 
-        def blend(entries: slice | Array, sigmas: Array, log_odds: float = 0.0) -> float:
+        def blend(entries: slice | Array, sigmas: Array, log_odds: float) -> float:
             kinds, known = sigmas**2, precision[entries, None]
             evidence = pull[entries, None] ** 2 / (known + 1 / kinds) - np.log1p(known * kinds)
             plenty = expit((evidence[:, 1] - evidence[:, 0]) / 2 + log_odds)
-            variances[entries] = kinds[..., 0] + plenty * kinds[..., 1]
+            variances[entries] = kinds[0] + plenty * kinds[1]
             return float(plenty.max(initial=0))
 
         gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
         offset, forward = np.r_[layout.offset], layout.offset.stop - 1
-        blend(layout.curvature, gains[:, None] * _CURVATURE_PER_RAD)
+        variances[layout.curvature] = prior_variances(
+            *self._data_alone(belief, layout.curvature), gains[:, None] * _CURVATURE_PER_RAD
+        )
         # Turns about one axis alone cannot tell an offset from the focal length.
         seen = belief.axis_sigma.max() < _AXIS_SEEN
         blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN if seen else -np.inf)
-        if belief.axis_sigma.max() < _AXES_KNOWN:  # until then, these would stand in for the axes
+        if (
+            axes_known := belief.axis_sigma.max() < _AXES_KNOWN
+        ):  # until then, these would stand in for the axes
             pinholes = layout.lenses[np.array(belief.lens_models) == PlumbBob.ros_model]
             odd = max(
                 blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE),
@@ -248,11 +257,22 @@ class Prior:
         variances[layout.half_backlash] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
         prior = self.with_entries(self.adaptable, mean[self.adaptable], variances[self.adaptable])
         prior, axes = replace(prior, adaptable=self.adaptable), layout.axes
+        if self.adaptable[play := layout.half_backlash].all() and axes_known:
+            estimates, errors = self._data_alone(belief, play)
+            in_radians = _play_covariance(estimates * gains, errors * gains**2)
+            prior.covariance[play, play] = in_radians / np.outer(gains, gains)
         if belief.described and belief.calibrated:
             chi2 = mahalanobis2((belief.mean - self.mean)[axes], self.covariance[axes, axes])
             excess = chi2 / len(self.mean[axes]) / _SOUND_CHI2
             return prior.doubting_the_urdf(layout, max(excess, 1.0) ** 0.5)
         return prior
+
+    def _data_alone(self, belief: SphericalBelief, block: slice) -> tuple[Array, Array]:
+        """What a posterior would say of some entries without this prior, and its variances."""
+        before, after = (np.linalg.inv(each.covariance[block, block]) for each in (self, belief))
+        precision = np.maximum(np.diag(after - before), 1e-6 * np.diag(before))
+        pull = after @ belief.mean[block] - before @ self.mean[block]
+        return pull / precision, 1 / precision
 
     def normal_equations(self, belief: SphericalBelief) -> tuple[Array, Array]:
         """The Hessian and the gradient of the negative log prior."""
@@ -266,3 +286,10 @@ class Prior:
                 hessian[rows, rows] += np.outer(slope, slope)
                 gradient[rows] += slope * (gain / expected - 1) / self.gain_sigmas[servo]
         return hessian, gradient
+
+
+def _play_covariance(estimates_rad: Array, variances: Array) -> Array:
+    """No gear has less than no play. One that seems to is held, so that the false link shows."""
+    pooled = pooled_covariance(estimates_rad, variances, _UNLIKE_PLAY_RAD)
+    absurd_rad = np.minimum(estimates_rad + _HALF_BACKLASH_RAD[0], 0)
+    return np.linalg.inv(np.linalg.inv(pooled) + np.diag((absurd_rad / variances) ** 2))
