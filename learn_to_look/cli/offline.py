@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from learn_to_look import report
+from learn_to_look.description.urdf import names_in
 from learn_to_look.hardware import scan as ports
 from learn_to_look.offline import replay as sources
 from learn_to_look.offline.bags.choices import Choices
@@ -30,7 +31,7 @@ def simulate(options: Namespace) -> None:
 
 def replay(options: Namespace) -> None:
     check_writable(options.out)
-    joints = tuple(name for word in options.joints for name in word.split(",") if name)
+    joints = tuple(names_in(",".join(options.joints)))
     choices = Choices(options.image_topic, options.joint_states_topic, options.camera_frame, joints)
     run = sources.replay(options.source, True, options.upside_down, choices)
     for name, reason in run.unused[:_MOST_NAMED]:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.rotations import exp
+from learn_to_look.geometry.rotations import exp, rigid
 
 MOST_CHARACTERS = 10_000_000  # iCub's, with all its skin, has under 200,000
 _MOST_LISTED = 20  # names in one message
@@ -57,7 +57,7 @@ class Joint:
             rotation = Rotation.from_quat(self.numbers("origin", "quat_xyzw", 0, 0, 0, 1))
         else:
             rotation = Rotation.from_euler("xyz", self.numbers("origin", "rpy", 0, 0, 0))
-        return transform(rotation.as_matrix(), self.numbers("origin", "xyz", 0, 0, 0))
+        return rigid(rotation.as_matrix(), self.numbers("origin", "xyz", 0, 0, 0))
 
     @property
     def axis(self) -> Array:
@@ -79,9 +79,9 @@ class Joint:
     def motion(self, position: float) -> Array:
         """What the joint adds to its origin at a position."""
         if position and self.turns:
-            return transform(exp(position * self.axis), np.zeros(3))
+            return rigid(exp(position * self.axis), np.zeros(3))
         slides = position and self.type == "prismatic"
-        return transform(np.eye(3), position * self.axis if slides else np.zeros(3))
+        return rigid(np.eye(3), position * self.axis if slides else np.zeros(3))
 
     def numbers(self, tag: str, key: str, *default: float) -> Array:
         """An attribute of one of its tags, which holds as many numbers as the default."""
@@ -173,10 +173,9 @@ class Urdf:
         return self._lead + text.decode()
 
 
-def transform(rotation: Array, translation: Array) -> Array:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation, translation
-    return pose
+def names_in(text: str) -> list[str]:
+    """Of a parameter or a flag that has commas between them."""
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -23,9 +23,10 @@ from rclpy.node import Node
 from rclpy.time import Time
 from std_msgs.msg import Header
 
+from learn_to_look.description.urdf import names_in
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
-from learn_to_look.nodes.common.cameras import camera_frames, camera_topic
+from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import nanoseconds, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, Diagnostics, Health
 from learn_to_look.nodes.common.parameters import declare, parameter
@@ -108,7 +109,7 @@ class TfAdapter(Node):
         parameters = declare(self, Parameters)
         frame = parameters.optical_frame or f"{self.get_namespace()}/calibrated_optical_frame"
         self._wait_s, self._ticker = parameters.wait_s, Ticker(self)
-        further = range(2, len(camera_frames(parameters.camera_frame)) + 1)
+        further = range(2, len(names_in(parameters.camera_frame)) + 1)
         self._tree = _Tree(
             self, [frame.lstrip("/") + end for end in ("", *(f"_{n}" for n in further))]
         )

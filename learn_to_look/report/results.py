@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from learn_to_look.description.files import set_aside, write_urdf
 from learn_to_look.description.head import MOST_CAMERAS
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
@@ -14,7 +13,9 @@ from learn_to_look.offline.history import Run
 from learn_to_look.report import sections
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
+from learn_to_look.storage import files
 from learn_to_look.storage.camera_info import numbered, retire_camera_info, write_camera_infos
+from learn_to_look.storage.urdf import retire_urdf, write_urdf
 
 _FAILED = "failed.html"
 
@@ -66,8 +67,8 @@ def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
     if learner.description:
         write_urdf(folder / "calibrated.urdf", learner.calibrated_urdf())
     else:
-        set_aside(folder / "calibrated.urdf")
-    _write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
+        retire_urdf(folder / "calibrated.urdf")
+    files.write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
     (folder / _FAILED).unlink(missing_ok=True)
 
 
@@ -111,12 +112,5 @@ def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
 
 def _write_report(path: Path, subject: str, parts: Sequence[str]) -> Path:
     # A file's name need not be valid text.
-    _write(path, document(subject, *parts).encode(errors="replace"))
+    files.write(path, document(subject, *parts).encode(errors="replace"))
     return path
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:  # a full disk names no path by itself
-        raise OSError(error.errno, error.strerror, str(path)) from error

@@ -50,7 +50,7 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         headline = f"A look {verb} about {_angle(miss_deg)} from its target."
         advice = _how_to_improve(learner, progress, miss_deg)
     else:
-        tone, headline, advice = _not_calibrated(run)
+        tone, headline, advice = _not_calibrated(run, progress)
     if learner.disagreement:
         advice.append(_sentence(learner.disagreement))
     if run.unused:
@@ -87,14 +87,14 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
     ]
 
 
-def _not_calibrated(run: Run) -> tuple[str, str, list[str]]:
+def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
     travel = np.ptp(one_turn(run.learner.limits), axis=1)
     if run.fruitful and travel.min() < STILL_SHARE * travel.max():
         still = joint_names(run)[travel.argmin()]
         advice = f"To calibrate the aim too, add pictures in which {still} has moved."
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
     coverage = run.learner.coverage
-    cause = run.learner.progress().obstacle or coverage.cause or coverage.trouble
+    cause = progress.obstacle or coverage.cause or coverage.trouble
     causes = [_sentence(text) for text in (run.refusal, cause) if text]
     advice = (
         "Give it more pictures of a lit, still scene with detail in it. Move every joint, in"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import io
 import os
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.storage import files
 from learn_to_look.storage.migration import migrated
 
 FORMAT = "learn_to_look calibration"
@@ -66,7 +66,7 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any], by_user: bo
     A file that is damaged, newer or for another camera mode is refused and left as it is. Only the
     user replaces a calibration by what is none yet, and even then `.previous` keeps the last one.
     """
-    target = Path(os.path.realpath(path))
+    target = files.resolved(path)
     if target.is_symlink():
         raise CalibrationError(f"{path} is a loop of links")
     content = io.BytesIO()
@@ -78,23 +78,15 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any], by_user: bo
         if calibrated and not (by_user or snapshot["belief_calibrated"]):
             raise CalibrationError(f"{path} holds a calibration, and this is none yet")
         rotates = calibrated or (target.exists() and not _holds_calibration(previous))
-        # A killed writer leaves this draft, which the next one writes over.
-        draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
-        try:
-            with open(draft, "wb") as file:
-                file.write(content.getbuffer())
-                file.flush()
-                os.fsync(file.fileno())
-            if rotates:  # by a copy, so that the file itself is there at every moment
-                shutil.copyfile(target, spare)
-                os.replace(spare, previous)
-            os.replace(draft, target)
-            os.fsync(folder)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        finally:
-            draft.unlink(missing_ok=True)
-            spare.unlink(missing_ok=True)
+        files.write(Path(path), content.getvalue(), previous if rotates else None)
+        os.fsync(folder)
+
+
+def name_for(path: Path, size: tuple[int, int]) -> Path:
+    """The file, unless it is of another camera mode. Then one beside it, such as NAME.320x240."""
+    stored = tuple(read(path)["size"]) if path.exists() else size
+    is_other = any(stored) and stored != size
+    return path.with_stem("{}.{}x{}".format(path.stem, *size)) if is_other else path
 
 
 def _holds_calibration(path: Path) -> bool:

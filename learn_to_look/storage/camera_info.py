@@ -1,8 +1,5 @@
 """The learned lens as ROS camera drivers read it."""
 
-import itertools
-import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +10,7 @@ import yaml
 
 from learn_to_look.estimation.results import Camera
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.storage import files
 
 _TERMS = {"plumb_bob": 5, "equidistant": 4}
 _HEADING = b"# Learned by learn_to_look, which replaces this file. Delete this line to keep it.\n"
@@ -56,18 +54,7 @@ def write_camera_info(
         "projection_matrix": _matrix(camera.projection),
     }
     text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
-    target = Path(os.path.realpath(path))  # so that a link to the file stays a link
-    draft = target.with_name(f".{target.name}.draft")
-    try:
-        if os.path.lexists(target):
-            _keep_if_not_ours(target)
-        draft.write_bytes(_HEADING + text.encode())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        if draft.exists():
-            draft.unlink()
+    files.write(path, _HEADING + text.encode(), _backup_if_not_ours(path))
 
 
 def flipped(camera: Camera) -> Camera:
@@ -85,14 +72,13 @@ def retire_camera_info(path: Path) -> None:
         path.unlink()
 
 
-def _keep_if_not_ours(path: Path) -> None:
-    content = path.read_bytes()
+def _backup_if_not_ours(path: Path) -> Path | None:
+    content = files.content_of(path)
     if content.startswith(_HEADING) or not content.strip():
-        return
+        return None
     if b"camera_matrix" not in content or b"ros__parameters" in content:
         raise ValueError(f"{path} is not a camera calibration, so it stays: name another file")
-    names = (f"{path}.previous{f'.{n}' if n > 1 else ''}" for n in itertools.count(1))
-    shutil.copy2(path, next(name for name in names if not os.path.lexists(name)))
+    return files.free_backup(files.resolved(path))
 
 
 def _matrix(values: Array) -> dict[str, Any]:

@@ -67,8 +67,9 @@ def test_another_camera_mode_is_never_aimed_with_and_leaves_the_file(ros, saved,
 
 
 def test_another_resolution_serves_once_confirmed_and_a_wrong_camera_info_is_named(ros, saved):
-    estimator = {**saved, "save_period_s": 3600}  # a file of another resolution is never replaced
-    robot = Robot(ros, simulator={"size": [400, 300]}, estimator=estimator)
+    path = Path(saved["calibration_file"])
+    before = path.read_bytes()
+    robot = Robot(ros, simulator={"size": [400, 300]}, estimator={**saved, "save_period_s": 1})
     lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
     result = robot.calibrate()
     assert (result.success, result.fixations < 15) == (True, True), result.message
@@ -83,6 +84,10 @@ def test_another_resolution_serves_once_confirmed_and_a_wrong_camera_info_is_nam
         each_frame = ros.node.create_timer(0.1, partial(driver.publish, stated))  # as drivers do
         robot.wait_for_diagnosis("estimator", words)
         each_frame.cancel()
+
+    ros.wait_until(path.with_name("calibration.400x300.npz").exists, "a save beside the file")
+    assert Learner.load(path.with_name("calibration.400x300.npz")).size == (400, 300)
+    assert path.read_bytes() == before
 
 
 def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):

@@ -11,8 +11,8 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.urdf import names_in
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.cameras import camera_frames
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import ENDING, StartError
 from learn_to_look.planning.limits import one_turn
@@ -31,7 +31,7 @@ def read_description(
     """
     text = _wait_for_text(node)
     try:
-        cameras = camera_frames(camera_frame)
+        cameras = names_in(camera_frame)
         head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
         # A URDF calls many a joint continuous that has cables.
         limits = one_turn(np.broadcast_to(head.limits, (len(head.joints), 2)))

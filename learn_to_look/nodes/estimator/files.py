@@ -16,12 +16,13 @@ from rclpy.node import Node
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
-from learn_to_look.description.files import write_urdf
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.storage import calibration
 from learn_to_look.storage.camera_info import write_camera_infos
+from learn_to_look.storage.files import resolved
+from learn_to_look.storage.urdf import write_urdf
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class Files:
         self.trouble = ""  # why the last save to `path` failed
         self._node, self._owner, self._worker = node, owner, worker
         self._thread = ThreadPoolExecutor(1)
-        self._saving: Work[str] | None = None
+        self._saving: Work[Path] | None = None
         self._due = self._announced = False
         node.create_timer(period_s, self.save_soon)
         self._offer(UseFile, "save", self._on_save)
@@ -76,8 +77,8 @@ class Files:
                 self._saving = self._save(self.path)
 
     def close(self) -> None:
-        if (self.unsaved or self.trouble) and (trouble := self._save(self.path).result()):
-            self._node.get_logger().error(trouble)
+        if (self.unsaved or self.trouble) and (error := self._save(self.path).exception()):
+            self._node.get_logger().error(str(error))
         self._thread.shutdown()
 
     def _offer(self, kind: Any, name: str, serve: Callable[[Any], Any]) -> None:
@@ -93,24 +94,27 @@ class Files:
             kind, name, answer, qos_profile=qos.SERVICES, callback_group=group
         )
 
-    def _save(self, path: Path) -> Work[str]:
-        """Its result says why it failed."""
+    def _save(self, path: Path) -> Work[Path]:
+        """Its result is the file that was written."""
         learner = self._owner.learner
         self.unsaved = self.unsaved and path != self.path
         return self._thread.submit(self._write, path, learner.snapshot(), learner.calibrated)
 
-    def _write(self, path: Path, snapshot: Any, calibrated: bool) -> str:
-        trouble = ""
+    def _write(self, path: Path, snapshot: Any, calibrated: bool) -> Path:
+        is_own = path == self.path
         try:
+            path = calibration.name_for(path, snapshot["size"]) if is_own else path
             calibration.write(path, snapshot)
         except (ValueError, OSError) as error:
             trouble = f"the calibration was not saved to {path}: {error}"
-        if path == self.path:
-            if calibrated and not trouble and (self.trouble or not self._announced):
+            self.trouble = trouble if is_own else self.trouble
+            raise ValueError(trouble) from error
+        if is_own:
+            if calibrated and (self.trouble or not self._announced):
                 self._node.get_logger().info(f"saved the calibration to {path}")
                 self._announced = True
-            self.trouble = trouble
-        return trouble
+            self.trouble = ""
+        return path
 
     async def _outcome(self, work: Work[T]) -> T:
         ended = Future(executor=self._node.executor)
@@ -122,9 +126,7 @@ class Files:
         path = _chosen(request, self.path)
         if not self._owner.learner.fixations:
             raise ValueError("nothing has been learned yet")
-        if trouble := await self._outcome(self._save(path)):
-            raise ValueError(trouble)
-        return f"saved {path}"
+        return f"saved {await self._outcome(self._save(path))}"
 
     async def _on_load(self, request: UseFile.Request) -> str:
         path = _chosen(request, self.path)
@@ -198,7 +200,7 @@ def is_there(path: Path) -> bool:
 
 def _dated(path: Path) -> Path:
     """A name beside the file that is not taken."""
-    path = Path(os.path.realpath(path))
+    path = resolved(path)
     stem = f"{path.stem}.{time.strftime('%Y-%m-%d_%H%M%S')}"
     while (name := path.with_name(stem + path.suffix)).exists():
         stem += "+"

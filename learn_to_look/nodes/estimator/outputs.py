@@ -169,7 +169,7 @@ def _camera_info(camera: Camera) -> CameraInfo:
         width=int(camera.size[0]),
         height=int(camera.size[1]),
         distortion_model=camera.model,
-        d=[*floats(camera.distortion), 0.0, 0.0, 0.0][: 5 if camera.model == "plumb_bob" else 4],
+        d=floats(camera.distortion),
         k=floats(camera.matrix),
         r=floats(camera.rectification),
         p=floats(camera.projection),

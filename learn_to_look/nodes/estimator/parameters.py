@@ -12,7 +12,7 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.parameters import parameter
-from learn_to_look.nodes.common.running import StartError
+from learn_to_look.nodes.common.running import StartError, home_of
 from learn_to_look.settings import EDGES, Settings, TableOne
 
 _USUAL = Settings()
@@ -106,8 +106,7 @@ class Parameters:
             raise StartError(f"parameter {error}") from error
 
     def calibration_path(self, namespace: str) -> Path:
-        home = Path(os.environ.get("ROS_HOME") or "~/.ros", "learn_to_look", namespace.strip("/"))
-        return Path(self.calibration_file or home / "calibration.npz").expanduser()
+        return Path(self.calibration_file or home_of(namespace) / "calibration.npz").expanduser()
 
     def mask(self) -> Array | None:
         if not self.mask_file:

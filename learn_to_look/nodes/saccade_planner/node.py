@@ -1,10 +1,8 @@
 """Inverts alpha and explores. The only node that commands the head."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,15 +31,15 @@ from learn_to_look.control.requests import (
     Status,
 )
 from learn_to_look.control.state import PlannerState
+from learn_to_look.description.urdf import names_in
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.cameras import camera_frames
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
 from learn_to_look.nodes.common.messages import arrow_message
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.robot_description import read_description
-from learn_to_look.nodes.common.running import run
+from learn_to_look.nodes.common.running import home_of, run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
 from learn_to_look.nodes.saccade_planner.actuator import Actuator
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
@@ -76,11 +74,10 @@ class SaccadePlanner(Node):
             self._actuator.unheard,
             given.dead_zone_rad,
             bool(given.camera_frame),
-            other_cameras=[Frames() for _ in camera_frames(given.camera_frame)[1:]],
+            other_cameras=[Frames() for _ in names_in(given.camera_frame)[1:]],
         )
         self._arbiter = arbiter = Arbiter(self._state, np.array(given.window_rad), self._note)
-        home = os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros")
-        self._stop_file = Path(home, "learn_to_look", self.get_namespace().strip("/"), "stopped")
+        self._stop_file = home_of(self.get_namespace()) / "stopped"
         arbiter.stopped = self._stop_file.exists()
         self._calibrates_unasked = given.calibrate_at_start and not arbiter.stopped
         self._warning, self._warned_s = "", -math.inf

@@ -17,10 +17,6 @@ class Choices:
     joints: tuple[str, ...] = ()
 
 
-def listed_in(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:
     if len(candidates) > 1:
         raise ValueError(f"name one {what} with {flag}: {', '.join(sorted(candidates))}")

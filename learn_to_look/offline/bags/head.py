@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.description.head import MOST_JOINTS
-from learn_to_look.description.urdf import Urdf
-from learn_to_look.offline.bags.choices import Choices, as_named, listed_in, the_only
+from learn_to_look.description.urdf import Urdf, names_in
+from learn_to_look.offline.bags.choices import Choices, as_named, the_only
 from learn_to_look.offline.bags.contents import Contents, Series
 
 
@@ -35,7 +35,7 @@ def head_joints(mountings: Sequence[Mounting], moving: list[str]) -> tuple[str, 
 
 def image_topics(contents: Contents, choices: Choices) -> list[str]:
     frame_ids, undecodable = contents.frame_ids, contents.undecodable
-    named = [as_named(n, contents.images, "image topic") for n in listed_in(choices.image_topic)]
+    named = [as_named(n, contents.images, "image topic") for n in names_in(choices.image_topic)]
     for topic in named:
         if topic not in frame_ids:
             raise ValueError(f"{topic}: {undecodable.get(topic, 'its messages are damaged')}")
@@ -44,10 +44,9 @@ def image_topics(contents: Contents, choices: Choices) -> list[str]:
     if not frame_ids:
         reasons = "".join(f"; {topic}: {reason}" for topic, reason in undecodable.items())
         raise ValueError(f"the bag has no camera's frames, as Image or CompressedImage{reasons}")
-    topics = [topic for topic in frame_ids if topic.removesuffix("/compressed") not in frame_ids]
-    topics += [topic for topic in frame_ids if not topic.endswith("/compressed")]
+    topics = frame_ids.keys() - {f"{raw}/compressed" for raw in frame_ids}
     on_a_head = {t for t in topics if not _is_fixed(_urdf(contents, t), frame_ids[t])}
-    return [the_only(on_a_head or set(topics), "camera, or several of one head,", "--image-topic")]
+    return [the_only(on_a_head or topics, "camera, or several of one head,", "--image-topic")]
 
 
 def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dict[str, Series]:
@@ -68,7 +67,7 @@ def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dic
 
 def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[Mounting]:
     """One for each camera. A single camera can do without."""
-    frames = listed_in(choices.camera_frame) or [""] * len(topics)
+    frames = names_in(choices.camera_frame) or [""] * len(topics)
     if len(frames) != len(topics):
         raise ValueError(f"--camera-frame takes one frame for each of {', '.join(topics)}")
     found = [_mounting(contents, *each) for each in zip(frames, topics, strict=True)]

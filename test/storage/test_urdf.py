@@ -2,7 +2,7 @@
 
 import pytest
 
-from learn_to_look.description.files import write_urdf
+from learn_to_look.storage.urdf import write_urdf
 
 
 def test_each_earlier_urdf_is_kept(tmp_path):

@@ -1,0 +1,53 @@
+"""Replacing a file so that neither a power cut nor a full disk can leave half of it."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def write(path: Path, content: bytes, backup: Path | None = None) -> None:
+    """What the file held goes to the `backup`, once the new content is safe on the disk.
+
+    A link stays a link. An OSError names the path, as that of a full disk would not.
+    """
+    target = resolved(path)
+    draft = target.with_name(f".{target.name}.draft")  # a killed writer's is written over
+    with naming(path):
+        try:
+            with open(draft, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if backup:  # by a copy, so that the file itself is there at every moment
+                write(backup, target.read_bytes())
+            os.replace(draft, target)
+        finally:
+            if os.path.lexists(draft):
+                draft.unlink()
+
+
+def content_of(path: Path) -> bytes:
+    """Nothing if there is no such file yet."""
+    with naming(path):
+        return path.read_bytes() if os.path.lexists(resolved(path)) else b""
+
+
+def resolved(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.resolve`, it leaves a loop of links for the next access to report."""
+    return Path(os.path.realpath(path))
+
+
+def free_backup(path: Path) -> Path:
+    """NAME.previous, or else NAME.previous.2 and so on."""
+    names = (Path(f"{path}.previous{f'.{n}' if n > 1 else ''}") for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error

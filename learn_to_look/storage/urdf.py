@@ -1,0 +1,32 @@
+"""Writes a URDF without losing what the file held."""
+
+import os
+from pathlib import Path
+
+from learn_to_look.description.urdf import Urdf
+from learn_to_look.storage import files
+
+
+def write_urdf(path: Path, text: str) -> Path | None:
+    """Another URDF that was there is kept under a new name, which this returns.
+
+    A file that is not a plain URDF, such as its xacro source, raises ValueError and stays.
+    """
+    if path.suffix not in (".urdf", ".xml"):
+        raise ValueError(f"a URDF's name ends in .urdf or .xml, unlike {path}")
+    old, content, kept = files.content_of(path), text.encode(), None
+    if old.strip() and old != content:
+        try:
+            Urdf(old.decode(errors="replace"))
+        except ValueError as error:
+            mend = "so it stays: name another file"
+            raise ValueError(f"{path} is not a plain URDF, {mend}") from error
+        kept = files.free_backup(files.resolved(path))
+    files.write(path, content, kept)
+    return kept
+
+
+def retire_urdf(path: Path) -> None:
+    """Gives a URDF that is out of date, if there is one, the name of a backup."""
+    if os.path.lexists(path):
+        path.rename(files.free_backup(path))
