@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from learn_to_look.offline.simulation import PAPER_FIXATIONS
+from learn_to_look.planning.planar import PAPER_FIXATIONS
 from learn_to_look.simulator import HEADS, HOTEL_ROOM
 
 MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard

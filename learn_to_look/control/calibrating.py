@@ -10,7 +10,7 @@ import numpy as np
 from learn_to_look.control.requests import Calibration, CalibrationReport, Ending, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Coverage
-from learn_to_look.timing.settling import Phase
+from learn_to_look.timing.settling import PLAIN_MOVE_RAD, Phase
 
 _FAILED_MOVES = 5  # in a row
 _FULL_MOSAIC = 0.98  # of the field of regard; the last corners take as long as all the rest
@@ -21,7 +21,6 @@ _FAIR_MOSAIC = (
 )
 _STARTING_S = 15.0  # for the camera's first frame, when everything is launched together
 _LEARNING_S = 30.0  # for one fixation, on a small and busy computer
-_PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
 
 
 def calibrate(
@@ -44,7 +43,7 @@ def calibrate(
         reason, coverage = yield from _fixation(state)
         reason = (state.known.fault if report.fixations else "") or reason
         if report.fixations and head.move and not (reason or coverage.failures):
-            plain = np.minimum(_PLAIN_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
+            plain = np.minimum(PLAIN_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
             proven |= np.abs(head.move.change) > plain
         failures = failures + 1 if reason else 0
         if failures >= _FAILED_MOVES:

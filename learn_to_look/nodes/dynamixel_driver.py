@@ -15,11 +15,10 @@ from learn_to_look.hardware.driver import Driver
 from learn_to_look.hardware.joint import Joint, Waypoint
 from learn_to_look.hardware.trouble import FaultKind, Trouble
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import StartError, run
 
-_WARNING_S = 5.0  # a passing trouble stays in the diagnostics long enough to be read
 _NOISY_REPLIES = 2  # bad ones between two reports
 
 
@@ -95,7 +94,7 @@ class DynamixelDriver(Node):
         values["bad replies"] = self._bad_replies
         if faults := dict.fromkeys(joint.fault.message for joint in joints if not joint.servo):
             return Health(ERROR, "; ".join(faults), values)
-        if time.monotonic() - self._warned_at < _WARNING_S:
+        if time.monotonic() - self._warned_at < WARNING_S:
             return Health(WARN, self._warning, values)
         if alerts := [f"{joint.name}: {alert}" for joint in joints for alert in joint.alerts]:
             return Health(WARN, "a servo reports a fault; " + ", ".join(alerts), values)

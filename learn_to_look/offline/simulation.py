@@ -12,9 +12,9 @@ from tqdm import tqdm
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import History, Run
+from learn_to_look.planning.planar import PAPER_FIXATIONS
 from learn_to_look.simulator import HEADS, Head, Room
 
-PAPER_FIXATIONS = 400
 _MARGIN, _BORDER = 0.02, 0.05  # shares of the travel and of the picture: noise leaves a trial in
 
 # Like the paper's two robots, these differ in lens, in travel and in which way each motor turns.

@@ -9,7 +9,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.planner import REACHED_PX, Planner
 from learn_to_look.planning.targets import Aim, Target
 
-_PAPER_FIXATIONS = 400
+PAPER_FIXATIONS = 400
 _TYPICAL_MOVE = 0.1  # of each servo's range
 _INSIDE = 1e-6  # of the range: the solver must start strictly within its bounds
 
@@ -31,7 +31,7 @@ class PlanarPlanner(Planner[PlanarBelief]):
         return Aim(fit.x, short_px < REACHED_PX, sigma_px, sigma_px / belief.focal_px, expected)
 
     def mosaic_share(self, coverage: Coverage) -> float:
-        return min(coverage.fixations / _PAPER_FIXATIONS, 1.0)
+        return min(coverage.fixations / PAPER_FIXATIONS, 1.0)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
         belief = self.belief

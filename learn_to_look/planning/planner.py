@@ -133,8 +133,9 @@ class Planner(ABC, Generic[B]):
         posture, within = trail[-1], one_turn(self.limits, trail[-1])
         if np.size(coverage.revisit):
             return np.asarray(np.clip(short_way(coverage.revisit, self.limits, posture), *within.T))
-        best = None if policy == "brownian" else self._most_telling(coverage, posture, rng, goal)
-        return brownian_step(posture, within, rng, _BROWNIAN_STEP) if best is None else best
+        if policy == "brownian":
+            return brownian_step(posture, within, rng, _BROWNIAN_STEP)
+        return self._explore(coverage, posture, within, rng, goal)
 
     def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
         """An accuracy of 0 asks for about what the servos allow."""
@@ -161,11 +162,11 @@ class Planner(ABC, Generic[B]):
     def mosaic_share(self, coverage: Coverage) -> float:
         """How much of the field of regard is in the mosaic, from 0 to 1."""
 
-    def _most_telling(
-        self, coverage: Coverage, posture: Array, rng: np.random.Generator, goal: str
-    ) -> Array | None:
-        """The posture that is expected to teach most, if the model can tell."""
-        return None
+    def _explore(
+        self, coverage: Coverage, posture: Array, within: Array, rng: np.random.Generator, goal: str
+    ) -> Array:
+        """A model that can tell which posture would teach most does better than this."""
+        return brownian_step(posture, within, rng, _BROWNIAN_STEP)
 
     @abstractmethod
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:

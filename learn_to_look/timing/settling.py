@@ -19,7 +19,7 @@ from learn_to_look.timing.flow import Thumbnail
 from learn_to_look.timing.moves import LONGEST_DELAY_S, Move, TimingModel
 from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness, Tremor
 
-_PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
+PLAIN_MOVE_RAD = 0.06  # no gear play can swallow it
 _VISIBLE_MOVE_RAD = 0.01  # worth waiting for, on servos good enough to report
 _STILL_FRAMES, _RESTLESS_FRAMES = 3, 12  # that prove rest, and that prove unrest
 _OVERDUE_S = 1.0  # before a move that does not end is given up
@@ -156,14 +156,14 @@ class SettleDetector:
         stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _OVERDUE_S
         if reason:
             return (Phase.ASTRAY, reason) if stuck else (Phase.MOVING, "")
-        awaited = move.distance > (_VISIBLE_MOVE_RAD if self._tolerance else _PLAIN_MOVE_RAD)
+        awaited = move.distance > (_VISIBLE_MOVE_RAD if self._tolerance else PLAIN_MOVE_RAD)
         if self._departure and not self._departure.seen and awaited:
             if not self._over and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
-            if move.distance > _PLAIN_MOVE_RAD and self._departure.frozen:
+            if move.distance > PLAIN_MOVE_RAD and self._departure.frozen:
                 return Phase.ASTRAY, "the picture did not move: the camera is frozen"
             # Of more than two joints, some may undo each other or carry only another camera.
-            must_show = move.distance > _PLAIN_MOVE_RAD and len(move.posture) <= 2
+            must_show = move.distance > PLAIN_MOVE_RAD and len(move.posture) <= 2
             if must_show and not self._departure.stirred:
                 causes = "are the servos powered, and is the lens clear?"
                 return Phase.ASTRAY, f"the picture did not move: {causes}"

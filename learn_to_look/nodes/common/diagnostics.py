@@ -12,6 +12,7 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import clock_trouble
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+WARNING_S = 5.0  # a passing trouble is reported for long enough to be read
 _PERIOD_S = 1.0  # as diagnostic_updater has it
 
 

@@ -34,7 +34,7 @@ from learn_to_look.control.state import PlannerState
 from learn_to_look.description.urdf import names_in
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
-from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
 from learn_to_look.nodes.common.messages import arrow_message
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
@@ -47,7 +47,6 @@ from learn_to_look.nodes.saccade_planner.parameters import Parameters
 from learn_to_look.nodes.saccade_planner.tf import TfClient
 
 _TICK_S = 0.1  # between steps when no news comes, so that timeouts end
-_WARNING_S = 5.0  # that a trouble stays in the diagnostics
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
 _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
 
@@ -254,7 +253,7 @@ class SaccadePlanner(Node):
             return Health(ERROR, hindrance, values)
         if self._arbiter.stopped:
             return Health(WARN, "stopped: call resume", values)
-        if self._state.now_s - self._warned_s < _WARNING_S:
+        if self._state.now_s - self._warned_s < WARNING_S:
             return Health(WARN, self._warning, values)
         known = self._state.known
         if trouble := known.obstacle or known.fault:

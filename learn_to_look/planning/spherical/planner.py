@@ -60,11 +60,10 @@ class SphericalPlanner(Planner[SphericalBelief]):
         known = self.belief.calibrated
         return workspace.mosaic_share(self.belief, coverage, self.limits) if known else 0.0
 
-    def _most_telling(
-        self, coverage: Coverage, posture: Array, rng: np.random.Generator, goal: str
+    def _explore(
+        self, coverage: Coverage, posture: Array, within: Array, rng: np.random.Generator, goal: str
     ) -> Array:
         near = replace(coverage, postures=short_way(coverage.postures, self.limits, posture))
-        within = one_turn(self.limits, posture)
         return exploring.next_posture(self.belief, near, posture, within, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
