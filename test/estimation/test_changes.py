@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from heads import marks, teach
+from heads import marks, small_head, taught, teach
 
-from learn_to_look import Learner
+from learn_to_look import Learner, Quality
 
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
@@ -37,6 +37,28 @@ def test_a_turned_base_costs_the_mosaic_and_not_the_motor_model(calibrated, angl
         assert learner.calibrated
     assert learner.changes == 1 and learner.verified and learner.coverage.fixations < 18
     assert marks(learner, head).ratio < 1.5
+
+
+def test_a_play_that_has_gone_is_relearned_though_each_miss_lies_within_the_old_one():
+    """As after a horn has been tightened, or after a false link has passed for play."""
+    head = small_head(backlash_deg=2.0)
+    learner = taught(head)
+    head.servos._play = np.radians(0.1)
+    teach(learner, head, 24)
+    assert np.degrees(learner.belief.motors.gears.half_backlash) == pytest.approx(
+        [0.1] * 2, abs=0.1
+    )
+    assert marks(learner, head).ratio < 1.6
+
+
+def test_moves_that_the_learner_is_not_told_of_do_not_cost_it_the_play():
+    head, rng = small_head(backlash_deg=2.0), np.random.default_rng(0)
+    learner, seen = taught(head), []
+    for _ in range(30):
+        head.move(rng.uniform(*np.transpose(head.limits)))
+        seen += teach(learner, head, 1)
+    assert any(each.quality is Quality.DISPLACED for each in seen) and not learner.changes
+    assert np.degrees(learner.belief.motors.gears.half_backlash) == pytest.approx([1, 1], abs=0.1)
 
 
 def test_someone_in_front_of_the_lens_is_no_change(calibrated):

@@ -163,10 +163,13 @@ class SphericalModel:
         if found.new_room and diagnosis.room_is_stale:
             self._enter_room(found, diagnosis)
         self._retry(frame)
-        if found.contradicts and not self._rival and self.present.belief.calibrated:
-            self._rival, self._is_counted = Rival(self.present, trail, self.settings), False
+        # A gear may rest on the other side of its play, or the play itself may be wrong.
+        surprises = found.contradicts or found.within_play
+        if surprises and not self._rival and self.present.belief.calibrated:
+            self._rival = Rival(self.present, trail, self.settings, found.within_play)
+            self._is_counted = False
         # A picture that is seen through the wrong model may only seem blurred.
-        if self._rival and (found.contradicts or found.quality in (Quality.GOOD, Quality.BLURRED)):
+        if self._rival and (surprises or found.quality in (Quality.GOOD, Quality.BLURRED)):
             self._rival.learn(frame.view, trail, self.present.belief)
             self._judge(self._rival, trail)
 
@@ -197,10 +200,10 @@ class SphericalModel:
 
     @property
     def coverage(self) -> Coverage:
-        """While the room is in doubt, the next look should overlap those that raised the doubt."""
+        """While a model is in doubt, the next look should overlap those that raised the doubt."""
         whole = replace(self.present.coverage, revisit=self._retrial.revisit)
         last, belief = self._diagnoses[0].last, self.present.belief
-        if not (last and last.contradicted):
+        if not (last and (last.contradicted or (self._rival and self._rival.doubts_play))):
             return whole
         rival = self._rival.hypothesis.room.keyframes if self._rival else Keyframes()
         views = (

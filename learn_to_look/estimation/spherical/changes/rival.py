@@ -20,15 +20,22 @@ from learn_to_look.settings import Settings
 _MOVES = 4  # that both must predict, before either has learned from them
 _CLEARLY_BETTER = 2.0  # times the rival's RMS miss
 _BEYOND_NOISE = 3.5  # times a servo's noise; a sound head's moves miss by 1.4
+_NOISIER = 2.0**2  # times a servo's variance: a few moves do not overstate it by as much
 _NEAREST = 3.0  # times a belief's typical inverse depth
 _PATIENCE = 8  # moves that a calibrated rival gets to win in
 _LOST = 4  # frames in a row that a calibrated rival cannot place: the base has moved under it
 
 
 class Rival:
-    """It wins by predicting moves that were made in one place, which only a changed head allows."""
+    """It wins by predicting moves that were made in one place, which only a changed head allows.
 
-    def __init__(self, present: Hypothesis, trail: Array, settings: Settings) -> None:
+    One that only `doubts_play` must also be no noisier, as moves that nobody told of make it.
+    """
+
+    def __init__(
+        self, present: Hypothesis, trail: Array, settings: Settings, doubts_play: bool
+    ) -> None:
+        self.doubts_play = doubts_play
         prior = present.ignorant.remounted(present.belief, trail)
         told = replace(present.belief, calibrated=False, misfit=0.0)
         self.hypothesis = Hypothesis(present.ignorant, prior, told, settings.keyframes)
@@ -48,7 +55,13 @@ class Rival:
 
     def beats(self, present: SphericalBelief) -> bool:
         noise_px = np.sqrt(present.noise_variances[:-1].mean()) * present.focal_px
-        return self.hypothesis.belief.calibrated and any(
+        own = self.hypothesis.belief
+        if (
+            self.doubts_play
+            and (own.noise_variances > _NOISIER * present.noise_variances)[:-1].any()
+        ):
+            return False
+        return own.calibrated and any(
             _is_better(np.array(misses), noise_px)
             for misses in self._misses_px
             if len(misses) == _MOVES
