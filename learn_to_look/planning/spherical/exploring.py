@@ -19,7 +19,7 @@ _ELSEWHERE = 0.2  # of the range
 _WIDEST_SEARCH = 0.3  # of the range, for any texture at all
 _LONGEST_STEP = 0.85  # of the view: any longer, and too little overlaps
 _UNTIL_CALIBRATED = 0.7  # of that: wide play makes the first gains seem smaller than they are
-_RETREAT = 0.6  # of the reach, for each picture in a row that could not be linked
+_RETREAT = 0.5  # of the reach, for each picture in a row that could not be linked
 _SHORTEST_AMONG_REPEATS = 0.03  # of the reach
 _CANDIDATES = 96
 # What a look is worth besides its information:
