@@ -328,6 +328,7 @@ class Learner:
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
         new = "the surroundings have changed, so the mosaic is new" * self._model.room_is_new
+        new = new or "the head has changed, and is learned anew" * self._model.head_is_new
         coverage = self.coverage
         banded = any(each.flicker is not None for each in self._views.values())
         notes = coverage.trouble or new, coverage.cause, self.disagreement, _FLICKER * banded

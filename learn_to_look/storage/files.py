@@ -15,6 +15,9 @@ def write(path: Path, content: bytes, backup: Path | None = None) -> None:
     target = resolved(path)
     draft = target.with_name(f".{target.name}.draft")  # a killed writer's is written over
     with naming(path):
+        if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+            target.write_bytes(content)
+            return
         try:
             with open(draft, "wb") as file:
                 file.write(content)

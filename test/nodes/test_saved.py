@@ -35,7 +35,9 @@ def test_a_saved_file_serves_at_once_unverified_and_silence_ends_a_slow_move(ros
     assert list(robot.alpha[-1].upper_limits_rad) == [0.9, 0.4]
     robot.wait_for_diagnosis("saccade_planner", "idle")
     unmoved, _ = robot.look_at_pixel(159.5, 119.5)
-    assert (unmoved.status, "yet to confirm" in unmoved.message) == (Answer.UNVERIFIED, True)
+    assert (unmoved.status, "yet to confirm" in unmoved.message) == (Answer.UNVERIFIED, True), (
+        unmoved.message
+    )
     looks = [robot.look_at_pixel(u, 140, tolerance_px=3.0) for u in (60, 80, 240)]
     assert looks[-1][0].status == Answer.REACHED
     assert max(miss_deg for _, miss_deg in looks) < 0.4

@@ -54,12 +54,14 @@ Frame: TypeAlias = LocatedFrame[Registration]
 
 _PAN_TILT = (0, 1), ((True, True),)  # the servos and what they carry, without a URDF
 _CROPPED_MISFIT = 0.25  # a picture that is cropped by half is then missed by two sigmas
+_NEW_FIXATIONS = 4  # for which a changed head is news: its rival can win before any alarm
 _TOLD = ("forward_posture", "upside_down", "upper_edge", "metric")
 
 
 class SphericalModel:
     _rival: Rival | None
     _is_counted = False  # the change that the rival is learning
+    _new_until = 0  # in fixations of the room
     _may_be_cropped: bool  # frames have another size, and none of them has confirmed the lens yet
 
     def __init__(
@@ -132,6 +134,10 @@ class SphericalModel:
     @property
     def room_is_new(self) -> bool:
         return any(each.strict_for for each in self._detectors)
+
+    @property
+    def head_is_new(self) -> bool:
+        return self.present.room.fixations < self._new_until
 
     @property
     def _room_is_stale(self) -> bool:
@@ -290,6 +296,7 @@ class SphericalModel:
     def _enter_room(self, found: Registration, diagnosis: Diagnosis) -> None:
         present, slipped_rad = self.present, diagnosis.slipped_rad
         present.leave_room(slipped_rad)
+        self._new_until = 0
         self.points = KnownPoints() if slipped_rad else self.points
         present.room.keyframes += [link.partner for link in found.links]
         if self._rival:
@@ -319,6 +326,7 @@ class SphericalModel:
             # If nothing has surprised it, the first model was only a worse fit of the same head.
             if not self.present.head.prior.is_fresh or any(d.suspicion for d in self._detectors):
                 self._count_change()
+                self._new_until = rival.hypothesis.room.fixations + _NEW_FIXATIONS
             self.present, self.points = rival.hypothesis, KnownPoints()
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
             self._watch_afresh()

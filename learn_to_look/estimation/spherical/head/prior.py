@@ -250,7 +250,8 @@ class Prior:
             mean[forward] *= _GROWTH
         guessed = beside + (_GUESSED_OFFSET_SHARE * mean[forward]) ** 2 + FIXED**2
         variances[forward] = _TOLD_OFFSET_M**2 if belief.metric else guessed
-        variances[layout.gaps] = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + FIXED**2
+        gap2 = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + FIXED**2
+        variances[layout.gaps] = _TOLD_OFFSET_M**2 if belief.metric else gap2  # from one pivot
         mean[layout.half_backlash] = (
             _HALF_BACKLASH_RAD[0] / gains * (belief.axis_sigma < _AXIS_SEEN)
         )
