@@ -41,6 +41,7 @@ def with_ring_closed(fit: Fit) -> Fit:
     link = replace(found.link, partner=keyframes[fit.keyframes.index(found.link.partner)])
     ways = np.array([_ways_rad(belief, each, link.partner) for each in keyframes])
     servo = int(np.abs(ways[-1]).argmax())
+    _bridge(belief, Keyframes(keyframes[index] for index in np.argsort(ways[:, servo])))
     motors = belief.of(last.view.camera).motors.after(last.trail)
     axis = last.R_world_camera @ unit(motors.by_shafts[:, servo])
     along_rad = (gap := _gap(belief, last, link)) @ axis
@@ -64,6 +65,20 @@ def with_ring_closed(fit: Fit) -> Fit:
     belief, _ = refine(belief, fit.prior, keyframes)
     is_closed = np.linalg.norm(_gap(belief, last, link)) < _CLOSED_RAD
     return replace(closed, belief=belief) if is_closed else fit
+
+
+def _bridge(belief: SphericalBelief, in_order: Keyframes) -> None:
+    """A ring measures nothing if it is open elsewhere, so features get a try at each such place."""
+    for index, first in enumerate(in_order[1:], 1):
+        later = set(in_order[index:])
+        if any((k in later) != (link.partner in later) for k in in_order for link in k.links):
+            continue
+        if (found := recognise(belief, first, [in_order[index - 1]])) and found.confirms:
+            turn = exp(_gap(belief, first, found.link))
+            first.links = [found.link, *first.links][:MOST_LINKS]
+            for each in later:
+                each.R_world_camera = turn @ each.R_world_camera
+            in_order.relink(first, belief)  # or so weak a link would take all the ring's strain
 
 
 def _gap(belief: SphericalBelief, keyframe: Keyframe, link: Link) -> Array:
