@@ -87,7 +87,8 @@ def test_a_pixel_is_brought_to_the_middle(robot):
 
 
 def test_corrections_go_on_until_the_tolerance_is_met_or_they_run_out(robot):
-    answer, miss_deg = robot.look_at_pixel(250, 60, tolerance_px=0.4, max_corrections=20)
+    """At a place with detail: elsewhere the pictures' own margin is wider than this tolerance."""
+    answer, miss_deg = robot.look_at_pixel(100, 150, tolerance_px=0.4, max_corrections=20)
     assert (answer.status, answer.measured_error_px <= 0.4) == (Answer.REACHED, True)
     assert miss_deg < 0.15
     answer, _ = robot.look_at_pixel(100, 150, tolerance_rad=1e-9, max_corrections=2)
