@@ -152,8 +152,7 @@ class Prior:
         variances = _REMOUNTED * np.diag(belief.covariance)
         variances[layout.lenses[:, FOCAL]] = _LOG_FOCAL_SIGMA**2  # it may be zoomed or cropped
         # A horn may have come loose, or a false link have passed for play.
-        gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
-        variances[layout.half_backlash] = (_HALF_BACKLASH_RAD[1] / gains) ** 2
+        variances[layout.half_backlash] = (_HALF_BACKLASH_RAD[1] / self._gains_of(belief)) ** 2
         prior = self.with_entries(same, belief.mean[same], variances[same])
         noise = belief.noise_variances, np.minimum(belief.noise_samples, _NOISE_MEMORY / 4)
         prior = replace(prior, noise_variances=noise[0], noise_samples=noise[1])
@@ -222,7 +221,7 @@ class Prior:
             variances[entries] = kinds[0] + plenty * kinds[1]
             return float(plenty.max(initial=0))
 
-        gains = np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span)
+        gains, axes_known = self._gains_of(belief), belief.axis_sigma.max() < _AXES_KNOWN
         offset, forward = np.r_[layout.offset], layout.offset.stop - 1
         variances[layout.curvature] = prior_variances(
             *self._data_alone(belief, layout.curvature), gains[:, None] * _CURVATURE_PER_RAD
@@ -230,9 +229,7 @@ class Prior:
         # Turns about one axis alone cannot tell an offset from the focal length.
         seen = belief.axis_sigma.max() < _AXIS_SEEN
         blend(offset[:2], _SIDEWAYS_OFFSET_M, _UNPROVEN if seen else -np.inf)
-        if (
-            axes_known := belief.axis_sigma.max() < _AXES_KNOWN
-        ):  # until then, these would stand in for the axes
+        if axes_known:  # until then, these would stand in for the axes
             pinholes = layout.lenses[np.array(belief.lens_models) == PlumbBob.ros_model]
             odd = max(
                 blend(layout.lenses[:, ASPECT], _LOG_ASPECT, _RARE),
@@ -267,6 +264,9 @@ class Prior:
             excess = chi2 / len(self.mean[axes]) / _SOUND_CHI2
             return prior.doubting_the_urdf(layout, max(excess, 1.0) ** 0.5)
         return prior
+
+    def _gains_of(self, belief: SphericalBelief) -> Array:
+        return np.asarray(np.maximum(belief.motors.gains, _LEAST_TRAVEL_RAD / self.span))
 
     def _data_alone(self, belief: SphericalBelief, block: slice) -> tuple[Array, Array]:
         """What a posterior would say of some entries without this prior, and its variances."""
