@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,8 @@ def write(path: Path, content: bytes, backup: Path | None = None) -> None:
     A link stays a link. An OSError names the path, as that of a full disk would not.
     """
     target = resolved(path)
-    draft = target.with_name(f".{target.name}.draft")  # a killed writer's is written over
+    # A killed writer leaves these, which the next one writes over.
+    draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
     with naming(path):
         if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
             target.write_bytes(content)
@@ -24,11 +26,11 @@ def write(path: Path, content: bytes, backup: Path | None = None) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             if backup:  # by a copy, so that the file itself is there at every moment
-                write(backup, target.read_bytes())
+                os.replace(shutil.copy2(target, spare), backup)
             os.replace(draft, target)
         finally:
-            if os.path.lexists(draft):
-                draft.unlink()
+            for leftover in filter(os.path.lexists, (draft, spare)):
+                leftover.unlink()
 
 
 def content_of(path: Path) -> bytes:
