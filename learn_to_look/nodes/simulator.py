@@ -145,6 +145,8 @@ class Simulator(Node):
 
     def _follow(self, trajectory: JointTrajectory) -> None:
         """Passes through every point, with whichever of the joints it names."""
+        if set(trajectory.joint_names).isdisjoint(self._joints):  # another head's
+            return
         times_s, postures = [], []
         for point in trajectory.points:
             named = dict(zip(trajectory.joint_names, point.positions, strict=False))

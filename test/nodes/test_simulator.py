@@ -5,10 +5,12 @@ import pytest
 from robot import Robot
 
 # isort: split
+from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped
 from rclpy.time import Time
 from sensor_msgs.msg import Image
 from std_srvs.srv import SetBool
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.robot_description import read_description
@@ -39,6 +41,16 @@ def test_it_drives_describes_itself_and_ails(ros):
         ros.wait_until(
             lambda f=frozen: len(frames) > 1 and (frames[-1].data == frames[-2].data) == f
         )
+
+
+def test_another_heads_trajectory_does_not_move_it(ros):
+    robot = Robot(ros, **ALONE)
+    commands = ros.publisher(JointTrajectory, "joint_trajectory")
+    for joint, time_s in (("pan", 1), ("other_pan", 1000)):
+        point = JointTrajectoryPoint(positions=[0.3], time_from_start=Duration(sec=time_s))
+        commands.publish(JointTrajectory(joint_names=[joint], points=[point]))
+    ros.wait_until(lambda: robot.true_angles()[0] > 0.25, "the pan to arrive")
+    ros.wait_until(lambda: not robot.truth[-1].in_motion, "the head to rest")
 
 
 def test_tf_has_the_nominal_robot_on_its_odometry(ros):
