@@ -82,7 +82,7 @@ class Bench:
         self.learner, self.head, self.now_s, self.frame_s = learner, head, 100.0, frame_s
         self.timed, self.joints = TimedHead(head, TrueTiming(**timing), 100.0), head.chain.joints
         self.detectors = [SettleDetector() for _ in head.lenses]
-        self.stamp, self.camera_runs, self.obeys = stamp, True, True
+        self.stamp, self.camera_runs, self.estimator_hears, self.obeys = stamp, True, True, True
         self.sent, self.complaints, self.exposures = [], [], []
         self.tf = Odometry(dict.fromkeys(("odom", "map") * tf, self.timed.base_pose))
         commander = Commander(self.joints, np.array(head.limits), 2.0, 0.035 * feedback, self._send)
@@ -97,6 +97,10 @@ class Bench:
             commander.go(head.servos.shafts, 0.0, self.now_s)
         self.run_until(lambda: self.state.has_learned())
         self.sent.clear()
+
+    def forget_the_nodes(self):
+        """As a planner that has only just started."""
+        self.state.frames, self.state.was_ready = Frames(), False
 
     # Requests
 
@@ -194,7 +198,7 @@ class Bench:
         frame = Frame(number, stamp, *picture, *posture, *times, camera=camera)
         [state.frames, *state.other_cameras][camera].add(frame, self.now_s)
         is_news = self._located != (move_id, seen.phase) and seen.phase is not Phase.MOVING
-        if not camera and (is_news or self.now_s - self._located_s > 0.5):
+        if self.estimator_hears and not camera and (is_news or self.now_s - self._located_s > 0.5):
             self._locate(frame)
 
     def _locate(self, frame):

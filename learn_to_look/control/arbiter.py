@@ -109,6 +109,7 @@ class Arbiter:
     def step(self, now_s: float) -> None:
         state = self.state
         state.now_s = now_s
+        state.was_ready = state.was_ready or not state.hindrance()
         self._keep_track()
         # A look before and after the calibration: each may be waiting for the other to let go.
         for job in (self._look, self._calibration, self._look, *self._dry_runs):

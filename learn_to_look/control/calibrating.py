@@ -33,11 +33,7 @@ def calibrate(
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     head, failures, home, shares = state.head, 0, None, []
-    if not (
-        state.frames.latest and state.frames.last_located and state.knowledge and state.coverage
-    ):
-        yield from state.wait_until_ready(_STARTING_S)  # each topic is discovered in its own time
-        yield from state.wait(lambda: bool(state.frames.last_located), _STARTING_S)
+    yield from state.wait_until_ready(_STARTING_S)
     proven = np.zeros(len(head.feedback.joints), bool)  # joints that have moved the picture
     while True:
         reason, coverage = yield from _fixation(state)

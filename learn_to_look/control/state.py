@@ -29,6 +29,7 @@ _MOSAICS = 64  # whose grids are kept: two minutes of them, for a person to clic
 _SERVO_START_S = 0.02  # from a command until the joints move, which the learned delay includes
 _DELAY_SIGMA_S = 0.04  # of that delay: about a frame
 _DETECTOR_S, _GUESS_SIGMA_S = 0.07, 0.12  # that a usual detector takes, and how unsure a guess is
+_DISCOVERY_S = 7.0  # Fast DDS announces a node every 3 s, and its first word is often missed
 _AT_LIMIT_RAD = 0.01  # beyond the play: for rounding, and the play of servos that are mixed
 
 
@@ -88,6 +89,7 @@ class PlannerState:
     knowledge: Knowledge | None = None
     coverage: tuple[int, Coverage] | None = None  # with its move_id
     mosaics: dict[int, Grid] = field(default_factory=dict)  # by stamp
+    was_ready: bool = False  # all that a move needs has been there, at some time
     looking: bool = False  # a look has the head, or waits for it
     exploring: bool = False  # a calibration's move is in flight
 
@@ -141,7 +143,8 @@ class PlannerState:
         """A sentence if the camera or the estimator has gone quiet."""
         frameless_s = self.now_s - self.frames.frame_heard_s
         gazeless_s = self.now_s - self.frames.gaze_heard_s
-        if self.knowledge and self.coverage and max(frameless_s, gazeless_s) <= self.silence_s:
+        has_spoken = self.knowledge and self.coverage and self.frames.last_located
+        if has_spoken and max(frameless_s, gazeless_s) <= self.silence_s:
             return ""
         if frameless_s > self.silence_s / 2:  # without frames, the estimator falls silent too
             return "no frames arrive: is the camera running, and image_subscriber?"
@@ -182,9 +185,10 @@ class PlannerState:
             yield
         return value
 
-    def wait_until_ready(self, timeout_s: float = 0.0) -> Steps[None]:
-        """Gives nodes that have only just started the time to be heard."""
-        if not (yield from self.wait(lambda: not self.hindrance(), max(timeout_s, self.silence_s))):
+    def wait_until_ready(self, starting_s: float = _DISCOVERY_S) -> Steps[None]:
+        """Nodes that have only just started get `starting_s` to find each other."""
+        timeout_s = self.silence_s if self.was_ready else max(starting_s, self.silence_s)
+        if not (yield from self.wait(lambda: not self.hindrance(), timeout_s)):
             raise Ending(Status.FAULT, self.hindrance())
 
     def wait_for_arrival(self, unless: Callable[[], bool] = bool) -> Steps[Frame | None]:

@@ -29,7 +29,8 @@ def test_a_dead_servo_is_named(bench):
 
 
 def test_it_waits_for_the_first_frame_but_not_for_ever(bench):
-    bench.camera_runs, bench.state.frames = False, type(bench.state.frames)()
+    bench.camera_runs = False
+    bench.forget_the_nodes()
     assert "no frames arrive" in bench.finish(bench.start_calibration(), 16).message
     goal = bench.start_calibration()
     bench.run(8)

@@ -140,6 +140,18 @@ def test_a_move_ends_when_the_camera_falls_silent(bench):
     assert bench.head.servos.shafts[0] < 0.25
 
 
+@pytest.mark.parametrize("link", ["camera_runs", "estimator_hears"])
+def test_a_first_look_waits_for_nodes_that_are_slow_to_find_each_other(bench, link):
+    bench.forget_the_nodes()
+    bench.state.frames.gaze_heard_s = bench.now_s  # the model has come, and nothing else yet
+    setattr(bench, link, False)
+    look = bench.start_look(DIRECTION, (1, 0.2, 0))
+    bench.run(4)
+    assert (look.status, bench.sent) == (None, [])
+    setattr(bench, link, True)
+    assert bench.finish(look).status == Status.REACHED
+
+
 def test_an_uncalibrated_head_refuses():
     head = small_head()
     look = Bench(Learner(limits=head.limits), head).look(PIXEL, (100, 100))

@@ -105,7 +105,8 @@ def test_a_passing_fault_is_named_and_costs_nothing(ros, saved):
         saccade_planner={"feedback": False, **limits},
     )
     ros.wait_until(lambda: robot.alpha and robot.truth, "the nodes")
-    robot.look(kind=Ask.DIRECTION, x=1.0)
+    first = robot.look(kind=Ask.DIRECTION, x=1.0)
+    assert first.moves == 1, first.message
     confirm(robot)
     sides = [-0.3, 0.3, -0.2, 0.25] * 3
     for fault, word in [
