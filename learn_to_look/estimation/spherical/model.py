@@ -208,17 +208,14 @@ class SphericalModel:
     def coverage(self) -> Coverage:
         """While a model is in doubt, the next look should overlap those that raised the doubt."""
         whole = replace(self.present.coverage, revisit=self._retrial.revisit)
-        last, belief = self._diagnoses[0].last, self.present.belief
-        if not (last and (last.contradicted or (self._rival and self._rival.doubts_play))):
+        last, belief, rival = self._diagnoses[0].last, self.present.belief, self._rival
+        in_doubt = rival and (rival.doubts_play or self._detectors[0].suspicion)
+        if not (last and (last.contradicted or in_doubt)):
             return whole
-        rival = self._rival.hypothesis.room.keyframes if self._rival else Keyframes()
-        views = (
-            [(each.view, each.trail) for each in rival]
-            if rival.linked > 1
-            else [(last.view, last.trail)]
-        )
+        telling = rival.telling_keyframes if rival else []
+        views = [(each.view, each.trail) for each in telling] or [(last.view, last.trail)]
         near = Keyframes(Keyframe.expected(belief, *each) for each in views).coverage(belief)
-        failures = self._rival.hypothesis.coverage.failures if self._rival else whole.failures
+        failures = rival.hypothesis.coverage.failures if rival else whole.failures
         kept = {name: getattr(whole, name) for name in ("fixations", "trouble", "revisit")}
         return replace(near, failures=failures, **kept)
 

@@ -45,7 +45,8 @@ class ChangeDetector:
 
     def note(self, prediction: Prediction, found: Registration) -> None:
         posture = prediction.trail[-1]
-        if not (found.confirms or found.contradicts):
+        # Stripes and curtains match in the wrong place too, but leave parallax.
+        if not (found.confirms or found.contradicts) or (found.shows_parallax and self.suspicion):
             return
         if self._posture is not None and np.array_equal(self._posture, posture):
             return

@@ -53,6 +53,14 @@ class Rival:
     def has_had_its_chance(self) -> bool:
         return self._tried >= _PATIENCE or self._failures >= _LOST / 2
 
+    @property
+    def telling_keyframes(self) -> list[Keyframe]:
+        """Those from which a move would count for it or against it."""
+        keyframes = self.hypothesis.room.keyframes
+        return [
+            each for each in keyframes if each.view not in self._elsewhere and keyframes.linked > 1
+        ]
+
     def beats(self, present: SphericalBelief) -> bool:
         noise_px = np.sqrt(present.noise_variances[:-1].mean()) * present.focal_px
         own = self.hypothesis.belief
