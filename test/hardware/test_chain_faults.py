@@ -47,7 +47,9 @@ class Rig:
 
     def come_home(self):
         def lands():
-            return self.turn(0.0).status == LookAt.Response.REACHED
+            answer = self.turn(0.0)
+            print(answer.message)  # shown if the test fails
+            return answer.status == LookAt.Response.REACHED
 
         self.ros.wait_until(lands, "the head to recover")
 
