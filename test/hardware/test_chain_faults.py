@@ -69,8 +69,8 @@ def calibrated_rig(sandbox_type, tmp_path_factory):
 @pytest.fixture
 def rig(calibrated_rig):
     yield calibrated_rig
-    pan = calibrated_rig.pan
-    pan.stops_rad, pan.jitter_ticks, pan.echoes, pan.silent = FREE, 0, False, False
+    for servo in calibrated_rig.wire.servos:
+        servo.stops_rad, servo.jitter_ticks, servo.echoes, servo.silent = FREE, 0, False, False
     calibrated_rig.come_home()
     calibrated_rig.eye.call(Trigger, "resume")  # forgets obstacles
     calibrated_rig.eye.check_what_was_learned()
@@ -107,7 +107,9 @@ def test_feedback_that_stops_ends_the_move(rig):
 
 @pytest.mark.parametrize("free_rad", [0.0, 0.15])
 def test_a_jammed_servo_that_echoes_its_goal_is_not_believed(rig, free_rad):
-    rig.pan.echoes, rig.pan.stops_rad = True, (rig.pan.position_rad - free_rad, 1.0)
+    for servo in rig.wire.servos:  # or a tick of the tilt would move the picture now and then
+        servo.echoes = True
+        servo.stops_rad = servo.position_rad - free_rad, servo.position_rad + free_rad
     answer = rig.turn(-0.3)
     if free_rad:  # one such picture could also mean that the base has turned
         assert answer.status == answer.UNVERIFIED and Quality.DISPLACED.value in answer.message
