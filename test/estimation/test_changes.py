@@ -5,6 +5,7 @@ import pytest
 from heads import marks, small_head, taught, teach
 
 from learn_to_look import Learner, Quality
+from learn_to_look.simulator import Room
 
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
@@ -26,6 +27,14 @@ def test_twenty_fixations_mend_a_change(calibrated, change):
     assert any("changed" in each for each in statuses)
     assert learner.changes == 1 and learner.verified and not learner.alarmed
     assert marks(learner, head).ratio < 1.6
+
+
+def test_a_slipped_tilt_is_mended_though_stripes_still_match_where_they_were():
+    head = small_head(Room(heading_deg=-70), seed=1, centre_offset_px=(2, -1.5))
+    learner = taught(head, 40, seed=1)
+    head.slip_horn(1, 5)
+    teach(learner, head, 20)
+    assert learner.verified and marks(learner, head).ratio < 1.6
 
 
 @pytest.mark.parametrize("angle_deg", [12, 150])

@@ -16,7 +16,7 @@ NEIGHBOURS = 8
 SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
 _PLACES_SPREAD = 0.3  # one sigma of the typical inverse depth, from one place to the next
-_REMOTE = 0.1  # an inverse depth that no wall of a room has
+_FAR_SHARE = 0.9
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
 
 
@@ -53,8 +53,10 @@ def inverse_depth_elsewhere(spread: float) -> tuple[float, float]:
     return 1 / float(np.hypot(1, sigma)), sigma
 
 
-def share_at_infinity(points: Array) -> float:
-    return float((np.linalg.norm(points[:, :3], axis=1) > 1 / _REMOTE).sum() / max(len(points), 1))
+def far_inverse_depth(points: Array) -> float:
+    """That of the room's far side, apart from a few stray points."""
+    distances = np.linalg.norm(points[:, :3], axis=1)
+    return float(1 / np.quantile(distances, _FAR_SHARE))
 
 
 def spread_of(points: Array, before: float) -> float:

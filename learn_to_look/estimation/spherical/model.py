@@ -168,6 +168,9 @@ class SphericalModel:
         diagnosis = self._diagnoses[frame.view.camera]
         if found.new_room and diagnosis.room_is_stale:
             self._enter_room(found, diagnosis)
+        elif found.shows_parallax and found.confirms:
+            room, pose = self.present.room, found.R_world_camera
+            self.present.head.explain_parallax(room, frame.view, trail, pose, found.links)
         self._retry(frame)
         # A gear may rest on the other side of its play, or the play itself may be wrong.
         surprises = found.contradicts or found.within_play

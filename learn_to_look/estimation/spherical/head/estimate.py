@@ -9,10 +9,12 @@ import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS, spread_of
+from learn_to_look.estimation.spherical.head import lens_ahead
 from learn_to_look.estimation.spherical.head.bundle import refine
+from learn_to_look.estimation.spherical.head.fit import Fit
 from learn_to_look.estimation.spherical.head.gear_terms import rebalanced
 from learn_to_look.estimation.spherical.head.prior import Prior
-from learn_to_look.estimation.spherical.head.repair import Fit, repaired, with_creep
+from learn_to_look.estimation.spherical.head.repair import repaired, with_creep
 from learn_to_look.estimation.spherical.head.ring import with_ring_closed
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
@@ -85,6 +87,17 @@ class HeadEstimate:
         room.keyframes = self.refit(keyframes, room.fixations)
         return True
 
+    def explain_parallax(
+        self, room: RoomMap, view: View, trail: Array, pose: Array, links: list[Link]
+    ) -> None:
+        """Keeps a picture that seems to be from another place, if a lens ahead explains that."""
+        keyframe = Keyframe.expected(self.belief, view, trail)
+        keyframe.R_world_camera = pose
+        keyframe.links = [link for link in links if link.partner in room.keyframes]
+        fit = Fit(self.belief, self.prior, Keyframes([*room.keyframes, keyframe]))
+        if keyframe.links and (ahead := lens_ahead.explaining_parallax(fit)):
+            self.belief, self.prior, room.keyframes = ahead.belief, ahead.prior, ahead.keyframes
+
     def allow_for(self, error: Array) -> None:
         """An error of the model's own counts as noise, unless a repair can explain it."""
         variances = np.maximum(self.belief.noise_variances, error @ error / _OWN_ERROR_SIGMAS**2)
@@ -97,7 +110,7 @@ class HeadEstimate:
         self.prior = self.prior.adapted(self.belief)
         belief, chi2 = refine(rebalanced(self.belief, keyframes), self.prior, keyframes)
         fit = with_creep(with_ring_closed(Fit(belief, self.prior, keyframes)))
-        if fit.suspect and fixations >= self._next_repair:
+        if fixations >= self._next_repair and (fit.suspect or lens_ahead.is_doubted(fit)):
             fit, self._next_repair = repaired(fit), _REPAIR_BACKOFF * fixations
         belief, self.prior = fit.belief, fit.prior
         known = belief.axis_sigma.max() < _AXIS_SIGMA_TO_TRUST and all(self._predicted)

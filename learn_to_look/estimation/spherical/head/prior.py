@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.depths import share_at_infinity
+from learn_to_look.estimation.spherical.depths import far_inverse_depth
 from learn_to_look.estimation.spherical.head.origins import Origins
 from learn_to_look.estimation.spherical.head.shrinkage import pooled_covariance, prior_variances
 from learn_to_look.geometry.arrays import Array, mahalanobis2
@@ -30,9 +30,12 @@ _UNLIKE_PLAY_RAD = np.geomspace(0.02, 1, 4) * _HALF_BACKLASH_RAD[1]  # servos of
 _CURVATURE_PER_RAD = np.geomspace(1e-4, 0.03, 4)  # sigmas, from a fine encoder's to a cheap one's
 _FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, until gains are known
 _TOLD_OFFSET_M = 0.002  # a ruler's error
-_GUESSED_OFFSET_SHARE = 0.12  # one sigma; any wider, and how things happen to lie would bend it
-# Nothing lies beyond infinity, so patches that seem to do so show that such an offset is longer.
-_MOST_AT_INFINITY, _GROWTH = 0.1, 1.2
+USUAL_FORWARD_OFFSET = (
+    0.02  # of the room's typical distance, for a lens straight ahead of the pivot
+)
+_FAR_INVERSE_DEPTHS = np.array([0.25, 0.85])  # over the typical one: a deep room's, a shallow one's
+_GUESS_SIGMA = 0.001  # of that distance; any wider, and how things happen to lie would bend it
+_ASKEW = 0.1  # of such an offset: a camera that is not square to it has so much to one side
 _GAP_SHARE = 0.3  # of the lens's offset: axes miss each other by less than the lens misses them
 _ROOM_SIGMA = 0.4  # of the log of a room's typical inverse depth
 FIXED = 1e-5  # the sigma of what is not to be learned
@@ -242,10 +245,11 @@ class Prior:
             order = np.array(0.5)
         mean[layout.order], variances[layout.order] = order, order * (1 - order) + 1e-6
         # A lens ahead of the pivot passes for a longer focal length, unless it is beside it too.
-        beside = (belief.mean[offset[:2]] ** 2).sum()
-        if not belief.metric and share_at_infinity(belief.depths) > _MOST_AT_INFINITY:
-            mean[forward] *= _GROWTH
-        guessed = beside + (_GUESSED_OFFSET_SHARE * mean[forward]) ** 2 + FIXED**2
+        guessed = (belief.mean[offset[:2]] ** 2).sum() + FIXED**2
+        if mean[forward] and not belief.metric:
+            mean[forward] = _forward_offset(belief)
+            guessed = max(guessed - (_ASKEW * mean[forward]) ** 2, 0)
+            guessed += (_GUESS_SIGMA / belief.inverse_depth) ** 2
         variances[forward] = _TOLD_OFFSET_M**2 if belief.metric else guessed
         gap2 = _GAP_SHARE**2 * (belief.mean[offset] ** 2).sum() + FIXED**2
         variances[layout.gaps] = _TOLD_OFFSET_M**2 if belief.metric else gap2  # from one pivot
@@ -287,6 +291,15 @@ class Prior:
                 hessian[rows, rows] += np.outer(slope, slope)
                 gradient[rows] += slope * (gain / expected - 1) / self.gain_sigmas[servo]
         return hessian, gradient
+
+
+def _forward_offset(belief: SphericalBelief) -> float:
+    """Pictures show only how far things stray from the rest. The room must come out likely."""
+    usual = USUAL_FORWARD_OFFSET / belief.inverse_depth
+    if not len(belief.depths):
+        return float(belief.mean[belief.layout.offset][-1])
+    strayed = belief.mean[belief.layout.offset][-1] * max(1 - far_inverse_depth(belief.depths), 0)
+    return float(np.clip(usual, *strayed / (1 - _FAR_INVERSE_DEPTHS)))
 
 
 def _play_covariance(estimates_rad: Array, variances: Array) -> Array:

@@ -6,74 +6,31 @@ A wrong one shows as much motor noise, or as structure that is left in the links
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
+from learn_to_look.estimation.spherical.head import lens_ahead
 from learn_to_look.estimation.spherical.head.bundle import refine
-from learn_to_look.estimation.spherical.head.factors import Factors
+from learn_to_look.estimation.spherical.head.fit import Fit
 from learn_to_look.estimation.spherical.head.gear_terms import best_offer
-from learn_to_look.estimation.spherical.head.prior import FIXED, Prior, usual_noise
+from learn_to_look.estimation.spherical.head.prior import (
+    FIXED,
+    Prior,
+    usual_noise,
+)
 from learn_to_look.estimation.spherical.room.alignment import fit_pose
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
-from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.geometry.lens import ASPECT, LENSES, RADIAL, TANGENTIAL
 from learn_to_look.geometry.rotations import log
 
-_SUSPECT_NOISE_RAD = np.radians(0.2)  # about a hobby servo's
 _ROUGH_NOISE_RAD = np.radians(0.11)  # twice a smart servo's
-_SUSPECT_MISFIT = 0.0005  # a tenth of a pixel of VGA over a usual move; sound fits leave far less
-_CLEARLY_LESS = 0.7  # of what was unexplained; chance and one more parameter gain less
-_MOST, _NEARLY_ALL = 0.75, 0.95  # shares of the links
-_NEAR_AND_FAR = 1.6  # times as far: depths that differ less may be people who moved
-_LINKS_KEPT = 0.7  # an explanation may not win by dropping the evidence
 _RIGID_PX = 0.1  # of the picture: twice what a link on the room leaves unexplained
 _FALSE_LINK_RAD = np.radians(0.3)
-_USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance
 _WRONG_URDF = 30.0  # times its sigmas: a servo that runs backwards, or a camera upside down
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
-_SETTLING_ROUNDS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    belief: SphericalBelief
-    prior: Prior
-    keyframes: Keyframes
-
-    @property
-    def noise_rad(self) -> float:
-        return float(np.sqrt(self.belief.noise_variances.max()))
-
-    @property
-    def noisy(self) -> bool:
-        return bool(self.noise_rad > _SUSPECT_NOISE_RAD)
-
-    @property
-    def suspect(self) -> bool:
-        return self.noisy or self.belief.misfit > _SUSPECT_MISFIT
-
-    def misfit(self, share: float) -> float:
-        """What this share of the links leave unexplained at most."""
-        belief, keyframes = self.belief, self.keyframes
-        poses = np.array([each.R_world_camera for each in keyframes])
-        return Factors(belief, keyframes, poses, kinematics_of(belief, keyframes)).misfit(share)
-
-    def beats(self, other: Fit) -> bool:
-        noise = self.noise_rad / other.noise_rad
-        misfit = (self.belief.misfit + _SUSPECT_MISFIT) / (other.belief.misfit + _SUSPECT_MISFIT)
-        whole = self.keyframes.linked >= _LINKS_KEPT * other.keyframes.linked
-        return whole and noise * misfit < _CLEARLY_LESS
-
-    def settled(self) -> Fit:
-        belief, prior, keyframes = self.belief, self.prior, self.keyframes.copy()
-        for _ in range(_SETTLING_ROUNDS):
-            belief, _ = refine(belief, prior, keyframes)
-            prior = prior.adapted(belief)
-        return Fit(belief, prior, keyframes)
 
 
 def repaired(fit: Fit) -> Fit:
@@ -82,13 +39,13 @@ def repaired(fit: Fit) -> Fit:
         *(partial(_with_other_lens, camera=camera) for camera in range(fit.belief.camera_count)),
         _with_other_order,
         _with_wrong_urdf,
-        _with_lens_ahead,
     ]
     while fit.noisy and (wider := _with_gear_term(fit, creep_only=False)):
         fit = wider
     for attempt in attempts:
         if fit.suspect and (other := attempt(fit)) and other.beats(fit):
             fit = other
+    fit = lens_ahead.reconsidered(fit)
     # Dropping links lowers the noise of any fit, so this one must leave nothing suspect.
     if not fit.noisy:
         return fit
@@ -140,32 +97,6 @@ def _with_wrong_urdf(fit: Fit) -> Fit | None:
     if not (fit.belief.described and fit.noisy and fit.prior.is_fresh):
         return None
     return replace(fit, prior=fit.prior.doubting_the_urdf(fit.belief.layout, _WRONG_URDF)).settled()
-
-
-def _with_lens_ahead(fit: Fit) -> Fit | None:
-    """A lens straight ahead of the pivot shows only in how near things stray from far ones.
-
-    It must show in most links. Else the depths must differ widely, and since depths explain most
-    of how people move too, hardly any link may be left unexplained.
-    """
-    belief, forward = fit.belief, fit.belief.layout.offset.stop - 1
-    if (
-        belief.metric
-        or not belief.calibrated
-        or not fit.prior.adaptable[forward]
-        or belief.lens.offset[2] > _USUAL_FORWARD_OFFSET / 2
-    ):
-        return None
-    mean, prior_mean = belief.mean.copy(), fit.prior.mean.copy()
-    mean[forward] = prior_mean[forward] = _USUAL_FORWARD_OFFSET / belief.inverse_depth
-    prior = replace(fit.prior, mean=prior_mean)
-    settled = Fit(replace(belief, mean=mean), prior, fit.keyframes).settled()
-    if fit.misfit(1 - _MOST) > _SUSPECT_MISFIT / 2 > settled.misfit(_MOST):
-        return settled
-    distances = np.linalg.norm(settled.belief.depths[:, :3], axis=1)
-    near, far = np.quantile(distances, (0.1, 0.9)) if len(distances) else (1, 1)
-    is_shown = far > _NEAR_AND_FAR * near and settled.misfit(_NEARLY_ALL) < 2 * _SUSPECT_MISFIT
-    return settled if is_shown else None
 
 
 def _with_usual_noise(prior: Prior) -> Prior:

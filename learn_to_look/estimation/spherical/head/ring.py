@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.bundle import refine
-from learn_to_look.estimation.spherical.head.repair import Fit
+from learn_to_look.estimation.spherical.head.fit import Fit
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe, Link
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.room.recognition import recognise

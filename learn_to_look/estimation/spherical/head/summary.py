@@ -10,13 +10,14 @@ import numpy as np
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.head.prior import FIXED, NEVER
-from learn_to_look.geometry.arrays import unit
+from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
 _Measure = tuple[str, float, str]  # a name, a value and its unit
 
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
 _NUDGE = 1e-3  # sigmas
+_GUESS_SHARE = 0.5  # of an offset that is only guessed: one sigma
 
 
 def summary(
@@ -34,7 +35,8 @@ def summary(
 
     measures = measures_of(belief)
     values = np.array([value for _, value, _ in measures])
-    means = belief.mean + _NUDGE * np.linalg.cholesky(belief.covariance).T
+    doubts = np.vstack([np.linalg.cholesky(belief.covariance).T, _guessed_offset(belief)])
+    means = belief.mean + _NUDGE * doubts
     nudged = [[v for _, v, _ in measures_of(replace(belief, mean=mean))] for mean in means]
     sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
     quantities = [
@@ -62,6 +64,14 @@ def summary(
         replace(each, value=np.nan, sigma=np.nan) if each.name.startswith(hidden) else each
         for each in quantities
     ]
+
+
+def _guessed_offset(belief: SphericalBelief) -> Array:
+    """One sigma of the parameters, by the length of an offset that the fit has had to hold."""
+    *beside, ahead = belief.mean[belief.layout.offset] * (not belief.metric)
+    sigma = np.sqrt(max((_GUESS_SHARE * ahead) ** 2 - np.square(beside).sum(), 0))
+    forward = belief.layout.offset.stop - 1
+    return np.asarray(sigma * belief.covariance[forward] / belief.covariance[forward, forward])
 
 
 def _lens_measures(lens: Lens) -> list[_Measure]:
