@@ -40,6 +40,7 @@ class Terminal:
         self._node = rclpy.create_node("_learn_to_look_terminal", context=context)
         self._tidying.callback(self._node.destroy_node)
         self._executor = SingleThreadedExecutor(context=context)
+        self._tidying.callback(self._executor.shutdown)
         self._executor.add_node(self._node)
 
     def __enter__(self) -> "Terminal":

@@ -69,7 +69,7 @@ def run(*factories: Callable[[], Node]) -> None:
                 while wait(spinning, _POLL_S).not_done:
                     pass
             for each in spinning:
-                each.result()
+                leaving.callback(each.result().shutdown)
     except StartError as error:
         get_logger("learn_to_look").fatal(str(error))
         sys.exit(2)
@@ -79,8 +79,12 @@ def run(*factories: Callable[[], Node]) -> None:
         rclpy.shutdown()
 
 
-def spin(node: Node, ending: threading.Event) -> None:
-    """Serves the node's callbacks, one at a time, until `ending` is set. Sets it on an error."""
+def spin(node: Node, ending: threading.Event) -> SingleThreadedExecutor:
+    """Serves the node's callbacks, one at a time, until `ending` is set. Sets it on an error.
+
+    Shut the executor down once no future needs it: the garbage collector may finalise its guard
+    condition first, and rclpy then prints a traceback.
+    """
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
     alarm = node.create_guard_condition(lambda: None)  # cheaper than frequent timeouts
@@ -93,3 +97,4 @@ def spin(node: Node, ending: threading.Event) -> None:
         ending.set()
         waker.join()
         executor.remove_node(node)
+    return executor
