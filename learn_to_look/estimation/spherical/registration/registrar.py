@@ -77,6 +77,11 @@ class _Place:
     def likeness(self) -> float:
         return max(each.likeness for each in self.alignments)
 
+    @property
+    def is_pinned(self) -> bool:
+        """Not if only some edges agree, as they do in a picture that has slid along them."""
+        return any(each.corners or each.agreeing >= _CLEAR * each.tried for each in self.alignments)
+
 
 class Registrar:
     """Registers one picture. `on_trial` judges the motors more strictly."""
@@ -103,7 +108,8 @@ class Registrar:
             p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)
         ]
         # Until the motors are known, the expected place may be only a repeat of the true one.
-        if search and (not calibrated or (not places and (ample or (shared and not sure)))):
+        is_pinned = any(each.is_pinned for each in places)
+        if search and (not calibrated or (not is_pinned and (ample or (shared and not sure)))):
             for pose in self.prediction.proposals():
                 gaps = [np.linalg.norm(p.error - self.prediction.error(pose)) for p in places]
                 if min(gaps, default=np.inf) * self.px_per_rad < _SAME_PLACE_PX:
