@@ -29,9 +29,10 @@ def test_twenty_fixations_mend_a_change(calibrated, change):
     assert marks(learner, head).ratio < 1.6
 
 
-def test_a_slipped_tilt_is_mended_though_stripes_still_match_where_they_were():
-    head = small_head(Room(heading_deg=-70), seed=1, centre_offset_px=(2, -1.5))
-    learner = taught(head, 40, seed=1)
+@pytest.mark.parametrize(("seed", "heading_deg"), [(1, -70), (7, -36)])
+def test_a_slipped_tilt_is_mended_though_stripes_still_match_where_they_were(seed, heading_deg):
+    head = small_head(Room(heading_deg=heading_deg), seed, centre_offset_px=(2, -1.5))
+    learner = taught(head, 40, seed=seed)
     head.slip_horn(1, 5)
     teach(learner, head, 20)
     assert learner.verified and marks(learner, head).ratio < 1.6

@@ -89,6 +89,11 @@ class Rival:
             0 if found.confirms or not hypothesis.room.keyframes else self._failures + 1
         )
         links = [each for each in found.links if each.partner.view not in self._elsewhere]
+        if found.confirms and not links:  # its best partner is not the only one
+            here = Registrar(
+                prediction.against(self.telling_keyframes), self._least_sharpness, False
+            )
+            links = here.register(search=False).links
         if found.confirms and links:
             link = links[0]
             self._misses_px[view.camera].append(
