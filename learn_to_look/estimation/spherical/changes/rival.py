@@ -18,7 +18,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.settings import Settings
 
 _MOVES = 4  # that both must predict, before either has learned from them
-_CLEARLY_BETTER = 2.0  # times the rival's RMS miss
+_CLEARLY_BETTER, _FAR_BETTER = 2.0, 5.0  # times the rival's RMS miss
 _BEYOND_NOISE = 3.5  # times a servo's noise; a sound head's moves miss by 1.4
 _NOISIER = 2.0**2  # times a servo's variance: a few moves do not overstate it by as much
 _NEAREST = 3.0  # times a belief's typical inverse depth
@@ -107,8 +107,10 @@ class Rival:
 
 
 def _is_better(misses_px: Array, noise_px: float) -> bool:
+    """Small drives spoil the moves for both, so one that misses by much itself must win by more."""
     theirs, own = np.sqrt(np.mean(misses_px**2, 0))
-    clearly = theirs > max(_CLEARLY_BETTER * own, _BEYOND_NOISE * noise_px)
+    margin = _CLEARLY_BETTER if own < _BEYOND_NOISE * noise_px else _FAR_BETTER
+    clearly = theirs > max(margin * own, _BEYOND_NOISE * noise_px)
     return bool(clearly and (misses_px[:, 0] > misses_px[:, 1]).sum() >= _MOVES - 1)
 
 
