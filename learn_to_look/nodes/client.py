@@ -249,7 +249,7 @@ class HeadClient:
 
 def _spin(node: Node, ending: threading.Event) -> None:
     with _unless_shut_down(node.context):
-        spin(node, ending)
+        spin(node, ending).shutdown()
 
 
 @contextmanager

@@ -16,7 +16,7 @@ NEIGHBOURS = 8
 SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
 _PLACES_SPREAD = 0.3  # one sigma of the typical inverse depth, from one place to the next
-_FAR_SHARE = 0.9
+_FAR_SHARE = 0.9  # of a room's points lie nearer than its far side
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
 
 

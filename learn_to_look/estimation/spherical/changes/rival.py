@@ -90,10 +90,9 @@ class Rival:
         )
         links = [each for each in found.links if each.partner.view not in self._elsewhere]
         if found.confirms and not links:  # its best partner is not the only one
-            here = Registrar(
-                prediction.against(self.telling_keyframes), self._least_sharpness, False
-            )
-            links = here.register(search=False).links
+            here = prediction.against(self.telling_keyframes)
+            registrar = Registrar(here, self._least_sharpness, on_trial=False)
+            links = registrar.register(search=False).links
         if found.confirms and links:
             link = links[0]
             self._misses_px[view.camera].append(

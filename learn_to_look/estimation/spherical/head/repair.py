@@ -16,11 +16,7 @@ from learn_to_look.estimation.spherical.head import lens_ahead
 from learn_to_look.estimation.spherical.head.bundle import refine
 from learn_to_look.estimation.spherical.head.fit import Fit
 from learn_to_look.estimation.spherical.head.gear_terms import best_offer
-from learn_to_look.estimation.spherical.head.prior import (
-    FIXED,
-    Prior,
-    usual_noise,
-)
+from learn_to_look.estimation.spherical.head.prior import FIXED, Prior, usual_noise
 from learn_to_look.estimation.spherical.room.alignment import fit_pose
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.geometry.lens import ASPECT, LENSES, RADIAL, TANGENTIAL

@@ -107,8 +107,8 @@ class Registrar:
         places = [
             p for p in self._place([t for t in expected if t.confirms]) if not self._is_far(p)
         ]
-        # Until the motors are known, the expected place may be only a repeat of the true one.
         is_pinned = any(each.is_pinned for each in places)
+        # Until the motors are known, the expected place may be only a repeat of the true one.
         if search and (not calibrated or (not is_pinned and (ample or (shared and not sure)))):
             for pose in self.prediction.proposals():
                 gaps = [np.linalg.norm(p.error - self.prediction.error(pose)) for p in places]
