@@ -38,6 +38,7 @@ class Layout:
         self.alpha = slice(self.axes.start, self.mount_turns.stop)  # all that turns a camera
         # In metres: the first lens from the last joint's pivot, and the other pivots from that one.
         self.offset = self._vectors("offset")
+        self.forward_offset = self.offset.stop - 1  # its entry along the optical axis
         self.gaps = self._vectors(*(f"gap{joint}" for joint in joints[:-1]))
         self.mount_shifts = self._vectors(*(f"{each}position" for each in others))
         self.lever = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera

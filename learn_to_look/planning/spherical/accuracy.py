@@ -136,7 +136,7 @@ def _metric_covariance(belief: SphericalBelief) -> Array:
         return belief.covariance
     scale, ahead = np.zeros((2, len(belief.mean)))
     scale[belief.layout.lever] = _SCALE_SIGMA * belief.mean[belief.layout.lever]
-    ahead[belief.layout.offset.stop - 1] = _UNSEEN_OFFSET_M
+    ahead[belief.layout.forward_offset] = _UNSEEN_OFFSET_M
     return np.asarray(belief.covariance + np.outer(scale, scale) + np.outer(ahead, ahead))
 
 

@@ -57,9 +57,9 @@ class Rival:
     def telling_keyframes(self) -> list[Keyframe]:
         """Those from which a move would count for it or against it."""
         keyframes = self.hypothesis.room.keyframes
-        return [
-            each for each in keyframes if each.view not in self._elsewhere and keyframes.linked > 1
-        ]
+        if keyframes.linked <= 1:
+            return []
+        return [each for each in keyframes if each.view not in self._elsewhere]
 
     def beats(self, present: SphericalBelief) -> bool:
         noise_px = np.sqrt(present.noise_variances[:-1].mean()) * present.focal_px

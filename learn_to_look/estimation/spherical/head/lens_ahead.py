@@ -20,7 +20,7 @@ _NEAR_AND_FAR = 1.6  # times as far: depths that differ less may be people who m
 
 def is_doubted(fit: Fit) -> bool:
     """Whether such an offset has been guessed, and yet leaves some links unexplained."""
-    is_guessed = _is_open(fit) and fit.prior.mean[_entry(fit)]
+    is_guessed = _is_open(fit) and fit.prior.mean[fit.belief.layout.forward_offset]
     return bool(is_guessed and fit.misfit(_NEARLY_ALL) > _NO_MISFIT)
 
 
@@ -47,7 +47,8 @@ def explaining_parallax(fit: Fit) -> Fit | None:
 
 def _is_open(fit: Fit) -> bool:
     belief = fit.belief
-    return bool(belief.calibrated and not belief.metric and fit.prior.adaptable[_entry(fit)])
+    is_adaptable = fit.prior.adaptable[belief.layout.forward_offset]
+    return bool(belief.calibrated and not belief.metric and is_adaptable)
 
 
 def _with_usual_offset(fit: Fit) -> Fit | None:
@@ -59,7 +60,8 @@ def _with_usual_offset(fit: Fit) -> Fit | None:
 
 def _with_offset(fit: Fit, offset_m: float) -> Fit:
     mean, prior_mean = fit.belief.mean.copy(), fit.prior.mean.copy()
-    mean[_entry(fit)] = prior_mean[_entry(fit)] = offset_m
+    forward = fit.belief.layout.forward_offset
+    mean[forward] = prior_mean[forward] = offset_m
     belief, prior = replace(fit.belief, mean=mean), replace(fit.prior, mean=prior_mean)
     return Fit(belief, prior, fit.keyframes).settled()
 
@@ -68,7 +70,3 @@ def _has_near_and_far(fit: Fit) -> bool:
     distances = np.linalg.norm(fit.belief.depths[:, :3], axis=1)
     near, far = np.quantile(distances, (0.1, 0.9)) if len(distances) else (1, 1)
     return bool(far > _NEAR_AND_FAR * near)
-
-
-def _entry(fit: Fit) -> int:
-    return int(fit.belief.layout.offset.stop - 1)

@@ -30,9 +30,7 @@ _UNLIKE_PLAY_RAD = np.geomspace(0.02, 1, 4) * _HALF_BACKLASH_RAD[1]  # servos of
 _CURVATURE_PER_RAD = np.geomspace(1e-4, 0.03, 4)  # sigmas, from a fine encoder's to a cheap one's
 _FIRST_GEARS = 0.02, 0.002  # the sigmas of curvature and play over a range, until gains are known
 _TOLD_OFFSET_M = 0.002  # a ruler's error
-USUAL_FORWARD_OFFSET = (
-    0.02  # of the room's typical distance, for a lens straight ahead of the pivot
-)
+USUAL_FORWARD_OFFSET = 0.02  # of the room's typical distance, for a lens ahead of the pivot
 _FAR_INVERSE_DEPTHS = np.array([0.25, 0.85])  # over the typical one: a deep room's, a shallow one's
 _GUESS_SIGMA = 0.001  # of that distance; any wider, and how things happen to lie would bend it
 _ASKEW = 0.1  # of such an offset: a camera that is not square to it has so much to one side
@@ -225,7 +223,7 @@ class Prior:
             return float(plenty.max(initial=0))
 
         gains, axes_known = self._gains_of(belief), belief.axis_sigma.max() < _AXES_KNOWN
-        offset, forward = np.r_[layout.offset], layout.offset.stop - 1
+        offset, forward = np.r_[layout.offset], layout.forward_offset
         variances[layout.curvature] = prior_variances(
             *self._data_alone(belief, layout.curvature), gains[:, None] * _CURVATURE_PER_RAD
         )
@@ -295,10 +293,11 @@ class Prior:
 
 def _forward_offset(belief: SphericalBelief) -> float:
     """Pictures show only how far things stray from the rest. The room must come out likely."""
-    usual = USUAL_FORWARD_OFFSET / belief.inverse_depth
+    present = belief.mean[belief.layout.forward_offset]
     if not len(belief.depths):
-        return float(belief.mean[belief.layout.offset][-1])
-    strayed = belief.mean[belief.layout.offset][-1] * max(1 - far_inverse_depth(belief.depths), 0)
+        return float(present)
+    usual = USUAL_FORWARD_OFFSET / belief.inverse_depth
+    strayed = present * max(1 - far_inverse_depth(belief.depths), 0)
     return float(np.clip(usual, *strayed / (1 - _FAR_INVERSE_DEPTHS)))
 
 

@@ -70,7 +70,7 @@ def _guessed_offset(belief: SphericalBelief) -> Array:
     """One sigma of the parameters, by the length of an offset that the fit has had to hold."""
     *beside, ahead = belief.mean[belief.layout.offset] * (not belief.metric)
     sigma = np.sqrt(max((_GUESS_SHARE * ahead) ** 2 - np.square(beside).sum(), 0))
-    forward = belief.layout.offset.stop - 1
+    forward = belief.layout.forward_offset
     return np.asarray(sigma * belief.covariance[forward] / belief.covariance[forward, forward])
 
 
