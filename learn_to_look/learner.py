@@ -136,9 +136,22 @@ class Learner:
         if len(frames) != count or not views:
             raise ValueError(f"give a list with a frame of each of the {count} cameras")
         for view in reversed(views):  # the first last, so that its gaze is the freshest
+            self.rescale_for(view)
             located = self.locate(view, trail, base_pose=base_pose)
             fixation = self.learn(located) if learn else located.fixation
         return fixation
+
+    def rescale_for(self, view: View) -> None:
+        """If the view is the known one at another resolution, the calibration is rescaled to it."""
+        belief = self.belief
+        is_known = self.size and (
+            self.calibrated or belief.camera_count == 1 or view.camera in self._views
+        )
+        if not (is_known and isinstance(self._model, SphericalModel)):
+            return
+        if view.camera < belief.camera_count and is_resized(view.size, belief.of(view.camera).size):
+            self._model.resize(view)
+            self.size, self._views, self._target = self.belief.size, {}, None
 
     def locate(
         self, view: View, trail: Array, slack: ArrayLike = 0, base_pose: ArrayLike | None = None
@@ -327,11 +340,14 @@ class Learner:
         state = "calibrated" if self.calibrated else "not calibrated yet"
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
-        new = "the surroundings have changed, so the mosaic is new" * self._model.room_is_new
-        new = new or "the head has changed, and is learned anew" * self._model.head_is_new
         coverage = self.coverage
         banded = any(each.flicker is not None for each in self._views.values())
-        notes = coverage.trouble or new, coverage.cause, self.disagreement, _FLICKER * banded
+        notes = (
+            coverage.trouble or self._model.news,
+            coverage.cause,
+            self.disagreement,
+            _FLICKER * banded,
+        )
         return "; ".join(filter(None, (state, *notes)))
 
     @property
@@ -452,7 +468,7 @@ class Learner:
         if width:
             self.size, self.fixations = (width, height), int(stored["fixations"])
             self._begin(
-                np.reshape(stored.get("belief_sizes", self.size), (-1, 2)).tolist(),
+                np.reshape(stored.get("frame_sizes", self.size), (-1, 2)).tolist(),
                 stored["first_limits"],
             )
             self._model.restore(stored)
@@ -472,9 +488,6 @@ class Learner:
             self.size = sizes[0]
             self._begin(sizes, self._limits)
             self._apply_assumed()
-        elif isinstance(self._model, SphericalModel) and is_resized(view.size, sizes[view.camera]):
-            self._model.resize(view)
-            self.size, self._views, self._target = self.belief.size, {}, None
 
     def _apply_assumed(self) -> None:
         for index, camera in self._assumed.items():
@@ -546,7 +559,9 @@ def _frame(
             "this calibration is for frames of {}x{}, not {}x{}".format(*size, *view.size)
         )
     masked, trail = (
-        view if view.mask is mask else View(view.picture, view.size, mask, view.camera),
+        view
+        if view.mask is mask
+        else View(view.picture, view.size, mask, view.camera, view.speeds),
         np.array(trail, float),
     )
     return masked, trail, np.asarray(slack, float) + 0 * trail[-1]

@@ -46,6 +46,7 @@ class Settings:
     table_one: the planar model's noise levels.
     upper_edge: which edge of the picture is uppermost at the forward posture, one of `EDGES`.
         Directions need it if the camera lies on its side, or if the tilt carries the pan.
+    live: whether more pictures can be had. If so, those of a base that kept moving are given up.
     """
 
     exploration: str = ""
@@ -58,6 +59,7 @@ class Settings:
     least_sharpness: float = 0.6
     table_one: TableOne = field(default_factory=TableOne)
     upper_edge: str = ""
+    live: bool = True
 
     def __post_init__(self) -> None:
         if self.exploration not in ("", *POLICIES):

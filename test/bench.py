@@ -203,7 +203,9 @@ class Bench:
 
     def _locate(self, frame):
         self._located, self._located_s = (frame.move_id, frame.phase), self.now_s
-        located = self.learner.locate(frame.view, frame.trail, frame.posture_sigma)
+        odometry = self.tf.frames.get("odom")
+        base_pose = odometry(frame.exposed_s) if odometry else None
+        located = self.learner.locate(frame.view, frame.trail, frame.posture_sigma, base_pose)
         self._publish_model()
         self.state.frames.locate(frame.number, located.fixation.gaze, self.now_s)
         if frame.phase is Phase.SETTLED and frame.move_id != self._learned_move:

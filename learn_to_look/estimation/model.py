@@ -69,8 +69,8 @@ class Belief(Protocol):
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
         """The inverse of `direction`."""
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
-        """Of what a pixel shows, per metre along its ray, and one sigma."""
+    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
+        """Of what a pixel shows, per metre along its ray, and one sigma. It may be `told`."""
 
     def fields(self) -> dict[str, Any]:
         """Arrays and numbers, from which `belief_from` makes it again."""
@@ -94,9 +94,8 @@ class Model(Protocol[Evidence]):
     @property
     def fault(self) -> str: ...
     @property
-    def room_is_new(self) -> bool: ...
-    @property
-    def head_is_new(self) -> bool: ...
+    def news(self) -> str:
+        """A sentence for a while after a change."""
 
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None

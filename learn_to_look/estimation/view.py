@@ -60,15 +60,21 @@ def shrink(frame: Array) -> Array:
 class View:
     """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored.
 
-    `camera` counts from 0, on a head that has several.
+    `camera` counts from 0, on a head that has several. `speeds` are the servos' in set-points a
+    second, for a frame of a sweep: a rolling shutter shears it by them.
     """
 
     def __init__(
-        self, picture: Array, size: tuple[int, int], mask: Array | None = None, camera: int = 0
+        self,
+        picture: Array,
+        size: tuple[int, int],
+        mask: Array | None = None,
+        camera: int = 0,
+        speeds: Array | None = None,
     ) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self.size = (int(size[0]), int(size[1]))
-        self.mask, self.camera = mask, camera
+        self.mask, self.camera, self.speeds = mask, camera, speeds
         self.scale = picture_scale(self.size)
 
     @classmethod

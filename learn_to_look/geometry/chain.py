@@ -2,8 +2,9 @@
 
     T_world_camera = Exp(q_1 axis_1, pivot_1) ... Exp(q_m axis_m, pivot_m) mount
 
-The world is the first camera's frame at the reference posture. Each axis is scaled by its gain, and
-passes through its pivot. Any URDF has this form, with q = 0 for joints that carry other cameras.
+The world is the first camera's frame at the reference posture, as it was first mounted. Each axis
+is scaled by its gain, and passes through its pivot. Any URDF has this form, with q = 0 for joints
+that carry other cameras.
 """
 
 from __future__ import annotations
@@ -22,11 +23,11 @@ class ChainPose:
 
     R_world_camera: Array  # (..., 3, 3)
     position: Array  # (..., 3), in metres
-    turn_by_axes: Array  # (..., 3, joints, 3)
-    turn_by_joints: Array  # (..., 3, joints)
-    turn_by_order: Array  # (..., 3)
+    # Six rows are a turn, then a shift:
+    by_axes: Array  # (..., 6, joints, 3)
+    by_joints: Array  # (..., 6, joints)
+    by_order: Array  # (..., 6)
     shift_by_pivots: Array  # (..., 3, joints, 3)
-    shift_by_joints: Array  # (..., 3, joints)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +50,22 @@ class Chain:
         vectors = amounts[..., None] * self.axes[joints]
         turns = np.moveaxis(exp(vectors), -3, 0)
         by_vectors = np.moveaxis(right_jacobian(vectors) * amounts[..., None, None], -3, 0)
-        by_axes, by_pivots = np.zeros((2, *stack, 3, count, 3))
-        by_amounts = np.zeros((2, *stack, 3, count + 1))
+        by_axes, by_pivots = np.zeros((*stack, 6, count, 3)), np.zeros((*stack, 3, count, 3))
+        by_amounts = np.zeros((*stack, 6, count + 1))
         # From the camera inwards. `back` takes vectors from beyond a turn into the camera's frame.
         back, position = transposed(R_mount), mount_position[..., None] + np.zeros((*stack, 3, 1))
         for step, joint in reversed(list(enumerate(joints))):
             axis, pivot = self.axes[joint], self.pivots[joint, :, None]
-            by_axes[..., joint, :] += back @ by_vectors[step]
-            by_amounts[0, ..., step] = back @ axis
-            by_amounts[1, ..., step] = (back @ (hat(axis) @ (position - pivot)))[..., 0]
+            by_turn = np.concatenate(
+                np.broadcast_arrays(back, back @ hat((pivot - position)[..., 0])), -2
+            )
+            by_axes[..., joint, :] += by_turn @ by_vectors[step]
+            by_amounts[..., step] = by_turn @ axis
             position = pivot + turns[step] @ (position - pivot)
             by_pivots[..., joint, :] -= back
             back = back @ transposed(turns[step])
             by_pivots[..., joint, :] += back
-        by_order = angles[..., :1] * (by_amounts[0, ..., 0] - by_amounts[0, ..., -1])
-        turn, shift = by_amounts @ (np.eye(count)[joints] * shares[:, None])
+        by_order = angles[..., :1] * (by_amounts[..., 0] - by_amounts[..., -1])
+        by_joints = by_amounts @ (np.eye(count)[joints] * shares[:, None])
         R_world_camera = transposed(back)
-        return ChainPose(
-            R_world_camera, position[..., 0], by_axes, turn, by_order, by_pivots, shift
-        )
+        return ChainPose(R_world_camera, position[..., 0], by_axes, by_joints, by_order, by_pivots)

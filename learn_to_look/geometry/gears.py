@@ -1,10 +1,10 @@
 """Gears: from the servos' set-points to how far their joints have turned.
 
     s = mixing (shafts - reference + creep travelled)
-    q = s + curvature s^2 + lean tipped(s)
+    q = s + curvature s^2 + lean tipped(s) + zero
 
 Shafts lag their set-points by the play. Everything is in the set-points' own unit, and the chain's
-axes carry the gain to radians. Most heads have no mixing, creep or lean.
+axes carry the gain to radians. Most heads have no mixing, creep or lean, and a zero of 0.
 """
 
 from __future__ import annotations
@@ -57,6 +57,7 @@ class Gears:
     half_backlash: Array
     creep: Array  # set-points gained for each one travelled: a stepper that loses steps
     lean: Array  # half the play whose side gravity picks
+    zero: Array  # how far a horn has slipped
     couplings: Array  # each joint's share of the other's servo
     balance: Array  # (2, servos): the head tips over somewhere between these two s
     travelled: Array
@@ -112,7 +113,7 @@ class Gears:
     def turns(self, shafts: Array) -> Array:
         """q."""
         s = self.mixed(shafts)
-        return np.asarray(s + self.curvature * s**2 + self.lean * self.tipped(s))
+        return np.asarray(s + self.curvature * s**2 + self.lean * self.tipped(s) + self.zero)
 
     def jacobians(self, shafts: Array, side: Array, by_q: Array) -> tuple[Array, Array]:
         """Given something's derivative by q: those by the shafts, and by the gears' parameters."""
@@ -124,6 +125,7 @@ class Gears:
             by_s * side[..., None, :],
             by_shafts * self.travelled[..., None, :],
             by_q * self.tipped(s),
+            by_q,
             (by_s * self._crept(shafts)[..., None, ::-1])[..., : self.couplings.size],
         )
         return by_shafts, np.concatenate(by_parameters, -1)

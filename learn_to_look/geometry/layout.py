@@ -22,28 +22,38 @@ class Layout:
         self.carried = np.array(carried or [[True] * len(servos)])
         # How far each joint turns each camera, for each servo's q.
         self.drives = self.carried[..., None] * np.eye(len(count))[list(servos)]
-        others = [f"camera{index}_" for index in range(1, len(self.carried))]
+        cameras = [f"camera{index}_" for index in range(len(self.carried))]
 
-        self.lens = self._block(*(each + name for each in ("", *others) for name in LENS_NAMES))
+        self.lens = self._block(
+            *(each + name for each in ("", *cameras[1:]) for name in LENS_NAMES)
+        )
         self.lenses = np.arange(self.lens.stop).reshape(-1, len(LENS_NAMES))  # for each camera
+        self.readout = self._block("readout_s")  # from a rolling shutter's first row to its last
         self.axes = self._vectors(*(f"axis{joint}" for joint in joints))
         self.curvature = self._block(*(f"curvature{servo}" for servo in count))
         self.half_backlash = self._block(*(f"half_backlash{servo}" for servo in count))
         self.creep = self._block(*(f"creep{servo}" for servo in count))
         self.lean = self._block(*(f"lean{servo}" for servo in count))
+        self.zero = self._block(*(f"zero{servo}" for servo in count))
         self.couplings = self._block(*(f"coupling{servo}" for servo in count if len(count) == 2))
         self.gears = slice(self.curvature.start, self.couplings.stop)
         self.order = self._block("order")
-        self.mount_turns = self._vectors(*(f"{each}turn" for each in others))
+        self.mount_turns = self._vectors(*(f"{each}turn" for each in cameras))
         self.alpha = slice(self.axes.start, self.mount_turns.stop)  # all that turns a camera
         # In metres: the first lens from the last joint's pivot, and the other pivots from that one.
         self.offset = self._vectors("offset")
         self.forward_offset = self.offset.stop - 1  # its entry along the optical axis
         self.gaps = self._vectors(*(f"gap{joint}" for joint in joints[:-1]))
-        self.mount_shifts = self._vectors(*(f"{each}position" for each in others))
+        self.mount_shifts = self._vectors(*(f"{each}position" for each in cameras))
         self.lever = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera
         self.inverse_depth = self._block("log_inverse_depth")  # the room's typical one, per metre
         self.parallax = slice(self.lever.start, self.inverse_depth.stop)
+        # How far inverse depths stray from that, as shares: smoothly, and from patch to patch.
+        self.depth_spreads = self._block("log_depth_swell", "log_depth_relief")
+        # What all views' surfaces have in common, as when floor and ceiling are near:
+        self.depth_shape = self._block(*(f"depth_{term}" for term in ("x", "y", "xx", "yy", "xy")))
+        self.depths = slice(self.depth_spreads.start, self.depth_shape.stop)
+        self.room = slice(self.inverse_depth.start, self.depths.stop)
         # Of the head on the robot. Pictures cannot see it.
         self.placement = self._vectors("placement_turn", "placement_shift")
 

@@ -25,6 +25,7 @@ class Kinematics:
     by_alpha: Array  # (..., 3, alpha)
     by_shafts: Array  # (..., 3, servos)
     by_q: Array  # (..., 3, servos)
+    shift_by_alpha: Array  # (..., 3, alpha)
     shift_by_lever: Array  # (..., 3, lever)
     shift_by_shafts: Array  # (..., 3, servos)
     tipping: Array  # (..., servos): True where the head may lean either way
@@ -56,15 +57,19 @@ class Motors:
     def mounts(self) -> tuple[Array, Array, Array]:
         """Each camera's rotation at the reference posture, its Jacobian, and its position."""
         turns, positions = (
-            np.r_[0, 0, 0, self.parameters[block]].reshape(-1, 3)
+            self.parameters[block].reshape(-1, 3)
             for block in (self.layout.mount_turns, self.layout.mount_shifts)
         )
         return self.nominal_mounts @ exp(turns), right_jacobian(turns), positions
 
     @cached_property
     def axes(self) -> Array:
-        """The turn for one unit of each set-point, of the camera that it turns most."""
+        """The turn for one unit of each set-point, of the camera that it turns most.
+
+        It is given in the first camera's frame at the reference posture.
+        """
         axes = transposed(self.layout.drives @ self.gears.mixing) @ self.chain.axes
+        axes = axes @ self.mounts[0][0]
         return np.asarray(axes[(axes**2).sum(2).argmax(0), np.arange(axes.shape[1])])
 
     @cached_property
@@ -101,17 +106,18 @@ class Motors:
         rows, drive = (*shafts.shape[:-1], 3, -1), self.layout.drives[self.camera]
         R_mount, by_mount, position = (each[self.camera] for each in self.mounts)
         pose = self.chain.at(self.joint_angles(gears.turns(shafts)), R_mount, position)
-        by_q = np.concatenate([pose.turn_by_joints, pose.shift_by_joints], -2) @ drive
+        by_q = pose.by_joints @ drive
         by_shafts, by_gears = gears.jacobians(shafts, side, by_q)
-        # The first camera is the world's origin, and each other has a mount of its own.
-        own = np.eye(len(self.nominal_mounts))[self.camera][..., None, 1:, None]
+        own = np.eye(len(self.nominal_mounts))[self.camera][..., None, :, None]
         own = own + np.zeros((*rows[:-1], 1, 1))
-        by_alpha = (
-            pose.turn_by_axes.reshape(rows),
-            by_gears[..., :3, :],
-            pose.turn_by_order[..., None],
-            (own * by_mount[..., None, :]).reshape(*rows[:-1], 3 * own.shape[-2]),
+        by_mounts = (own * by_mount[..., None, :]).reshape(rows)
+        parts = (
+            pose.by_axes.reshape(*shafts.shape[:-1], 6, -1),
+            by_gears,
+            pose.by_order[..., None],
+            np.concatenate([by_mounts, 0 * by_mounts], -2),
         )
+        by_alpha = np.concatenate(parts, -1)
         by_lever = (
             -pose.shift_by_pivots.sum(-2, keepdims=True),
             pose.shift_by_pivots[..., :-1, :],
@@ -120,9 +126,10 @@ class Motors:
         return Kinematics(
             pose.R_world_camera,
             pose.position,
-            np.concatenate(by_alpha, -1),
+            by_alpha[..., :3, :],
             by_shafts[..., :3, :],
             by_q[..., :3, :],
+            by_alpha[..., 3:, :],
             np.concatenate(by_lever, -2).reshape(rows),
             by_shafts[..., 3:, :],
             np.abs(gears.tipped(gears.mixed(shafts))) < 1,

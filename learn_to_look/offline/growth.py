@@ -43,7 +43,9 @@ def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bo
     views = [picture.view for picture in pictures]
     trails = np.array([picture.trail for picture in pictures])
     keyframes = max(len(views), Settings.keyframes)  # all of them, so that no hole opens
-    settings = Settings(keyframes=keyframes, nominal_gain=1.0, least_sharpness=_LEAST_SHARPNESS)
+    settings = Settings(
+        keyframes=keyframes, nominal_gain=1.0, least_sharpness=_LEAST_SHARPNESS, live=False
+    )
     # A first picture that few others overlap leads nowhere, so another may do better.
     detail = np.array([view.textured.sum() * (view.quality is Quality.GOOD) for view in views])
     growths = []

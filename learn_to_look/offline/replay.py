@@ -74,6 +74,7 @@ def _replay_recording(folder: Path, upside_down: bool, show_progress: bool) -> R
             unused.append((entry.path.name, str(error)))
             continue
         learner.limits = entry.limits
+        learner.rescale_for(view)
         located = learner.locate(view, entry.trail, base_pose=entry.base_pose)
         fixation = learner.learn(located) if entry.learn else located.fixation
         if not entry.camera:

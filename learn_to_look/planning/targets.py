@@ -63,8 +63,8 @@ class Target:
         if not 0 <= depth_m < np.inf:
             raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
         pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
-        given = float(direction @ pose[:3, 2] / (depth_m or np.inf)), 0.0
-        depth = given if depth_m else belief.inverse_depth_at(gaze, point)
+        told = float(direction @ pose[:3, 2] / (depth_m or np.inf))
+        depth = belief.inverse_depth_at(gaze, point, told)
         return cls(pose[:3, 3], direction, *depth, point, gaze, view)
 
     @classmethod

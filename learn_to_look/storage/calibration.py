@@ -19,7 +19,7 @@ from learn_to_look.storage import files
 from learn_to_look.storage.migration import migrated
 
 FORMAT = "learn_to_look calibration"
-VERSION = 2
+VERSION = 3
 LARGEST_BYTES = 1 << 30  # unpacked
 
 _FINITE = ("belief_mean", "belief_covariance")

@@ -6,69 +6,126 @@ import json
 
 import numpy as np
 
-from learn_to_look.estimation.spherical.depths import NO_DEPTHS, USUAL_SPREAD
-from learn_to_look.estimation.spherical.head.prior import NEVER
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.layout import layout_of
 
+_LENS = ("log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "log_aspect", "p1", "p2")
 _NAMES_1 = (
     "log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "offset_x", "offset_y", "offset_z",
     "axis0_x", "axis0_y", "axis0_z", "axis1_x", "axis1_y", "axis1_z",
     "curvature0", "curvature1", "half_backlash0", "half_backlash1", "order",
 )  # fmt: skip
-_RENAMED_1 = {
-    "keyframe_slip_covariance": "keyframe_motor_error_covariance",
-    "prior_gain_doubt": "prior_gain_sigmas",
-}
-_UNLEARNED_VARIANCE = 1e-10  # version 1 took its new parameters for zero
+_KEPT_2 = (
+    "lens_models", "reference_posture", "balance", "travelled", "noise_variances", "noise_samples",
+    "misfit", "error_correlations", "depths",
+)  # fmt: skip
+_TEMPERING_2 = 3.0
+_HELD_SIGMA_2 = 2e-5  # version 2 held a parameter by a sigma below this, times its servo's range
+_GUESSED_ROOM_SIGMA = 0.5  # of a log inverse depth that earlier versions took to be exact
 
 
 def migrated(stored: dict[str, Array]) -> dict[str, Array]:
     """The planar model's files have not changed."""
-    if stored["version"] == 1 and str(stored["model"]) == "spherical":
-        return _from_version_1(stored)
-    return stored
+    if str(stored["model"]) != "spherical":
+        return stored
+    if stored["version"] == 1:
+        stored = _from_version_1(stored)
+    return _from_version_2(stored) if stored["version"] <= 2 else stored
 
 
 def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
     """Version 1 had 19 parameters, with the lens's offset in units of the room's distance."""
-    settings, layout = json.loads(str(old["settings"])), layout_of((0, 1))
-    distance_m, told_m = settings["scene_distance_m"], settings["lens_offset_m"]
-    spread = np.eye(len(layout.names))[:, [layout.names.index(name) for name in _NAMES_1]]
-    unlearned = ~spread.any(1) * _UNLEARNED_VARIANCE
-    unlearned[layout.creep] = NEVER**2
-    spread[layout.offset] *= distance_m
-    new = {_RENAMED_1.get(name, name): values for name, values in old.items()}
+    settings, names = json.loads(str(old["settings"])), _names_2((0, 1), 1)
+    spread = np.eye(len(names))[:, [names.index(name) for name in _NAMES_1]]
+    spread[[name.startswith("offset") for name in names]] *= settings["scene_distance_m"]
+    new = dict(old)
     for part in ("belief", "prior"):
         new[f"{part}_mean"] = spread @ old[f"{part}_mean"]
-        new[f"{part}_mean"][layout.inverse_depth] = -np.log(distance_m)
-        covariance = spread @ old[f"{part}_covariance"] @ spread.T
-        new[f"{part}_covariance"] = covariance + np.diag(unlearned)
+        new[f"{part}_mean"][names.index("log_inverse_depth")] = -np.log(
+            settings["scene_distance_m"]
+        )
+        new[f"{part}_covariance"] = spread @ old[f"{part}_covariance"] @ spread.T
     slopes = old["keyframe_pose_by_parameters"].reshape(-1, 3, len(_NAMES_1))
-    adaptable = np.zeros(len(layout.names), bool)
-    adaptable[np.r_[layout.curvature, layout.half_backlash, layout.order, layout.lever]] = True
     added = {
         "keyframe_pose_by_parameters": slopes @ np.linalg.pinv(spread),
-        "prior_adaptable": adaptable & ~new.pop("prior_borrowed"),
-        "belief_upper_edge": "",
-        "belief_servos": layout.servos,
-        "belief_carried": layout.carried,
-        "belief_sizes": [new.pop("belief_size")],
-        "belief_camera_index": 0,
+        "keyframe_motor_error_covariance": old["keyframe_slip_covariance"],
+        "keyframe_cameras": np.zeros(len(slopes), int),
+        "belief_servos": (0, 1),
+        "belief_sizes": [old["belief_size"]],
         "belief_error_correlations": np.zeros(2),
         "belief_balance": np.zeros((2, 2)),
         "belief_travelled": np.zeros(2),
-        "belief_nominal_poses": np.zeros((0, 4, 4)),
-        "keyframe_cameras": np.zeros(len(slopes), int),
-        "belief_metric": any(told_m),
         "belief_lens_models": ["plumb_bob"],
-        "belief_depths": NO_DEPTHS,  # the matches give them again, at the next fixation
-        "belief_depth_spread": USUAL_SPREAD,
-        "belief_rooms_inverse_depth": 0.0,
-        "belief_misfit": np.quantile(np.r_[0, new.pop("belief_parallax")[:, 3]], 0.9) / 2,
-        "told_offset_m": told_m,
+        "belief_depths": np.zeros((0, 4), np.float32),  # the matches give them again
+        "belief_misfit": np.quantile(np.r_[0, old["belief_parallax"][:, 3]], 0.9) / 2,
+        "told_offset_m": settings["lens_offset_m"],
         **{
             f"known_{name}": [] for name in ("point", "pixel", "trail", "motor_error", "covariance")
         },
     }
     return new | {name: np.array(values) for name, values in added.items()}
+
+
+def _from_version_2(old: dict[str, Array]) -> dict[str, Array]:
+    """Version 2 had no proposals: its prior gave each term that had been found a sigma.
+
+    So a calibration's prior is taken for what earlier stays have taught, whether there were any
+    or not. Its keyframes then give the same posterior again.
+    """
+    names = _names_2(tuple(old["belief_servos"].tolist()), len(old["belief_sizes"]))
+    lens, sigmas = len(_LENS) * len(old["belief_sizes"]), np.diag(old["prior_covariance"]) ** 0.5
+    free = sigmas > [_held_sigma_2(name, old["prior_span"]) for name in names]
+    doubt = (
+        np.diag([_GUESSED_ROOM_SIGMA**2 * (name == "log_inverse_depth") for name in names]) * ~free
+    )
+    new = {
+        "parameter_names": names,
+        "belief_covariance": old["belief_covariance"] * np.outer(free, free) + doubt,
+        "proposals": np.zeros(0, str),
+        "tempering": _TEMPERING_2,
+        "frame_sizes": old["belief_sizes"],
+        "told_lens_mean": old["prior_mean"][:lens],
+        "told_lens_sigmas": (sigmas * free)[:lens],
+        "keyframe_speeds": np.zeros((len(old["keyframe_cameras"]), len(old["prior_span"]))),
+        **{name: old[f"belief_{name}"] for name in _KEPT_2},
+    }
+    if old["belief_calibrated"]:
+        new["earlier_mean"] = np.where(free, old["prior_mean"], old["belief_mean"])
+        new["earlier_covariance"] = old["prior_covariance"] * np.outer(free, free) + doubt
+        new["earlier_noise_variances"] = old["prior_noise_variances"]
+        new["earlier_noise_samples"] = old["prior_noise_samples"]
+        new["earlier_points"] = 0, 0
+    return old | {name: np.array(values) for name, values in new.items()}
+
+
+def _held_sigma_2(name: str, span: Array) -> float:
+    if name.startswith("creep"):
+        return 1e-9
+    if name.startswith(("curvature", "half_backlash", "axis")):
+        return 1e-11  # in the servos' own unit, a sigma that is free may be tiny
+    return _HELD_SIGMA_2 * (float(span.max()) if name.startswith("lean") else 1.0)
+
+
+def _names_2(servos: tuple[int, ...], cameras: int) -> list[str]:
+    """The order of version 2's parameters, which it did not store."""
+    joints, count = range(len(servos)), range(max(servos) + 1)
+    others = [f"camera{index}_" for index in range(1, cameras)]
+
+    def vectors(*names: str) -> list[str]:
+        return [f"{name}_{axis}" for name in names for axis in "xyz"]
+
+    return [
+        *(camera + name for camera in ("", *others) for name in _LENS),
+        *vectors(*(f"axis{joint}" for joint in joints)),
+        *(
+            f"{term}{servo}"
+            for term in ("curvature", "half_backlash", "creep", "lean")
+            for servo in count
+        ),
+        *(f"coupling{servo}" for servo in count if len(count) == 2),
+        "order",
+        *vectors(*(f"{camera}turn" for camera in others)),
+        *vectors("offset", *(f"gap{joint}" for joint in joints[:-1])),
+        *vectors(*(f"{camera}position" for camera in others)),
+        "log_inverse_depth",
+        *vectors("placement_turn", "placement_shift"),
+    ]

@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from heads import described, look, marks
 
-from learn_to_look.estimation.spherical.changes.rival import _is_better
-
 
 def wander(head, rng):
     """A short drive that tends back to the middle of the room."""
@@ -36,13 +34,6 @@ def test_looks_between_drives_land_and_are_confirmed(calibrated, odometry):
     assert confirmed >= 10 and max(misses_deg) < 0.4
     assert learner.belief.focal_px == pytest.approx(focal_px, rel=0.003)
     assert marks(learner, head).ratio < 1.6
-
-
-@pytest.mark.parametrize(
-    ("own_px", "wins"), [((0.0, 1.7, 0.0, 3.5), False), ((0.3, 0.6, 0.0, 0.8), True)]
-)
-def test_a_rival_does_not_win_by_moves_that_drives_have_spoilt_for_it_too(own_px, wins):
-    assert _is_better(np.c_[(2.6, 6.8, 0.0, 4.3), own_px], noise_px=0.44) == wins
 
 
 @pytest.mark.parametrize("step_m", [(0.06, 0), (0, 0.06), (-0.05, 0.04)])

@@ -34,7 +34,8 @@ def random_lens(kind, rng, tangential=0.001):
 
 
 def motors_of(layout, values, reference, mounts=ONE_CAMERA, camera=0, way=0.0):
-    blocks = layout.curvature, layout.half_backlash, layout.creep, layout.lean, layout.couplings
+    blocks = layout.curvature, layout.half_backlash, layout.creep, layout.lean
+    blocks += layout.zero, layout.couplings
     balance, way = np.zeros((2, len(reference))), way + 0 * reference
     gears = Gears(reference, *(values[block] for block in blocks), balance, way)
     return Motors(layout, values, gears, mounts, camera)
@@ -162,5 +163,6 @@ def test_the_jacobians_of_the_motors(seed, servos, carried):
     by_parameters = slopes(lambda p: twist(motors_of(layout, p, *told).after(trail)), parameters)
     by_shafts = slopes(lambda shafts: twist(motors.at(shafts)), motors.gears.shafts(trail)[0])
     assert exact.by_alpha == pytest.approx(by_parameters[:3, layout.alpha], abs=1e-5)
+    assert exact.shift_by_alpha == pytest.approx(by_parameters[3:, layout.alpha], abs=1e-5)
     assert exact.shift_by_lever == pytest.approx(by_parameters[3:, layout.lever], abs=1e-5)
     assert np.r_[exact.by_shafts, exact.shift_by_shafts] == pytest.approx(by_shafts, abs=1e-5)

@@ -81,7 +81,7 @@ def test_the_previous_file_is_kept(path):
         (lambda path: path.write_bytes(path.read_bytes().replace(b"\x07", b"\x08")), "damaged"),
         (lambda path: path.write_text("my notes"), "damaged"),
         (lambda path: np.savez(path, other=1), "not a learn_to_look calibration"),
-        (lambda path: np.savez(path, **{**np.load(path), "version": 3}), "newer"),
+        (lambda path: np.savez(path, **{**np.load(path), "version": 4}), "newer"),
         (lambda path: np.savez(path, **{**np.load(path), "size": [{}]}), "pickle"),
     ],
 )
@@ -198,7 +198,7 @@ def test_a_file_of_version_1_is_saved_anew_with_nothing_lost(path):
     old = Learner.load(path)
     old.save(path)
     new = Learner.load(path)
-    assert np.load(path)["version"] == 2 and Path(f"{path}.previous").read_bytes() == content
+    assert np.load(path)["version"] == 3 and Path(f"{path}.previous").read_bytes() == content
     assert np.array_equal(new.aim_at_pixel(20, 90).posture, old.aim_at_pixel(20, 90).posture)
     assert np.array_equal(new.panorama().colour, old.panorama().colour)
 

@@ -102,8 +102,8 @@ class PlanarBelief:
         right = unit(np.cross(forward, [0.0, 0, 1]))
         return rigid(np.stack([right, np.cross(forward, right), forward], -1), np.zeros(3))
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
-        return 0.0, 0.0
+    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
+        return told, 0.0
 
     def fields(self) -> dict[str, Any]:
         """Everything but the features, which are code."""

@@ -42,7 +42,7 @@ class PlanarModel:
     """The two Kalman filters, and the search that joins them."""
 
     # alpha drifts, so this model follows a change without noticing it.
-    changes, alarmed, fault, room_is_new, head_is_new = 0, False, "", False, False
+    changes, alarmed, fault, news = 0, False, "", ""
 
     def __init__(self, table: TableOne, features: Features, size: tuple[int, int], limits: Array):
         self.table = table

@@ -12,7 +12,6 @@ import numpy as np
 from learn_to_look.estimation.results import Camera, Gaze
 from learn_to_look.estimation.spherical.depths import (
     NO_DEPTHS,
-    USUAL_SPREAD,
     inverse_depth_elsewhere,
     inverse_depths,
 )
@@ -21,10 +20,14 @@ from learn_to_look.geometry.gears import Gears
 from learn_to_look.geometry.layout import Layout, layout_of
 from learn_to_look.geometry.lens import CENTRE, LENSES, RADIAL, TANGENTIAL, Lens
 from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
-from learn_to_look.geometry.rotations import exp, hat, log, rigid
+from learn_to_look.geometry.rotations import exp, hat, log, right_jacobian, rigid
 from learn_to_look.settings import EDGES
 
 _LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere must hold the lens
+USUAL_TEMPERING = 2.0
+_SPREAD_CAUTION = 1.5  # depths have heavy tails
+_TINY = 1e-12  # makes a covariance with held parameters invertible
+_SAME_THING = 4.0  # times as far: a unit of length that is only guessed is seldom further off
 _UPRIGHT = 0.3  # the least share of the carrying axis along the picture's top that shows "up"
 
 
@@ -58,9 +61,9 @@ class SphericalBelief:
     metric: bool = False  # whether a URDF or the user has given the lever in metres
     lens_models: tuple[str, ...] = ("plumb_bob",)
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
-    depth_spread: float = USUAL_SPREAD
     rooms_inverse_depth: float = 0.0  # the typical one of earlier rooms; 0 in the first
     misfit: float = 0.0  # what the fit leaves unexplained, in radians for each radian moved
+    tempering: float = USUAL_TEMPERING  # how many matches count as one, since they share errors
     # Of the motors' errors at neighbouring postures, and at successive moves; 0 if within chance:
     error_correlations: Array = field(default_factory=lambda: np.zeros(2))
     calibrated: bool = False
@@ -101,6 +104,11 @@ class SphericalBelief:
         return float(np.exp(self.mean[self.layout.inverse_depth].item()))
 
     @property
+    def depth_spread(self) -> float:
+        """One sigma of the room's inverse depths, as a share of the typical one."""
+        return float(np.linalg.norm(np.exp(self.mean[self.layout.depth_spreads]) * _SPREAD_CAUTION))
+
+    @property
     def lens_entries(self) -> Array:
         """Where this camera's lens stands among the parameters."""
         return np.asarray(self.layout.lenses[self.camera_index])
@@ -116,17 +124,16 @@ class SphericalBelief:
     @cached_property
     def motors(self) -> Motors:
         layout, R_base_cameras = self.layout, self.nominal_poses[:, :3, :3]
-        blocks = layout.curvature, layout.half_backlash, layout.creep, layout.lean, layout.couplings
-        curvature, play, creep, lean, couplings = (self.mean[block] for block in blocks)
         gears = Gears(
             self.reference_posture,
-            curvature,
-            play,
-            creep,
-            lean,
-            couplings,
-            self.balance,
-            self.travelled,
+            curvature=self.mean[layout.curvature],
+            half_backlash=self.mean[layout.half_backlash],
+            creep=self.mean[layout.creep],
+            lean=self.mean[layout.lean],
+            zero=self.mean[layout.zero],
+            couplings=self.mean[layout.couplings],
+            balance=self.balance,
+            travelled=self.travelled,
         )
         mounts = R_base_cameras[0].T @ R_base_cameras if self.described else np.eye(3)[None]
         return Motors(layout, self.mean, gears, mounts, self.camera_index)
@@ -147,10 +154,28 @@ class SphericalBelief:
         return Camera(matrix, np.r_[radial, rest], self.size, lens.ros_model)
 
     @cached_property
+    def sigmas(self) -> Array:
+        """Of each parameter. One that is held has 0."""
+        return np.asarray(np.sqrt(np.diag(self.covariance)))
+
+    @cached_property
     def motor_covariance(self) -> Array:
         """The covariance of alpha given the rest. Shifts of the picture are known this well."""
-        alpha = self.layout.alpha
-        return np.linalg.inv(np.linalg.inv(self.covariance)[alpha, alpha])
+        return self._given_the_rest(np.r_[self.layout.alpha], np.arange(len(self.mean)))
+
+    @cached_property
+    def covariance_at_seen_depths(self) -> Array:
+        """Without the doubt that is the typical depth's alone. A depth that was seen lacks it."""
+        entry, covariance = np.r_[self.layout.inverse_depth], self.covariance.copy()
+        among = np.delete(np.arange(len(self.mean)), self.layout.depths)
+        covariance[entry, entry] -= self._given_the_rest(entry, among)[0]
+        return covariance
+
+    def _given_the_rest(self, entries: Array, among: Array) -> Array:
+        sigmas, rows = self.sigmas[among], np.searchsorted(among, entries)
+        correlations = self.covariance[np.ix_(among, among)] / (np.outer(sigmas, sigmas) + _TINY**4)
+        precision = np.linalg.inv(correlations + _TINY * np.eye(len(among)))[np.ix_(rows, rows)]
+        return np.asarray(np.linalg.inv(precision) * np.outer(sigmas[rows], sigmas[rows]))
 
     @cached_property
     def axis_sigma(self) -> Array:
@@ -177,7 +202,7 @@ class SphericalBelief:
         variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
         # A short run may or may not have crossed the play, which no Gaussian over it can express.
         play = self.motors.gears.half_backlash
-        sigma = np.sqrt(np.diag(self.covariance)[self.layout.half_backlash])
+        sigma = self.sigmas[self.layout.half_backlash]
         across = 2 * (play.clip(0) + 2 * sigma)
         is_adrift = kinematics.swept < across  # it began at an unknown place in its play
         loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * play**2
@@ -230,7 +255,21 @@ class SphericalBelief:
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
         return self.lens.project(unit(direction) @ self.R_base_world @ exp(gaze.pose))
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
+    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
+        """Metres that are told mean little to a head that knows its lever only by the room's depth.
+
+        It goes by what it has seen there, unless the two are too far apart to be one thing.
+        """
+        if told and self.metric:
+            return told, 0.0
+        mean, sigma = self._inverse_depth_seen(gaze, pixel)
+        if not told:
+            return mean, sigma
+        if not (gaze.registered and 1 / _SAME_THING < told / mean < _SAME_THING):
+            return told, 0.0
+        return mean, float(np.hypot(sigma, (told - mean) / 2))
+
+    def _inverse_depth_seen(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
         """A picture that was not found in the room may be of another place."""
         if gaze.registered:
             ray, typical = (
@@ -248,14 +287,14 @@ class SphericalBelief:
         """How the camera turns, and shifts, on the base for each parameter: in its own frame."""
         layout, R_camera_world = self.layout, transposed(kinematics.R_world_camera)
         turn, shift = np.zeros((2, *kinematics.position.shape, len(self.mean)))
-        turn[..., layout.alpha], shift[..., layout.lever] = (
-            kinematics.by_alpha,
-            kinematics.shift_by_lever,
-        )
-        turn[..., layout.placement][..., :3] = shift[..., layout.placement][..., 3:] = (
-            R_camera_world
-        )
-        shift[..., layout.placement][..., :3] = -R_camera_world @ hat(kinematics.position)
+        turn[..., layout.alpha] = kinematics.by_alpha
+        shift[..., layout.alpha] = kinematics.shift_by_alpha
+        shift[..., layout.lever] = kinematics.shift_by_lever
+        placed = self.mean[layout.placement][:3]
+        by_turn = right_jacobian(placed)
+        turn[..., layout.placement][..., :3] = R_camera_world @ by_turn
+        shift[..., layout.placement][..., :3] = -R_camera_world @ hat(kinematics.position) @ by_turn
+        shift[..., layout.placement][..., 3:] = R_camera_world @ exp(-placed)
         if not self.described:  # the base frame then hangs on the forward posture and the pivot
             forward = self._at_forward
             turn[..., layout.alpha] -= R_camera_world @ forward.R_world_camera @ forward.by_alpha
@@ -286,6 +325,11 @@ class SphericalBelief:
         if abs(along[joint]) > _UPRIGHT:
             return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
         return unit(self._top - self._forward_axes[joint] * along[joint])  # only a tilt has moved
+
+    def with_values(self, entries: slice | Array, values: Array | float) -> SphericalBelief:
+        mean = self.mean.copy()
+        mean[entries] = values
+        return replace(self, mean=mean)
 
     def fields(self) -> dict[str, Any]:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}

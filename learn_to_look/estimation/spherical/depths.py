@@ -14,9 +14,7 @@ USUAL_SPREAD = 0.35  # one sigma of inverse depth, in a room that has not been m
 
 NEIGHBOURS = 8
 SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
-_POINTS_OF_A_ROOM = 2000  # about what twenty keyframes give
 _PLACES_SPREAD = 0.3  # one sigma of the typical inverse depth, from one place to the next
-_FAR_SHARE = 0.9  # of a room's points lie nearer than its far side
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
 
 
@@ -51,20 +49,3 @@ def inverse_depth_elsewhere(spread: float) -> tuple[float, float]:
     """The median and sigma in a place not yet seen. A few near things put the mean above most."""
     sigma = float(np.hypot(spread, _PLACES_SPREAD))
     return 1 / float(np.hypot(1, sigma)), sigma
-
-
-def far_inverse_depth(points: Array) -> float:
-    """That of the room's far side, apart from a few stray points."""
-    distances = np.linalg.norm(points[:, :3], axis=1)
-    return float(1 / np.quantile(distances, _FAR_SHARE))
-
-
-def spread_of(points: Array, before: float) -> float:
-    """How far the room's inverse depths stray from the typical one. One view shows too little."""
-    if len(points) < _POINTS_OF_A_ROOM / 4:
-        return before
-    inverse = 1 / np.linalg.norm(points[:, :3], axis=1)
-    squares = np.minimum((inverse - 1) ** 2, 1).sum()
-    return float(
-        np.sqrt((squares + _POINTS_OF_A_ROOM * before**2) / (len(points) + _POINTS_OF_A_ROOM))
-    )

@@ -1,40 +1,38 @@
-"""A hypothesis, for one camera's frames at another resolution of the same view."""
+"""A stay, for one camera's frames at another resolution of the same view."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from learn_to_look.estimation.patches import Matches
-from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.head.prior import Prior
-from learn_to_look.estimation.spherical.hypothesis import Hypothesis
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.estimation.spherical.stay import Stay
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.lens import CENTRE, FOCAL, rescale
 
-_Gaussian = TypeVar("_Gaussian", Prior, SphericalBelief)
 
-
-def rescale_to(hypothesis: Hypothesis, view: View) -> float:
+def rescale_to(stay: Stay, view: View) -> float:
     """To the size of a view. Returns the factor."""
-    head, room, camera = hypothesis.head, hypothesis.room, view.camera
-    sizes, lens = head.belief.sizes.copy(), head.belief.layout.lenses[camera]
+    belief, prior, room, camera = stay.belief, stay.prior, stay.room, view.camera
+    sizes, lens = belief.sizes.copy(), belief.layout.lenses[camera]
     scale, sizes[camera] = view.size[0] / sizes[camera, 0], view.size
-    stretch = np.ones(len(head.belief.mean))
+    stretch = np.ones(len(belief.mean))
     stretch[lens[CENTRE]] = scale
 
-    def scaled(gaussian: _Gaussian) -> _Gaussian:
+    def scaled(gaussian: Gaussian) -> Gaussian:
         mean = gaussian.mean.copy()
         mean[lens[FOCAL]] += np.log(scale)
         mean[lens[CENTRE]] = rescale(mean[lens[CENTRE]], scale)
-        covariance = gaussian.covariance * np.outer(stretch, stretch)
-        return replace(gaussian, mean=mean, covariance=covariance)
+        return Gaussian(mean, gaussian.covariance * np.outer(stretch, stretch))
 
-    head.belief, head.prior = replace(scaled(head.belief), sizes=sizes), scaled(head.prior)
-    hypothesis.ignorant = scaled(hypothesis.ignorant)
+    posterior = scaled(Gaussian(belief.mean, belief.covariance))
+    stay.belief = replace(belief, mean=posterior.mean, covariance=posterior.covariance, sizes=sizes)
+    learned = scaled(prior.learned) if prior.learned else None
+    stay.prior = replace(prior, told=scaled(prior.told), learned=learned)
+    stay.reconsider()
     for each in room.keyframes:
         own = scale if each.view.camera == camera else 1.0
         for index, link in enumerate(each.links):
@@ -49,5 +47,5 @@ def rescale_to(hypothesis: Hypothesis, view: View) -> float:
         picture = cv2.resize(
             each.view.picture, view.picture.shape[1::-1], interpolation=cv2.INTER_AREA
         )
-        each.view = View(picture, view.size, each.view.mask, camera)
+        each.view = View(picture, view.size, each.view.mask, camera, each.view.speeds)
     return float(scale)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.registration.registrar import Registration
+from learn_to_look.estimation.spherical.matching.registrar import Registration
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
@@ -23,6 +23,8 @@ _ENOUGH_TURNS = 6
 _WELL_EXPLAINED = 0.1  # the share of the squared turns that the right lag leaves
 ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
 _GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
+_KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
+_NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correlated, are far less
 
 
 class Symptoms:
@@ -81,6 +83,25 @@ class Symptoms:
             left.append(((turns - moves @ np.linalg.lstsq(moves, turns, rcond=None)[0]) ** 2).sum())
         best = int(np.argmin(left))
         return best * bool(left[best] < _WELL_EXPLAINED * min(left[0], (turns**2).sum()))
+
+
+def error_correlations(errors: Array, poses: Array) -> Array:
+    """Noise has none, neither with those of keyframes nearby nor with the one before."""
+    count, squares = len(errors), (errors**2).sum()
+    if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
+        return np.zeros(2)
+    apart2 = 2 - 2 * poses[..., 2] @ poses[..., 2].T + np.diag(np.full(count, np.inf))
+    products, spread = errors @ errors.T, errors.T @ errors / count
+
+    def correlation(pairs: Array) -> float:
+        pairs = pairs + pairs.T
+        total, chance = (pairs * products).sum(), np.sqrt(2 * (pairs**2).sum() * (spread**2).sum())
+        share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
+        return min(float(share), _MOST_CORRELATION)
+
+    nearest = np.eye(count)[apart2.argmin(1)]
+    around = np.exp(-apart2 / (2 * np.median(apart2.min(1)) + 1e-9))
+    return np.array([max(map(correlation, (nearest, around))), correlation(np.eye(count, k=1))])
 
 
 def unexplained(belief: SphericalBelief) -> str:

@@ -343,7 +343,10 @@ class Estimator(Node):
                 job = partial(self._learn, trail, view, located, base_pose, self._learning)
                 self._worker.start(job, partial(self._has_learned, stream, frame))
 
-        locate = partial(self.learner.locate, view, trail, frame.posture_sigma, base_pose)
+        def locate() -> LocatedFrame[Any]:
+            self.learner.rescale_for(view)
+            return self.learner.locate(view, trail, frame.posture_sigma, base_pose)
+
         self._worker.start(locate, has_located, wait_s)
 
     def _locate_quickly(self, stream: Stream, frame: HeadFrame) -> None:

@@ -21,9 +21,11 @@ STILL_RAD = 0.004  # a servo at rest hunts by up to two ticks
 _COARSE_S, _FINE_S = 0.02, 0.001  # steps of the search
 _LEAST_PEAK = 0.15  # of the phase correlation; unrelated pictures stay below it
 _NOISE = 0.003  # of a shift, as a share of the picture's shorter side
+_NO_COST = 1e-6  # what rounding leaves of a perfect fit
 _REWEIGHTINGS = 3  # enough to be rid of people who cross the view
 _EXPLAINS = 0.7  # a joint of the head lowers the cost to less than this share
 _LONGEST_INTERVAL_S, _LEAST_SHIFTS = 0.2, 30  # so many shifts of a video are no accident
+_SHIFTS_FOR_A_JOINT = 3  # one gives its gain and one the clocks' offset, whatever they show
 _AS_GOOD = 1.05  # costs within this ratio cannot be told apart
 
 
@@ -87,7 +89,9 @@ class Shifts:
         return float(np.log1p(misfit).sum()), gains
 
     def explained_by(self, tracks: Sequence[Track], offset_s: float) -> bool:
-        return self.fit(tracks, offset_s)[0] < _EXPLAINS * self.fit([], offset_s)[0]
+        """Not if there are so few shifts that any joints would explain them."""
+        is_telling = len(self.shifts) > _SHIFTS_FOR_A_JOINT * len(tracks)
+        return is_telling and self.fit(tracks, offset_s)[0] < _EXPLAINS * self.fit([], offset_s)[0]
 
     def offset_s(self, tracks: Sequence[Track], near_s: float) -> float:
         """How much later a frame is stamped than the joints that it shows."""
@@ -95,7 +99,7 @@ class Shifts:
             offsets_s = near_s + np.arange(-reach_s, reach_s + step_s / 2, step_s)
             costs = np.array([self.fit(tracks, offset_s)[0] for offset_s in offsets_s])
             # Frames that were taken only at rest fit alike over a range, whose middle is safest.
-            alike = offsets_s[costs <= _AS_GOOD * costs.min()]
+            alike = offsets_s[costs <= _AS_GOOD * costs.min() + _NO_COST]
             near_s = float(alike[len(alike) // 2])
         return near_s
 

@@ -172,7 +172,8 @@ class Pursuit:
             far = tracker.has_left(heading, self._dead_zone_rad)
         else:
             self._is_pursuing &= now_s - self._pursued_s < _SETTLING_S
-            radius_rad = max(_CENTRED_RAD, 0.0 if self._is_pursuing else self._dead_zone_rad)
+            waking_rad = self._dead_zone_rad + tracker.resting_margin_rad
+            radius_rad = max(_CENTRED_RAD, 0.0 if self._is_pursuing else waking_rad)
             off_rad, noise_rad = np.abs(place - heading).max(), tracker.noise_variance**0.5
             if off_rad < max(radius_rad, noise_rad / 2):
                 is_creeping = now_s - self._pursued_s < _CREEPING_S

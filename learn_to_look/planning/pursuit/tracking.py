@@ -19,6 +19,7 @@ _RESTING_S, _MOST_IN_WINDOW = 0.6, 200  # longer than the turn of any to and fro
 _LEAVING_S = 0.08  # averaged to see a target set off: a wait that the lead makes up for
 _RESTING_RAD = 0.001  # that a target at rest may seem to wander, however good the detector
 _TREND_SIGMAS, _SCATTER_SIGMAS = 2.5, 1.7  # noise alone passes either in about one window of 50
+_LEEWAY = 1.6  # times those, once a whole window has been at rest: noise alone then never passes
 _FIRST_NOISE_RAD, _LEAST_NOISE_RAD = 0.003, 0.0003  # two pixels of VGA, and a fifth of one
 _FIRST_SAMPLES, _NOISE_SAMPLES = 5, 100  # that the first guess is worth, and that are kept
 _PARABOLA, _REMEMBERED = 4, 24  # measurements: one more than fix a parabola, and 0.4 s at 60 Hz
@@ -36,6 +37,7 @@ class Tracker:
         self._motion: TargetMotion | None = None
         self._rival: TargetMotion | None = None
         self.newest = np.zeros(0)
+        self._moved_s = math.inf  # when it last seemed to move
         self._window: deque[tuple[float, Array, Array]] = deque(maxlen=_MOST_IN_WINDOW)
         self._recent: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED)
 
@@ -51,14 +53,23 @@ class Tracker:
         """The mean of the last measurements, if they show neither a trend nor too much scatter."""
         times_s, angles, variances = (np.array(each) for each in zip(*self._window, strict=True))
         if len(times_s) < _KNOWN_AFTER or times_s[-1] - times_s[0] < _RESTING_S:
+            self._moved_s = times_s[-1]
             return None
         weights = 1 / (variances + _RESTING_RAD**2)
         mean = (weights * angles).sum(0) / weights.sum(0)
         ages_s = times_s[:, None] - times_s @ weights / weights.sum(0)
         trend2 = (weights * ages_s * (angles - mean)).sum(0) ** 2 / (weights * ages_s**2).sum(0)
         scatter2 = (weights * (angles - mean) ** 2).mean(0)
-        at_rest = trend2.max() < _TREND_SIGMAS**2 and scatter2.max() < _SCATTER_SIGMAS**2
-        return mean if at_rest else None
+        leeway2 = _LEEWAY**2 if times_s[0] > self._moved_s else 1.0
+        if max(trend2.max() / _TREND_SIGMAS**2, scatter2.max() / _SCATTER_SIGMAS**2) < leeway2:
+            return np.asarray(mean)
+        self._moved_s = times_s[-1]
+        return None
+
+    @property
+    def resting_margin_rad(self) -> float:
+        """How far noise alone may put the `resting_place` from the true one."""
+        return _TREND_SIGMAS * math.sqrt(self.noise_variance / len(self._window))
 
     def has_left(self, place: Array, radius_rad: float) -> bool:
         """Whether the last few measurements are further from it than their noise explains."""

@@ -14,6 +14,8 @@ from learn_to_look.planning.targets import Target
 
 _TYPICAL_MOVE = 0.26  # of the view each way: the RMS distance of a random pixel from the middle
 _FIXATIONS_TO_KNOW_THE_FLOOR = 10  # before that it is mostly the prior's, and too high
+# Noise beyond a hobby servo's may be a false link's, or a term's that more pictures will show:
+_ROUGH_RAD, _FIXATIONS_IF_ROUGH = np.radians(0.2), 24
 _FIXATIONS_TO_CALIBRATE = 20  # more than most heads need, so that the bar seldom goes back
 # A lens far off the axes aims well before its focal length is fit to be exported:
 _FOCAL_SIGMA, _FIXATIONS_FOR_THE_LENS = 0.002, 25  # as a share; at most
@@ -34,7 +36,8 @@ def miss_variances(
     picture has none, and shares most of the model's errors with the move, so that they cancel.
     """
     layout, gaze, first = belief.layout, belief.lens.gaze, belief.of(0)
-    covariance = belief.covariance if target.inverse_depth_sigma else _metric_covariance(belief)
+    is_seen = bool(target.inverse_depth_sigma)  # else the depth was given
+    covariance = belief.covariance_at_seen_depths if is_seen else _metric_covariance(belief)
     if target.gaze is None:
         towards = in_world.vector_from(end.position)
         turn, shift = belief.base_jacobian(end)
@@ -46,7 +49,7 @@ def miss_variances(
     start = first.motors.after(target.gaze.trail)
     design = _move_design(first, belief, start, end, target.inverse_depth)
     by_depth = design[:, layout.inverse_depth] / max(target.inverse_depth, 1e-9)
-    design[:, layout.inverse_depth] *= bool(target.inverse_depth_sigma)  # else it was given
+    design[:, layout.inverse_depth] *= is_seen
     moved_rad = np.linalg.norm((end.R_world_camera - start.R_world_camera) @ gaze)
     variance = np.trace(design @ covariance @ design.T) + np.trace(target.gaze.covariance[:2, :2])
     variance += (by_depth**2).sum() * target.inverse_depth_sigma**2
@@ -61,13 +64,28 @@ def fraction(
         if belief.calibrated
         else coverage.fixations / _FIXATIONS_TO_CALIBRATE
     )
-    knows_floor = coverage.fixations / _FIXATIONS_TO_KNOW_THE_FLOOR
-    focal = belief.layout.lenses[:, FOCAL]
+    is_rough = belief.noise_variances.max() > _ROUGH_RAD**2
+    knows_floor = coverage.fixations / (
+        _FIXATIONS_IF_ROUGH if is_rough else _FIXATIONS_TO_KNOW_THE_FLOOR
+    )
     knows_lens = max(
-        _FOCAL_SIGMA / float(belief.covariance[focal, focal].max()) ** 0.5,
+        _FOCAL_SIGMA / _reducible_focal_sigma(belief),
         coverage.fixations / _FIXATIONS_FOR_THE_LENS,
     )
     return min(share, knows_floor, knows_lens) if needs_floor else share
+
+
+def _reducible_focal_sigma(belief: SphericalBelief) -> float:
+    """Without metres, the doubt about a lens ahead of the pivot outlasts any number of pictures."""
+    focal, covariance = belief.layout.lenses[:, FOCAL], belief.covariance
+    variances = covariance[focal, focal]
+    if not belief.metric:
+        lever = belief.layout.parallax
+        crossed = covariance[focal, lever]
+        variances = variances - np.diag(
+            crossed @ np.linalg.pinv(covariance[lever, lever]) @ crossed.T
+        )
+    return float(np.sqrt(variances.max()))
 
 
 def misses(
@@ -88,7 +106,9 @@ def misses(
     # The first pose is as uncertain as the last unless the mosaic can place it.
     unplaced = _unplaced_share(belief, coverage, start.R_world_camera[..., 0, :, 2])
     design = _move_design(belief, belief, start, end, belief.inverse_depth)
-    model = np.einsum("...ij,...ij->...", design @ belief.covariance, design).mean(-1)
+    model = np.einsum("...ij,...ij->...", design @ belief.covariance_at_seen_depths, design).mean(
+        -1
+    )
     model += (_MISFIT_CAUTION * belief.misfit * _TYPICAL_MOVE * view_rad) ** 2 * 2
     floor = noise * (1 - belief.error_correlations.max())  # what has structure is not noise
     return np.sqrt((1 + unplaced) * noise + model).clip(0, np.pi), np.sqrt(floor)

@@ -115,6 +115,7 @@ def _level(belief: SphericalBelief, pose: Kinematics) -> list[_Task]:
         return []
     rolls = np.abs(unit(belief.motors.axes)[:, 2]) > _ALONG_THE_GAZE
     up = belief.R_base_world[2]
-    edge = int(np.abs(up[:2]).argmin())  # of the picture: the one that is level at rest
+    at_rest = up @ belief.motors.mounts[0][0]
+    edge = int(np.abs(at_rest[:2]).argmin())  # of the picture: the one that is level at rest
     up = up @ pose.R_world_camera
     return [_Task(-up[edge, None], (hat(up) @ pose.by_shafts)[edge, None], needs=rolls)]

@@ -12,6 +12,7 @@ from learn_to_look.planning.limits import brownian_step, spread_postures
 from learn_to_look.planning.spherical.forecast import forecast
 
 _FIRST_STEP = 0.02  # of the range: the gain is unknown, and the lens may be narrow
+_SECOND_STEP = 0.13  # one link may be a false one
 _FIRST_STEP_AMONG_REPEATS = 0.004
 _GROWTH = 12.0  # a step may be this many times the ground covered so far
 _TRIES_IN_ONE_PLACE = 3  # at a first match: a curtain has texture, and yet nothing to hold on to
@@ -21,7 +22,7 @@ _LONGEST_STEP = 0.85  # of the view: any longer, and too little overlaps
 _UNTIL_CALIBRATED = 0.7  # of that: wide play makes the first gains seem smaller than they are
 _RETREAT = 0.5  # of the reach, for each picture in a row that could not be linked
 _SHORTEST_AMONG_REPEATS = 0.03  # of the reach
-_CANDIDATES = 96
+_CANDIDATES, _LATER_CANDIDATES, _MANY_LINKS = 96, 48, 10  # fewer will do once there are so many
 # What a look is worth besides its information:
 _NATS_FOR_A_NEW_VIEW = {"calibrate": 0.6, "mosaic": 20.0}
 _NATS_FOR_ALL_PLACES = 15.0  # a look from a place that the room cannot show misses by 40% more
@@ -87,22 +88,22 @@ def _candidates(
     if not (coverage.linked or belief.calibrated):
         known = known[-1:]
     reach = np.minimum(_LONGEST_STEP * belief.lens.view_rad.max() / np.maximum(gains, 1e-9), span)
+    count = _LATER_CANDIDATES if coverage.linked >= _MANY_LINKS else _CANDIDATES
     repeating = coverage.repeat_rad < belief.lens.view_rad.max()
     if not belief.calibrated:
         ground = np.ptp(known, axis=0) / span
         share = np.maximum(_GROWTH * ground, _FIRST_STEP)
+        share = share.clip(max=_SECOND_STEP) if coverage.linked == 1 else share
         if repeating:  # if the ground only doubles, a prediction errs by no more than the play
             share = max(ground.min(), _FIRST_STEP_AMONG_REPEATS)
         reach = np.minimum(_UNTIL_CALIBRATED * reach, share * span)
         reach *= _RETREAT ** min(coverage.failures, 4) if coverage.linked else 1
     elif repeating:  # only short steps are unambiguous
-        reach = reach * _SHORTEST_AMONG_REPEATS ** rng.random((_CANDIDATES, 1))
+        reach = reach * _SHORTEST_AMONG_REPEATS ** rng.random((count, 1))
     elif not coverage.linked:  # the lens may have been zoomed
         reach = reach * _RETREAT ** min(coverage.failures, 4)
-    around = known[rng.integers(len(known), size=_CANDIDATES)]
-    candidates: Array = around + reach * np.sin(
-        rng.uniform(-np.pi, np.pi, (_CANDIDATES, len(span)))
-    )
+    around = known[rng.integers(len(known), size=count)]
+    candidates: Array = around + reach * np.sin(rng.uniform(-np.pi, np.pi, (count, len(span))))
     # The very same set-point would repeat its rounding to a tick, and so hide that noise.
     margin = rng.uniform(0, _FIRST_STEP, candidates.shape) * span
     return candidates.clip(limits[:, 0] + margin, limits[:, 1] - margin)

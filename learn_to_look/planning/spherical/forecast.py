@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.room.alignment import MOST_MATCHES
+from learn_to_look.estimation.spherical.matching.alignment import MOST_MATCHES
 from learn_to_look.estimation.view import PICTURE_AREA, TILE_PX, picture_scale
 from learn_to_look.geometry.arrays import Array, scattered, transposed
 from learn_to_look.geometry.lens import BY_LENS, BY_TURN, Lens

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from learn_to_look.estimation.results import Quality
-from learn_to_look.estimation.spherical.registration.prediction import Prediction
-from learn_to_look.estimation.spherical.registration.registrar import Registration
+from learn_to_look.estimation.spherical.changes.doubt import Surprise
+from learn_to_look.estimation.spherical.matching.prediction import Prediction
+from learn_to_look.estimation.spherical.matching.registrar import Registration
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
@@ -18,7 +19,6 @@ CONFIRMATIONS = 2  # poses, a telling move apart
 # Someone may fill the view for a while, but only a change shows the room in the wrong place.
 _SUSPICION = {Quality.DISPLACED: 1.0, Quality.UNRECOGNISED: 0.4}
 _RELIEF = 0.7  # for a frame that agrees: one surprise in three never adds up
-_USUAL_CHANGE_RAD = 0.1  # a slipped horn's
 _LASTING, _LASTING_ON_TRIAL = 3.0, 1.6
 _STRICT_FIXATIONS = 4  # in a new room, lest a small change of the head pass for a drive
 
@@ -30,7 +30,7 @@ class ChangeDetector:
     confirmations_due: int = 0  # of a calibration that was loaded
     strict_for: int = 0  # fixations, for which the motors are judged more strictly
     suspicion: float = 0.0
-    displaced_rad: float = _USUAL_CHANGE_RAD  # as last measured
+    surprise: Surprise | None = None  # the last, until the room agrees with the head again
     _posture: Array | None = None
     _confirmed_pose: Array | float = np.inf
 
@@ -45,6 +45,9 @@ class ChangeDetector:
 
     def note(self, prediction: Prediction, found: Registration) -> None:
         posture = prediction.trail[-1]
+        if found.contradicts or found.shows_parallax:
+            is_measured = found.alignments or not self.surprise
+            self.surprise = Surprise.of(prediction, found) if is_measured else self.surprise
         # Stripes and curtains match in the wrong place too, but leave parallax.
         if not (found.confirms or found.contradicts) or (found.shows_parallax and self.suspicion):
             return
@@ -53,12 +56,12 @@ class ChangeDetector:
         self._posture = posture
         if found.contradicts:
             self.suspicion = min(self.suspicion + _SUSPICION[found.quality], 2 * _LASTING)
-            if found.alignments:
-                self.displaced_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
             return
         # In a new room two frames have agreed, and the first one's surprise is explained.
         frames, pose = 1 + found.new_room, log(found.R_world_camera)
         self.suspicion = max(self.suspicion - frames * _RELIEF, 0.0)
+        if not (self.suspicion or found.shows_parallax):
+            self.surprise = None
         self.strict_for = _STRICT_FIXATIONS if found.new_room else max(self.strict_for - 1, 0)
         if not self.suspicion and np.linalg.norm(pose - self._confirmed_pose) > TELLING_MOVE_RAD:
             self.confirmations_due = max(self.confirmations_due - frames, 0)

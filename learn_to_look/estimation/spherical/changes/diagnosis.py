@@ -13,9 +13,9 @@ import numpy as np
 from learn_to_look.estimation.results import Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import TELLING_MOVE_RAD
-from learn_to_look.estimation.spherical.registration.prediction import Prediction
-from learn_to_look.estimation.spherical.registration.registrar import Registrar, Registration
-from learn_to_look.estimation.spherical.room.alignment import align, overlaps
+from learn_to_look.estimation.spherical.matching.alignment import align, overlaps
+from learn_to_look.estimation.spherical.matching.prediction import Prediction
+from learn_to_look.estimation.spherical.matching.registrar import Registrar, Registration
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
@@ -47,7 +47,9 @@ class Diagnosis:
     def __init__(self, joints: tuple[str, ...], least_sharpness: float) -> None:
         self.fault = ""
         self.room_is_stale = False
-        self.slipped_rad = 0.0  # by how much the room was displaced while TF said nothing moved
+        self.turn: Array = np.zeros(
+            3
+        )  # of the room, as last measured, unless odometry accounts for it
         self.last: _Frame | None = None
         self._joints, self._least_sharpness = joints, least_sharpness
         self._before: _Frame | None = None  # the last at another posture
@@ -64,7 +66,7 @@ class Diagnosis:
         return bool(self.last and self.last.doubted and np.array_equal(self.last.trail, trail))
 
     def entered_room(self, base_pose: Array | None) -> None:
-        self.room_is_stale, self.slipped_rad, self._room_pose = False, 0.0, base_pose
+        self.room_is_stale, self.turn, self._room_pose = False, np.zeros(3), base_pose
 
     def explain(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
@@ -78,6 +80,10 @@ class Diagnosis:
         if is_new_move := bool(self.last and not np.array_equal(self.last.trail[-1], trail[-1])):
             self._before = self.last
         self.last = _Frame(view, trail, base_pose, found.contradicts, found.shows_parallax)
+        if self.has_driven(base_pose) or (found.confirms and not found.shows_parallax):
+            self.turn = np.zeros(3)
+        elif found.alignments:
+            self.turn = prediction.R_world_camera @ prediction.error(found.R_world_camera)
         if found.shows_parallax:
             found = self._by_the_parallax(prediction, found, base_pose)
         elif found.confirms:
@@ -133,15 +139,7 @@ class Diagnosis:
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
             moved = self._between(prediction, before)
             if moved.confirms:
-                displaced = found.quality is Quality.DISPLACED
-                if (
-                    displaced
-                    and not elsewhere
-                    and base_pose is not None
-                    and self._room_pose is not None
-                ):
-                    self.slipped_rad = float(np.linalg.norm(prediction.error(found.R_world_camera)))
-                is_new = elsewhere or displaced or before.doubted
+                is_new = elsewhere or found.quality is Quality.DISPLACED or before.doubted
                 if is_new and moved.shows_parallax:
                     return arrived  # the frame before was taken from another place too
                 return replace(moved, new_room=is_new)

@@ -45,7 +45,6 @@ class Keyframe(Viewpoint):
     motor_error_covariance: Array  # of the pose's difference from the motor model's
     links: list[Link] = field(default_factory=list)
     linked_at_focal_px: float = 0.0  # 0 asks for new links
-    factor: Factor | None = None
 
     @classmethod
     def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
@@ -66,31 +65,6 @@ class Link:
     partner: Keyframe
     matches: Matches
     inverse_depths: Array | float = 1.0  # a first guess, over the room's typical one
-
-
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """The cost of one keyframe's links as a quadratic, with its patches' depths eliminated.
-
-    Its variables are the lenses' parameters, then a turn and a parallax for each link.
-    """
-
-    matches: tuple[Matches, ...]
-    lens_models: tuple[str, ...]
-    lens_parameters: Array
-    R_b_a: Array  # (MOST_LINKS, 3, 3)
-    parallax: Array  # (MOST_LINKS, 3)
-    hessian: Array
-    gradient: Array
-    unexplained_rad: Array  # each link's typical residual, beyond its patches' own noise
-    # Of the patches whose depth the links show:
-    rays: Array
-    inverse_depths: Array
-    inverse_depth_sigmas: Array
-    inverse_depths_by_variables: Array
-
-    def is_of(self, links: list[Link]) -> bool:
-        return self.matches == tuple(link.matches for link in links)
 
 
 def kinematics_of(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Kinematics:

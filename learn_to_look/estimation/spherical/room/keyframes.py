@@ -12,13 +12,14 @@ import numpy as np
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.room.alignment import Alignment, align, overlaps
+from learn_to_look.estimation.spherical.matching.alignment import Alignment, align, overlaps
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe, Link
 from learn_to_look.estimation.view import COARSE, View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
 _TEXTURE_SHAPE = (6, 8)  # of the coarse map for exploring
+_FULL_ROOM, _LINKS_IN_A_FULL_ROOM = 12, 2  # with so many keyframes, a third link adds only time
 _STALE_FOCAL = 0.03  # patches were warped with a focal length this far off
 # A keyframe that seems further off than both of these was taken from another place:
 _OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS = np.radians(0.5), 8.0
@@ -81,7 +82,12 @@ class Keyframes(list[Keyframe]):
         noise_rad = np.sqrt(belief.noise_variances.sum()) + belief.misfit
         gate_rad = max(_OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS * noise_rad)
         links = {} if anew else {each.partner: each for each in keyframe.links}
-        for overlap in overlaps(keyframe, others, belief, MOST_LINKS - 1):
+        wanted = (
+            _LINKS_IN_A_FULL_ROOM
+            if len(others) > _FULL_ROOM * belief.camera_count
+            else MOST_LINKS - 1
+        )
+        for overlap in overlaps(keyframe, others, belief, wanted):
             if overlap[0] in links:
                 continue
             found = align(belief, keyframe, overlap, COARSE if anew else 1)
@@ -119,6 +125,10 @@ class Keyframes(list[Keyframe]):
         ]
         return {
             "keyframe_cameras": [each.view.camera for each in self],
+            "keyframe_speeds": [
+                0 * each.trail[-1] if each.view.speeds is None else each.view.speeds
+                for each in self
+            ],
             **{
                 _pictures_of(camera): [each.view.picture for each in self.of(camera)]
                 for camera in {0, *(each.view.camera for each in self)}
@@ -134,7 +144,8 @@ class Keyframes(list[Keyframe]):
         for index, camera in enumerate(state["keyframe_cameras"].tolist()):
             values = {name: state[f"keyframe_{name}"][index] for name in _STORED}
             picture, own = state[_pictures_of(camera)][len(keyframes.of(camera))], belief.of(camera)
-            view = View(picture, own.size, None if camera else state.get("mask"), camera)
+            mask, speeds = None if camera else state.get("mask"), state["keyframe_speeds"][index]
+            view = View(picture, own.size, mask, camera, speeds)
             position = own.motors.after(values["trail"]).position
             keyframes.append(Keyframe(view=view, position=position, **values))
         rows = state["matches"]

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Gaze, Quality
-from learn_to_look.estimation.spherical.registration.prediction import Prediction
-from learn_to_look.estimation.spherical.room.alignment import (
+from learn_to_look.estimation.spherical.matching.alignment import (
     LEAST_MATCHES,
     Alignment,
     Overlap,
     align,
     overlaps,
 )
+from learn_to_look.estimation.spherical.matching.prediction import Prediction
+from learn_to_look.estimation.spherical.matching.recognition import recognise
 from learn_to_look.estimation.spherical.room.keyframe import Link
-from learn_to_look.estimation.spherical.room.recognition import recognise
 from learn_to_look.estimation.view import COARSE
 from learn_to_look.geometry.arrays import Array, mahalanobis2
 from learn_to_look.geometry.lens import FOCAL

@@ -31,7 +31,11 @@ class Origins:
     def __init__(self, description: HeadDescription, layout: Layout) -> None:
         self._description, self._count = description, len(description.origins)
         # The parameters that the errors decide:
-        self.entries = np.r_[layout.axes, layout.mount_turns, layout.lever, layout.placement]
+        turns, shifts = np.r_[layout.mount_turns], np.r_[layout.mount_shifts]
+        self.entries = np.r_[
+            layout.axes, turns[3:], layout.offset, layout.gaps, shifts[3:], layout.placement
+        ]
+        self._first_mount = np.r_[shifts[:3], turns[:3]]
         joints = len(description.turning)
         self.nominal_poses = description.frames(description.origins)[joints:]
         self._covariance = np.diag(
@@ -76,7 +80,22 @@ class Origins:
             gain = np.linalg.solve(jacobian @ prior @ jacobian.T, jacobian @ prior).T
             errors = gain @ (belief.mean[self.entries] - values + jacobian @ errors)
         posterior = belief.covariance[np.ix_(self.entries, self.entries)]
-        return errors, gain @ posterior @ gain.T + prior - gain @ jacobian @ prior
+        covariance = gain @ posterior @ gain.T + prior - gain @ jacobian @ prior
+        accidents = self._accidents(belief)
+        origins = self._transforms(errors) @ self._transforms(accidents @ belief.mean)
+        errors[: 6 * self._count] = np.c_[origins[:, :3, 3], log(origins[:, :3, :3])].ravel()
+        return errors, covariance + accidents @ belief.covariance @ accidents.T
+
+    def _accidents(self, belief: SphericalBelief) -> Array:
+        """The errors for each parameter of a slipped horn and of the first camera's mount."""
+        head, joints = self._description, len(self._description.turning)
+        accidents = np.zeros((len(self._covariance), len(belief.mean)))
+        accidents[6 * joints + np.arange(6), self._first_mount] = 1
+        gains = np.linalg.norm(belief.motors.chain.axes, axis=1)
+        for joint, axis in enumerate(unit(head.axes) * gains[:, None]):
+            zero = belief.layout.zero.start + head.servos[joint]
+            accidents[6 * joint + 3 : 6 * joint + 6, zero] = axis
+        return accidents
 
     def _linearise(self, errors: Array) -> tuple[Array, Array]:
         values = self._parameters(np.vstack([errors, errors + _NUDGE * np.eye(len(errors))]))

@@ -12,11 +12,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.head.bundle import refine
-from learn_to_look.estimation.spherical.head.fit import Fit
+from learn_to_look.estimation.spherical.graph.prior import Prior
+from learn_to_look.estimation.spherical.graph.variables import Values
+from learn_to_look.estimation.spherical.matching.recognition import recognise
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe, Link
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
-from learn_to_look.estimation.spherical.room.recognition import recognise
+from learn_to_look.estimation.spherical.selection.fit import Fit, Start
 from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import exp, log
@@ -25,20 +26,23 @@ from learn_to_look.geometry.rotations import exp, log
 _SIGMAS, _LEAST_STRETCH, _MOST_STRETCH = 30.0, 0.05, 0.3
 _PARTNERS = 2  # that are tried; each costs a search for features
 _OFF_AXIS = 0.3  # of the gap, which must lie about the joint that went round
-_ROUNDS, _HELD_SIGMA = 3, 1e-4  # with the log focal length held, while distortion and tilt settle
+_ROUNDS = 3  # with the focal length held, while distortion and tilt settle
 _CLOSED_RAD = np.radians(1)  # parallax between the two ends may leave this much
 
 
-def with_ring_closed(fit: Fit) -> Fit:
-    """The fit in which the newest keyframe meets a ring's other end, if it is the first to."""
-    belief, newest = fit.belief, fit.keyframes[-1]
-    ends = _other_ends(fit)
-    found = recognise(belief, newest, ends) if ends else None
-    if not (found and found.confirms):
-        return fit
-    closed = replace(fit, keyframes=fit.keyframes.copy())
-    keyframes, last = closed.keyframes, closed.keyframes[-1]
-    link = replace(found.link, partner=keyframes[fit.keyframes.index(found.link.partner)])
+def closed_ring(fit: Fit) -> Start | None:
+    """If the newest keyframe is the first to meet a ring's other end.
+
+    Features that match a whole turn away are no chance, so a ring that closes always wins.
+    """
+    if not (ends := _other_ends(fit)):
+        return None
+    belief, keyframes = fit.head, fit.keyframes.copy()
+    ends, last = [keyframes[fit.keyframes.index(each)] for each in ends], keyframes[-1]
+    _stand(keyframes, fit.values)
+    if not ((found := recognise(belief, last, ends)) and found.confirms):
+        return None
+    link = found.link
     ways = np.array([_ways_rad(belief, each, link.partner) for each in keyframes])
     servo = int(np.abs(ways[-1]).argmax())
     _bridge(belief, Keyframes(keyframes[index] for index in np.argsort(ways[:, servo])))
@@ -49,22 +53,35 @@ def with_ring_closed(fit: Fit) -> Fit:
         abs(along_rad / ways[-1, servo]) > _reach(belief)
         or np.linalg.norm(gap - along_rad * axis) > _OFF_AXIS * abs(along_rad) + _CLOSED_RAD
     ):
-        return fit
+        return None
     # One link that is far off has no say against all the others, so the gap is shut for it.
     last.links, focals = [link, *last.links][:MOST_LINKS], belief.layout.lenses[:, FOCAL]
+    prior = fit.explanation.prior
     for _ in range(_ROUNDS):
         way_rad = _ways_rad(belief, last, link.partner)[servo]
         belief = _stretched(belief, keyframes, 1 + _gap(belief, last, link) @ axis / way_rad)
         shares = (ways[:, servo] / ways[-1, servo]).clip(0, 1)
         for each, turn in zip(keyframes, np.outer(shares, _gap(belief, last, link)), strict=True):
             each.R_world_camera = exp(turn) @ each.R_world_camera
-        held = fit.prior.with_entries(focals, belief.mean[focals], _HELD_SIGMA**2)
-        belief, _ = refine(belief, held, keyframes)
+        held = prior.gaussian(belief).held(focals, belief.mean[focals])
+        belief = _refitted(fit, replace(prior, learned=held), belief, keyframes).head
     for each in keyframes:  # their patches were warped by the old focal length
         keyframes.relink(each, belief)
-    belief, _ = refine(belief, fit.prior, keyframes)
-    is_closed = np.linalg.norm(_gap(belief, last, link)) < _CLOSED_RAD
-    return replace(closed, belief=belief) if is_closed else fit
+    closed = _refitted(fit, prior, belief, keyframes)
+    is_closed = np.linalg.norm(_gap(closed.head, last, link)) < _CLOSED_RAD
+    return Start(closed.values, np.inf) if is_closed else None
+
+
+def _refitted(fit: Fit, prior: Prior, belief: SphericalBelief, keyframes: Keyframes) -> Fit:
+    values = Values(belief, keyframes, np.array([each.R_world_camera for each in keyframes]))
+    other = Fit.of(replace(fit.explanation, prior=prior), values, fit.expansions)
+    _stand(keyframes, other.values)
+    return other
+
+
+def _stand(keyframes: Keyframes, values: Values) -> None:
+    for each, R_world_camera in zip(keyframes, values.R_world_cameras, strict=True):
+        each.R_world_camera = R_world_camera
 
 
 def _bridge(belief: SphericalBelief, in_order: Keyframes) -> None:
@@ -93,7 +110,7 @@ def _gap(belief: SphericalBelief, keyframe: Keyframe, link: Link) -> Array:
 def _other_ends(fit: Fit) -> list[Keyframe]:
     """The keyframes that could overlap the newest a whole turn away, while no link goes so far."""
     camera = fit.keyframes[-1].view.camera
-    belief, keyframes = fit.belief.of(camera), fit.keyframes.of(camera)
+    belief, keyframes = fit.head.of(camera), fit.keyframes.of(camera)
     view_rad, trails = belief.lens.view_rad.max(), np.array([each.trail for each in keyframes])
     ways_rad = np.sort(np.abs(trails[:, -1] - trails[-1, -1]) * belief.motors.gains)
     along_rad = (np.abs(ways_rad[:, -1] - 2 * np.pi) - _reach(belief) * ways_rad[:, -1]).clip(0)
@@ -118,7 +135,7 @@ def _stretched(belief: SphericalBelief, keyframes: Keyframes, factor: float) -> 
 
 
 def _reach(belief: SphericalBelief) -> float:
-    sigma = np.sqrt(np.diag(belief.covariance)[FOCAL]).item()
+    sigma = belief.sigmas[FOCAL]
     return float(np.clip(_SIGMAS * sigma, _LEAST_STRETCH, _MOST_STRETCH))
 
 

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.room.alignment import MOST_MATCHES, Alignment, fit_pose
+from learn_to_look.estimation.spherical.matching.alignment import MOST_MATCHES, Alignment, fit_pose
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link, Viewpoint
 from learn_to_look.estimation.view import TILE_PX, View
 from learn_to_look.geometry.arrays import Array

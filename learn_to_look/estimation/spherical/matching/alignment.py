@@ -24,12 +24,12 @@ TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for t
 _NEIGHBOURS = 10  # keyframes that are tried for overlap
 _MARGIN_TILES = 0.6  # a patch needs this much room to the picture's edge
 _SECOND_SIGHT = 0.2  # the worth of a tile that a keyframe chosen earlier shows too
-_LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
+LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
 _AGREEING_PX = 1.0  # of the picture
 _CORNER_VARIANCE = 0.3**2  # of the picture: a patch that is this sure both ways is a corner
 _FINE_REACH_PX = 2.0  # of the picture: tracking without the coarsest level reaches this far
 _MEDIAN_OF_SQUARE = 0.455  # of a standard normal variable
-_CAUCHY_CHI2 = 6.0  # the surprise at which a match counts half
+CAUCHY_CHI2 = 6.0  # the surprise at which a match counts half
 _CONFIRMING_SHARE, _CONVINCING_SHARE = 0.25, 0.3  # of the patches tried; people hide the rest
 # The precisions of the three angles and the log focal length, so that few matches give a number:
 _DAMPING = (1e2, 1e2, 1e2, 1.0)
@@ -178,9 +178,9 @@ def robust_weights(
     link that the model cannot explain, a false one above all, loses its say as a whole.
     """
     excess = _excess(residuals, variances)
-    total = variances + max(excess, (_LEAST_ERROR_PX / scale) ** 2)
+    total = variances + max(excess, (LEAST_ERROR_PX / scale) ** 2)
     chi2 = (residuals**2 / total).sum(1) + more_chi2
-    return 1 / (total * (1 + chi2[:, None] / _CAUCHY_CHI2) * TEMPERING), excess
+    return 1 / (total * (1 + chi2[:, None] / CAUCHY_CHI2) * TEMPERING), excess
 
 
 def _excess(residuals: Array, variances: Array) -> float:

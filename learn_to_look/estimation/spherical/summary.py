@@ -9,21 +9,23 @@ import numpy as np
 
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.head.prior import FIXED, NEVER
-from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
 _Measure = tuple[str, float, str]  # a name, a value and its unit
 
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
 _NUDGE = 1e-3  # sigmas
-_GUESS_SHARE = 0.5  # of an offset that is only guessed: one sigma
 
 
 def summary(
     belief: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> list[Quantity]:
-    """The lens and the servos. What belongs to a servo that has not been seen to move is NaN."""
+    """The lens and the servos. What belongs to a servo that has not been seen to move is NaN.
+
+    So is the sigma of a term that is held, since it was not measured.
+    """
 
     def measures_of(each: SphericalBelief) -> list[_Measure]:
         lenses = [
@@ -35,12 +37,13 @@ def summary(
 
     measures = measures_of(belief)
     values = np.array([value for _, value, _ in measures])
-    doubts = np.vstack([np.linalg.cholesky(belief.covariance).T, _guessed_offset(belief)])
+    posterior = Gaussian(belief.mean, belief.covariance)
+    doubts = posterior.root.T @ np.eye(len(belief.mean))[posterior.free]
     means = belief.mean + _NUDGE * doubts
     nudged = [[v for _, v, _ in measures_of(replace(belief, mean=mean))] for mean in means]
     sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
     quantities = [
-        Quantity(name, float(value), float(sigma), unit_name)
+        Quantity(name, float(value), float(sigma or np.nan), unit_name)
         for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
     ]
     structured = belief.error_correlations.max()
@@ -66,14 +69,6 @@ def summary(
     ]
 
 
-def _guessed_offset(belief: SphericalBelief) -> Array:
-    """One sigma of the parameters, by the length of an offset that the fit has had to hold."""
-    *beside, ahead = belief.mean[belief.layout.offset] * (not belief.metric)
-    sigma = np.sqrt(max((_GUESS_SHARE * ahead) ** 2 - np.square(beside).sum(), 0))
-    forward = belief.layout.forward_offset
-    return np.asarray(sigma * belief.covariance[forward] / belief.covariance[forward, forward])
-
-
 def _lens_measures(lens: Lens) -> list[_Measure]:
     (x, y), (k1, k2), (p1, p2) = (lens.parameters[part] for part in (CENTRE, RADIAL, TANGENTIAL))
     across, down = np.degrees(lens.view_rad)
@@ -93,7 +88,6 @@ def _lens_measures(lens: Lens) -> list[_Measure]:
 
 def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Measure]:
     motors, gears, measures = belief.motors, belief.motors.gears, []
-    sigmas = np.sqrt(np.diag(belief.covariance))
     slopes = 1 + 2 * gears.curvature * gears.mixed(belief.forward_posture)
     for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
         own = np.linalg.norm(gears.unmixing[:, servo] @ motors.axes)  # its joint's gain
@@ -106,12 +100,12 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
             ),
             (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * own), "deg"),
         ]
-        if np.ptp(belief.balance[:, servo]):
+        if belief.sigmas[belief.layout.lean][servo]:
             tipping_deg = 2 * np.degrees(gears.lean[servo] * own)
             measures.append((f"{name} play under gravity", tipping_deg, "deg"))
-        if sigmas[belief.layout.creep][servo] > 2 * NEVER:
+        if belief.sigmas[belief.layout.creep][servo]:
             measures.append((f"{name} creep", 100 * gears.creep[servo], "% of its travel"))
-        if (sigmas[belief.layout.couplings] > 2 * FIXED).any():
+        if belief.sigmas[belief.layout.couplings].any():
             measures.append((f"{name} share of the other", gears.couplings[servo], ""))
     if belief.described:  # its corrections say the rest
         return measures

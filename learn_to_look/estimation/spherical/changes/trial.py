@@ -1,0 +1,100 @@
+"""The pictures since a surprise, as a stay of their own that may show what has changed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from learn_to_look.estimation.results import Coverage
+from learn_to_look.estimation.spherical.matching.prediction import Prediction
+from learn_to_look.estimation.spherical.matching.registrar import Registrar
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
+from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.spherical.selection.fit import Fit
+from learn_to_look.estimation.spherical.selection.proposals import CHANGE
+from learn_to_look.estimation.spherical.stay import RECENT, Stay
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+
+_LEAST_LINKED = 3  # keyframes: a drive between two pictures can pass for any change
+_PARTNERS = 2  # that a picture is searched for in
+_SOUND_CHI2 = 20.0  # of a move that is explained
+_NOISIER = 2.0**2  # times a servo's variance: a few moves do not overstate it by as much
+
+
+class Trial:
+    """`before` is an empty stay whose prior holds all that was learned until the surprise."""
+
+    def __init__(self, before: Stay) -> None:
+        self._before = before
+        self._keyframes = Keyframes()  # they stand where the motors put them
+        self._turns: dict[Keyframe, Array | None] = {}  # from its partner, for those searched for
+        self.is_counted = False  # as a change: new rooms and a new head may all come of one
+
+    @property
+    def coverage(self) -> Coverage:
+        """Of the pictures that the next one should overlap."""
+        unlinked = [turn is None for turn in self._turns.values()][1:]
+        failures = unlinked[::-1].index(False) if False in unlinked else len(unlinked)
+        return replace(self._keyframes.coverage(self._before.belief), failures=failures)
+
+    def add(self, view: View, trail: Array) -> None:
+        own = self._keyframes.of(view.camera)
+        if not (own and np.array_equal(own[-1].trail, trail)):
+            self._keyframes.drop(own[: 1 - RECENT])
+            self._keyframes.append(Keyframe.expected(self._before.belief, view, trail))
+
+    def verdict(self) -> Stay | None:
+        """A stay that explains every move by a proposal, if there is one.
+
+        A base that moves between the pictures is a proposal too, and a change must beat it.
+        """
+        self._turns = {
+            each: self._turns[each] if each in self._turns else self._link(each)
+            for each in self._keyframes
+        }
+        if self._keyframes.linked < _LEAST_LINKED:
+            return None
+        stay = self._before.anew(self._before.prior)
+        stay.room.keyframes = keyframes = self._keyframes.copy()
+        stay.room.fixations = len(keyframes.of(0))
+        for each, turn in zip(keyframes, self._turns.values(), strict=True):
+            if each.links:
+                each.R_world_camera = each.links[0].partner.R_world_camera @ turn
+        if not self._explains(stay.refit(group=CHANGE)):
+            return None
+        for each in stay.room.keyframes:  # the patches were warped as the old head had it
+            stay.room.keyframes.relink(each, stay.belief)
+        stay.reconsider()
+        if not self._explains(stay.refit(group=CHANGE)):
+            return None
+        stay.room.redraw(stay.room.keyframes, stay.belief)
+        return stay
+
+    def _explains(self, fit: Fit | None) -> bool:
+        if not (fit and fit.explanation.adopted) or fit.explanation.moves_base:
+            return False
+        is_quiet = fit.head.noise_variances < _NOISIER * self._before.belief.noise_variances
+        is_whole = fit.keyframes.linked >= self._keyframes.linked
+        return bool(is_whole and is_quiet.all() and fit.motors.chi2(fit.values).max() < _SOUND_CHI2)
+
+    def _link(self, keyframe: Keyframe) -> Array | None:
+        """Searches for a picture in the nearest earlier ones, and returns its turn from there."""
+        belief = replace(self._before.belief, calibrated=False)
+        earlier = self._keyframes[: self._keyframes.index(keyframe)]
+        earlier.sort(key=lambda each: -each.R_world_camera[:, 2] @ keyframe.R_world_camera[:, 2])
+        for partner in earlier[:_PARTNERS]:
+            room, at_rest = RoomMap(1), 0 * keyframe.trail[-1]
+            room.redraw([partner], belief)
+            prediction = Prediction(
+                belief, [partner], room.mosaic, keyframe.view, keyframe.trail, at_rest
+            )
+            found = Registrar(
+                prediction, self._before.settings.least_sharpness, on_trial=False
+            ).register()
+            if found.alignments:
+                keyframe.links = [Link(partner, found.links[0].matches)]
+                return np.asarray(partner.R_world_camera.T @ found.R_world_camera)
+        return None

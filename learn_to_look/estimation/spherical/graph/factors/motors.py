@@ -1,0 +1,82 @@
+"""The paper's motion match: a keyframe's turn is the motors', give or take their noise.
+
+    e = Log(R_motors' R_keyframe),    e ~ Student(0, Q)
+
+Q has a variance about each servo's axis, and a wobble about all. Those are fitted too.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.graph.variables import Terms, Values
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.rotations import right_jacobian
+
+_STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the fit
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Variances as in `SphericalBelief.noise_variances`, and the samples that each rests on."""
+
+    variances: Array
+    samples: Array
+
+
+class MotorFactor:
+    """Q is that of the values which it is made from. `expected` is the prior of its variances."""
+
+    def __init__(self, values: Values, expected: Noise) -> None:
+        head, self._expected = values.head, expected
+        self._variances, self._shapes = head.noise_variances, head.noise_shapes(values.kinematics)
+        roots = np.linalg.cholesky(head.noise(values.kinematics, cautious=False))
+        self._whiteners, ratios = np.linalg.inv(roots), expected.variances / self._variances
+        self._normaliser = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum()
+        self._normaliser += expected.samples @ (ratios - 1 - np.log(ratios)) / 2
+
+    def linearise(self, values: Values) -> Terms:
+        errors, chi2 = values.motor_errors, self.chi2(values)
+        by_turn = np.linalg.inv(right_jacobian(errors))
+        jacobians = np.concatenate([-transposed(by_turn) @ values.kinematics.by_alpha, by_turn], -1)
+        whiteners = self._whiteners * np.sqrt(_weights(chi2))[:, None, None]
+        return Terms.of(
+            self._normaliser + (_STUDENT_DEGREES + 3) / 2 * np.log1p(chi2 / _STUDENT_DEGREES).sum(),
+            np.r_[values.head.layout.alpha],
+            values.turn_entries,
+            np.einsum("kij,kj->ki", whiteners, errors),
+            whiteners @ jacobians,
+        )
+
+    def chi2(self, values: Values) -> Array:
+        return np.asarray(
+            (np.einsum("kij,kj->ki", self._whiteners, values.motor_errors) ** 2).sum(1)
+        )
+
+    def weights(self, values: Values) -> Array:
+        return _weights(self.chi2(values))
+
+    def fitted_noise(self, values: Values, error_covariances: Array) -> Noise:
+        """Each variance is its share of the squared errors over its share of their freedom.
+
+        This is the update of Fellner and Schall, with the prior as that many more samples.
+        """
+        weights, variances = self.weights(values), self._variances
+        precision = transposed(self._whiteners) @ self._whiteners
+        pull = np.einsum("kij,kj->ki", precision, values.motor_errors)
+        free = precision - precision @ (weights[:, None, None] * error_covariances) @ precision
+        # Pictures at one set-point, as along a row of a scan, are one sample of that servo's noise.
+        postures = np.array([each.trail[-1] for each in values.keyframes])
+        shares = np.c_[1 / (postures[:, None] == postures).sum(1), np.ones(len(postures))]
+        pulls = np.einsum("ki,kcij,kj->kc", pull, self._shapes, pull)
+        squares = variances**2 * (weights @ (shares * pulls))
+        samples = (variances * np.einsum("kc,kij,kcij->c", shares, free, self._shapes)).clip(0)
+        squares += self._expected.samples * self._expected.variances
+        samples += self._expected.samples
+        return Noise(squares / samples, samples)
+
+
+def _weights(chi2: Array) -> Array:
+    return np.asarray((_STUDENT_DEGREES + 3) / (_STUDENT_DEGREES + chi2))

@@ -1,0 +1,79 @@
+"""The matches of a keyframe's links, as the landmarks' factor takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.graph.factors.depths import Structure
+from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe
+from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.lens import BY_SOURCE, CENTRE
+
+_NOISE_SHARE = 0.6  # of a patch's variance: the rest is how its two pictures differ in other ways
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """The keyframe is picture b, and its partners are a. The noise is in pixels of the picture."""
+
+    pixels_a: Array
+    pixels_b: Array
+    axes: Array  # (n, 2, 2): from a miss in a, to those along which the `variances` are
+    variances: Array
+    rows: Array  # (n, 2): in a and in b, from -1/2 at the top to 1/2
+    cameras: Array  # (n, 2): of a and of b
+    link: Array
+    landmark: Array
+    places: Array  # (landmarks, 2): across and down b's view, in radians
+
+    @classmethod
+    def of(cls, keyframe: Keyframe, head: SphericalBelief, R_a_b: Array) -> tuple[Sightings, Array]:
+        """With a first guess at each landmark's d. The lens and the turns may be rough."""
+        links, view, lens = keyframe.links, keyframe.view, keyframe.lens(head)
+        matches = Matches.joined([each.matches for each in links])
+        link = np.repeat(np.arange(len(links)), [len(each.matches) for each in links])
+        _, first, landmark = np.unique(
+            matches.pixels_b @ (1, 1e5), return_index=True, return_inverse=True
+        )
+        partners = np.array([each.partner.view.camera for each in links])[link]
+        axes = np.zeros_like(matches.axes)
+        for camera in np.unique(partners).tolist():
+            its, lenses = partners == camera, (head.of(camera).lens, lens)
+            turns, no_parallax = transposed(R_a_b)[link[its]], np.zeros((its.sum(), 3))
+            jacobian = matches[its].linearise(lenses, turns, no_parallax)[1]
+            axes[its] = -view.scale * jacobian[..., BY_SOURCE][..., CENTRE]
+        cameras = np.c_[partners, np.full(len(link), view.camera)]
+        sightings = cls(
+            matches.pixels_a,
+            matches.pixels_b,
+            axes,
+            _NOISE_SHARE * matches.variances * view.scale**2,
+            np.c_[matches.pixels_a[:, 1], matches.pixels_b[:, 1]] / head.sizes[cameras, 1] - 0.5,
+            cameras,
+            link,
+            landmark,
+            lens.rays(matches.pixels_b[first])[:, :2],
+        )
+        guesses = [np.broadcast_to(each.inverse_depths, len(each.matches)) for each in links]
+        return sightings, np.concatenate(guesses)[first] - 1
+
+    @classmethod
+    def joined(cls, parts: Sequence[Sightings]) -> tuple[Sightings, Structure]:
+        """Those of several keyframes, and which is whose."""
+        seen = cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+        matches, landmarks = np.transpose([(len(each.link), len(each.places)) for each in parts])
+        holders = np.arange(len(parts))
+        first_landmarks = landmarks.cumsum() - landmarks
+        return seen, Structure(
+            MOST_LINKS * holders.repeat(matches) + seen.link,
+            first_landmarks.repeat(matches) + seen.landmark,
+            holders.repeat(landmarks),
+            seen.places,
+            matches.cumsum() - matches,
+            first_landmarks,
+        )

@@ -1,0 +1,110 @@
+"""What is known before a stay's pictures speak. Without a URDF it fits any pan-tilt camera."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from learn_to_look.estimation.results import Camera
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.graph.factors.motors import Noise
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.estimation.spherical.origins import Origins
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.lens import CENTRE, FOCAL, RADIAL, PlumbBob
+from learn_to_look.settings import Settings
+
+_VIEW_RAD, _LOG_FOCAL_SIGMA = np.radians(50), 0.7  # two sigmas span views of 13 to 120 degrees
+_STATED_FOCAL_SIGMA = 0.15  # of the logarithm, for one that the camera's driver states
+_CENTRE_SIGMA = 0.02  # of the picture's longer side
+_RADIAL_SIGMAS = 0.2, 0.1
+_READOUT_S = 0.03
+_TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of its servo
+_LEAST_TRAVEL_RAD = 0.3  # stands in for a gain that is still near zero
+_NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
+# Half the backlash: its mean, its sigma, and how far servos of one make differ.
+_PLAY_RAD, PLAY_SIGMA_RAD, _PLAY_APART_RAD = np.radians([0.15, 0.35, 0.02])
+TOLD_OFFSET_M = 0.002  # a ruler's error
+# Of the log of a room's typical inverse depth, in metres and in a unit that is only guessed:
+ROOM_SIGMA, _UNITLESS_ROOM_SIGMA = 0.5, 0.7
+# How far depths stray from that, smoothly and from patch to patch: from bare walls to clutter.
+_SHAPE_SIGMA = 0.2
+_SPREADS, _LOG_SPREAD_SIGMAS = (0.2, 0.07), (0.7, 1.4)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What the user has `told`, until earlier stays have `learned` more than that.
+
+    The known points are kept in order. So many were seen before this stay, and so many of those
+    are part of what was learned.
+    """
+
+    told: Gaussian
+    span: Array  # of each servo's set-points
+    nominal_gain: float  # radians for each unit of set-point; 0 if unknown
+    noise: Noise
+    endless: Array | bool = False  # which servos have no end stop
+    learned: Gaussian | None = None
+    points_before: int = 0
+    points_learned: int = 0
+
+    @classmethod
+    def of(
+        cls, layout: Layout, sizes: Array, span: Array, settings: Settings, origins: Origins | None
+    ) -> Prior:
+        """Parameters that get no sigma here are held, until a proposal frees them."""
+        sides, nominal = sizes.max(1), 0.0 if origins else abs(settings.nominal_gain)
+        mean, sigmas = np.zeros((2, len(layout.names)))
+        focal, centre = layout.lenses[:, FOCAL], layout.lenses[:, CENTRE]
+        mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
+        mean[centre], sigmas[centre] = (sizes - 1) / 2, _CENTRE_SIGMA * sides[:, None]
+        sigmas[layout.lenses[:, RADIAL]], sigmas[layout.readout] = _RADIAL_SIGMAS, _READOUT_S
+        mean[layout.room][:3] = np.log([1 / settings.scene_distance_m, *_SPREADS])
+        sigmas[layout.room][:3] = ROOM_SIGMA, *_LOG_SPREAD_SIGMAS
+        sigmas[layout.depth_shape] = _SHAPE_SIGMA
+        if origins:
+            mean[layout.order], covariance = 1, np.diag(sigmas**2)
+            entries = origins.entries
+            mean[entries], covariance[np.ix_(entries, entries)] = origins.prior()
+        else:
+            sigmas[layout.axes] = nominal or np.repeat(_TRAVEL_RAD / span, 3)
+            mean[layout.order] = sigmas[layout.order] = 0.5
+            if any(settings.lens_offset_m):
+                mean[layout.offset] = settings.lens_offset_m
+                sigmas[layout.offset] = sigmas[layout.gaps] = TOLD_OFFSET_M
+            else:
+                sigmas[layout.inverse_depth] = _UNITLESS_ROOM_SIGMA
+            covariance = np.diag(sigmas**2)
+        return cls(Gaussian(mean, covariance), span, nominal, usual_noise(len(span)))
+
+    def with_lens(self, camera: Camera, entries: Array) -> Prior:
+        """With a lens that another calibration gave. Pictures can overrule it, as it may be old."""
+        (focal_x, _, centre_x), (_, focal_y, centre_y) = camera.matrix[:2]
+        k1, k2, p1, p2 = np.r_[camera.distortion, np.zeros(4)][:4]
+        tangential = (p1, p2) if camera.model == PlumbBob.ros_model else (0, 0)
+        stated = np.log(focal_x), centre_x, centre_y, k1, k2, np.log(focal_y / focal_x), *tangential
+        focal = entries[FOCAL, None]
+        told = self.told.held(focal, 0).widened(focal, _STATED_FOCAL_SIGMA)
+        return replace(self, told=told.moved(entries, np.array(stated)))
+
+    def gaussian(self, head: SphericalBelief) -> Gaussian:
+        """Backlash is known in radians, so a head's gains turn that into set-points."""
+        if self.learned:
+            return self.learned
+        gains, play = self.gains(head), head.layout.half_backlash
+        in_radians = PLAY_SIGMA_RAD**2 + _PLAY_APART_RAD**2 * np.eye(len(gains))
+        covariance = self.told.covariance.copy()
+        covariance[play, play] = in_radians / np.outer(gains, gains)
+        return Gaussian(self.told.mean, covariance).moved(play, _PLAY_RAD / gains)
+
+    def gains(self, head: SphericalBelief) -> Array:
+        """Radians for each unit of set-point, and a usual gain for one that is still unknown."""
+        gains = np.where(head.axis_sigma < 1, head.motors.gains, _TRAVEL_RAD / self.span)
+        return np.asarray(gains.clip(_LEAST_TRAVEL_RAD / self.span))
+
+
+def usual_noise(servos: int) -> Noise:
+    return Noise(np.r_[np.full(servos, _NOISE_RAD), _WOBBLE_RAD] ** 2, np.ones(servos + 1))

@@ -1,1 +1,0 @@
-"""The calibration, which lasts: its prior, and the fit that gives its posterior."""

@@ -1,0 +1,1 @@
+"""Pictures in, links out: where a picture lies among the keyframes, which is tau*."""

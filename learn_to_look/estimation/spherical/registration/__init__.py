@@ -1,1 +1,0 @@
-"""Finding tau*: where a new picture lies among the keyframes."""

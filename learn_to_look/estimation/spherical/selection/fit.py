@@ -1,0 +1,196 @@
+"""One explanation of a stay's pictures: its graph, solved, with the noise that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.graph.factors.base import BaseFactor
+from learn_to_look.estimation.spherical.graph.factors.gains import GainFactor
+from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions, LandmarkFactor
+from learn_to_look.estimation.spherical.graph.factors.motors import MotorFactor, Noise
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.estimation.spherical.graph.prior import Prior
+from learn_to_look.estimation.spherical.graph.solve import Graph, Solution, solve
+from learn_to_look.estimation.spherical.graph.variables import Factor, Values
+from learn_to_look.estimation.spherical.room.keyframes import Keyframes
+from learn_to_look.estimation.spherical.symptoms import error_correlations
+from learn_to_look.geometry.arrays import Array, transposed
+
+_MOST_ROUNDS, _SETTLED_NATS = 6, 0.5  # of fitting the noise
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Values to fit from, and the log probability of any links that they leave out."""
+
+    values: Values
+    nats: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Something that may be true of the head, and is not assumed until the pictures ask for it.
+
+    It `frees` entries of the parameters by a sigma, and `moves` the prior mean of some. One that
+    lies too far off for the residuals' slope to show has a `start`, which gives None while it is
+    not worth a try. Those of one `group` exclude each other.
+    """
+
+    name: str
+    sentence: str
+    log_odds: float
+    frees: Sequence[tuple[slice | Array, Array | float]] = ()
+    moves: Sequence[tuple[slice | Array, Array | float]] = ()
+    start: Callable[[Fit], Start | None] | None = None
+    group: str = ""
+    is_fleeting: bool = False  # only the newest picture can show it
+    moves_base: bool = False  # between any two pictures
+    is_always_so: bool = False  # if only a little: the stated error then covers it even if it loses
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it changes the prior. If not, it is only another place to start from."""
+        return bool(self.frees or self.moves or self.moves_base)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """A stay's prior, and the proposals that are taken to be true."""
+
+    prior: Prior
+    adopted: tuple[Proposal, ...] = ()
+
+    @property
+    def log_odds(self) -> float:
+        return sum(each.log_odds for each in self.adopted)
+
+    @property
+    def moves_base(self) -> bool:
+        return any(each.moves_base for each in self.adopted)
+
+    def gaussian(self, plain: Gaussian) -> Gaussian:
+        """From the prior's own."""
+        for entries, values in (each for proposal in self.adopted for each in proposal.moves):
+            plain = plain.moved(entries, values)
+        for entries, sigmas in (each for proposal in self.adopted for each in proposal.frees):
+            plain = plain.widened(entries, sigmas)
+        return plain
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    explanation: Explanation
+    solution: Solution
+    motors: MotorFactor
+    landmarks: LandmarkFactor | None  # None while no two pictures are linked
+    expansions: Expansions = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, explanation: Explanation, values: Values, expansions: Expansions) -> Fit:
+        """With the motors' noise as the values have it."""
+        prior, count = explanation.prior, len(values.keyframes)
+        if len(values.shifts) != count * explanation.moves_base:
+            values = replace(values, shifts=np.zeros((count * explanation.moves_base, 3)))
+        # The turns of a base that moves count as the motors' noise, which may then be anything.
+        samples = (
+            np.ones_like(prior.noise.samples) if explanation.moves_base else prior.noise.samples
+        )
+        motors, landmarks = MotorFactor(values, Noise(prior.noise.variances, samples)), None
+        factors: list[Factor] = [motors]
+        if any(each.links for each in values.keyframes):
+            factors.append(landmarks := LandmarkFactor(values, expansions))
+        if explanation.moves_base:
+            factors.append(BaseFactor())
+        if prior.nominal_gain and not prior.learned:
+            factors.append(GainFactor(prior.nominal_gain))
+        solution = solve(Graph(values, explanation.gaussian(prior.gaussian(values.head)), factors))
+        return cls(
+            explanation, solution, motors, landmarks, landmarks.expansions if landmarks else {}
+        )
+
+    @property
+    def score(self) -> float:
+        """The log posterior probability of its explanation, but for a constant."""
+        return self.solution.evidence + self.explanation.log_odds
+
+    @property
+    def keyframes(self) -> Keyframes:
+        return Keyframes(self.solution.values.keyframes)
+
+    @cached_property
+    def values(self) -> Values:
+        """The solution's, with its covariance and the noise that its errors show."""
+        values = self.solution.values
+        noise = self.motors.fitted_noise(values, self._error_covariances)
+        head = replace(
+            values.head,
+            covariance=self.solution.posterior.covariance,
+            noise_variances=noise.variances,
+            noise_samples=noise.samples,
+        )
+        return replace(values, head=head)
+
+    @property
+    def head(self) -> SphericalBelief:
+        return self.values.head
+
+    @cached_property
+    def misfit(self) -> float:
+        return self.landmarks.misfit(self.solution.values) if self.landmarks else 0.0
+
+    @property
+    def dispersion(self) -> float:
+        values = self.solution.values
+        return self.landmarks.dispersion(values) if self.landmarks else values.head.tempering
+
+    def settled(self) -> Fit:
+        """Fitted again until its errors bear out the noise that it was fitted with."""
+        fit = self
+        for _ in range(_MOST_ROUNDS):
+            change = np.log(fit.head.noise_variances / fit.solution.values.head.noise_variances)
+            if fit.head.noise_samples @ change**2 / 4 < _SETTLED_NATS:
+                break
+            fit = Fit.of(fit.explanation, fit.values, fit.expansions)
+        return fit
+
+    def afresh(self) -> Fit:
+        """Old expansions overstate the cost a little, which favours any rival that renews them."""
+        stale = {key: replace(each, lens_models=()) for key, each in self.expansions.items()}
+        return Fit.of(self.explanation, self.values, stale).settled()
+
+    def place_keyframes(self) -> SphericalBelief:
+        """Gives each keyframe its share of the posterior, and returns the head's."""
+        values, (slopes, given) = self.solution.values, self._poses_given_the_head
+        for index, (each, position) in enumerate(
+            zip(values.keyframes, values.positions, strict=True)
+        ):
+            each.R_world_camera, each.position = values.R_world_cameras[index], position
+            each.pose_by_parameters, each.pose_covariance = slopes[index].copy(), given[index]
+            each.motor_error_covariance = self._error_covariances[index]
+        errors = values.motor_errors * self.motors.weights(values)[:, None] ** 0.5
+        return replace(
+            self.head,
+            depths=self.landmarks.depths(values) if self.landmarks else values.head.depths[:0],
+            misfit=self.misfit,
+            error_correlations=error_correlations(errors, values.R_world_cameras),
+        )
+
+    @cached_property
+    def _poses_given_the_head(self) -> tuple[Array, Array]:
+        """How each keyframe's turn follows the parameters, and its covariance given them."""
+        values = self.solution.values
+        rows = values.turn_entries - len(values.head.mean)
+        covariance = self.solution.own_covariance[rows[:, :, None], rows[:, None]]
+        return self.solution.own_by_head[rows], covariance
+
+    @cached_property
+    def _error_covariances(self) -> Array:
+        values, (slopes, given) = self.solution.values, self._poses_given_the_head
+        design = slopes.copy()
+        design[..., values.head.layout.alpha] -= values.kinematics.by_alpha
+        return np.asarray(given + design @ self.solution.posterior.covariance @ transposed(design))

@@ -1,0 +1,228 @@
+"""The table of proposals: what a head may be like, and what may have changed since the last stay.
+
+To add a term of the gears, give it a block in `Layout` and its line in `Gears`, and a row here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
+from learn_to_look.estimation.spherical.selection import starts
+from learn_to_look.estimation.spherical.selection.fit import Proposal
+from learn_to_look.estimation.spherical.selection.ring import closed_ring
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
+
+CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
+_LEVER = "lever"
+_AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
+
+
+def table(
+    prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
+) -> list[Proposal]:
+    rows = [*_lenses(head, cameras), *_gears(prior, head, joints), *_lever(prior, head), *_PICTURES]
+    if prior.learned or head.described:  # else nothing is known that could have changed
+        rows += _changes(prior, head, joints, cameras)
+    return rows
+
+
+def _lenses(head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
+    for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
+        yield Proposal(
+            f"oblong pixels {index}",
+            f"the pixels of {camera} are oblong",
+            -8,
+            frees=[(lens[ASPECT, None], 0.2)],
+        )
+        yield Proposal(
+            f"lens model {index}",
+            f"{camera} has the other kind of lens",
+            -3,
+            start=partial(starts.other_lens, camera=index),
+        )
+        if head.lens_models[index] == PlumbBob.ros_model:
+            yield Proposal(
+                f"decentred lens {index}",
+                f"the lens of {camera} is decentred",
+                -4,
+                frees=[(lens[TANGENTIAL], 0.001)],
+            )
+
+
+def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
+    layout, gains = head.layout, prior.gains(head)
+    yield (
+        Proposal(
+            "unlike backlashes",
+            "the servos' backlashes differ",
+            -1,
+            frees=[(layout.half_backlash, PLAY_SIGMA_RAD / gains)],
+        )
+        if not prior.learned
+        else Proposal(
+            "new backlash",
+            "the backlash has changed",
+            -10,
+            frees=[(layout.half_backlash, 2 * PLAY_SIGMA_RAD / gains)],
+            group=CHANGE,
+        )
+    )
+    for servo, (joint, gain) in enumerate(zip(joints, gains, strict=True)):
+        curvature, creep, lean = (
+            np.r_[b][servo, None] for b in (layout.curvature, layout.creep, layout.lean)
+        )
+        if not np.broadcast_to(prior.endless, len(joints))[servo]:  # its square would never end
+            yield Proposal(
+                f"curvature {servo}",
+                f"{joint} turns unevenly",
+                -6 if prior.learned else -1.5,
+                frees=[(curvature, 0.02 * gain)],
+            )
+        yield Proposal(
+            f"creep {servo}",
+            f"{joint} loses steps",
+            -20 if prior.learned else -6,
+            frees=[(creep, 0.01)],
+        )
+        yield Proposal(
+            f"lean {servo}",
+            f"gravity picks the side of the play of {joint}",
+            -6,
+            frees=[(lean, np.radians(1) / gain)],
+            start=partial(starts.balance, servo=servo),
+        )
+    if not head.described:
+        yield Proposal(
+            "mixed servos",
+            "each servo turns both joints",
+            -6,
+            frees=[(layout.couplings, 1.0)],
+        )
+
+
+def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]]:
+    """The focal length and the gains make up for an offset that is lacking, by about so much."""
+    axes = head.layout.axes
+    return [(head.layout.lenses[:, FOCAL], 0.02), (axes, 0.02 * np.abs(head.mean[axes]))]
+
+
+def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
+    layout, forward = head.layout, np.r_[head.layout.forward_offset]
+    if head.metric:
+        yield Proposal(
+            "wrong offset",
+            "the lens is not where it was said to be",
+            -10,
+            frees=[(layout.mount_shifts, 0.05)],
+        )
+        return
+    if prior.learned and prior.learned.mean[layout.offset].any():
+        return
+    yield Proposal(
+        "lens ahead",
+        "the lens sits straight ahead of the axes",
+        -10 if prior.learned else -4,
+        moves=[(forward, _AHEAD_M)],
+        frees=stand_ins(head),
+        group=_LEVER,
+        start=starts.with_parallax,
+        is_always_so=not prior.learned,
+    )
+    yield Proposal(
+        "lens off the axes",
+        "the lens sits off the axes",
+        -10 if prior.learned else 0,
+        moves=[(forward, _AHEAD_M / 2)],
+        group=_LEVER,
+        frees=[
+            (layout.offset, np.array([0.04, 0.04, 0.02])),
+            (layout.gaps, 0.015),
+            *stand_ins(head),
+        ],
+    )
+    yield Proposal(
+        "lens not behind", "the lens is not behind the axes", 0, start=starts.lens_in_front
+    )
+
+
+_PICTURES = (
+    Proposal(
+        "false links", "some pictures were matched falsely", 0, start=starts.without_false_links
+    ),
+    Proposal("ring", "a joint has come full circle", 0, start=closed_ring, is_fleeting=True),
+    Proposal(
+        "restless base",
+        "the base moves between the pictures: keep the robot still",
+        -4,
+        start=starts.if_suspect,
+        group=CHANGE,
+        moves_base=True,
+    ),
+)
+
+
+def _changes(
+    prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
+) -> Iterator[Proposal]:
+    layout, gains = head.layout, prior.gains(head)
+    turns, shifts = (
+        np.r_[each].reshape(-1, 3) for each in (layout.mount_turns, layout.mount_shifts)
+    )
+    for servo, joint in enumerate(joints):
+        if servo != layout.servos[head.motors.carrier]:  # no picture tells that from the base
+            yield Proposal(
+                f"zero {servo}",
+                f"the horn of {joint} has slipped",
+                -10,
+                frees=[(np.r_[layout.zero][servo, None], np.radians(10) / gains[servo])],
+                group=CHANGE,
+            )
+    for index, (camera, lens) in enumerate(zip(cameras, layout.lenses, strict=True)):
+        zoom = [
+            (lens[FOCAL, None], 0.2),
+            (lens[CENTRE], 0.002 * head.sizes[index]),
+            (lens[RADIAL], 0.01),
+        ]
+        yield Proposal(
+            f"zoom {index}",
+            f"the zoom or the focus of {camera} has changed",
+            -10,
+            frees=zoom,
+            group=CHANGE,
+        )
+        yield Proposal(
+            f"knock {index}",
+            f"{camera} has been knocked",
+            -10,
+            frees=[(turns[index], np.radians(5)), (shifts[index], 0.002)],
+            group=CHANGE,
+        )
+        yield Proposal(
+            f"remount {index}",
+            f"{camera} has been mounted another way",
+            -10,
+            frees=[(turns[index], np.pi / 2), (shifts[index], 0.02)],
+            group=CHANGE,
+            start=partial(starts.remounted, camera=index),
+        )
+    lenses = np.sqrt(np.diag(prior.told.covariance))[layout.lens]
+    axes = np.repeat(gains[list(layout.servos)], 3)
+    yield Proposal(
+        "everything",
+        "the head is not the one that was learned",
+        -15,
+        frees=[
+            (layout.lens, lenses),
+            (layout.axes, axes),
+            (layout.half_backlash, PLAY_SIGMA_RAD / gains),
+            (np.r_[layout.placement][:3], 0.2),
+        ],
+        group=CHANGE,
+        start=starts.if_erratic,
+    )

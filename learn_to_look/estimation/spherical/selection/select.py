@@ -1,0 +1,227 @@
+"""The one loop: fit each proposal that is worth a try, and keep the most probable explanation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal, Start
+from learn_to_look.geometry.arrays import Array
+
+_MOST_ROUNDS = 5
+_INTERVAL = 1.25  # all proposals are weighed again when the stay has grown by this factor
+_ODD_CHI2 = 16.0  # or when a move was missed by this much
+_MOST_TRIES = 3  # in each round, of those that the residuals' slope speaks for
+_MARGIN_NATS = 1.0  # by which a winner must lead, so that equals do not take turns
+# One that has lost is tried again when the stay is this many times as long, and once more that for
+# each so many nats that it lost by:
+_BACKOFF, _HOPELESS_NATS, _LONGEST_BACKOFF = 1.3, 40.0, 4.0
+_NEGLIGIBLE = 0.01  # the odds below which an explanation does not widen the stated error
+
+
+@dataclass(frozen=True, eq=False)
+class _Neighbour:
+    """An explanation that differs by one proposal, and perhaps by one that it replaces."""
+
+    proposal: Proposal
+    explanation: Explanation
+    is_added: bool
+    is_linear: bool  # whether the present fit's quadratic can tell its evidence
+
+    @property
+    def name(self) -> str:
+        return self.proposal.name
+
+
+@dataclass(frozen=True, eq=False)
+class _Forecast:
+    """What the present fit's quadratic says of another explanation, without fitting that."""
+
+    lead: float  # in nats
+    gap: Array
+    more_covariance: Array
+
+
+_Forecasts: TypeAlias = dict[_Neighbour, _Forecast]
+
+
+@dataclass(frozen=True, eq=False)
+class _Loser:
+    """How an explanation did when it was last fitted."""
+
+    length: int  # of the stay
+    log_odds: float  # against the winner
+    gap: Array  # from the winner's parameters to its own
+    forecast: float = np.inf  # the lead that was expected of it
+
+    @property
+    def due(self) -> float:
+        """The stay's length at which it is tried again."""
+        return self.length * min(_BACKOFF - self.log_odds / _HOPELESS_NATS, _LONGEST_BACKOFF)
+
+
+class Selector:
+    """Chooses for one stay, and remembers which explanations have lost.
+
+    Its `doubt` is a covariance to add to the winner's, so that it covers those nearly as good.
+    """
+
+    def __init__(self) -> None:
+        self.doubt: Array | float = 0.0
+        self.forget()
+
+    def forget(self) -> None:
+        """After a surprise, everything is worth another try."""
+        self._losers: dict[str, _Loser] = {}
+        self._next_length = 0.0
+
+    def is_due(self, fit: Fit, length: int) -> bool:
+        """One more picture tells little to a long stay, unless it was not as expected."""
+        return length >= self._next_length or fit.motors.chi2(fit.solution.values)[-1] > _ODD_CHI2
+
+    def select(self, fit: Fit, table: Sequence[Proposal], length: int) -> Fit:
+        """The best fit. `length` counts the stay's fixations."""
+        if not self.is_due(fit, length):
+            fleeting = [each for each in table if each.is_fleeting]
+            if not (
+                better := self._best(fit, list(_neighbours(fit.explanation, fleeting)), {}, length)
+            ):
+                return fit
+            fit = better
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
+            neighbours = list(_neighbours(fit.explanation, table))
+            forecasts = _forecasts(fit, neighbours)
+            if not (rounds_left and (better := self._best(fit, neighbours, forecasts, length))):
+                break
+            fit = better
+        self.doubt = self._doubt(fit, neighbours, forecasts)
+        self._next_length = _INTERVAL * length - 1
+        return fit
+
+    def _best(
+        self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts, length: int
+    ) -> Fit | None:
+        """Fits those that are worth a try. None if none of them is better."""
+        starts = self._starts(fit, neighbours, forecasts, length)
+        tried = dict(_fitted(fit, starts))
+        scores = {each: other.score + starts[each].nats for each, other in tried.items()}
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best and scores[best] > fit.score:
+            fit = fit.afresh()
+        for each in starts:
+            lead, gap = scores.get(each, -np.inf) - fit.score, _gap(fit, tried.get(each, fit))
+            self._losers[each.name] = _Loser(
+                length, lead, gap, forecasts[each].lead if each.is_linear else np.inf
+            )
+        if not best or scores[best] < fit.score + _MARGIN_NATS:
+            return None
+        # Those that lost may yet add to the winner, unless they are its rivals or hopeless.
+        rivals = {each.name for each in starts if each.proposal.group == best.proposal.group != ""}
+        self._losers = {
+            name: replace(each, log_odds=each.log_odds + fit.score - scores[best])
+            for name, each in self._losers.items()
+            if name != best.name
+            and best.proposal.lasts
+            and (name in rivals or each.log_odds < -_HOPELESS_NATS)
+        }
+        if not best.is_added or {*fit.explanation.adopted} <= {*best.explanation.adopted}:
+            self._losers[best.name] = _Loser(
+                length, fit.score - scores[best], _gap(tried[best], fit)
+            )
+        return tried[best]
+
+    def _starts(
+        self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts, length: int
+    ) -> dict[_Neighbour, Start]:
+        """A wrong fit has inflated its noise, so its forecasts understate what there is to gain.
+
+        So a proposal is tried if the pictures speak for it at all, whatever its prior odds.
+        """
+        starts, promising = {}, []
+        for each in neighbours:
+            loser, begin = self._losers.get(each.name), each.proposal.start
+            is_due = not loser or loser.due <= length
+            if each.is_linear:
+                lead = forecasts[each].lead
+                handicap = max(fit.explanation.log_odds - each.explanation.log_odds, 0)
+                is_rising = loser and loser.log_odds + lead - loser.forecast > _MARGIN_NATS
+                if (is_due or is_rising) and lead + handicap > _MARGIN_NATS:
+                    promising.append(each)
+            elif is_due and (start := begin(fit) if begin and each.is_added else Start(fit.values)):
+                starts[each] = start
+        promising.sort(key=lambda each: -forecasts[each].lead)
+        return starts | {each: Start(fit.values) for each in promising[:_MOST_TRIES]}
+
+    def _doubt(self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts) -> Array:
+        """What the others add to the second moment about the winner's parameters."""
+        own, adopted = fit.solution.posterior, {*fit.explanation.adopted}
+        total, weighted, always = 1.0, 0 * own.covariance, 0 * own.covariance
+        for each in neighbours:
+            loser, only_adds = self._losers.get(each.name), adopted < {*each.explanation.adopted}
+            if each.is_linear:
+                forecast = forecasts[each]
+                lead = min(forecast.lead, loser.log_odds if loser else 0)
+                moment = np.outer(forecast.gap, forecast.gap) + only_adds * forecast.more_covariance
+            elif loser and each.proposal.lasts:
+                gap = _followed(fit, loser.gap) if only_adds else loser.gap
+                lead, moment = loser.log_odds, np.outer(gap, gap)
+            else:
+                continue
+            if only_adds and each.proposal.is_always_so:
+                always += moment
+            elif (odds := np.exp(min(lead, 0))) > _NEGLIGIBLE:
+                total, weighted = total + odds, weighted + odds * moment
+        return np.asarray(weighted / total + always)
+
+
+def _neighbours(present: Explanation, table: Sequence[Proposal]) -> Iterator[_Neighbour]:
+    for proposal in table:
+        is_added = all(each.name != proposal.name for each in present.adopted)
+        kept = [
+            each
+            for each in present.adopted
+            if each.name != proposal.name and not (each.group and each.group == proposal.group)
+        ]
+        adopted = (*kept, proposal) if is_added and proposal.lasts else tuple(kept)
+        is_linear = not proposal.start and present.moves_base <= any(p.moves_base for p in adopted)
+        yield _Neighbour(proposal, replace(present, adopted=adopted), is_added, is_linear)
+
+
+def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:
+    measured, plain = fit.solution.measured, fit.explanation.prior.gaussian(fit.head)
+    present, evidence = measured.update(fit.explanation.gaussian(plain))
+    forecasts = {}
+    for each in neighbours:
+        if each.is_linear:
+            posterior, its_evidence = measured.update(each.explanation.gaussian(plain))
+            lead = its_evidence + each.explanation.log_odds - evidence - fit.explanation.log_odds
+            forecasts[each] = _Forecast(
+                lead, posterior.mean - present.mean, posterior.covariance - present.covariance
+            )
+    return forecasts
+
+
+def _fitted(fit: Fit, starts: dict[_Neighbour, Start]) -> Iterator[tuple[_Neighbour, Fit]]:
+    for each, start in starts.items():
+        with suppress(np.linalg.LinAlgError):
+            yield each, Fit.of(each.explanation, start.values, fit.expansions).settled()
+
+
+def _followed(fit: Fit, gap: Array) -> Array:
+    """A gap in the parameters that a fit holds, and how its others would now make up for that."""
+    posterior, hessian = fit.solution.posterior, fit.solution.measured.hessian
+    forced = gap * (np.diag(posterior.covariance) == 0)
+    return np.asarray(forced - posterior.covariance @ hessian @ forced)
+
+
+def _gap(fit: Fit, other: Fit) -> Array:
+    """Pictures show only the lever times the inverse depth, so it is given at the first's depth."""
+    layout, mean = fit.head.layout, other.head.mean.copy()
+    if not fit.head.metric:
+        mean[layout.lever] *= other.head.inverse_depth / fit.head.inverse_depth
+        mean[layout.inverse_depth] = fit.head.mean[layout.inverse_depth]
+    return np.asarray(mean - fit.head.mean)

@@ -1,0 +1,238 @@
+"""A stay: the pictures taken while the base stood in one place, and the head that explains them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depths import NO_DEPTHS
+from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions
+from learn_to_look.estimation.spherical.graph.marginalise import marginalise
+from learn_to_look.estimation.spherical.graph.prior import Prior
+from learn_to_look.estimation.spherical.graph.variables import Values
+from learn_to_look.estimation.spherical.matching.prediction import Prediction
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.spherical.selection.balance import rebalanced
+from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal
+from learn_to_look.estimation.spherical.selection.proposals import stand_ins, table
+from learn_to_look.estimation.spherical.selection.select import Selector
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array, mahalanobis2
+from learn_to_look.geometry.gears import travelled
+from learn_to_look.geometry.lens import FOCAL
+from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.settings import Settings
+
+RECENT = 6  # pictures of each camera that are kept while none can be built on
+_UNFITTED_SHARE, _EXPECTED_CHI2 = 0.1, 12.0
+_LEVER_DOUBT = 0.15  # one sigma of the focal length, over the lens's offset times an inverse depth
+_LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
+_LINKED_TO_TRUST = 6  # fewer can agree on a false match
+_AXIS_SIGMA_TO_TRUST = 0.03  # of the gain: a look then lands well within the picture's middle
+# Before it is trusted, it must have predicted so many pictures in a row that it had not yet fitted,
+# each within a share of the turn from its partner, or of the view:
+_PREDICTIONS, _WITHIN_TURN, _WITHIN_VIEW = 2, 0.15, 0.02
+
+
+class Stay:
+    """The `prior` holds all that earlier stays have taught, and the `belief` this one's too.
+
+    `adopted` names the proposals that the belief takes to be true.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        head: SphericalBelief,
+        settings: Settings,
+        joints: Sequence[str],
+        cameras: Sequence[str],
+    ) -> None:
+        """Of `head` it takes only what is no parameter, such as the frames' sizes."""
+        self.prior, self.room = prior, RoomMap(settings.keyframes)
+        self.adopted: Collection[str] = ()
+        self.settings, self.joints, self.cameras = settings, tuple(joints), tuple(cameras)
+        known = prior.learned or prior.told
+        head = replace(head, mean=known.mean, covariance=known.covariance, depths=NO_DEPTHS)
+        self.belief = replace(
+            head,
+            **{name: getattr(prior.gaussian(head), name) for name in ("mean", "covariance")},
+            noise_variances=prior.noise.variances,
+            noise_samples=prior.noise.samples,
+            rooms_inverse_depth=head.inverse_depth if prior.learned else 0.0,
+        )
+        self._expansions: Expansions = {}
+        self._unfitted = 0.0  # pictures since the last fit
+        self._selector, self._predicted = Selector(), deque([False], _PREDICTIONS)
+
+    def anew(self, prior: Prior, head: SphericalBelief | None = None) -> Stay:
+        """Another stay of the same head, with no pictures yet."""
+        return Stay(prior, head or self.belief, self.settings, self.joints, self.cameras)
+
+    def legacy(self, points: int) -> Prior:
+        """The next stay's prior, after so many known points."""
+        if self.is_restless and self.prior.learned:  # such pictures could only mislead
+            return replace(self.prior, points_before=points)
+        return marginalise(self.prior, self.belief, self.room.keyframes.linked, points)
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        """Those that are adopted."""
+        if not self.adopted:
+            return []
+        return [
+            p
+            for p in table(self.prior, self.belief, self.joints, self.cameras)
+            if p.name in self.adopted
+        ]
+
+    @property
+    def is_restless(self) -> bool:
+        """Whether the base seems to move between the pictures."""
+        return any(each.moves_base for each in self.proposals)
+
+    def predict(self, view: View, trail: Array, posture_sigma: Array) -> Prediction:
+        room = self.room
+        return Prediction(self.belief, room.keyframes, room.mosaic, view, trail, posture_sigma)
+
+    def anchor(self, view: View, trail: Array) -> None:
+        """Until two pictures have matched, any of the last few may be the one to build on."""
+        keyframes = self.room.keyframes
+        keyframes.drop(keyframes[: 1 - RECENT])
+        self._refer_to(trail)
+        keyframes.append(Keyframe.expected(self.belief, view, trail))
+        self.room.redraw(keyframes[-1:], self.belief)
+
+    def add(self, view: View, trail: Array, R_world_camera: Array, links: list[Link]) -> bool:
+        """Keeps a picture as a keyframe and refits on all of them. False if it added nothing."""
+        keyframes, calibrated = self.room.keyframes, self.belief.calibrated
+        self.room.fixations += not view.camera
+        starting = not keyframes.linked and not calibrated
+        if starting and not links:
+            self.anchor(view, trail)
+            return False
+        if any(np.array_equal(each.trail, trail) for each in keyframes.of(view.camera)[-1:]):
+            return False  # the same move again is no new sample of the motors
+        if starting:
+            keyframes.drop(each for each in keyframes if each is not links[0].partner)
+            self._refer_to(links[0].partner.trail)
+        self.belief = replace(self.belief, travelled=travelled(trail))
+        keyframe = Keyframe.expected(self.belief, view, trail)
+        if links:
+            self._predicted.append(
+                _is_near(keyframe, R_world_camera, links[0].partner, self.belief)
+            )
+        keyframe.R_world_camera = R_world_camera
+        keyframe.links = [link for link in links if link.partner in keyframes]
+        keyframes.append(keyframe)
+        if not calibrated:  # the patches need a good lens
+            self.refit(choose=False)
+        keyframes.relink(keyframe, self.belief, anew=not calibrated)
+        keyframes.thin_to(self.settings.keyframes, view.camera)
+        if self.settings.live and self.is_restless:  # the last few show when it has stopped
+            keyframes.drop(keyframes.of(view.camera)[:-RECENT])
+            self._selector.forget()
+        if stale := keyframes.stalest(self.belief):
+            keyframes.relink(stale, self.belief)
+        if self._can_wait(keyframe):
+            partner = keyframe.links[0].partner
+            keyframe.pose_covariance = partner.pose_covariance
+            keyframe.motor_error_covariance = partner.motor_error_covariance
+        elif not self.refit():
+            self.room.keyframes.drop([keyframe])
+            return False
+        return True
+
+    def take_told_offset(self) -> None:
+        """The user has told another offset of the lens than the one that was learned with."""
+        lever, told = self.belief.layout.lever, self.prior.told
+        if learned := self.prior.learned:
+            learned = learned.held(lever, told.mean[lever])
+            for entries, sigmas in [
+                (lever, np.diag(told.covariance)[lever] ** 0.5),
+                *stand_ins(self.belief),
+            ]:
+                learned = learned.widened(entries, sigmas)
+            self.prior = replace(self.prior, learned=learned)
+        room = self.belief.layout.parallax
+        self.belief = self.belief.with_values(room, told.mean[room])
+        if self.room.keyframes:
+            self.refit()
+
+    def reconsider(self) -> None:
+        """Gives every proposal another try, with the next picture."""
+        self._unfitted = np.inf
+        self._selector.forget()
+
+    def refit(self, choose: bool = True, group: str = "") -> Fit | None:
+        """None if the pictures make no sense together. The belief then stays as it was.
+
+        With a `group`, it chooses among those proposals alone.
+        """
+        keyframes, head = self.room.keyframes, rebalanced(self.belief, self.room.keyframes)
+        rows = table(self.prior, head, self.joints, self.cameras)
+        explanation = Explanation(self.prior, tuple(p for p in rows if p.name in self.adopted))
+        values = Values(head, keyframes, np.array([each.R_world_camera for each in keyframes]))
+        try:
+            fit = Fit.of(explanation, values, self._expansions)
+            is_due = self._selector.is_due(fit, self.room.fixations)
+            if choose and keyframes.linked >= _LINKED_TO_CHOOSE:
+                fit = self._selector.select(
+                    fit, [p for p in rows if group in ("", p.group)], self.room.fixations
+                )
+            belief = fit.place_keyframes()
+        except np.linalg.LinAlgError:
+            return None
+        self.room.keyframes, self._expansions = (
+            (keyframes if fit.values.keyframes is keyframes else fit.keyframes),
+            fit.expansions,
+        )
+        self._unfitted = 0
+        self.adopted = [each.name for each in fit.explanation.adopted]
+        self.belief = replace(
+            belief,
+            covariance=belief.covariance + self._selector.doubt + self._lever_doubt(belief),
+            tempering=fit.dispersion if choose and is_due else belief.tempering,
+            calibrated=belief.calibrated or (choose and self._is_sound(fit)),
+        )
+        return fit
+
+    def _can_wait(self, keyframe: Keyframe) -> bool:
+        """A picture that is as expected adds little to a long stay, so a few are fitted at once."""
+        self._unfitted += 1
+        is_few = self._unfitted < _UNFITTED_SHARE * self.room.keyframes.linked
+        if not (is_few and keyframe.links and self.settings.live and self.belief.calibrated):
+            return False
+        expected = self.belief.of(keyframe.view.camera).expect(keyframe.trail)
+        error = log(exp(expected.pose).T @ keyframe.R_world_camera)
+        return mahalanobis2(error, expected.covariance) < _EXPECTED_CHI2
+
+    def _lever_doubt(self, belief: SphericalBelief) -> Array | float:
+        """Without metres, the focal length leans on the depths' prior, and no room is quite so."""
+        if belief.metric or self.prior.learned:
+            return 0.0
+        parallax = np.linalg.norm(belief.mean[belief.layout.offset]) * belief.inverse_depth
+        parallax *= np.hypot(1, belief.depth_spread)
+        way = belief.covariance[FOCAL] / belief.covariance[FOCAL, FOCAL]
+        return np.asarray((_LEVER_DOUBT * parallax) ** 2 * np.outer(way, way))
+
+    def _is_sound(self, fit: Fit) -> bool:
+        linked = min(fit.keyframes.of(camera).linked for camera in range(fit.head.camera_count))
+        known = fit.head.axis_sigma.max() < _AXIS_SIGMA_TO_TRUST and all(self._predicted)
+        return bool(known and linked >= _LINKED_TO_TRUST and not fit.explanation.moves_base)
+
+    def _refer_to(self, trail: Array) -> None:
+        """Axes that are still unknown are best learned around the posture where learning starts."""
+        if not (self.belief.described or self.belief.calibrated):
+            self.belief = replace(self.belief, reference_posture=trail[-1])
+
+
+def _is_near(expected: Keyframe, pose: Array, partner: Keyframe, belief: SphericalBelief) -> bool:
+    poses = np.array([expected.R_world_camera, partner.R_world_camera])
+    miss_rad, turn_rad = np.linalg.norm(log(pose.T @ poses), axis=1)
+    return bool(miss_rad < max(_WITHIN_TURN * turn_rad, _WITHIN_VIEW * belief.lens.view_rad.max()))

@@ -1,0 +1,103 @@
+"""A stay and the known points as named arrays, and back. Parameters are matched by their names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
+from learn_to_look.estimation.spherical.graph.factors.motors import Noise
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.estimation.spherical.known_points import KnownPoints
+from learn_to_look.estimation.spherical.stay import Stay
+
+
+def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
+    belief, prior = stay.belief, stay.prior
+    lens = belief.layout.lens
+    state = {
+        "parameter_names": belief.names,
+        "belief_mean": belief.mean,
+        "belief_covariance": belief.covariance,
+        "belief_calibrated": belief.calibrated,
+        "proposals": np.array(list(stay.adopted), str),
+        "frame_sizes": belief.sizes,
+        "lens_models": belief.lens_models,
+        "told_lens_mean": prior.told.mean[lens],
+        "told_lens_sigmas": np.sqrt(np.diag(prior.told.covariance))[lens],
+        "reference_posture": belief.reference_posture,
+        "balance": belief.balance,
+        "travelled": belief.travelled,
+        "noise_variances": belief.noise_variances,
+        "noise_samples": belief.noise_samples,
+        "misfit": belief.misfit,
+        "tempering": belief.tempering,
+        "error_correlations": belief.error_correlations,
+        "depths": belief.depths,
+        "known_point": [each.point for each in points.all],
+        "known_pixel": [each.pixel for each in points.all],
+        "known_trail": [each.trail for each in points.all],
+        "known_motor_error": [each.motor_error for each in points.all],
+        "known_covariance": [each.covariance for each in points.all],
+        **stay.room.state(),
+    }
+    if prior.learned:
+        state["earlier_mean"] = prior.learned.mean
+        state["earlier_covariance"] = prior.learned.covariance
+        state["earlier_noise_variances"] = prior.noise.variances
+        state["earlier_noise_samples"] = prior.noise.samples
+        state["earlier_points"] = prior.points_before, prior.points_learned
+    return state
+
+
+def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
+    """`blank` has what the user tells now. It gives any parameter that the state lacks."""
+    prior, names, lens = blank.prior, blank.belief.names, blank.belief.layout.lens
+    # It takes a stored vector to the present order.
+    reorder = np.eye(len(names))[:, [names.index(name) for name in state["parameter_names"]]]
+    lacking = ~reorder.any(1)
+
+    def gaussian(part: str) -> Gaussian:
+        mean = reorder @ state[f"{part}_mean"] + lacking * prior.told.mean
+        covariance = reorder @ state[f"{part}_covariance"] @ reorder.T
+        return Gaussian(mean, covariance + np.outer(lacking, lacking) * prior.told.covariance)
+
+    told = prior.told.held(lens, state["told_lens_mean"]).widened(lens, state["told_lens_sigmas"])
+    prior = replace(prior, told=told)
+    if "earlier_mean" in state:
+        before, learned = state["earlier_points"].tolist()
+        noise = Noise(state["earlier_noise_variances"], state["earlier_noise_samples"])
+        prior = replace(
+            prior,
+            learned=gaussian("earlier"),
+            noise=noise,
+            points_before=before,
+            points_learned=learned,
+        )
+    stay, posterior = blank.anew(prior), gaussian("belief")
+    stay.adopted = state["proposals"].tolist()
+    stay.belief = replace(
+        stay.belief,
+        mean=posterior.mean,
+        covariance=posterior.covariance,
+        calibrated=bool(state["belief_calibrated"]),
+        lens_models=tuple(state["lens_models"].tolist()),
+        reference_posture=state["reference_posture"],
+        balance=state["balance"],
+        travelled=state["travelled"],
+        noise_variances=state["noise_variances"],
+        noise_samples=state["noise_samples"],
+        misfit=float(state["misfit"]),
+        tempering=float(state["tempering"]),
+        error_correlations=state["error_correlations"],
+        depths=state["depths"],
+    )
+    stay.room.restore(state, stay.belief)
+    for each in stay.room.keyframes:
+        each.pose_by_parameters = each.pose_by_parameters @ reorder.T
+    columns = "point", "pixel", "trail", "motor_error", "covariance"
+    rows = zip(*(state[f"known_{name}"] for name in columns), strict=True)
+    return stay, KnownPoints([KnownPoint(*row) for row in rows])
