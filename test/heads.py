@@ -1,5 +1,6 @@
 """Teaching a learner on a simulated head, and marking it."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,10 +10,13 @@ from learn_to_look import Learner
 from learn_to_look.offline.simulation import frames_for, trials
 from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
+# A test must hold on any seed. To try others: SEED_SHIFT=100 make test
+SHIFT = int(os.environ.get("SEED_SHIFT", "0"))
+
 
 def small_head(room=None, seed=0, **changes):
     """Small frames are quick to render."""
-    return Head(replace(HEADS["smart"], **{"size": (320, 240), **changes}), room, seed)
+    return Head(replace(HEADS["smart"], **{"size": (320, 240), **changes}), room, seed + SHIFT)
 
 
 def look(learner, head, posture, learn=True):
@@ -27,16 +31,19 @@ def teach(learner, head, fixations, goal="calibrate"):
     return seen
 
 
-def taught(head, fixations=16, **options):
-    learner = Learner(limits=head.limits, **options)
+def taught(head, fixations=16, seed=0, **options):
+    learner = Learner(limits=head.limits, seed=seed + SHIFT, **options)
     teach(learner, head, fixations)
     return learner
 
 
-def described(fixations, name="service", **changes):
+def described(fixations, name="service", seed=0, **changes):
     """A learner that has a robot's URDF, and that robot in a furnished room."""
-    head = Head(replace(HEADS[name], **{"size": (320, 240), **changes}), Room(furniture=FURNITURE))
-    learner = Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras)
+    spec = replace(HEADS[name], **{"size": (320, 240), **changes})
+    head = Head(spec, Room(furniture=FURNITURE), seed + SHIFT)
+    learner = Learner.from_urdf(
+        head.urdf(), head.chain.joints, head.chain.cameras, seed=seed + SHIFT
+    )
     teach(learner, head, fixations)
     return learner, head
 
@@ -53,6 +60,23 @@ def show_points(learner, head, count, patient=False):
         with suppress(*[ValueError] * patient):
             answer = learner.observe_point(*pixel, head.point_at_pixel(pixel, depth_m=depth_m))
     return answer
+
+
+def focal_error(learner, head):
+    """As a share, and in stated sigmas."""
+    focal = next(each for each in learner.summary() if each.name == "focal length")
+    error = focal.value - head.lens.focal_px
+    return abs(error) / focal.value, abs(error) / focal.sigma
+
+
+def point_misses(learner, head):
+    """Of looks at points of the base frame: in degrees, and in stated sigmas."""
+    rows = []
+    for point in [(0.6, 0.2, 1.2), (0.7, -0.3, 1.4), (2.0, 1.0, 0.8), (1.2, -0.9, 1.5)]:
+        aim = learner.aim_at_point(point)
+        learner.observe(head.look(aim.posture), aim.posture, learn=False)
+        rows.append((head.miss_deg(point), np.radians(head.miss_deg(point)) / aim.sigma_rad))
+    return np.transpose(rows)
 
 
 @dataclass

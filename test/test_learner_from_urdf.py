@@ -5,13 +5,11 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from heads import described, marks, show_points
+from heads import described, marks, point_misses, show_points
 
 from learn_to_look import Learner
 from learn_to_look.description.urdf import Urdf
 from learn_to_look.simulator import CAMERA_FRAME
-
-POINTS = [(0.6, 0.2, 1.2), (0.7, -0.3, 1.4), (2.0, 1.0, 0.8), (1.2, -0.9, 1.5)]
 
 
 @pytest.fixture(scope="module")
@@ -22,16 +20,6 @@ def _robot():
 @pytest.fixture
 def robot(_robot):
     return deepcopy(_robot)
-
-
-def point_misses(learner, head):
-    """In degrees, and in stated sigmas."""
-    rows = []
-    for point in POINTS:
-        aim = learner.aim_at_point(point)
-        learner.observe(head.look(aim.posture), aim.posture, learn=False)
-        rows.append((head.miss_deg(point), np.radians(head.miss_deg(point)) / aim.sigma_rad))
-    return np.transpose(rows)
 
 
 def test_the_lens_and_the_rooms_depths_are_learned(robot):

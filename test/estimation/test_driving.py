@@ -38,7 +38,7 @@ def test_looks_between_drives_land_and_are_confirmed(calibrated, odometry):
 
 @pytest.mark.parametrize("step_m", [(0.06, 0), (0, 0.06), (-0.05, 0.04)])
 def test_a_short_drive_that_leaves_the_room_in_its_place_teaches_nothing_false(step_m):
-    learner, head = described(12)
+    learner, head = described(24)
     look(learner, head, (0.0, 0.2))
     focal_px, changes = learner.belief.focal_px, learner.changes
     head.drive(*step_m, 0)

@@ -95,7 +95,7 @@ def test_feedback_that_never_settles_ends_the_wait(rig):
     rig.pan.jitter_ticks = 60
     answer = rig.turn(-0.3)
     assert "out of time" not in answer.message
-    assert answer.status in (answer.FAULT, answer.REACHED), answer.message
+    assert answer.status == answer.FAULT or answer.measured_error_rad < 0.01, answer.message
 
 
 def test_feedback_that_stops_ends_the_move(rig):

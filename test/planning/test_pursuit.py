@@ -6,6 +6,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+from heads import SHIFT
 
 from learn_to_look import Learner
 from learn_to_look.planning.pursuit import Pursuit
@@ -35,13 +36,18 @@ class Loop:
         offset_s=0.0,
         restarts=False,
         settling_s=0.15,
+        seed=0,
     ):
         learner, self.head = deepcopy(calibrated)
         self.head.move((0, 0))
         self.timed = TimedHead(self.head, Timing(speed_deg_s=180, settling_s=settling_s))
         self.pursuit = Pursuit(learner.belief, learner.limits)
         self.every, self.delay_s, self.offset_s = round(60 / rate_hz), delay_s, offset_s
-        self.noise_px, self.restarts, self.rng = noise_px, restarts, np.random.default_rng(0)
+        self.noise_px, self.restarts, self.rng = (
+            noise_px,
+            restarts,
+            np.random.default_rng(seed + SHIFT),
+        )
         self.steps, self.late, self.plans = 0, deque(), []
 
     def run(self, seconds, path, detected=None):
@@ -85,12 +91,14 @@ def rms(values):
     ids=str,
 )
 def test_it_keeps_up_with_a_face_and_then_rests_on_it(calibrated, options, most_deg):
-    loop = Loop(calibrated, **options)
-    assert rms(loop.run(6, swaying)[120:]) < most_deg
-    loop.run(3.5, lambda _: swaying(6))
-    loop.plans.clear()
-    assert loop.run(2, lambda _: swaying(6)).max() < 0.25 + 0.08 * loop.noise_px
-    assert loop.plans == []
+    """One run's miss scatters by a tenth, so three are judged together. Each must come to rest."""
+    loops = [Loop(calibrated, seed=seed, **options) for seed in range(3)]
+    assert rms([loop.run(6, swaying)[120:] for loop in loops]) < most_deg
+    for loop in loops:
+        loop.run(3.5, lambda _: swaying(6))
+        loop.plans.clear()
+        assert loop.run(2, lambda _: swaying(6)).max() < 0.25 + 0.08 * loop.noise_px
+        assert loop.plans == []
 
 
 def test_a_face_that_creeps_to_its_rest_within_the_dead_zone_is_centred(calibrated):

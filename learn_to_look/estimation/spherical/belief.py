@@ -25,6 +25,7 @@ from learn_to_look.settings import EDGES
 
 _LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere must hold the lens
 USUAL_TEMPERING = 2.0
+LEAST_TEMPERING = 1.4  # Cauchy's weights overstate the information of independent errors by this
 _SPREAD_CAUTION = 1.5  # depths have heavy tails
 _TINY = 1e-12  # makes a covariance with held parameters invertible
 _SAME_THING = 4.0  # times as far: a unit of length that is only guessed is seldom further off

@@ -149,9 +149,9 @@ class SphericalModel:
 
     def update_mosaic(self, frame: Frame) -> None:
         room = self.stay.room
-        is_kept = room.keyframes[-1].view is frame.view
-        pose = (room.keyframes[-1] if is_kept else frame.evidence).R_world_camera
-        room.draw(frame.view, pose, self.stay.belief)
+        for newest in room.keyframes[-1:]:
+            pose = (newest if newest.view is frame.view else frame.evidence).R_world_camera
+            room.draw(frame.view, pose, self.stay.belief)
 
     def assume(self, camera: Camera, index: int) -> None:
         """A lens to start from, as long as nothing has been learned."""

@@ -31,6 +31,7 @@ from learn_to_look.settings import Settings
 RECENT = 6  # pictures of each camera that are kept while none can be built on
 _UNFITTED_SHARE, _EXPECTED_CHI2 = 0.1, 12.0
 _LEVER_DOUBT = 0.15  # one sigma of the focal length, over the lens's offset times an inverse depth
+_USUAL_PARALLAX = 0.012  # the least of that product that is allowed for, once any shows
 _LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
 _LINKED_TO_TRUST = 6  # fewer can agree on a false match
 _AXIS_SIGMA_TO_TRUST = 0.03  # of the gain: a look then lands well within the picture's middle
@@ -216,8 +217,10 @@ class Stay:
         """Without metres, the focal length leans on the depths' prior, and no room is quite so."""
         if belief.metric or self.prior.learned:
             return 0.0
-        parallax = np.linalg.norm(belief.mean[belief.layout.offset]) * belief.inverse_depth
-        parallax *= np.hypot(1, belief.depth_spread)
+        parallax = np.linalg.norm(belief.motors.chain.pivots, axis=1).max() * belief.inverse_depth
+        parallax = parallax and np.hypot(
+            parallax * np.hypot(1, belief.depth_spread), _USUAL_PARALLAX
+        )
         way = belief.covariance[FOCAL] / belief.covariance[FOCAL, FOCAL]
         return np.asarray((_LEVER_DOUBT * parallax) ** 2 * np.outer(way, way))
 

@@ -16,6 +16,7 @@ from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 _Measure = tuple[str, float, str]  # a name, a value and its unit
 
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
+_MEASURED_READOUT_S = 0.01  # only the frames of a sweep bring its sigma below this
 _NUDGE = 1e-3  # sigmas
 
 
@@ -33,6 +34,9 @@ def summary(
             for index, camera in enumerate(cameras)
             for name, value, unit_name in _lens_measures(each.of(index).lens)
         ]
+        readout = each.layout.readout
+        if belief.sigmas[readout] < _MEASURED_READOUT_S:
+            lenses.append(("readout time", 1e3 * abs(each.mean[readout].item()), "ms"))
         return [*lenses, *_gear_measures(each, joints)]
 
     measures = measures_of(belief)

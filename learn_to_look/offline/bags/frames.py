@@ -40,6 +40,12 @@ def trails(tracks: Sequence[Track], times_s: Array) -> Array:
     return np.stack([_trails_of(track, times_s) for track in tracks], axis=-1)
 
 
+def speeds(tracks: Sequence[Track], time_s: float) -> Array:
+    """Of each joint, per second. An encoder's jitter is no speed."""
+    ways = np.array([np.diff(track.at(time_s + _SPEED_S[[0, -1]]))[0] for track in tracks])
+    return np.asarray(ways * (np.abs(ways) > STILL_RAD) / np.ptp(_SPEED_S))
+
+
 def _trails_of(track: Track, times_s: Array) -> Array:
     found, trail = {}, extend_trail(None, track.positions[:1])
     done = 0

@@ -136,10 +136,10 @@ def _pictures(
     trails = dict(
         zip(numbers.tolist(), frames.trails(joints, camera.times_s[numbers]), strict=True)
     )
-    pictures = [
-        Picture(f"frame {number} of {camera.topic}", view, trails[number])
-        for number, view in contents.views(camera.topic, trails, "Choosing", index)
-    ]
+    pictures = []
+    for number, view in contents.views(camera.topic, trails, "Choosing", index):
+        view.speeds = frames.speeds(joints, camera.times_s[number])
+        pictures.append(Picture(f"frame {number} of {camera.topic}", view, trails[number]))
     pictures = [each for each in pictures if each.view.size == pictures[0].view.size]
     if len(pictures) < 2:
         raise ValueError(f"{camera.topic} has no two frames at different postures")

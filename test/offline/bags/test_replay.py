@@ -1,14 +1,17 @@
 """Learning from bags, with nothing named unless several things could be meant."""
 
 import re
+from copy import deepcopy
 
+import cv2
 import numpy as np
 import pytest
 from bags import HEAD, Writer, footage, still_footage
+from heads import focal_error
 
 from learn_to_look.offline.bags import frames as choosing
 from learn_to_look.offline.bags.choices import Choices
-from learn_to_look.offline.bags.motion import Track
+from learn_to_look.offline.bags.motion import Shifts, Track
 from learn_to_look.offline.replay import replay
 
 
@@ -43,6 +46,51 @@ def test_a_sweep_with_no_urdf(tmp_path, storage, late_s, offset_ms):
     readings, frames = footage("sweep")
     bag = Writer(tmp_path, storage).joints(readings).images(frames, "/eye/compressed", late_s)
     assert_learned(replay(bag.close()), offset_ms, "along the sweep")
+
+
+def sheared(head, posture, speeds, readout_s):
+    """A frame whose rows were exposed one after the other, while the head turned."""
+    head.move(posture)
+    grid = np.stack(np.meshgrid(np.linspace(0, 319, 17), np.linspace(0, 239, 13)), -1)
+    sources = [
+        head.pixel_of_point(
+            head.point_at_pixel(row, head.servos.angles + share * readout_s * speeds)
+        )
+        for row, share in zip(grid, np.linspace(-0.5, 0.5, len(grid)), strict=True)
+    ]
+    pixels = np.stack(np.meshgrid(np.arange(320), np.arange(240)), -1)
+    places = (pixels * (16 / 319, 12 / 239)).astype(np.float32)
+    flow = cv2.remap((sources - grid).astype(np.float32), places, None, cv2.INTER_LINEAR)
+    return cv2.remap(
+        head.capture(),
+        flow + pixels.astype(np.float32),
+        None,
+        cv2.INTER_CUBIC,
+        None,
+        cv2.BORDER_REPLICATE,
+    )
+
+
+def test_a_fast_sweep_through_a_rolling_shutter_gives_the_lens_and_the_readout_time(tmp_path):
+    head, readings, frames = deepcopy(HEAD), [], []
+    rates, reach = np.array([1.4, 2.3]), np.array([0.7, 0.35])  # up to 1 rad/s
+    for step in range(500):
+        now_s = 0.02 * step
+        posture, speeds = reach * np.sin(rates * now_s), reach * rates * np.cos(rates * now_s)
+        readings.append((now_s, dict(zip(("pan", "tilt"), posture, strict=True))))
+        if step % 3 == 0:
+            frames.append((now_s, sheared(head, posture, speeds, 0.03)))
+    run = replay(Writer(tmp_path).joints(readings).images(frames).close())
+    share, sigmas = focal_error(run.learner, head)
+    assert run.learner.calibrated and share < 0.005 and sigmas < 3
+    found = {each.name: each.value for each in run.learner.summary()}
+    assert found["readout time"] == pytest.approx(30, abs=3)
+
+
+def test_one_shift_of_the_picture_does_not_time_the_clocks():
+    track = Track("pan", np.arange(9) * 0.02, np.arange(9) * 0.01)
+    shifts = Shifts(np.array([[0.04, 0.12]]), np.array([[0.05, 0.0]]))
+    assert not shifts.explained_by([track], shifts.offset_s([track], 0.0))
 
 
 def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):

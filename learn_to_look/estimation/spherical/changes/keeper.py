@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -91,6 +92,7 @@ class Keeper:
             self._trial.add(view, trail)
             if self.watch.detectors[view.camera].repeated and (stay := self._trial.verdict()):
                 self.stay = stay
+                self._count_change()
                 self._take_change()
                 self._watch_afresh(self._new_until)
                 return True
@@ -100,6 +102,7 @@ class Keeper:
     def _doubt(self, view: View, trail: Array, found: Registration) -> None:
         """A change stays wherever the head looks, so at first it looks back at what it knew."""
         stay, is_first = self.stay, not self._trial
+        self._points_before = min(self._points_before, len(self.points.all))
         if is_first:
             self._trial = Trial(stay.anew(stay.legacy(len(self.points.all))))
         if found.alignments:
@@ -118,11 +121,12 @@ class Keeper:
             if is_near and any(each.partner in standing for each in found.links):
                 self.stay.reconsider()
                 self.stay.add(view, trail, found.R_world_camera, found.links)
-        self._strays = []
+        self._strays, self._points_before = [], sys.maxsize
 
     def _leave_room(self, camera: int, found: Registration) -> None:
         stay, diagnosis = self.stay, self.watch.diagnoses[camera]
-        prior = stay.legacy(len(self.points.all))
+        prior = stay.legacy(min(self._points_before, len(self.points.all)))
+        self._points_before = sys.maxsize
         if diagnosis.turn.any():
             prior = self.points.learned_by(prior, stay.belief)
             assert prior.learned
@@ -145,7 +149,6 @@ class Keeper:
             stay.prior = prior
             stay.refit()
         if self._changed():
-            self._count_change()
             self._new_until = stay.room.fixations + _NEW_FIXATIONS
 
     def _changed(self) -> str:
@@ -160,4 +163,5 @@ class Keeper:
     def _watch_afresh(self, new_until: int = 0) -> None:
         self.watch = Watch(self.stay.joints, self.stay.cameras, self.stay.settings.least_sharpness)
         self._trial, self._strays, self._look_back = None, [], np.zeros(0)
+        self._points_before = sys.maxsize  # how many were known when the present doubt arose
         self._new_until = new_until  # in fixations of the room

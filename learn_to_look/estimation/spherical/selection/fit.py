@@ -10,6 +10,7 @@ import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.base import BaseFactor
+from learn_to_look.estimation.spherical.graph.factors.far_side import FarSideFactor
 from learn_to_look.estimation.spherical.graph.factors.gains import GainFactor
 from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions, LandmarkFactor
 from learn_to_look.estimation.spherical.graph.factors.motors import MotorFactor, Noise
@@ -104,6 +105,10 @@ class Fit:
         factors: list[Factor] = [motors]
         if any(each.links for each in values.keyframes):
             factors.append(landmarks := LandmarkFactor(values, expansions))
+        if landmarks and not (values.head.metric or explanation.moves_base):
+            told = float(np.exp(prior.told.mean[values.head.layout.inverse_depth].item()))
+            if (far_side := FarSideFactor(landmarks, values, told)).shares:
+                factors.append(far_side)
         if explanation.moves_base:
             factors.append(BaseFactor())
         if prior.nominal_gain and not prior.learned:

@@ -83,6 +83,7 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
                 f"{joint} turns unevenly",
                 -6 if prior.learned else -1.5,
                 frees=[(curvature, 0.02 * gain)],
+                is_always_so=not prior.learned,
             )
         yield Proposal(
             f"creep {servo}",

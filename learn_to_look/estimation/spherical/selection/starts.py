@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.belief import USUAL_TEMPERING, SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.landmarks import LandmarkFactor
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
@@ -19,7 +19,7 @@ from learn_to_look.geometry.rotations import log
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is seldom more
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
-_DEEP_M, _LONG_STAY, _DISPERSED = 5.0, 12, 1.15  # metres, keyframes, and their tempering
+_DEEP_M, _LONG_STAY = 5.0, 12  # metres, and keyframes
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
 _STANDS_OUT = 4.0  # times the typical link's disagreement with the motors
 _ANNEALING = 8  # rounds of a robust fit, each less forgiving
@@ -29,7 +29,7 @@ _FALSE_LINK_NATS = 10.0  # such links are rare, and might have been off by any a
 def with_parallax(fit: Fit) -> Start | None:
     """In a deep room, where an offset does little. A long stay would show a need for it."""
     head = fit.head
-    if fit.keyframes.linked > _LONG_STAY and head.tempering < _DISPERSED:
+    if fit.keyframes.linked > _LONG_STAY and head.tempering < USUAL_TEMPERING:
         return None
     if head.mean[head.layout.offset].any():
         return Start(fit.values)

@@ -103,7 +103,9 @@ class Depths:
             )
 
         by_match = (self.weights * self.residuals**2 + np.log(totals)).sum(1) / 2 + _toll(trust)
-        by_landmark = (self._relief**2 / self._relief_variances - np.log(self._kept)) / 2
+        by_landmark = (
+            self._relief**2 / self._relief_variances + np.log(relief_trust / self._kept)
+        ) / 2
         by_surface = (self._surfaces**2).sum(1) - np.linalg.slogdet(self._covariances)[1]
         self.costs = np.add.reduceat(by_match, structure.first_matches) + by_surface / 2
         self.costs += structure.by_holder(by_landmark + _toll(relief_trust))

@@ -8,7 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from learn_to_look.estimation.patches import Matches
-from learn_to_look.estimation.spherical.belief import USUAL_TEMPERING
+from learn_to_look.estimation.spherical.belief import (
+    LEAST_TEMPERING,
+    USUAL_TEMPERING,
+    SphericalBelief,
+)
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.graph.factors.expansion import (
     Expansion,
@@ -24,12 +28,14 @@ from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import hat, log
 
 Expansions: TypeAlias = Mapping[tuple[Matches, ...], Expansion]  # by the matches of a keyframe
+Shares: TypeAlias = Mapping[tuple[Matches, ...], Array]
 
 # An expansion is made anew once its variables have moved by this chi^2, or the focal length or the
 # parallax by these shares. Below the last, in pixels of the picture, there is no parallax.
 _STALE_CHI2, _STALE_FOCAL, _STALE_PARALLAX, _NO_PARALLAX_PX = 30.0, 0.004, 0.06, 0.03
 _NEAREST, _FARTHEST = 20.0, 0.05  # inverse depths, over the typical one
 _SHOWN = 0.35  # of the room's spread: a depth that is known this well is not just its prior
+_FAR_QUANTILES, _LEAST_SHOWN = (0.05, 0.25), 40  # the very farthest may be false matches
 _TELLING_TURN = 0.1  # of the view: a link that turns less says little of the model's error
 _TRUST_IN_TEMPERING = 3  # the keyframes that the usual one counts as
 _UNSEEN = 1e-4  # of a variable's stiffness: less than this is left once the others are free
@@ -62,20 +68,43 @@ class LandmarkFactor:
         )
 
     def linearise(self, values: Values) -> Terms:
-        sites, layout = self._sites(values), values.head.layout
+        sites = self._sites(values)
         costs, gradients, hessians = self._local(values, sites)
         chain = self._chain(values, sites)
-        ends = np.c_[self._b, self._a]
-        own = [
-            entries[ends] for entries in (values.turn_entries, values.shift_entries) if len(entries)
-        ]
-        return Terms(
-            float(costs.sum()),
-            np.r_[layout.lens, layout.readout, layout.depths, layout.alpha, layout.parallax],
-            np.concatenate(own, 1).reshape(len(ends), -1),
+        gradients, hessians = (
             (gradients[:, None] @ chain)[:, 0],
             transposed(chain) @ hessians @ chain,
         )
+        return Terms(float(costs.sum()), *self._entries(values), gradients, hessians)
+
+    def far_side(self, head: SphericalBelief) -> Shares:
+        """Each landmark's share in a mean over the far ones. Empty if few show their depth."""
+        limit = (_SHOWN * head.depth_spread) ** 2 / self.tempering
+        shown = {
+            k: np.where(e.depth_variances < limit, e.depths, np.inf)
+            for k, e in self.expansions.items()
+        }
+        depths = np.concatenate([np.zeros(0), *shown.values()])
+        if np.isfinite(depths).sum() < _LEAST_SHOWN:
+            return {}
+        low, high = np.quantile(depths[np.isfinite(depths)], _FAR_QUANTILES)
+        count = ((low <= depths) & (depths <= high)).sum()
+        return {key: ((low <= each) & (each <= high)) / count for key, each in shown.items()}
+
+    def mean_depth(self, values: Values, shares: Shares) -> tuple[float, Array]:
+        """A weighted mean of the landmarks' d, and its derivative by a step."""
+        sites, expansions = self._sites(values), self._in_order()
+        weights = [shares.get(key, 0 * self.expansions[key].depths) for key in self._keys]
+        slopes = np.array(
+            [w @ e.depths_by_variables for w, e in zip(weights, expansions, strict=True)]
+        )
+        mean = sum(w @ e.depths for w, e in zip(weights, expansions, strict=True))
+        shared, own = self._entries(values)
+        entries = np.c_[np.tile(shared, (len(own), 1)), own].ravel()
+        slope = np.bincount(
+            entries, (slopes[:, None] @ self._chain(values, sites)).ravel(), values.size
+        )
+        return float(mean + (slopes * _moved(sites, expansions)).sum()), slope
 
     def depths(self, values: Values) -> Array:
         """The landmarks whose depth the links show, as `depths.inverse_depths` takes them."""
@@ -117,11 +146,20 @@ class LandmarkFactor:
         inverses = np.linalg.inv(hessians + _UNSEEN * np.eye(hessians.shape[-1]))
         chi2 = self.tempering * np.einsum("hi,hij,hj->h", gradients, inverses, gradients)
         freedom = np.einsum("hij,hji->h", inverses, hessians) - 3
-        ratios = np.r_[chi2 / freedom.clip(1), np.full(_TRUST_IN_TEMPERING, USUAL_TEMPERING)]
-        return max(float(np.exp(np.log(ratios + 1e-3).mean())), 1.0)
+        ratios = np.r_[
+            LEAST_TEMPERING * chi2 / freedom.clip(1), np.full(_TRUST_IN_TEMPERING, USUAL_TEMPERING)
+        ]
+        return max(float(np.exp(np.log(ratios + 1e-3).mean())), LEAST_TEMPERING)
 
     def _in_order(self) -> list[Expansion]:
         return [self.expansions[key] for key in self._keys]
+
+    def _entries(self, values: Values) -> tuple[Array, Array]:
+        """Those of a step that all keyframes' links depend on, and those that each one's do."""
+        layout, ends = values.head.layout, np.c_[self._b, self._a]
+        own = [each[ends] for each in (values.turn_entries, values.shift_entries) if len(each)]
+        shared = np.r_[layout.lens, layout.readout, layout.depths, layout.alpha, layout.parallax]
+        return shared, np.concatenate(own, 1).reshape(len(ends), -1)
 
     def _sites(self, values: Values) -> Site:
         head, layout, positions = values.head, values.head.layout, values.positions
@@ -186,7 +224,7 @@ class LandmarkFactor:
         self.expansions.update(zip(keys, made, strict=True))
 
     def _chain(self, values: Values, sites: Site) -> Array:
-        """How the local variables follow the entries that `linearise` names."""
+        """How the local variables follow the entries that `_entries` names."""
         kinematics, shared = values.kinematics, sites.shared.shape[1]
         by_head = np.concatenate([kinematics.shift_by_alpha, kinematics.shift_by_lever], -1)
         by_head = kinematics.R_world_camera @ by_head

@@ -1,0 +1,32 @@
+"""The far side of a room is some metres off, and never beyond infinity.
+
+A lens that is further ahead of the pivot, a shorter focal length and every inverse depth greater by
+the same amount give the same pictures. Without metres, this is what chooses among them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.graph.factors.landmarks import LandmarkFactor
+from learn_to_look.estimation.spherical.graph.variables import Terms, Values
+
+_FAR, _SIGMA = 0.7, 0.35  # its inverse depth, over that of the distance that the user has told
+
+
+class FarSideFactor:
+    """It comes after the `landmarks` in a graph, since it uses their expansions."""
+
+    def __init__(
+        self, landmarks: LandmarkFactor, values: Values, told_inverse_depth: float
+    ) -> None:
+        self._landmarks, self._told = landmarks, told_inverse_depth
+        self.shares = landmarks.far_side(values.head)
+
+    def linearise(self, values: Values) -> Terms:
+        head, (depth, slope) = values.head, self._landmarks.mean_depth(values, self.shares)
+        slope[head.layout.inverse_depth] += 1 + depth
+        scale = head.inverse_depth / self._told / _SIGMA
+        residual = np.array([[(1 + depth) * scale - _FAR / _SIGMA]])
+        entries, own = np.arange(values.size), np.zeros((1, 0), int)
+        return Terms.of(residual.item() ** 2 / 2, entries, own, residual, scale * slope[None, None])
