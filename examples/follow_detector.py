@@ -11,14 +11,15 @@ from contextlib import suppress
 
 import rclpy
 from geometry_msgs.msg import PointStamped
-from rclpy.executors import ExternalShutdownException
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
 
 from learn_to_look.nodes.client import HeadClient
 
 
 def main() -> None:
-    rclpy.init()
+    # With rclpy's own handler, Ctrl-C can end ROS under a wait, which then raises.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("follow_detector")
     with HeadClient(node.get_namespace()) as head:
 
@@ -26,8 +27,9 @@ def main() -> None:
             head.follow_pixel(detection.point.x, detection.point.y, detection.header)
 
         node.create_subscription(PointStamped, "detection", follow, qos_profile_sensor_data)
-        with suppress(KeyboardInterrupt, ExternalShutdownException):
-            rclpy.spin(node)
+        with suppress(KeyboardInterrupt):
+            while True:
+                rclpy.spin_once(node, timeout_sec=0.1)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from contextlib import suppress
 import rclpy
 from geometry_msgs.msg import PointStamped
 from learn_to_look_interfaces.srv import ObservePoint
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 
 STILL_PX = 1.5  # from one detection to the next: the arm has stopped
@@ -57,9 +57,12 @@ class ObserveMarker(Node):
 
 
 def main() -> None:
-    rclpy.init()
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(ObserveMarker())
+    # With rclpy's own handler, Ctrl-C can end ROS under a wait, which then raises.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = ObserveMarker()
+    with suppress(KeyboardInterrupt):
+        while True:
+            rclpy.spin_once(node, timeout_sec=0.1)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def _from_version_2(old: dict[str, Array]) -> dict[str, Array]:
         new["earlier_covariance"] = old["prior_covariance"] * np.outer(free, free) + doubt
         new["earlier_noise_variances"] = old["prior_noise_variances"]
         new["earlier_noise_samples"] = old["prior_noise_samples"]
-        new["earlier_points"] = 0, 0
+        new["earlier_suspicion"], new["earlier_points"] = 0.0, (0, 0)
     return old | {name: np.array(values) for name, values in new.items()}
 
 

@@ -91,16 +91,15 @@ def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
     assert result.ratio < 15  # a target placed by the pictures would be missed by some 80 floors
 
 
-def test_the_old_model_serves_and_is_saved_until_a_remounts_rival_has_won(calibrated, tmp_path):
+def test_the_old_model_serves_and_is_saved_until_a_remount_has_been_learned(calibrated, tmp_path):
     learner, head = calibrated
-    path, flagged = tmp_path / "head.npz", 0
+    mean = learner.belief.mean
     head.remount((90, -4, 3))
+    marks(learner, head, 8)  # which does not learn
+    assert learner.alarmed and not learner.verified and "serves until" in learner.status
+    learner.save(tmp_path / "head.npz")
+    assert np.array_equal(Learner.load(tmp_path / "head.npz").belief.mean, mean)
     for _ in range(20):
         teach(learner, head, 1)
         assert learner.calibrated
-        if learner.alarmed and not flagged:
-            assert not learner.verified and "serves until" in learner.status
-            learner.save(path)
-        flagged += learner.alarmed
-    assert flagged and learner.verified
-    assert Learner.load(path).calibrated
+    assert learner.verified

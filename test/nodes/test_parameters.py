@@ -77,7 +77,7 @@ def test_the_shipped_file_sets_only_parameters_that_exist():
 
 
 def test_every_setting_of_the_learner_is_a_parameter():
-    assert (names_in(Settings) | names_in(TableOne)) - every_name() == {"table_one"}
+    assert (names_in(Settings) | names_in(TableOne)) - every_name() == {"table_one", "live"}
 
 
 def test_one_block_can_set_the_parameters_of_all_nodes():

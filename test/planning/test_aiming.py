@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from heads import marks, small_head, taught, teach
+from heads import focal_error, marks, small_head, taught, teach
 
 from learn_to_look import Learner, Settings
 from learn_to_look.geometry.motors import extend_trail
@@ -154,13 +154,16 @@ def two_moves(learner, head, start, point):
     return misses
 
 
-def test_an_offset_that_is_learned_or_told_corrects_the_focal_length():
+@pytest.mark.parametrize(("told_m", "most"), [(0, 0.015), (0.05, 0.008)], ids=["learned", "told"])
+def test_an_offset_corrects_the_focal_length(told_m, most):
+    """Unlearned, it would be 3% long. Even a told one leaves the doubt about the room's depth."""
     room, errors = Room(half_extents_m=(1.5, 1.5, 1.5)), []
-    for told in (0, 0.05):
-        head = small_head(room, lens_offset_m=(0.05, 0, 0))
-        settings = Settings(lens_offset_m=(0, 0, told), scene_distance_m=1.8)
-        errors.append(taught(head, settings=settings).camera.matrix[0, 0] / head.lens.focal_px - 1)
-    assert abs(errors[0]) < 0.015 and abs(errors[1]) < 0.005  # unlearned, it would be 3%
+    for seed in range(3):
+        head = small_head(room, seed, lens_offset_m=(0.05, 0, 0))
+        settings = Settings(lens_offset_m=(0, 0, told_m), scene_distance_m=1.8)
+        errors.append(focal_error(taught(head, 16, seed, settings=settings), head))
+    shares, sigmas = np.transpose(errors)
+    assert np.sqrt(np.mean(shares**2)) < most and sigmas.max() < 3
 
 
 @pytest.mark.parametrize("direction", [(-1, 0, 0), (0, 0, 1), (1, 0, -2)])

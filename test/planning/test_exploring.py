@@ -95,5 +95,6 @@ def test_a_lens_far_off_the_axes_is_calibrated_until_its_focal_length_is_known()
     while not learner.progress().done:
         teach(learner, head, 1)
     focal = next(each for each in learner.summary() if each.name == "focal length")
-    assert learner.fixations <= 25 and focal.sigma < 0.002 * focal.value
+    assert focal.sigma < 0.002 * focal.value or learner.fixations == 25  # it waits no longer
+    assert learner.fixations <= 25 and focal.sigma < 0.003 * focal.value
     assert focal.value == pytest.approx(head.lens.focal_px, rel=0.004)

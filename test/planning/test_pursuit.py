@@ -95,7 +95,8 @@ def test_it_keeps_up_with_a_face_and_then_rests_on_it(calibrated, options, most_
     loops = [Loop(calibrated, seed=seed, **options) for seed in range(3)]
     assert rms([loop.run(6, swaying)[120:] for loop in loops]) < most_deg
     for loop in loops:
-        loop.run(3.5, lambda _: swaying(6))
+        # It hears of the stop, takes 0.6 s to be sure, and centres a creeping face for 3 s more.
+        loop.run(loop.delay_s + 3.7, lambda _: swaying(6))
         loop.plans.clear()
         assert loop.run(2, lambda _: swaying(6)).max() < 0.25 + 0.08 * loop.noise_px
         assert loop.plans == []

@@ -135,11 +135,9 @@ class Stay:
             self.refit(choose=False)
         keyframes.relink(keyframe, self.belief, anew=not calibrated)
         keyframes.thin_to(self.settings.keyframes, view.camera)
-        if self.settings.live and self.is_restless:  # the last few show when it has stopped
-            keyframes.drop(keyframes.of(view.camera)[:-RECENT])
-            self._selector.forget()
         if stale := keyframes.stalest(self.belief):
             keyframes.relink(stale, self.belief)
+        before, was_restless = self.belief, self.is_restless
         if self._can_wait(keyframe):
             partner = keyframe.links[0].partner
             keyframe.pose_covariance = partner.pose_covariance
@@ -147,7 +145,19 @@ class Stay:
         elif not self.refit():
             self.room.keyframes.drop([keyframe])
             return False
+        if self.settings.live and (was_restless or self.is_restless):
+            self._wait_for_the_base(before, was_restless)
         return True
+
+    def _wait_for_the_base(self, before: SphericalBelief, was_restless: bool) -> None:
+        """Only the last few pictures are kept, to show when it stands still again."""
+        keyframes, cameras = self.room.keyframes, self.belief.camera_count
+        kept = RECENT - 1 if self.is_restless else 2  # the others may be from just before it stood
+        if before.calibrated and not was_restless and keyframes.linked > 2 * RECENT * cameras:
+            self.prior = marginalise(self.prior, before, keyframes.linked, self.prior.points_before)
+            self.belief, self.adopted, kept = before, (), 1
+        keyframes.drop(keyframes[: -kept * cameras])
+        self.reconsider()
 
     def take_told_offset(self) -> None:
         """The user has told another offset of the lens than the one that was learned with."""

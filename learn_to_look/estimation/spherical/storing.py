@@ -49,6 +49,7 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         state["earlier_covariance"] = prior.learned.covariance
         state["earlier_noise_variances"] = prior.noise.variances
         state["earlier_noise_samples"] = prior.noise.samples
+        state["earlier_suspicion"] = prior.suspicion
         state["earlier_points"] = prior.points_before, prior.points_learned
     return state
 
@@ -74,6 +75,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
             prior,
             learned=gaussian("earlier"),
             noise=noise,
+            suspicion=float(state["earlier_suspicion"]),
             points_before=before,
             points_learned=learned,
         )

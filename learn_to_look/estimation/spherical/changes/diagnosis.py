@@ -80,7 +80,13 @@ class Diagnosis:
         if is_new_move := bool(self.last and not np.array_equal(self.last.trail[-1], trail[-1])):
             self._before = self.last
         self.last = _Frame(view, trail, base_pose, found.contradicts, found.shows_parallax)
-        if self.has_driven(base_pose) or (found.confirms and not found.shows_parallax):
+        # A base with odometry that was not heard in this room, as after loading, may have driven.
+        is_unheard = base_pose is not None and self._room_pose is None
+        if (
+            self.has_driven(base_pose)
+            or is_unheard
+            or (found.confirms and not found.shows_parallax)
+        ):
             self.turn = np.zeros(3)
         elif found.alignments:
             self.turn = prediction.R_world_camera @ prediction.error(found.R_world_camera)
@@ -132,6 +138,8 @@ class Diagnosis:
         belief, trail, before = prediction.belief, prediction.trail, self._before
         elsewhere = self.room_is_stale or self.has_driven(base_pose)
         arrived = _arrived(prediction)
+        if found.within_play and not (elsewhere or (before and before.doubted)):
+            return found
         if not before or _differ(before.base_pose, base_pose):
             return arrived if self.has_driven(base_pose) else found
         asked_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash

@@ -30,18 +30,19 @@ class Surprise:
         if not found.alignments:
             return cls(np.zeros(3))
         unexplained_px = max(each.unexplained_px for each in found.alignments)
+        zoom = unexplained_px / (_ZOOMED_PX * max(prediction.view.picture.shape))
         return cls(
             prediction.R_world_camera @ prediction.error(found.R_world_camera),
-            unexplained_px / (_ZOOMED_PX * max(prediction.view.picture.shape)),
+            max(zoom, *(abs(each.zoom) for each in found.alignments)),
         )
 
     def widening(self, belief: SphericalBelief, camera: int, repeated: bool) -> SphericalBelief:
-        """A turn about the first axis may be the base's, which costs a look at a pixel nothing."""
+        """A turn about the first axis may be the base's, which is no doubt about the mount."""
         layout, carrier = belief.layout, unit(belief.motors.chain.axes[belief.motors.carrier])
         turn_rad = _AT_FIRST * float(np.linalg.norm(np.cross(self.turn, carrier)))
         if repeated:
             turn_rad = float(np.linalg.norm(self.turn)) or _USUAL_CHANGE_RAD
-        wider = with_place_in_doubt(Gaussian(belief.mean, belief.covariance), belief, self.turn)
+        wider = Gaussian(belief.mean, belief.covariance)
         wider = wider.widened(np.r_[layout.mount_turns].reshape(-1, 3)[camera], turn_rad)
         wider = wider.widened(
             layout.lenses[camera, FOCAL, None], self.zoom * (repeated or _AT_FIRST)

@@ -22,6 +22,8 @@ from learn_to_look.geometry.arrays import Array
 
 _CROPPED_ZOOM = 0.5  # a picture that is cropped by half is then missed by two sigmas
 _NEW_FIXATIONS = 4  # for which a change of the head is news
+# A room that is out of its place speaks for an accident, and more so if the wheels have not turned:
+_WITHOUT_ODOMETRY_NATS, _AGAINST_ODOMETRY_NATS = 3.0, 8.0
 _MOST_OWN_ERROR_RAD = np.radians(15)  # no gears are further off, but two people may look alike
 
 
@@ -35,6 +37,7 @@ class Keeper:
     _trial: Trial | None
     _strays: list[tuple[View, Array, Registration]]  # the last pictures, if they were displaced
     _look_back: Array  # a posture, or empty
+    _points_before: int  # how many were known when the present doubt arose
 
     def __init__(self, stay: Stay) -> None:
         self.stay, self.points, self.changes = stay, KnownPoints(), 0
@@ -127,15 +130,15 @@ class Keeper:
         stay, diagnosis = self.stay, self.watch.diagnoses[camera]
         prior = stay.legacy(min(self._points_before, len(self.points.all)))
         self._points_before = sys.maxsize
+        base_pose = diagnosis.last.base_pose if diagnosis.last else None
         if diagnosis.turn.any():
             prior = self.points.learned_by(prior, stay.belief)
             assert prior.learned
-            prior = replace(
-                prior, learned=with_place_in_doubt(prior.learned, stay.belief, diagnosis.turn)
-            )
+            learned = with_place_in_doubt(prior.learned, stay.belief, diagnosis.turn)
+            suspicion = _WITHOUT_ODOMETRY_NATS if base_pose is None else _AGAINST_ODOMETRY_NATS
+            prior = replace(prior, learned=learned, suspicion=suspicion)
         self.stay, self._strays, self._new_until = stay.anew(prior), [], 0
         self.stay.room.keyframes += [link.partner for link in found.links]
-        base_pose = diagnosis.last.base_pose if diagnosis.last else None
         self._trial = None if diagnosis.has_driven(base_pose) else self._trial
         for each in self.watch.diagnoses:
             each.entered_room(base_pose)
@@ -163,5 +166,5 @@ class Keeper:
     def _watch_afresh(self, new_until: int = 0) -> None:
         self.watch = Watch(self.stay.joints, self.stay.cameras, self.stay.settings.least_sharpness)
         self._trial, self._strays, self._look_back = None, [], np.zeros(0)
-        self._points_before = sys.maxsize  # how many were known when the present doubt arose
+        self._points_before = sys.maxsize
         self._new_until = new_until  # in fixations of the room

@@ -8,7 +8,9 @@ from dataclasses import replace
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import ChangeDetector
 from learn_to_look.estimation.spherical.changes.diagnosis import Diagnosis
+from learn_to_look.estimation.spherical.changes.doubt import with_place_in_doubt
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
+from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.matching.registrar import Registrar, Registration
 from learn_to_look.geometry.arrays import Array
@@ -71,6 +73,9 @@ class Watch:
         for camera, each in enumerate(self.detectors):
             if each.surprise:
                 belief = each.surprise.widening(belief, camera, each.repeated)
+                known = Gaussian(belief.mean, belief.covariance)
+                wider = with_place_in_doubt(known, belief, self.diagnoses[camera].turn)
+                belief = replace(belief, covariance=wider.covariance)
         return replace(belief, depths=NO_DEPTHS) if self.room_is_stale else belief
 
     def others_doubt(self, camera: int, trail: Array) -> bool:

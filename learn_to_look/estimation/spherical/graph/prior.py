@@ -48,6 +48,7 @@ class Prior:
     noise: Noise
     endless: Array | bool = False  # which servos have no end stop
     learned: Gaussian | None = None
+    suspicion: float = 0.0  # nats for a change of the head, by the way that the last stay ended
     points_before: int = 0
     points_learned: int = 0
 

@@ -14,7 +14,7 @@ from learn_to_look.estimation.spherical.depths import inverse_depths
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link, Viewpoint
 from learn_to_look.estimation.view import COARSE, TILE_PX, picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_PARALLAX, BY_TURN, FOCAL
+from learn_to_look.geometry.lens import BY_PARALLAX, BY_SOURCE, BY_TURN, FOCAL
 from learn_to_look.geometry.rotations import exp
 
 MOST_MATCHES = 64  # for each link; more add time, and little that is independent
@@ -33,6 +33,7 @@ CAUCHY_CHI2 = 6.0  # the surprise at which a match counts half
 _CONFIRMING_SHARE, _CONVINCING_SHARE = 0.25, 0.3  # of the patches tried; people hide the rest
 # The precisions of the three angles and the log focal length, so that few matches give a number:
 _DAMPING = (1e2, 1e2, 1e2, 1.0)
+_ZOOM_CHI2 = 16.0
 _ROUNDS = 5  # of reweighting
 
 
@@ -47,6 +48,7 @@ class Alignment:
     corners: int  # those of them that are pinned both ways
     tried: int
     unexplained_px: float = 0.0  # what no turn explains of the typical patch, in the picture
+    zoom: float = 0.0  # by which share its lens is longer than its partner's, if clearly so
     sharpness: float = 1.0
     likeness: float = 0.0  # for each patch tried: tells the true place from a look-alike
 
@@ -142,31 +144,40 @@ def fit_pose(
     lenses = link.partner.lens(belief), at.lens(belief)
     start, jacobian = matches.linearise(lenses, R_b_a, guesses[:, None] * parallax)
     by_depth = jacobian[..., BY_PARALLAX] @ parallax * sigmas[:, None]
-    # The columns: three angles, the focal length, the common depth, and the residual itself.
-    table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start])
-    residuals, depths, prior = start, np.zeros(count), np.diag([*_DAMPING, 2.0, 0.0])
+    by_zoom = jacobian[..., FOCAL] - jacobian[..., BY_SOURCE][..., FOCAL]
+    # The columns: three angles, the focal length, the common depth, the residual, and a zoom.
+    table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start, by_zoom])
+    residuals, depths, prior = start, np.zeros(count), np.diag([*_DAMPING, 2.0, 0.0, 1.0])
     for _ in range(_ROUNDS):
         weights = robust_weights(residuals, matches.variances, scale, depths**2)[0]
         pull = weights * by_depth
         absorbed = np.einsum("ni,nij->nj", pull, table)
         absorbed /= (pull * by_depth).sum(1, keepdims=True) + 1 / (3 * TEMPERING)
         left = table - by_depth[..., None] * absorbed[:, None]
-        sums = (table * weights[..., None]).reshape(-1, 6).T @ left.reshape(-1, 6) + prior
-        solution = np.r_[-np.linalg.solve(sums[:5, :5], sums[:5, 5]), 1]
+        sums = (table * weights[..., None]).reshape(-1, 7).T @ left.reshape(-1, 7) + prior
+        solution = np.r_[-np.linalg.solve(sums[:5, :5], sums[:5, 5]), 1, 0]
         residuals, depths = left @ solution, -absorbed @ solution / 2
     agreeing = (np.abs(residuals) < _AGREEING_PX / scale + 2 * matches.variances**0.5 * (0, 1)).all(
         1
     )
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    by_common = sums[4].copy()
+    zoom, by_common = _zoom(sums), sums[4].copy()
     sums -= np.outer(by_common, by_common) / by_common[4]
     turn = -np.linalg.solve(sums[:3, :3], sums[:3, 5])
     depth = -(by_common[:3] @ turn + by_common[5]) / by_common[4]
-    excess = _excess(left @ np.r_[turn, 0, depth, 1], matches.variances)
+    excess = _excess(left @ np.r_[turn, 0, depth, 1, 0], matches.variances)
     link = replace(link, inverse_depths=guesses + sigmas * (solution[4] + 2 * depths))
     pose = at.R_world_camera @ exp(-turn)
     counts = int(agreeing.sum()), int(corners.sum()), tried
-    return Alignment(link, pose, sums[:3, :3], *counts, float(np.sqrt(excess)) * scale)
+    return Alignment(link, pose, sums[:3, :3], *counts, float(np.sqrt(excess)) * scale, zoom)
+
+
+def _zoom(sums: Array) -> float:
+    """From the normal equations of `fit_pose`. 0 unless it is beyond chance."""
+    free = [0, 1, 2, 3, 4, 6]
+    covariance = np.linalg.inv(sums[np.ix_(free, free)])
+    zoom = -covariance[-1] @ sums[free, 5]
+    return float(zoom) if zoom**2 > _ZOOM_CHI2 * covariance[-1, -1] else 0.0
 
 
 def robust_weights(

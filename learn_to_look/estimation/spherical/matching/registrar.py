@@ -35,6 +35,7 @@ _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound o
 _FAR_RAD = np.radians(0.3)  # less than this is no change worth acting on
 _PARALLAX_PX = 0.4  # of the picture: a sound link leaves a tenth of this
 _PARALLAX_MISFITS = 4.0  # times what this head's links usually leave
+_ZOOMED = 0.006  # a lens that swings towards near things enlarges them by less
 _LOOK_ALIKE_RAD = np.radians(20)  # beyond four sigmas; no first guess at the motors is further off
 
 
@@ -160,6 +161,7 @@ class Registrar:
         quality, error, covariance = Quality.GOOD, place.error, place.covariance
         # Features are recognised through any lens, also one that has been zoomed or cropped.
         fits = max(each.agreeing for each in place.alignments) >= LEAST_MATCHES
+        fits &= min(abs(each.zoom) for each in place.alignments) < _ZOOMED
         if self._is_far(place) or not fits:
             quality = Quality.DISPLACED if self.belief.calibrated else Quality.GOOD
         elif self.sigma_px < _SURE_PX:

@@ -105,7 +105,7 @@ class Fit:
         factors: list[Factor] = [motors]
         if any(each.links for each in values.keyframes):
             factors.append(landmarks := LandmarkFactor(values, expansions))
-        if landmarks and not (values.head.metric or explanation.moves_base):
+        if landmarks and not (values.head.described or explanation.moves_base):
             told = float(np.exp(prior.told.mean[values.head.layout.inverse_depth].item()))
             if (far_side := FarSideFactor(landmarks, values, told)).shares:
                 factors.append(far_side)

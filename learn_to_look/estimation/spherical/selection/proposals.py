@@ -1,6 +1,7 @@
 """The table of proposals: what a head may be like, and what may have changed since the last stay.
 
-To add a term of the gears, give it a block in `Layout` and its line in `Gears`, and a row here.
+A row has a name, a sentence for the user and its prior log odds. To add a term of the gears, give
+it a block in `Layout`, its line in `Gears`, and a row here.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIA
 
 CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
 _LEVER = "lever"
+_RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
 _AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
 
 
@@ -32,139 +34,69 @@ def table(
     return rows
 
 
-def _lenses(head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
-    for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
-        yield Proposal(
-            f"oblong pixels {index}",
-            f"the pixels of {camera} are oblong",
-            -8,
-            frees=[(lens[ASPECT, None], 0.2)],
-        )
-        yield Proposal(
-            f"lens model {index}",
-            f"{camera} has the other kind of lens",
-            -3,
-            start=partial(starts.other_lens, camera=index),
-        )
-        if head.lens_models[index] == PlumbBob.ros_model:
-            yield Proposal(
-                f"decentred lens {index}",
-                f"the lens of {camera} is decentred",
-                -4,
-                frees=[(lens[TANGENTIAL], 0.001)],
-            )
-
-
-def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
-    layout, gains = head.layout, prior.gains(head)
-    yield (
-        Proposal(
-            "unlike backlashes",
-            "the servos' backlashes differ",
-            -1,
-            frees=[(layout.half_backlash, PLAY_SIGMA_RAD / gains)],
-        )
-        if not prior.learned
-        else Proposal(
-            "new backlash",
-            "the backlash has changed",
-            -10,
-            frees=[(layout.half_backlash, 2 * PLAY_SIGMA_RAD / gains)],
-            group=CHANGE,
-        )
-    )
-    for servo, (joint, gain) in enumerate(zip(joints, gains, strict=True)):
-        curvature, creep, lean = (
-            np.r_[b][servo, None] for b in (layout.curvature, layout.creep, layout.lean)
-        )
-        if not np.broadcast_to(prior.endless, len(joints))[servo]:  # its square would never end
-            yield Proposal(
-                f"curvature {servo}",
-                f"{joint} turns unevenly",
-                -6 if prior.learned else -1.5,
-                frees=[(curvature, 0.02 * gain)],
-                is_always_so=not prior.learned,
-            )
-        yield Proposal(
-            f"creep {servo}",
-            f"{joint} loses steps",
-            -20 if prior.learned else -6,
-            frees=[(creep, 0.01)],
-        )
-        yield Proposal(
-            f"lean {servo}",
-            f"gravity picks the side of the play of {joint}",
-            -6,
-            frees=[(lean, np.radians(1) / gain)],
-            start=partial(starts.balance, servo=servo),
-        )
-    if not head.described:
-        yield Proposal(
-            "mixed servos",
-            "each servo turns both joints",
-            -6,
-            frees=[(layout.couplings, 1.0)],
-        )
-
-
 def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]]:
     """The focal length and the gains make up for an offset that is lacking, by about so much."""
     axes = head.layout.axes
     return [(head.layout.lenses[:, FOCAL], 0.02), (axes, 0.02 * np.abs(head.mean[axes]))]
 
 
+# fmt: off
+def _lenses(head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
+    for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
+        yield Proposal(f"oblong pixels {index}", f"the pixels of {camera} are oblong", -8,
+                       frees=[(lens[ASPECT, None], 0.2)])
+        yield Proposal(f"lens model {index}", f"{camera} has the other kind of lens", -3,
+                       start=partial(starts.other_lens, camera=index))
+        if head.lens_models[index] == PlumbBob.ros_model:
+            yield Proposal(f"decentred lens {index}", f"the lens of {camera} is decentred", -4,
+                           frees=[(lens[TANGENTIAL], 0.001)])
+
+
+def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
+    layout, gains, is_first = head.layout, prior.gains(head), not prior.learned
+    if is_first:
+        yield Proposal("unlike backlashes", "the servos' backlashes differ", -1,
+                       frees=[(layout.half_backlash, PLAY_SIGMA_RAD / gains)])
+    if not head.described:
+        yield Proposal("mixed servos", "each servo turns both joints", -6,
+                       frees=[(layout.couplings, 1.0)])
+    for servo, (joint, gain) in enumerate(zip(joints, gains, strict=True)):
+        yield Proposal(f"creep {servo}", f"{joint} loses steps", -4 if is_first else _RARE,
+                       frees=[(_entry(layout.creep, servo), 0.01)])
+        yield Proposal(f"lean {servo}", f"gravity picks the side of the play of {joint}", -6,
+                       frees=[(_entry(layout.lean, servo), np.radians(1) / gain)],
+                       start=partial(starts.balance, servo=servo))
+        if not np.broadcast_to(prior.endless, len(joints))[servo]:  # its square would never end
+            yield Proposal(f"curvature {servo}", f"{joint} turns unevenly",
+                           -1.5 if is_first else -6,
+                           frees=[(_entry(layout.curvature, servo), 0.02 * gain)],
+                           is_always_so=is_first)
+
+
 def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
-    layout, forward = head.layout, np.r_[head.layout.forward_offset]
+    layout, forward, is_first = head.layout, np.r_[head.layout.forward_offset], not prior.learned
     if head.metric:
-        yield Proposal(
-            "wrong offset",
-            "the lens is not where it was said to be",
-            -10,
-            frees=[(layout.mount_shifts, 0.05)],
-        )
-        return
-    if prior.learned and prior.learned.mean[layout.offset].any():
-        return
-    yield Proposal(
-        "lens ahead",
-        "the lens sits straight ahead of the axes",
-        -10 if prior.learned else -4,
-        moves=[(forward, _AHEAD_M)],
-        frees=stand_ins(head),
-        group=_LEVER,
-        start=starts.with_parallax,
-        is_always_so=not prior.learned,
-    )
-    yield Proposal(
-        "lens off the axes",
-        "the lens sits off the axes",
-        -10 if prior.learned else 0,
-        moves=[(forward, _AHEAD_M / 2)],
-        group=_LEVER,
-        frees=[
-            (layout.offset, np.array([0.04, 0.04, 0.02])),
-            (layout.gaps, 0.015),
-            *stand_ins(head),
-        ],
-    )
-    yield Proposal(
-        "lens not behind", "the lens is not behind the axes", 0, start=starts.lens_in_front
-    )
+        yield Proposal("wrong offset", "the lens is not where it was said to be", _RARE,
+                       frees=[(layout.mount_shifts, 0.05)])
+    elif not (prior.learned and prior.learned.mean[layout.offset].any()):
+        yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else _RARE,
+                       moves=[(forward, _AHEAD_M)], frees=stand_ins(head),
+                       group=_LEVER, start=starts.with_parallax, is_always_so=is_first)
+        yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else _RARE,
+                       moves=[(forward, _AHEAD_M / 2)], group=_LEVER,
+                       frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
+                              *stand_ins(head)])
+        yield Proposal("lens not behind", "the lens is not behind the axes", 0,
+                       start=starts.lens_in_front)
 
 
 _PICTURES = (
-    Proposal(
-        "false links", "some pictures were matched falsely", 0, start=starts.without_false_links
-    ),
-    Proposal("ring", "a joint has come full circle", 0, start=closed_ring, is_fleeting=True),
-    Proposal(
-        "restless base",
-        "the base moves between the pictures: keep the robot still",
-        -4,
-        start=starts.if_suspect,
-        group=CHANGE,
-        moves_base=True,
-    ),
+    Proposal("false links", "some pictures were matched falsely", 0,
+             start=starts.without_false_links),
+    Proposal("ring", "a joint has come full circle", 0,
+             start=closed_ring, is_fleeting=True),
+    Proposal("restless base", "the base moves between the pictures: keep the robot still", -4,
+             start=starts.if_suspect, group=CHANGE, moves_base=True),
 )
 
 
@@ -172,58 +104,32 @@ def _changes(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> Iterator[Proposal]:
     layout, gains = head.layout, prior.gains(head)
-    turns, shifts = (
-        np.r_[each].reshape(-1, 3) for each in (layout.mount_turns, layout.mount_shifts)
-    )
+    change = partial(Proposal, log_odds=_RARE + prior.suspicion, group=CHANGE)
+    play = layout.half_backlash, 2 * PLAY_SIGMA_RAD / gains
+    if prior.learned:
+        yield change("new backlash", "the backlash has changed", frees=[play])
     for servo, joint in enumerate(joints):
         if servo != layout.servos[head.motors.carrier]:  # no picture tells that from the base
-            yield Proposal(
-                f"zero {servo}",
-                f"the horn of {joint} has slipped",
-                -10,
-                frees=[(np.r_[layout.zero][servo, None], np.radians(10) / gains[servo])],
-                group=CHANGE,
-            )
+            yield change(f"zero {servo}", f"the horn of {joint} has slipped",
+                         frees=[(_entry(layout.zero, servo), np.radians(10) / gains[servo])])
     for index, (camera, lens) in enumerate(zip(cameras, layout.lenses, strict=True)):
-        zoom = [
-            (lens[FOCAL, None], 0.2),
-            (lens[CENTRE], 0.002 * head.sizes[index]),
-            (lens[RADIAL], 0.01),
-        ]
-        yield Proposal(
-            f"zoom {index}",
-            f"the zoom or the focus of {camera} has changed",
-            -10,
-            frees=zoom,
-            group=CHANGE,
-        )
-        yield Proposal(
-            f"knock {index}",
-            f"{camera} has been knocked",
-            -10,
-            frees=[(turns[index], np.radians(5)), (shifts[index], 0.002)],
-            group=CHANGE,
-        )
-        yield Proposal(
-            f"remount {index}",
-            f"{camera} has been mounted another way",
-            -10,
-            frees=[(turns[index], np.pi / 2), (shifts[index], 0.02)],
-            group=CHANGE,
-            start=partial(starts.remounted, camera=index),
-        )
-    lenses = np.sqrt(np.diag(prior.told.covariance))[layout.lens]
-    axes = np.repeat(gains[list(layout.servos)], 3)
-    yield Proposal(
-        "everything",
-        "the head is not the one that was learned",
-        -15,
-        frees=[
-            (layout.lens, lenses),
-            (layout.axes, axes),
-            (layout.half_backlash, PLAY_SIGMA_RAD / gains),
-            (np.r_[layout.placement][:3], 0.2),
-        ],
-        group=CHANGE,
-        start=starts.if_erratic,
-    )
+        turn, shift = _entry(layout.mount_turns, index, 3), _entry(layout.mount_shifts, index, 3)
+        yield change(f"zoom {index}", f"the zoom or the focus of {camera} has changed",
+                     frees=[(lens[FOCAL, None], 0.1), (lens[CENTRE], 0.002 * head.sizes[index]),
+                            (lens[RADIAL], 0.01)])
+        yield change(f"knock {index}", f"{camera} has been knocked",
+                     frees=[(turn, np.radians(5)), (shift, 0.002)])
+        yield change(f"remount {index}", f"{camera} has been mounted another way",
+                     frees=[(turn, np.pi / 2), (shift, 0.02)],
+                     start=partial(starts.remounted, camera=index))
+    yield change("everything", "the head is not the one that was learned", log_odds=1.5 * _RARE,
+                 frees=[(layout.lens, np.sqrt(np.diag(prior.told.covariance))[layout.lens]),
+                        (layout.axes, np.repeat(gains[list(layout.servos)], 3)), play,
+                        (_entry(layout.placement, 0, 3), 0.2)],
+                 start=starts.if_erratic)
+# fmt: on
+
+
+def _entry(block: slice, index: int, size: int = 1) -> slice:
+    """One servo's or camera's part of a block."""
+    return slice(block.start + size * index, block.start + size * (index + 1))

@@ -20,6 +20,7 @@ _MARGIN_NATS = 1.0  # by which a winner must lead, so that equals do not take tu
 # One that has lost is tried again when the stay is this many times as long, and once more that for
 # each so many nats that it lost by:
 _BACKOFF, _HOPELESS_NATS, _LONGEST_BACKOFF = 1.3, 40.0, 4.0
+_LONG_STAY = 10  # fixations
 _NEGLIGIBLE = 0.01  # the odds below which an explanation does not widen the stated error
 
 
@@ -30,7 +31,11 @@ class _Neighbour:
     proposal: Proposal
     explanation: Explanation
     is_added: bool
-    is_linear: bool  # whether the present fit's quadratic can tell its evidence
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the present fit's quadratic can tell its evidence."""
+        return not self.proposal.start
 
     @property
     def name(self) -> str:
@@ -57,11 +62,14 @@ class _Loser:
     log_odds: float  # against the winner
     gap: Array  # from the winner's parameters to its own
     forecast: float = np.inf  # the lead that was expected of it
+    is_always_so: bool = False  # its gap then stays in the doubt, and seldom needs measuring anew
 
     @property
     def due(self) -> float:
         """The stay's length at which it is tried again."""
-        return self.length * min(_BACKOFF - self.log_odds / _HOPELESS_NATS, _LONGEST_BACKOFF)
+        backoff = _BACKOFF - self.log_odds / _HOPELESS_NATS
+        backoff += self.is_always_so * self.length / _LONG_STAY
+        return self.length * min(backoff, _LONGEST_BACKOFF)
 
 
 class Selector:
@@ -72,11 +80,16 @@ class Selector:
 
     def __init__(self) -> None:
         self.doubt: Array | float = 0.0
-        self.forget()
+        self._losers: dict[str, _Loser] = {}
+        self._next_length = 0.0
 
     def forget(self) -> None:
         """After a surprise, everything is worth another try."""
-        self._losers: dict[str, _Loser] = {}
+        self._losers = {
+            name: replace(each, length=0)
+            for name, each in self._losers.items()
+            if each.is_always_so
+        }
         self._next_length = 0.0
 
     def is_due(self, fit: Fit, length: int) -> bool:
@@ -86,52 +99,51 @@ class Selector:
     def select(self, fit: Fit, table: Sequence[Proposal], length: int) -> Fit:
         """The best fit. `length` counts the stay's fixations."""
         if not self.is_due(fit, length):
-            fleeting = [each for each in table if each.is_fleeting]
-            if not (
-                better := self._best(fit, list(_neighbours(fit.explanation, fleeting)), {}, length)
-            ):
+            fleeting = _neighbours(fit.explanation, [each for each in table if each.is_fleeting])
+            if not (starts := self._starts(fit, list(fleeting), {}, length)):
                 return fit
-            fit = better
-        for rounds_left in reversed(range(_MOST_ROUNDS)):
+            fit = self._winner(fit, starts, {}, length)
+        for round_ in range(_MOST_ROUNDS + 1):
             neighbours = list(_neighbours(fit.explanation, table))
             forecasts = _forecasts(fit, neighbours)
-            if not (rounds_left and (better := self._best(fit, neighbours, forecasts, length))):
+            if round_ == _MOST_ROUNDS or not (
+                starts := self._starts(fit, neighbours, forecasts, length)
+            ):
                 break
-            fit = better
+            fit = fit.afresh()
+            if (winner := self._winner(fit, starts, forecasts, length)) is fit:
+                break
+            fit = winner
         self.doubt = self._doubt(fit, neighbours, forecasts)
         self._next_length = _INTERVAL * length - 1
         return fit
 
-    def _best(
-        self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts, length: int
-    ) -> Fit | None:
-        """Fits those that are worth a try. None if none of them is better."""
-        starts = self._starts(fit, neighbours, forecasts, length)
+    def _winner(
+        self, fit: Fit, starts: dict[_Neighbour, Start], forecasts: _Forecasts, length: int
+    ) -> Fit:
+        """Fits from each start, and notes how the losers did."""
         tried = dict(_fitted(fit, starts))
-        scores = {each: other.score + starts[each].nats for each, other in tried.items()}
-        best = max(scores, key=scores.__getitem__, default=None)
-        if best and scores[best] > fit.score:
-            fit = fit.afresh()
+        leads = {each: other.score + starts[each].nats - fit.score for each, other in tried.items()}
         for each in starts:
-            lead, gap = scores.get(each, -np.inf) - fit.score, _gap(fit, tried.get(each, fit))
+            lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
+            forecast = forecasts[each].lead if each.is_linear else np.inf
             self._losers[each.name] = _Loser(
-                length, lead, gap, forecasts[each].lead if each.is_linear else np.inf
+                length, lead, gap, forecast, each.proposal.is_always_so
             )
-        if not best or scores[best] < fit.score + _MARGIN_NATS:
-            return None
-        # Those that lost may yet add to the winner, unless they are its rivals or hopeless.
+        best = max(leads, key=leads.__getitem__, default=None)
+        if not best or leads[best] < _MARGIN_NATS:
+            return fit
+        # The others may yet add to the winner, unless they are its rivals or hopeless.
         rivals = {each.name for each in starts if each.proposal.group == best.proposal.group != ""}
         self._losers = {
-            name: replace(each, log_odds=each.log_odds + fit.score - scores[best])
+            name: replace(each, log_odds=min(each.log_odds - leads[best], 0))
             for name, each in self._losers.items()
-            if name != best.name
-            and best.proposal.lasts
-            and (name in rivals or each.log_odds < -_HOPELESS_NATS)
+            if each.is_always_so
+            or (best.proposal.lasts and (name in rivals or each.log_odds < -_HOPELESS_NATS))
         }
+        self._losers.pop(best.name, None)
         if not best.is_added or {*fit.explanation.adopted} <= {*best.explanation.adopted}:
-            self._losers[best.name] = _Loser(
-                length, fit.score - scores[best], _gap(tried[best], fit)
-            )
+            self._losers[best.name] = _Loser(length, -leads[best], _gap(tried[best], fit))
         return tried[best]
 
     def _starts(
@@ -187,8 +199,10 @@ def _neighbours(present: Explanation, table: Sequence[Proposal]) -> Iterator[_Ne
             if each.name != proposal.name and not (each.group and each.group == proposal.group)
         ]
         adopted = (*kept, proposal) if is_added and proposal.lasts else tuple(kept)
-        is_linear = not proposal.start and present.moves_base <= any(p.moves_base for p in adopted)
-        yield _Neighbour(proposal, replace(present, adopted=adopted), is_added, is_linear)
+        other = replace(present, adopted=adopted)
+        if is_added and present.moves_base and not other.moves_base:
+            continue  # it was tried against that base, and is again once that is given up
+        yield _Neighbour(proposal, other, is_added)
 
 
 def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:

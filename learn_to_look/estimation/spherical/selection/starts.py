@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from learn_to_look.estimation.spherical.belief import USUAL_TEMPERING, SphericalBelief
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.landmarks import LandmarkFactor
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
@@ -19,18 +19,16 @@ from learn_to_look.geometry.rotations import log
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is seldom more
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
-_DEEP_M, _LONG_STAY = 5.0, 12  # metres, and keyframes
+_DEEP_M = 5.0
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
 _STANDS_OUT = 4.0  # times the typical link's disagreement with the motors
 _ANNEALING = 8  # rounds of a robust fit, each less forgiving
 _FALSE_LINK_NATS = 10.0  # such links are rare, and might have been off by any amount
 
 
-def with_parallax(fit: Fit) -> Start | None:
-    """In a deep room, where an offset does little. A long stay would show a need for it."""
+def with_parallax(fit: Fit) -> Start:
+    """With the offset that there is, or else in a deep room, where one does little."""
     head = fit.head
-    if fit.keyframes.linked > _LONG_STAY and head.tempering < USUAL_TEMPERING:
-        return None
     if head.mean[head.layout.offset].any():
         return Start(fit.values)
     return Start(
@@ -117,7 +115,7 @@ def without_false_links(fit: Fit) -> Start | None:
     carries off every keyframe behind it. Only the motors can show that.
     """
     values = fit.values
-    if not _is_erratic(fit):
+    if fit.explanation.moves_base or not _is_erratic(fit):
         return None
     jumps = _jumps(values)
     false = jumps > max(_SUSPECT_RAD, _STANDS_OUT * np.median(jumps))
