@@ -14,6 +14,7 @@ SECTIONS = {
     "cost": "methods:cost",
     "speed": "speed:speed",
     "endurance": "speed:endurance",
+    "driving": "speed:driving",
     "replay": "speed:replay",
     "policies": "exploring:policies",
     "recovery": "changes:recovery",

@@ -12,7 +12,7 @@ from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.offline.replay import replay as replay_source
 from learn_to_look.offline.simulation import Trial, trials
-from learn_to_look.simulator import HEADS, Head
+from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 
 def speed(quick: bool) -> None:
@@ -44,6 +44,15 @@ def endurance(quick: bool) -> None:
         "One long run; time is the mean of the last 100 fixations",
         ["fixations", "time over SIFT", "whole process, MB"],
         common.in_own_process(_long_run, (100, 200) if quick else (400, 1000, 2000, 4000)),
+    )
+
+
+def driving(quick: bool) -> None:
+    """Memory while the base drives, untold, before every tenth fixation."""
+    common.print_table(
+        "The service robot in a furnished room",
+        ["fixations", "changes reported", "whole process, MB", "focal error"],
+        common.in_own_process(_long_drive, (50, 100) if quick else (100, 250, 500, 1000)),
     )
 
 
@@ -86,6 +95,21 @@ def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:
             seconds.append((np.mean(spent), common.sift_seconds(frames[-1])))
         learning, sift = np.mean(seconds, axis=0)
         rows.append((stop, f"{learning / sift:.2f}", f"{common.memory_mb():.0f}"))
+    return rows
+
+
+def _long_drive(stops: tuple[int, ...]) -> list[tuple[int, int, str, str]]:
+    head = Head(replace(HEADS["service"], size=(320, 240)), Room(furniture=FURNITURE))
+    learner = Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras)
+    rng, rows = np.random.default_rng(0), []
+    common.fixate(learner, head, 20)
+    for count in range(30, stops[-1] + 1, 10):
+        forward_m, left_m = 0.3 * head.to_base((0, 0, 0))[:2] + rng.uniform(-0.1, 0.1, 2)
+        head.drive(forward_m, left_m, rng.uniform(-30, 30))
+        common.fixate(learner, head, 10)
+        if count in stops:
+            error = abs(learner.belief.focal_px / head.lens.focal_px - 1)
+            rows.append((count, learner.changes, f"{common.memory_mb():.0f}", f"{error:.2%}"))
     return rows
 
 

@@ -62,10 +62,11 @@ def test_one_joint_follows_as_far_as_it_can():
     assert math.degrees(goal.error_rad) == pytest.approx(bench.miss_deg(spot), abs=2)
 
 
-def test_in_a_look_the_eyes_go_first_and_hold_the_target_while_the_neck_follows():
+@pytest.mark.parametrize("pixel", [(30, 60), (290, 170)], ids=str)
+def test_in_a_look_the_eyes_go_first_and_hold_the_target_while_the_neck_follows(pixel):
     bench = bench_of("humanoid")
-    point = bench.point_at((290, 170))
-    look, course = bench.start_look(PIXEL, (290, 170), max_speed_rad_s=0.3), []
+    point = bench.point_at(pixel)
+    look, course = bench.start_look(PIXEL, pixel, max_speed_rad_s=0.3), []
     while not look.status:
         bench.tick()
         course.append([bench.miss_deg(point), *bench.head.servos.shafts[NECK]])

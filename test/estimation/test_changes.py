@@ -81,14 +81,18 @@ def test_someone_in_front_of_the_lens_is_no_change(calibrated):
     assert not learner.changes and learner.verified
 
 
-def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated):
+@pytest.mark.parametrize("servo", [0, 1], ids=["pan", "tilt"])
+def test_a_frozen_learner_reports_a_change_and_keeps_its_model(calibrated, servo):
     learner, head = calibrated
     mean = learner.belief.mean
-    head.slip_horn(1, 5)
+    head.slip_horn(servo, 5)
     result = marks(learner, head)
-    assert learner.alarmed and not learner.verified and learner.belief.mean is mean
-    assert result.honest_share >= 0.85
-    assert result.ratio < 15  # a target placed by the pictures would be missed by some 80 floors
+    assert learner.belief.mean is mean and result.honest_share >= 0.85
+    if servo:  # a slip of the pan shows just as a turn of the base does
+        assert learner.alarmed and not learner.verified
+    # A target placed by the pictures would be missed by some 80 floors. A slip of the tilt also
+    # turns the pan's axis in the picture, which no frozen model can know.
+    assert result.ratio < (3, 15)[servo]
 
 
 def test_the_old_model_serves_and_is_saved_until_a_remount_has_been_learned(calibrated, tmp_path):

@@ -9,6 +9,7 @@ from heads import SHIFT, described
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import LEAST_TEMPERING
 from learn_to_look.estimation.spherical.graph.factors.base import BaseFactor
+from learn_to_look.estimation.spherical.graph.factors.far_side import FarSideFactor
 from learn_to_look.estimation.spherical.graph.factors.gains import GainFactor
 from learn_to_look.estimation.spherical.graph.factors.known_points import (
     KnownPoint,
@@ -116,6 +117,12 @@ def landmarks(values, _):
     return Afresh()
 
 
+def far_side(values, _):
+    landmarks = LandmarkFactor(values, {})
+    landmarks.linearise(values)
+    return FarSideFactor(landmarks, values, 0.3 * values.head.inverse_depth)
+
+
 # With how far the slope may be off, for a step of one sigma. The landmarks' weights are iterated.
 FACTORS = {
     "motors": (
@@ -124,6 +131,7 @@ FACTORS = {
     ),
     "base": (lambda *_: BaseFactor(), 1e-3),
     "gains": (lambda *_: GainFactor(0.8), 1e-3),
+    "far side": (far_side, 1e-3),
     "known points": (known_points, 1e-3),
     "landmarks": (landmarks, 0.1),
 }

@@ -95,6 +95,12 @@ def test_corrections_go_on_until_the_tolerance_is_met_or_they_run_out(robot):
     assert (answer.status, answer.moves) == (Answer.MISSED, 3)
 
 
+def test_a_fine_tolerance_is_not_claimed_where_the_pictures_cannot_show_it(robot):
+    answer, miss_deg = robot.look_at_pixel(250, 60, tolerance_px=0.4, max_corrections=20)
+    assert answer.status != Answer.REACHED or miss_deg < 0.15
+    assert miss_deg < 0.5
+
+
 def test_directions_points_and_clicks_are_in_the_base_frame(robot):
     ahead = gaze_deg(robot)
     robot.look(kind=Ask.DIRECTION, x=1.0, y=math.tan(0.5))
@@ -277,8 +283,12 @@ def test_each_fixation_is_published_and_freezing_stops_the_learning(robot):
         robot.sandbox.wait_until(lambda before=before: robot.alpha[-1].move_id != before.move_id)
         robot.sandbox.wait_until(lambda count=count: min(len(energies), len(transforms)) > count)
         assert energies[-1].learned != frozen
-        assert (robot.alpha[-1].mean == before.mean) == frozen
         assert transforms[-1].inferred.shift_px == pytest.approx([-40.5, 0], abs=2.5)
+        for column in (120, 200) * 3:  # a full room fits up to seven pictures at once
+            move_id = robot.alpha[-1].move_id
+            robot.look_at_pixel(column, 120)
+            robot.sandbox.wait_until(lambda move_id=move_id: robot.alpha[-1].move_id != move_id)
+        assert (robot.alpha[-1].mean == before.mean) == frozen
     energy, alpha = energies[-1], robot.alpha[-1]
     assert energy.surprise == pytest.approx(energy.reconstruction + energy.divergence)
     assert len(alpha.covariance) == len(alpha.names) ** 2 == len(alpha.mean) ** 2

@@ -141,6 +141,17 @@ def test_the_verdict_follows_the_misses():
     assert verdict.tone == "poor" and "too little texture" in str(verdict)
 
 
+def test_a_gaze_that_drifts_is_named_and_not_called_noise():
+    """It wanders to and fro, since a steady drift is learned as the gears' creep."""
+    head = Head(HEADS["small"])
+    learner = Learner(limits=head.limits)
+    for count in range(40):
+        posture = learner.next_posture()
+        learner.observe(head.look(posture + np.radians([0.3 * np.sin(count / 4), 0])), posture)
+    verdict = str(judge(Run(learner, History(0))))
+    assert "drifts" in verdict and "near the noise floor" not in verdict
+
+
 def test_a_linkage_that_the_model_lacks_is_named_and_not_called_noise():
     head = Head(HEADS["small"])
     learner = Learner(limits=head.limits)

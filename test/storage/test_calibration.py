@@ -203,10 +203,11 @@ def test_a_file_of_version_1_is_saved_anew_with_nothing_lost(path):
     assert np.array_equal(new.panorama().colour, old.panorama().colour)
 
 
-def test_format_version_2_opens_whole_and_goes_on_learning():
-    """The fixture: `described(12, size=(160, 120))`, after `show_points` of four."""
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_file_with_a_urdf_opens_whole_and_goes_on_learning(version):
+    """The fixtures: `described(12, size=(160, 120))`, after `show_points` of four."""
     _, head = described(0, size=(160, 120))
-    learner = Learner.load(FIXTURES / "version_2_urdf.npz")
+    learner = Learner.load(FIXTURES / f"version_{version}_urdf.npz")
     assert learner.calibrated and learner.fixations == 12 and learner.panorama().seen.any()
     assert learner.camera.matrix[0, 0] == pytest.approx(head.lens.focal_px, rel=0.01)
     assert learner.description.text != learner.calibrated_urdf()

@@ -178,7 +178,7 @@ class Diagnosis:
             for overlap in overlaps(later, [first], belief, 1):
                 found = align(belief, later, overlap)
                 gap_rad = np.linalg.norm(log(later.R_world_camera.T @ found.R_world_camera))
-                if found.convinces and gap_rad < _NOT_MOVED * asked_rad[stuck].max():
+                if found.convinces() and gap_rad < _NOT_MOVED * asked_rad[stuck].max():
                     return np.asarray(stuck & (asked_rad > TELLING_MOVE_RAD))
         return np.zeros(count, bool)
 

@@ -60,11 +60,13 @@ class Alignment:
             >= np.clip(_CONFIRMING_SHARE * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
         )
 
-    @property
-    def convinces(self) -> bool:
-        """Enough for a pose that was searched for. Edges alone match anywhere along them."""
+    def convinces(self, is_expected: bool = False) -> bool:
+        """Enough for a pose that was searched for.
+
+        Edges alone match anywhere along them, so they count only near where the motors point.
+        """
         ample = self.agreeing >= max(2 * LEAST_MATCHES, _CONVINCING_SHARE * self.tried)
-        return ample and self.corners >= LEAST_MATCHES
+        return ample and (is_expected or self.corners >= LEAST_MATCHES)
 
 
 Overlap: TypeAlias = tuple[Keyframe, Array]  # with the pixels of the other picture that it shows

@@ -32,6 +32,7 @@ _CLEAR = 0.8  # of a keyframe's patches: if so many agree, a second keyframe add
 _AS_LIKE = 0.8  # of the best likeness: the pictures alone cannot choose between two such places
 _RECOGNITION_TRIES = 6  # keyframes; each costs a search for features
 _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound one passes both
+_NEAR_CHI2 = 8.0  # 95% of a sound servo's misses
 _FAR_RAD = np.radians(0.3)  # less than this is no change worth acting on
 _PARALLAX_PX = 0.4  # of the picture: a sound link leaves a tenth of this
 _PARALLAX_MISFITS = 4.0  # times what this head's links usually leave
@@ -116,7 +117,7 @@ class Registrar:
                 if min(gaps, default=np.inf) * self.px_per_rad < _SAME_PLACE_PX:
                     continue
                 alignments = self._alignments(pose, self._overlaps(pose), COARSE)
-                places += self._place([each for each in alignments if each.convinces])
+                places += self._place([t for t in alignments if t.convinces(self._is_near(t))])
         place, repeat_rad = self._choose(places)
         if (
             not place
@@ -226,6 +227,10 @@ class Registrar:
     def _chi2(self, place: _Place) -> float:
         parallax = (self.belief.misfit * self.belief.lens.reach_rad) ** 2 * np.eye(3)
         return mahalanobis2(place.error, self.prediction.spread + place.covariance + parallax)
+
+    def _is_near(self, alignment: Alignment) -> bool:
+        error, spread = self.prediction.error(alignment.R_world_camera), self.prediction.spread
+        return self.sigma_px < _PLACEABLE_PX and mahalanobis2(error, spread) < _NEAR_CHI2
 
     def _is_far(self, place: _Place) -> bool:
         if self.on_trial:
