@@ -32,7 +32,7 @@ Shares: TypeAlias = Mapping[tuple[Matches, ...], Array]
 
 # An expansion is made anew once its variables have moved by this chi^2, or the focal length or the
 # parallax by these shares. Below the last, in pixels of the picture, there is no parallax.
-_STALE_CHI2, _STALE_FOCAL, _STALE_PARALLAX, _NO_PARALLAX_PX = 100.0, 0.004, 0.15, 0.03
+_STALE_CHI2, _STALE_FOCAL, _STALE_PARALLAX, _NO_PARALLAX_PX = 30.0, 0.004, 0.06, 0.03
 _NEAREST, _FARTHEST = 20.0, 0.05  # inverse depths, over the typical one
 _SHOWN = 0.35  # of the room's spread: a depth that is known this well is not just its prior
 _FAR_QUANTILES, _LEAST_SHOWN = (0.05, 0.25), 40  # the very farthest may be false matches
