@@ -19,8 +19,8 @@ _FINE_PX = 1.5  # of the picture: the sigma of what counts as fine detail
 _SAME_DETAIL = 0.25  # the correlation of two views' fine detail; unrelated ones stay under 0.05
 _SAME_VIEW = 0.95  # the correlation of their coarse pictures
 _LONGEST_LAG = 6  # frames; drivers queue up to four or five
-_ENOUGH_TURNS = 6
-_WELL_EXPLAINED = 0.1  # the share of the squared turns that the right lag leaves
+_ENOUGH_TURNS = 10
+_STANDS_OUT = 3.0  # every other lag leaves so many times the squared turns that the right one does
 ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
 _GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
 _KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
@@ -72,7 +72,10 @@ class Symptoms:
         return ""
 
     def _lag(self) -> int:
-        """By how many pictures the turns follow the set-points."""
+        """By how many pictures the turns follow the set-points.
+
+        Late pictures spoil the lens that measures the turns, so even the right lag fits roughly.
+        """
         rows = [each for each in self._turns if each[0] >= 0]
         if len(rows) < _ENOUGH_TURNS:
             return 0
@@ -81,8 +84,8 @@ class Symptoms:
         for lag in range(_LONGEST_LAG + 1):
             moves = postures[(b - lag).clip(0)] - postures[(a - lag).clip(0)]
             left.append(((turns - moves @ np.linalg.lstsq(moves, turns, rcond=None)[0]) ** 2).sum())
-        best = int(np.argmin(left))
-        return best * bool(left[best] < _WELL_EXPLAINED * min(left[0], (turns**2).sum()))
+        best, second = np.argsort(left)[:2].tolist()
+        return int(best) if _STANDS_OUT * left[best] < left[second] else 0
 
 
 def error_correlations(errors: Array, poses: Array) -> Array:
