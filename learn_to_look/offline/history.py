@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Panorama
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.learner import Learner
 
 # Of 400 fixations, the paper shows the mosaic after 25, 50, 75, 100, 200 and at the end.
@@ -67,7 +69,14 @@ class Run:
             return "no two pictures matched"
         if steps and not np.ptp([step.fixation.gaze.posture for step in steps], axis=0).any():
             return "the only pictures that matched were taken at the same angles"
-        focal = next((each for each in learner.summary() if each.name == "focal length"), None)
-        if focal and not focal.sigma < _MOST_FOCAL_SIGMA * focal.value:
+        belief = learner.belief
+        if isinstance(belief, SphericalBelief) and not _overlaps_sigma(belief) < _MOST_FOCAL_SIGMA:
             return "too few pictures overlap to determine the lens"
         return ""
+
+
+def _overlaps_sigma(belief: SphericalBelief) -> float:
+    """Of the log focal length, if the parallax were known: overlap cannot lessen the rest."""
+    entries = np.r_[belief.layout.parallax]
+    crossed, own = belief.covariance[FOCAL, entries], belief.covariance[np.ix_(entries, entries)]
+    return float(np.sqrt(belief.covariance[FOCAL, FOCAL] - crossed @ np.linalg.pinv(own) @ crossed))
