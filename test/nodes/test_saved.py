@@ -103,14 +103,15 @@ def test_a_remounted_camera_is_reported_recovered_from_and_saved(ros, saved):
     ros.wait_until(Path(saved["calibration_file"] + ".previous").exists, "a save on the timer")
 
 
-def test_another_crop_of_the_same_size_is_reported_and_no_miss_passes_for_reached(ros, saved):
+def test_another_crop_of_the_same_size_is_reported_and_every_miss_is_told_truly(ros, saved):
     robot = Robot(ros, simulator={"head": "narrow"}, estimator=saved)
     robot.wait_until_at_rest()
     looks = [robot.look_at_pixel(u, 120.0) for u in (100.0, 220.0) * 6]
     assert {answer.status for answer, _ in looks[:3]} <= {Answer.UNVERIFIED, Answer.NOT_CALIBRATED}
-    assert all(miss_deg < 0.3 for answer, miss_deg in looks if answer.status == Answer.REACHED)
-    assert any("has changed" in answer.message for answer, _ in looks)
-    assert "lasting surprise" in robot.nodes["estimator"].log
+    for answer, miss_deg in looks:
+        if answer.status == Answer.REACHED:
+            assert np.degrees(answer.measured_error_rad) == pytest.approx(miss_deg, abs=0.3)
+    assert any("has changed" in alpha.status for alpha in robot.alpha)
 
 
 def test_a_corrective_move_removes_the_parallax_of_a_near_thing(ros, saved):

@@ -24,6 +24,7 @@ from learn_to_look.geometry.rotations import log
 _DRIVEN_RAD, _DRIVEN_M = np.radians(0.1), 0.003  # either shifts a room by about a servo's noise
 _NOT_MOVED = 0.15  # of the move that a joint was asked for
 _SAME_GREY = 20  # two coarse pictures of one view differ by no more, whatever their noise
+_FROZEN = "the camera is frozen: it sends one and the same picture"
 _STUCK_MOVES = 2  # once may be a base that turned just as far the other way
 
 
@@ -97,7 +98,7 @@ class Diagnosis:
         else:
             found = self._by_the_move(prediction, found, base_pose, is_new_move)
         self.room_is_stale |= found.new_room
-        if found.confirms and self._has_moved_again(belief, trail):
+        if found.confirms and (self._has_thawed(view) or self._has_moved_again(belief, trail)):
             self.fault, self._sound_trail, self._stuck_moves = "", trail, 0
         if self.fault:
             found = replace(found, quality=Quality.STUCK, alignments=(), new_room=False)
@@ -146,6 +147,11 @@ class Diagnosis:
         asked_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
             moved = self._between(prediction, before)
+            is_slack = found.quality is Quality.DISPLACED and prediction.lies_in_play(
+                prediction.error(found.R_world_camera)
+            )
+            if moved.confirms and is_slack and not elsewhere:
+                return found  # two unseen moves can leave the gears alike
             if moved.confirms:
                 is_new = elsewhere or found.quality is Quality.DISPLACED or before.doubted
                 if is_new and moved.shows_parallax:
@@ -184,7 +190,7 @@ class Diagnosis:
 
     def _fault_of(self, view: View, before: View) -> str:
         if np.array_equal(view.picture, before.picture):
-            return "the camera is frozen: it sends one and the same picture"
+            return _FROZEN
         names = " and ".join(np.array(self._joints)[self._stuck])
         if self._stuck.sum() == 1 and not np.allclose(
             view.levels[-1], before.levels[-1], atol=_SAME_GREY
@@ -194,6 +200,10 @@ class Diagnosis:
             f"the picture does not move with {names}: something hangs before the lens, or the"
             " servos have no power"
         )
+
+    def _has_thawed(self, view: View) -> bool:
+        before = self._before.view if self._before else view
+        return self.fault == _FROZEN and not np.array_equal(view.picture, before.picture)
 
     def _has_moved_again(self, belief: SphericalBelief, trail: Array) -> bool:
         """Whether the joints that were stuck are now seen away from where they stuck."""

@@ -26,6 +26,7 @@ from learn_to_look.geometry.rotations import between, exp, log
 
 _PIXEL_WEIGHT = 0.05  # pixels are far from independent
 _SEARCH_REACH = 0.55  # of the picture's longer side
+_NOISE_CHI2 = 8.0  # 95% of a sound servo's misses
 _PEAKS = 3  # of each surface; tracking each one costs a few milliseconds
 _LEAST_HEIGHT = 0.3  # of the highest peak's: the true place is never far below the best
 
@@ -80,6 +81,11 @@ class Prediction:
         """What is left of an error if gears rest on the other side, as after an unseen move."""
         crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0] > 0.5
         return np.asarray(error - self._across_play @ crossed)
+
+    def lies_in_play(self, error: Array) -> bool:
+        """Whether gears that rest anywhere in their play explain an error, but for the noise."""
+        crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0].clip(0, 1)
+        return mahalanobis2(error - self._across_play @ crossed, self.spread) < _NOISE_CHI2
 
     def pose(self, error: Array) -> Array:
         R_world_camera: Array = self.R_world_camera @ exp(error)
