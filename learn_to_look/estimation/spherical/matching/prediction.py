@@ -82,10 +82,14 @@ class Prediction:
         crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0] > 0.5
         return np.asarray(error - self._across_play @ crossed)
 
+    def is_noise(self, error: Array) -> bool:
+        """Whether a sound servo could have missed by so much."""
+        return mahalanobis2(error, self.spread) < _NOISE_CHI2
+
     def lies_in_play(self, error: Array) -> bool:
         """Whether gears that rest anywhere in their play explain an error, but for the noise."""
         crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0].clip(0, 1)
-        return mahalanobis2(error - self._across_play @ crossed, self.spread) < _NOISE_CHI2
+        return self.is_noise(error - self._across_play @ crossed)
 
     def pose(self, error: Array) -> Array:
         R_world_camera: Array = self.R_world_camera @ exp(error)

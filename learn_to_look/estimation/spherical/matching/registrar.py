@@ -32,7 +32,6 @@ _CLEAR = 0.8  # of a keyframe's patches: if so many agree, a second keyframe add
 _AS_LIKE = 0.8  # of the best likeness: the pictures alone cannot choose between two such places
 _RECOGNITION_TRIES = 6  # keyframes; each costs a search for features
 _FAR_CHI2, _FAR_CHI2_ON_TRIAL = 64.0, 20.0  # servos have heavy tails; a sound one passes both
-_NEAR_CHI2 = 8.0  # 95% of a sound servo's misses
 _FAR_RAD = np.radians(0.3)  # less than this is no change worth acting on
 _PARALLAX_PX = 0.4  # of the picture: a sound link leaves a tenth of this
 _PARALLAX_MISFITS = 4.0  # times what this head's links usually leave
@@ -229,8 +228,8 @@ class Registrar:
         return mahalanobis2(place.error, self.prediction.spread + place.covariance + parallax)
 
     def _is_near(self, alignment: Alignment) -> bool:
-        error, spread = self.prediction.error(alignment.R_world_camera), self.prediction.spread
-        return self.sigma_px < _PLACEABLE_PX and mahalanobis2(error, spread) < _NEAR_CHI2
+        error = self.prediction.error(alignment.R_world_camera)
+        return self.sigma_px < _PLACEABLE_PX and self.prediction.is_noise(error)
 
     def _is_far(self, place: _Place) -> bool:
         if self.on_trial:
