@@ -16,6 +16,8 @@ class Stubborn(Node):
     def __init__(self):
         super().__init__("stubborn")
         self.context.on_shutdown(self.hang)
+        if len(sys.argv) == 1:
+            raise running.StartError("no file was named")
 
     def destroy_node(self):
         super().destroy_node()
@@ -44,10 +46,15 @@ def test_slow_tidying_is_finished_and_a_hang_after_it_is_cut_short(ros, tmp_path
     node = ros.run([sys.executable, "-c", STUBBORN, str(tmp_path / "tidy")])
     ros.wait_until(lambda: "stubborn" in ros.node.get_node_names(), "its start")
     node.process.send_signal(signal.SIGINT)
-    ros.wait_until(lambda: "still tidying\n" in node.log, "tidying that outlasts the alarm's time")
+    ros.wait_until(lambda: "still tidying\n" in node.log, "tidying that outlasts the timer's time")
     assert "stubborn" in ros.node.get_node_names()  # the step that can hang is yet to come
     (tmp_path / "tidy").touch()
-    assert node.process.wait(60) == -signal.SIGALRM
+    assert node.process.wait(60) == 0
+
+
+def test_a_start_that_fails_keeps_its_message_and_exit_code_through_a_hang(ros):
+    node = ros.run([sys.executable, "-c", STUBBORN])
+    assert node.process.wait(60) == 2 and "no file was named" in node.log
 
 
 def test_a_process_that_will_not_end_shows_where_it_is(ros, monkeypatch):

@@ -1,10 +1,12 @@
 """Runs nodes until the process is asked to end, and lets them tidy up however often it is asked."""
 
+import ctypes
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +22,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL_S = 0.1  # the longest that a request to end goes unnoticed
 _IDLE_S = 1.0  # the longest wait: rclpy is not woken by a future that another thread completes
 _LEAVING_S = 10  # for the middleware to shut down, which takes under a second unless it hangs
+_SIGEV_THREAD = 2  # see sigevent(7)
 
 ENDING = threading.Event()  # the process has been asked to end; a start that waits must heed it
 
@@ -42,7 +45,7 @@ def run(*factories: Callable[[], Node]) -> None:
 
     Fast DDS can hang for good, holding the GIL, if it hears from another process while its last
     node goes (https://github.com/eProsima/Fast-DDS/issues/6513). So the nodes' handles outlive all
-    tidying, however long that takes, and from then on an alarm ends a process that cannot leave.
+    tidying, however long that takes, and from then on a timer ends a process that cannot leave.
     """
     first = threading.Lock()
 
@@ -54,29 +57,60 @@ def run(*factories: Callable[[], Node]) -> None:
         signal.signal(number, end)
     cv2.setNumThreads(1)  # the pictures are small, and idle workers spin
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    try:
-        with ExitStack() as leaving, ExitStack() as tidying:
-            tidying.callback(signal.alarm, _LEAVING_S)
-            nodes = []
-            for factory in factories:
-                nodes.append(factory())
-                leaving.enter_context(nodes[-1].handle)
-                tidying.callback(nodes[-1].destroy_node)
-            # A thread for each node: learning must not hold up `stop` in a shared process.
-            with ThreadPoolExecutor(len(nodes)) as threads:
-                spinning = [threads.submit(spin, node, ENDING) for node in nodes]
-                # Only this thread runs handlers, and a signal that lands on another won't wake it.
-                while wait(spinning, _POLL_S).not_done:
-                    pass
-            for each in spinning:
-                leaving.callback(each.result().shutdown)
-    except StartError as error:
-        get_logger("learn_to_look").fatal(str(error))
-        sys.exit(2)
-    finally:
-        for number in _SIGNALS:  # Python drops its handlers on the way out, but keeps SIG_IGN
-            signal.signal(number, signal.SIG_IGN)
-        rclpy.shutdown()
+    with ExitStack() as leaving:
+        leaving.callback(rclpy.shutdown)
+        exit_code = 1
+        try:
+            _serve(factories, leaving)
+            exit_code = 0
+        except StartError as error:
+            get_logger("learn_to_look").fatal(str(error))
+            exit_code = 2
+            sys.exit(exit_code)
+        finally:
+            for number in _SIGNALS:  # Python drops its handlers on the way out, but keeps SIG_IGN
+                signal.signal(number, signal.SIG_IGN)
+            _exit_after(_LEAVING_S, exit_code)
+
+
+def _serve(factories: Sequence[Callable[[], Node]], leaving: ExitStack) -> None:
+    """Makes the nodes, spins them and lets them tidy up. What can hang is left to `leaving`."""
+    with ExitStack() as tidying:
+        nodes = []
+        for factory in factories:
+            nodes.append(factory())
+            leaving.enter_context(nodes[-1].handle)
+            tidying.callback(nodes[-1].destroy_node)
+        # A thread for each node: learning must not hold up `stop` in a shared process.
+        with ThreadPoolExecutor(len(nodes)) as threads:
+            spinning = [threads.submit(spin, node, ENDING) for node in nodes]
+            # Only this thread runs handlers, and a signal that lands on another won't wake it.
+            while wait(spinning, _POLL_S).not_done:
+                pass
+        for each in spinning:
+            leaving.callback(each.result().shutdown)
+
+
+class _TimerEvent(ctypes.Structure):
+    """Linux's `struct sigevent`."""
+
+    _fields_ = (
+        ("argument", ctypes.c_long),
+        ("signal", ctypes.c_int),
+        ("kind", ctypes.c_int),
+        ("function", ctypes.c_void_p),
+        ("unused", ctypes.c_char * 48),
+    )
+
+
+def _exit_after(seconds: int, exit_code: int) -> None:
+    """Has a thread of the C library call `_exit`. That needs no GIL, and keeps the exit code."""
+    libc, timer = ctypes.CDLL("librt.so.1"), ctypes.c_void_p()
+    function = ctypes.cast(libc._exit, ctypes.c_void_p)
+    event = _TimerEvent(argument=exit_code, kind=_SIGEV_THREAD, function=function)
+    libc.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer))
+    interval_and_delay = (ctypes.c_long * 4)(0, 0, seconds, 0)
+    libc.timer_settime(timer, 0, interval_and_delay, None)
 
 
 def spin(node: Node, ending: threading.Event) -> SingleThreadedExecutor:
