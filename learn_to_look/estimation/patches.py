@@ -68,6 +68,9 @@ class Matches:
         return np.einsum("nij,nj->ni", self.axes, predicted[:, 0] - self.pixels_b), jacobian
 
 
+NO_MATCHES = Matches(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros((0, 2, 2)), np.zeros((0, 2)))
+
+
 def track(
     a: View, b: View, pixels_b: Array, lenses: Lenses, R_b_a: Array, parallax: Array, coarsest: int
 ) -> tuple[Matches, Array, Array, float]:

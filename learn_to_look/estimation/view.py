@@ -168,12 +168,13 @@ class View:
 
     def is_textured_at(self, pixels: Array) -> Array:
         """Whether pixels of the frame lie in textured tiles."""
+        return np.asarray(self.textured[self.tiles_at(pixels)])
+
+    def tiles_at(self, pixels: Array) -> tuple[Array, Array]:
+        """The row and the column of the tile that is nearest to each pixel of the frame."""
         tiles = ((pixels + 0.5) * (self.scale / TILE_PX)).astype(int)
         rows, columns = self.textured.shape
-        found: Array = self.textured[
-            tiles[:, 1].clip(0, rows - 1), tiles[:, 0].clip(0, columns - 1)
-        ]
-        return found
+        return tiles[:, 1].clip(0, rows - 1), tiles[:, 0].clip(0, columns - 1)
 
     @cached_property
     def quality(self) -> Quality:

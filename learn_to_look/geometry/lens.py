@@ -140,18 +140,21 @@ class Lens(ABC):
         A lens acts twice: in a, a change of it turns the ray so that the pixel stays. `BY_LENS` is
         for a change of both, and `BY_SOURCE` is a's part of that.
         """
-        in_a = (source or self).rays(pixels_a)
+        in_a, by_source = (source or self).rays_jacobian(pixels_a)
         turned = in_a @ transposed(R_b_a)
-        by_lens, by_point = zip(
-            (source or self).jacobians(in_a), self.jacobians(turned + parallax), strict=True
-        )
-        gram = by_point[0] @ transposed(by_point[0])
+        by_lens, by_point = self.jacobians(turned + parallax)
+        by_source = by_point @ R_b_a[..., None, :, :] @ by_source
+        columns = by_lens + by_source, -by_point @ hat(turned), by_point, by_source
+        return self.project(turned + parallax), np.concatenate(columns, -1)
+
+    def rays_jacobian(self, pixels: Array) -> tuple[Array, Array]:
+        """`rays`, and how each turns (..., 3, 8) with the parameters so that its pixel stays."""
+        rays = self.rays(pixels)
+        by_lens, by_point = self.jacobians(rays)
+        gram = by_point @ transposed(by_point)
         adjugate = gram[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]])
         determinant = gram[..., 0, 0] * gram[..., 1, 1] - gram[..., 0, 1] ** 2
-        b_by_a = by_point[1] @ R_b_a[..., None, :, :] @ transposed(by_point[0]) @ adjugate
-        through_a = b_by_a / determinant[..., None, None] @ by_lens[0]
-        columns = by_lens[1] - through_a, -by_point[1] @ hat(turned), by_point[1], -through_a
-        return self.project(turned + parallax), np.concatenate(columns, -1)
+        return rays, transposed(by_point) @ (adjugate / -determinant[..., None, None]) @ by_lens
 
     def jacobians(self, points: Array) -> tuple[Array, Array]:
         """d pixel / d parameters (..., 2, 8), and d pixel / d point (..., 2, 3)."""

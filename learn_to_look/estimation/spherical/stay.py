@@ -17,6 +17,7 @@ from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
 from learn_to_look.estimation.spherical.room.map import RoomMap
+from learn_to_look.estimation.spherical.room.movers import mark_movers
 from learn_to_look.estimation.spherical.selection.balance import rebalanced
 from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal
 from learn_to_look.estimation.spherical.selection.proposals import stand_ins, table
@@ -29,7 +30,8 @@ from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
 RECENT = 6  # pictures of each camera that are kept while none can be built on
-_UNFITTED_SHARE, _EXPECTED_CHI2 = 0.1, 12.0
+# Pictures that are as expected may wait for their fit, up to a share of the keyframes beyond these:
+_UNFITTED_SHARE, _FITTED_ONE_BY_ONE, _EXPECTED_CHI2 = 0.3, 9, 12.0
 _LEVER_DOUBT = 0.15  # one sigma of the focal length, over the lens's offset times an inverse depth
 _USUAL_PARALLAX = 0.012  # the least of that product that is allowed for, once any shows
 _LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
@@ -122,7 +124,6 @@ class Stay:
         if starting:
             keyframes.drop(each for each in keyframes if each is not links[0].partner)
             self._refer_to(links[0].partner.trail)
-        self.belief = replace(self.belief, travelled=travelled(trail))
         keyframe = Keyframe.expected(self.belief, view, trail)
         if links:
             self._predicted.append(
@@ -186,6 +187,7 @@ class Stay:
         With a `group`, it chooses among those proposals alone.
         """
         keyframes, head = self.room.keyframes, rebalanced(self.belief, self.room.keyframes)
+        head = replace(head, travelled=travelled(keyframes[-1].trail))
         rows = table(self.prior, head, self.joints, self.cameras)
         explanation = Explanation(self.prior, tuple(p for p in rows if p.name in self.adopted))
         values = Values(head, keyframes, np.array([each.R_world_camera for each in keyframes]))
@@ -203,6 +205,7 @@ class Stay:
             (keyframes if fit.values.keyframes is keyframes else fit.keyframes),
             fit.expansions,
         )
+        mark_movers(self.room.keyframes)
         self._unfitted = 0
         self.adopted = [each.name for each in fit.explanation.adopted]
         self.belief = replace(
@@ -216,8 +219,11 @@ class Stay:
     def _can_wait(self, keyframe: Keyframe) -> bool:
         """A picture that is as expected adds little to a long stay, so a few are fitted at once."""
         self._unfitted += 1
-        is_few = self._unfitted < _UNFITTED_SHARE * self.room.keyframes.linked
+        later = self.room.keyframes.linked - _FITTED_ONE_BY_ONE
+        is_few = self._unfitted < _UNFITTED_SHARE * later
         if not (is_few and keyframe.links and self.settings.live and self.belief.calibrated):
+            return False
+        if self.belief.motors.gears.creep.any():  # it must know how far it has come
             return False
         expected = self.belief.of(keyframe.view.camera).expect(keyframe.trail)
         error = log(exp(expected.pose).T @ keyframe.R_world_camera)

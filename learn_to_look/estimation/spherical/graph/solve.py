@@ -17,7 +17,8 @@ from learn_to_look.geometry.arrays import Array
 _MOST_STEPS = 20
 # A step is as good as linear, and so the last, if it gains little and is short. One that gains
 # next to nothing is made short:
-_LITTLE_NATS, _SHORT, _NO_NATS = 8.0, 0.03, 0.5
+_LITTLE_NATS, _SHORT, _NO_NATS = 8.0, 0.03, 2.0
+_NEAR_RAD = 0.003  # for a keyframe's own step: from far out, heavy tails understate the gain
 _SHRINKING = 4.0  # of the trusted radius, after a step that failed
 
 
@@ -47,8 +48,11 @@ class Solution:
         return np.asarray(lower + np.tril(lower, -1).T)
 
 
-def solve(graph: Graph) -> Solution:
-    """It changes nothing that it is given. A graph that is singular raises `LinAlgError`."""
+def solve(graph: Graph, least_evidence: float = -np.inf) -> Solution:
+    """It changes nothing that it is given. A graph that is singular raises `LinAlgError`.
+
+    It stops early once the `least_evidence` that would be of interest is out of reach.
+    """
     prior, head = graph.prior, graph.values.head
     held = np.diag(prior.covariance) == 0
     start = graph.values
@@ -57,12 +61,14 @@ def solve(graph: Graph) -> Solution:
     here, radius = _Linearisation(graph, start), 1.0
     for _ in range(_MOST_STEPS):
         step, gain, length = here.step(radius)
-        if gain < _LITTLE_NATS and length <= _SHORT:
+        if gain < _LITTLE_NATS and length <= _SHORT and here.are_keyframes_near:
             return here.solution(step, gain)
-        if gain < _NO_NATS:
-            share = _SHORT / length
+        if gain < _NO_NATS or here.evidence + gain < least_evidence:
+            share = _SHORT / max(length, _SHORT)
             return here.solution(share * step, gain * share * (2 - share))
         there = _Linearisation(graph, here.values.stepped(step))
+        if there.cost > here.cost and gain < _LITTLE_NATS:  # the cost is no smoother than that
+            break
         if there.cost > here.cost:  # in a valley that bends, one more step leads back to its floor
             there = _Linearisation(graph, there.values.stepped(there.step(length / _SHRINKING)[0]))
         if there.cost < here.cost:
@@ -103,6 +109,16 @@ class _Linearisation:
             gradient[:count] + taken[:count, count],
             hessian[:count, :count] + taken[:count, :count],
         )
+
+    @property
+    def evidence(self) -> float:
+        """If it were linear from here on."""
+        return self._undamped[1]
+
+    @property
+    def are_keyframes_near(self) -> bool:
+        turns = self._own_step[: self.values.turn_entries.size]
+        return bool((np.abs(turns) < _NEAR_RAD).all())
 
     @cached_property
     def _undamped(self) -> tuple[Gaussian, float]:

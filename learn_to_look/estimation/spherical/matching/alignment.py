@@ -73,9 +73,16 @@ Overlap: TypeAlias = tuple[Keyframe, Array]  # with the pixels of the other pict
 
 
 def overlaps(
-    at: Viewpoint, keyframes: Sequence[Keyframe], belief: SphericalBelief, count: int
+    at: Viewpoint,
+    keyframes: Sequence[Keyframe],
+    belief: SphericalBelief,
+    count: int,
+    only_still: bool = False,
 ) -> list[Overlap]:
-    """Keyframes that between them share most of a picture's texture."""
+    """Keyframes that between them share most of a picture's texture.
+
+    A pose that is in doubt should rest on `only_still` things.
+    """
     if not keyframes:
         return []
     R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ at.R_world_camera
@@ -88,7 +95,10 @@ def overlaps(
         pixels = lens.pixels(directions[rows])
         shared[rows] = lens.contains(pixels, _MARGIN_TILES * TILE_PX / picture_scale(lens.size))
         for row, places in zip(rows, pixels, strict=True):
-            shared[row] &= keyframes[nearest[row]].view.is_textured_at(places)
+            keyframe = keyframes[nearest[row]]
+            shared[row] &= keyframe.view.is_textured_at(places)
+            if only_still:
+                shared[row] &= keyframe.shows_still(places)
     shared[shared.sum(1) < LEAST_MATCHES] = False
     chosen: list[Overlap] = []
     worth = np.ones(shared.shape[1])
@@ -122,7 +132,7 @@ def align(
         expected = partner.lens(belief).reproject(pixels, R_b_a.T, -parallaxes @ R_b_a, lens)
         moved = ((expected - matches.pixels_a) * matches.axes[:, 0]).sum(1)
         found &= np.abs(moved) * partner.view.scale < gate_px + unsure_px
-    link = Link(partner, matches[found], guesses[found])
+    link = Link(partner, matches[found], guesses[found], matches[~found])
     fitted = fit_pose(belief, at, link, len(pixels), sigmas[found])
     nats = -np.log1p(-correlations[found].clip(0, 0.999)).sum() / max(found.sum(), 1)
     likeness = nats * fitted.agreeing / (len(pixels) + LEAST_MATCHES)

@@ -32,7 +32,7 @@ def recognise(
 ) -> Alignment | None:
     """With the keyframe that shares most features, whatever the rotation and the lens."""
     view = at.view
-    found = [(keyframe, *_shared_features(keyframe.view, view)) for keyframe in keyframes]
+    found = [(keyframe, *_shared_features(keyframe, view)) for keyframe in keyframes]
     if not found:
         return None
     partner, pixels_a, pixels_b = max(found, key=lambda each: len(each[1]))
@@ -48,18 +48,20 @@ def recognise(
     return fit_pose(belief, there, Link(partner, matches[np.arange(count) < MOST_MATCHES]), count)
 
 
-def _shared_features(a: View, b: View) -> tuple[Array, Array]:
+def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
     """Pixels of both frames that one homography joins, as a turning camera's do."""
+    a = keyframe.view
     (points_a, descriptors_a), (points_b, descriptors_b) = _features(a), _features(b)
     nothing = np.zeros((0, 2)), np.zeros((0, 2))
     if min(len(points_a), len(points_b)) < _LEAST_FEATURES:
         return nothing
     pairs = cv2.BFMatcher().knnMatch(descriptors_b, descriptors_a, k=2)
+    is_still = keyframe.shows_still(rescale(points_a, 1 / a.scale))
     # One feature of a may be taken once only, or a homography that collapses would win.
     clear = {
         best.trainIdx: best.queryIdx
         for best, other in pairs
-        if best.distance < _CLEARLY_NEAREST * other.distance
+        if best.distance < _CLEARLY_NEAREST * other.distance and is_still[best.trainIdx]
     }
     if len(clear) < _LEAST_FEATURES:
         return nothing

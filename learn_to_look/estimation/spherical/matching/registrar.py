@@ -98,8 +98,9 @@ class Registrar:
         if self.view.quality is not Quality.GOOD or not self.prediction.keyframes:
             return self._unregistered(self.view.quality)
         intended, calibrated = self.prediction.R_world_camera, self.belief.calibrated
-        shared = self._overlaps(intended)
-        ample, sure = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES, self.sigma_px < _SURE_PX
+        sure = self.sigma_px < _SURE_PX
+        shared = self._overlaps(intended, only_still=not sure)
+        ample = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES
         expected: list[Alignment] = []
         if self.sigma_px < _TRACKABLE_PX:
             expected = self._alignments(
@@ -115,7 +116,7 @@ class Registrar:
                 gaps = [np.linalg.norm(p.error - self.prediction.error(pose)) for p in places]
                 if min(gaps, default=np.inf) * self.px_per_rad < _SAME_PLACE_PX:
                     continue
-                alignments = self._alignments(pose, self._overlaps(pose), COARSE)
+                alignments = self._alignments(pose, self._overlaps(pose, only_still=True), COARSE)
                 places += self._place([t for t in alignments if t.convinces(self._is_near(t))])
         place, repeat_rad = self._choose(places)
         if (
@@ -196,8 +197,9 @@ class Registrar:
     def _unregistered(self, quality: Quality) -> Registration:
         return Registration(quality, self.prediction.R_world_camera, self.prediction.spread)
 
-    def _overlaps(self, pose: Array) -> list[Overlap]:
-        return overlaps(self.prediction.viewpoint(pose), self.prediction.keyframes, self.belief, 2)
+    def _overlaps(self, pose: Array, only_still: bool) -> list[Overlap]:
+        at = self.prediction.viewpoint(pose)
+        return overlaps(at, self.prediction.keyframes, self.belief, 2, only_still)
 
     def _alignments(
         self, pose: Array, shared: list[Overlap], coarsest: int, gate_px: float = np.inf

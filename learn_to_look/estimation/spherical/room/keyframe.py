@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from learn_to_look.estimation.patches import Matches
+from learn_to_look.estimation.patches import NO_MATCHES, Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
@@ -45,6 +45,7 @@ class Keyframe(Viewpoint):
     motor_error_covariance: Array  # of the pose's difference from the motor model's
     links: list[Link] = field(default_factory=list)
     linked_at_focal_px: float = 0.0  # 0 asks for new links
+    moving: Array | None = None  # which tiles show things that move, as far as its links tell
 
     @classmethod
     def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
@@ -57,6 +58,18 @@ class Keyframe(Viewpoint):
         pose = kinematics.R_world_camera, kinematics.position
         return cls(view, *pose, trail, slopes, noise, noise)
 
+    def shows_still(self, pixels: Array) -> Array:
+        """Whether nothing at these pixels of its frame is known to move."""
+        if self.moving is None:
+            return np.ones(len(pixels), bool)
+        return np.asarray(~self.moving[self.view.tiles_at(pixels)])
+
+    def keep_links(self, kept: list[Link]) -> None:
+        """It asks for new ones if too few are left."""
+        if len(kept) < min(len(self.links), 2):
+            self.linked_at_focal_px = 0.0
+        self.links = kept
+
 
 @dataclass(frozen=True, eq=False)
 class Link:
@@ -65,8 +78,21 @@ class Link:
     partner: Keyframe
     matches: Matches
     inverse_depths: Array | float = 1.0  # a first guess, over the room's typical one
+    lost: Matches = NO_MATCHES  # the patches that were sought and not found
+
+    @property
+    def lost_share(self) -> float:
+        return len(self.lost) / (len(self.lost) + len(self.matches))
 
 
 def kinematics_of(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Kinematics:
     motors = replace(belief.motors, camera=np.array([each.view.camera for each in keyframes]))
     return motors.after(np.array([each.trail for each in keyframes]))
+
+
+def link_ends(keyframes: Sequence[Keyframe]) -> tuple[Array, Array]:
+    """The index of the partner and of the holder of each link."""
+    number = {keyframe: index for index, keyframe in enumerate(keyframes)}
+    ends = [(number[link.partner], number[each]) for each in keyframes for link in each.links]
+    partners, holders = np.reshape(ends, (-1, 2)).astype(int).T
+    return partners, holders

@@ -51,10 +51,7 @@ class Keyframes(list[Keyframe]):
         gone = set(unwanted)
         self[:] = [each for each in self if each not in gone]
         for keyframe in self:
-            kept = [link for link in keyframe.links if link.partner not in gone]
-            if len(kept) < min(len(keyframe.links), 2):
-                keyframe.linked_at_focal_px = 0.0
-            keyframe.links = kept
+            keyframe.keep_links([link for link in keyframe.links if link.partner not in gone])
 
     def thin_to(self, count: int, camera: int) -> None:
         """Drops the older of the two closest, so that long dwelling costs none of the spread."""
@@ -87,7 +84,7 @@ class Keyframes(list[Keyframe]):
             if len(others) > _FULL_ROOM * belief.camera_count
             else MOST_LINKS - 1
         )
-        for overlap in overlaps(keyframe, others, belief, wanted):
+        for overlap in overlaps(keyframe, others, belief, wanted, not belief.calibrated):
             if overlap[0] in links:
                 continue
             found = align(belief, keyframe, overlap, COARSE if anew else 1)

@@ -18,9 +18,11 @@ from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.graph.solve import Graph, Solution, solve
 from learn_to_look.estimation.spherical.graph.variables import Factor, Values
+from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.symptoms import error_correlations
 from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.rotations import exp
 
 _MOST_ROUNDS, _SETTLED_NATS = 6, 0.5  # of fitting the noise
 
@@ -39,7 +41,8 @@ class Proposal:
 
     It `frees` entries of the parameters by a sigma, and `moves` the prior mean of some. One that
     lies too far off for the residuals' slope to show has a `start`, which gives None while it is
-    not worth a try. Those of one `group` exclude each other.
+    not worth a try. One that stands for many hypotheses gives the `doubt` that they leave, as a
+    covariance. Those of one `group` exclude each other.
     """
 
     name: str
@@ -48,6 +51,7 @@ class Proposal:
     frees: Sequence[tuple[slice | Array, Array | float]] = ()
     moves: Sequence[tuple[slice | Array, Array | float]] = ()
     start: Callable[[Fit], Start | None] | None = None
+    doubt: Callable[[Fit], Array | float] | None = None
     group: str = ""
     is_fleeting: bool = False  # only the newest picture can show it
     moves_base: bool = False  # between any two pictures
@@ -92,8 +96,14 @@ class Fit:
     expansions: Expansions = field(default_factory=dict)
 
     @classmethod
-    def of(cls, explanation: Explanation, values: Values, expansions: Expansions) -> Fit:
-        """With the motors' noise as the values have it."""
+    def of(
+        cls,
+        explanation: Explanation,
+        values: Values,
+        expansions: Expansions,
+        least_score: float = -np.inf,
+    ) -> Fit:
+        """With the motors' noise as the values have it. One below the `least_score` is rough."""
         prior, count = explanation.prior, len(values.keyframes)
         if len(values.shifts) != count * explanation.moves_base:
             values = replace(values, shifts=np.zeros((count * explanation.moves_base, 3)))
@@ -113,7 +123,8 @@ class Fit:
             factors.append(BaseFactor())
         if prior.nominal_gain and not prior.learned:
             factors.append(GainFactor(prior.nominal_gain))
-        solution = solve(Graph(values, explanation.gaussian(prior.gaussian(values.head)), factors))
+        graph = Graph(values, explanation.gaussian(prior.gaussian(values.head)), factors)
+        solution = solve(graph, least_score - explanation.log_odds)
         return cls(
             explanation, solution, motors, landmarks, landmarks.expansions if landmarks else {}
         )
@@ -153,14 +164,32 @@ class Fit:
         values = self.solution.values
         return self.landmarks.dispersion(values) if self.landmarks else values.head.tempering
 
-    def settled(self) -> Fit:
+    @property
+    def unexplained_px(self) -> Array:
+        """Each link's noise beyond its patches' own."""
+        keys = (tuple(link.matches for link in each.links) for each in self.keyframes)
+        return np.concatenate([self.expansions[k].unexplained_px[: len(k)] for k in keys if k])
+
+    def cost_of_links(self, values: Values) -> float:
+        """For its values, with fewer links or with all."""
+        if not any(each.links for each in values.keyframes):
+            return 0.0
+        return LandmarkFactor(values, self.expansions).linearise(values).cost
+
+    def moved_by(self, step: Array) -> Values:
+        """Its values after a step of the head, with each keyframe as far from the motors as now."""
+        head = replace(self.head, mean=self.head.mean + step)
+        poses = kinematics_of(head, self.keyframes).R_world_camera @ exp(self.values.motor_errors)
+        return replace(self.values, head=head, R_world_cameras=poses)
+
+    def settled(self, least_score: float = -np.inf) -> Fit:
         """Fitted again until its errors bear out the noise that it was fitted with."""
         fit = self
         for _ in range(_MOST_ROUNDS):
             change = np.log(fit.head.noise_variances / fit.solution.values.head.noise_variances)
             if fit.head.noise_samples @ change**2 / 4 < _SETTLED_NATS:
                 break
-            fit = Fit.of(fit.explanation, fit.values, fit.expansions)
+            fit = Fit.of(fit.explanation, fit.values, fit.expansions, least_score)
         return fit
 
     def afresh(self) -> Fit:

@@ -14,6 +14,10 @@ import numpy as np
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
 from learn_to_look.estimation.spherical.selection import starts
+from learn_to_look.estimation.spherical.selection.false_links import (
+    doubt_of_links,
+    without_false_links,
+)
 from learn_to_look.estimation.spherical.selection.fit import Proposal
 from learn_to_look.estimation.spherical.selection.ring import closed_ring
 from learn_to_look.geometry.arrays import Array
@@ -92,7 +96,7 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
 
 _PICTURES = (
     Proposal("false links", "some pictures were matched falsely", 0,
-             start=starts.without_false_links),
+             start=without_false_links, doubt=doubt_of_links),
     Proposal("ring", "a joint has come full circle", 0,
              start=closed_ring, is_fleeting=True),
     Proposal("restless base", "the base moves between the pictures: keep the robot still", -4,

@@ -20,6 +20,7 @@ _MARGIN_NATS = 1.0  # by which a winner must lead, so that equals do not take tu
 # One that has lost is tried again when the stay is this many times as long, and once more that for
 # each so many nats that it lost by:
 _BACKOFF, _HOPELESS_NATS, _LONGEST_BACKOFF = 1.3, 40.0, 4.0
+_NO_RIVAL_NATS = 15.0  # a fit that stays this far behind is not finished
 _LONG_STAY = 10  # fixations
 _NEGLIGIBLE = 0.01  # the odds below which an explanation does not widen the stated error
 
@@ -61,6 +62,7 @@ class _Loser:
     length: int  # of the stay
     log_odds: float  # against the winner
     gap: Array  # from the winner's parameters to its own
+    step: Array | None = None  # to where its fit ended, which is where the next should begin
     forecast: float = np.inf  # the lead that was expected of it
     is_always_so: bool = False  # its gap then stays in the doubt, and seldom needs measuring anew
 
@@ -115,6 +117,7 @@ class Selector:
                 break
             fit = winner
         self.doubt = self._doubt(fit, neighbours, forecasts)
+        self.doubt += sum(each.doubt(fit) for each in table if each.doubt)
         self._next_length = _INTERVAL * length - 1
         return fit
 
@@ -127,16 +130,17 @@ class Selector:
         for each in starts:
             lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
             forecast = forecasts[each].lead if each.is_linear else np.inf
-            self._losers[each.name] = _Loser(
-                length, lead, gap, forecast, each.proposal.is_always_so
-            )
+            is_always_so, step = each.proposal.is_always_so, None
+            if each in tried and is_always_so:
+                step = tried[each].head.mean - fit.head.mean
+            self._losers[each.name] = _Loser(length, lead, gap, step, forecast, is_always_so)
         best = max(leads, key=leads.__getitem__, default=None)
         if not best or leads[best] < _MARGIN_NATS:
             return fit
         # The others may yet add to the winner, unless they are its rivals or hopeless.
         rivals = {each.name for each in starts if each.proposal.group == best.proposal.group != ""}
         self._losers = {
-            name: replace(each, log_odds=min(each.log_odds - leads[best], 0))
+            name: replace(each, log_odds=min(each.log_odds - leads[best], 0), step=None)
             for name, each in self._losers.items()
             if each.is_always_so
             or (best.proposal.lasts and (name in rivals or each.log_odds < -_HOPELESS_NATS))
@@ -163,6 +167,8 @@ class Selector:
                 is_rising = loser and loser.log_odds + lead - loser.forecast > _MARGIN_NATS
                 if (is_due or is_rising) and lead + handicap > _MARGIN_NATS:
                     promising.append(each)
+            elif is_due and loser and loser.step is not None:
+                starts[each] = Start(fit.moved_by(loser.step))
             elif is_due and (start := begin(fit) if begin and each.is_added else Start(fit.values)):
                 starts[each] = start
         promising.sort(key=lambda each: -forecasts[each].lead)
@@ -221,8 +227,10 @@ def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:
 
 def _fitted(fit: Fit, starts: dict[_Neighbour, Start]) -> Iterator[tuple[_Neighbour, Fit]]:
     for each, start in starts.items():
+        least_score = fit.score - start.nats - _NO_RIVAL_NATS
         with suppress(np.linalg.LinAlgError):
-            yield each, Fit.of(each.explanation, start.values, fit.expansions).settled()
+            rival = Fit.of(each.explanation, start.values, fit.expansions, least_score)
+            yield each, rival.settled(least_score)
 
 
 def _followed(fit: Fit, gap: Array) -> Array:

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.graph.factors.landmarks import LandmarkFactor
 from learn_to_look.estimation.spherical.graph.variables import Values
-from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
+from learn_to_look.estimation.spherical.room.keyframe import kinematics_of, link_ends
 from learn_to_look.estimation.spherical.selection.fit import Fit, Start
-from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.arrays import transposed
 from learn_to_look.geometry.lens import LENSES, RADIAL, TANGENTIAL
 from learn_to_look.geometry.rotations import log
 
@@ -21,9 +20,6 @@ _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is s
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
 _DEEP_M = 5.0
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
-_STANDS_OUT = 4.0  # times the typical link's disagreement with the motors
-_ANNEALING = 8  # rounds of a robust fit, each less forgiving
-_FALSE_LINK_NATS = 10.0  # such links are rare, and might have been off by any amount
 
 
 def with_parallax(fit: Fit) -> Start:
@@ -70,7 +66,7 @@ def balance(fit: Fit, servo: int) -> Start | None:
     if not _is_erratic(fit):
         return None
     places = head.motors.gears.mixed(np.array([k.trail[-1] for k in values.keyframes]))[:, servo]
-    edges, (a, b) = np.unique(places), _link_ends(values)
+    edges, (a, b) = np.unique(places), link_ends(values.keyframes)
     above = places > edges[:-1, None]
     if not len(above):
         return None
@@ -93,7 +89,7 @@ def balance(fit: Fit, servo: int) -> Start | None:
 def remounted(fit: Fit, camera: int) -> Start | None:
     """With the turn of the mount that best lays the links' turns on those of the motors."""
     values, head = fit.values, fit.head
-    cameras, (a, b) = np.array([k.view.camera for k in values.keyframes]), _link_ends(values)
+    cameras, (a, b) = np.array([k.view.camera for k in values.keyframes]), link_ends(values.keyframes)
     own = (cameras[a] == camera) & (cameras[b] == camera)
     if own.sum() < 2 or not _is_erratic(fit):
         return None
@@ -108,45 +104,6 @@ def remounted(fit: Fit, camera: int) -> Start | None:
     return Start(_seated(values, head.with_values(entries, turn.as_rotvec())))
 
 
-def without_false_links(fit: Fit) -> Start | None:
-    """Believes the motors, and drops the links that disagree with them most.
-
-    A link made on something that moved, or on a pattern that repeats, is sound in itself and
-    carries off every keyframe behind it. Only the motors can show that.
-    """
-    values = fit.values
-    if fit.explanation.moves_base or not _is_erratic(fit):
-        return None
-    jumps = _jumps(values)
-    false = jumps > max(_SUSPECT_RAD, _STANDS_OUT * np.median(jumps))
-    if not false.any():
-        return None
-    keyframes, verdicts = fit.keyframes.copy(), iter(false)
-    for each in keyframes:
-        each.links = [link for link in each.links if not next(verdicts)]
-    fewer = replace(values, keyframes=keyframes)
-    with_all, without = (
-        LandmarkFactor(each, fit.expansions).linearise(each).cost for each in (values, fewer)
-    )
-    head = replace(values.head, noise_variances=fit.explanation.prior.noise.variances)
-    return Start(replace(fewer, head=head), without - with_all - _FALSE_LINK_NATS * false.sum())
-
-
-def _jumps(values: Values) -> Array:
-    """How far each link is from the motors, once the axes suit most links and ignore the rest."""
-    kinematics, (a, b), layout = values.kinematics, _link_ends(values), values.head.layout
-    by_axes = kinematics.by_alpha[..., : layout.axes.stop - layout.axes.start]
-    in_world = kinematics.R_world_camera @ np.dstack([by_axes, values.motor_errors])
-    design, jumps = np.split(in_world[b] - in_world[a], [-1], -1)
-    left = np.linalg.norm(jumps[..., 0], axis=1)
-    for scale_rad in np.geomspace(left.max() + _SUSPECT_RAD, _SUSPECT_RAD / 4, _ANNEALING):
-        weights = 1 / (1 + (left / scale_rad) ** 2)[:, None, None]
-        rows = (weights * design).reshape(jumps.size, -1)
-        change = np.linalg.lstsq(rows, (weights * jumps).ravel(), rcond=1e-4)[0]
-        left = np.linalg.norm(jumps[..., 0] - design @ change, axis=1)
-    return np.asarray(left)
-
-
 def _is_erratic(fit: Fit) -> bool:
     return bool(np.linalg.norm(fit.solution.values.motor_errors, axis=1).max() > _SUSPECT_RAD)
 
@@ -155,13 +112,3 @@ def _seated(values: Values, head: SphericalBelief) -> Values:
     """Another head, with the keyframes where its motors put them."""
     poses = kinematics_of(head, values.keyframes).R_world_camera
     return replace(values, head=head, R_world_cameras=poses)
-
-
-def _link_ends(values: Values) -> tuple[Array, Array]:
-    """The partner and the holder of each link."""
-    number = {keyframe: index for index, keyframe in enumerate(values.keyframes)}
-    ends = [
-        (number[link.partner], number[each]) for each in values.keyframes for link in each.links
-    ]
-    partners, holders = np.reshape(ends, (-1, 2)).astype(int).T
-    return partners, holders

@@ -13,7 +13,7 @@ Exp(w) R_a_b, and a parallax for each link.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +24,8 @@ from learn_to_look.estimation.spherical.graph.factors.depths import Depths, Stru
 from learn_to_look.estimation.spherical.graph.factors.sightings import Sightings
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.lens import BY_LENS, BY_PARALLAX, BY_SOURCE, BY_TURN
-from learn_to_look.geometry.rotations import exp
+from learn_to_look.geometry.lens import LENS_NAMES
+from learn_to_look.geometry.rotations import exp, hat
 
 _MOST_PASSES, _LINEAR_PX = 3, 0.03  # of the picture: what a depth's change may leave beyond linear
 _NUDGE = 1e-3  # of d
@@ -81,7 +81,7 @@ def expand(
     design = design.reshape(pull.size, -1)
     couplings = csr_matrix((pull.ravel(), (landmark.repeat(2), np.arange(pull.size)))) @ design
     slopes, weighted = depths.eliminate(couplings), design * depths.weights.reshape(-1, 1)
-    rays, expansions = model.rays(), []
+    expansions = []
     for index, (matches, its) in enumerate(structure.parts()):
         rows = slice(2 * matches.start, 2 * matches.stop)
         hessian = weighted[rows].T @ design[rows] + couplings[its].T @ slopes[its]
@@ -95,7 +95,7 @@ def expand(
                 depths.residuals[matches].ravel() @ weighted[rows] + occam[index],
                 (hessian + hessian.T) / 2 + curvatures[index],
                 depths.unexplained_px[index],
-                rays[its].copy(),
+                model.rays[its].copy(),
                 depths.means[its].copy(),
                 depths.variances[its].copy(),
                 slopes[its].astype(np.float32),
@@ -117,17 +117,19 @@ class _Model:
         self._sweep = np.einsum("nc,nci->ni", seen.rows * (-1, 1), sites.spins[own])
         readout_s = head.mean[head.layout.readout]
         self._shear = exp(readout_s * self._sweep) if self._sweep.any() else np.eye(3)
-        self._R_a_b = self._shear @ sites.R_a_b[own]
+        R_a_b = self._shear @ sites.R_a_b[own]
 
-    def rays(self) -> Array:
-        """Of the landmarks, each in its own keyframe."""
-        seen, rays = self._seen, np.zeros((len(self._structure.holder), 3))
-        for camera in np.unique(seen.cameras[:, 1]).tolist():
-            its = seen.cameras[:, 1] == camera
-            rays[self._structure.landmark[its]] = self._head.of(camera).lens.rays(
-                seen.pixels_b[its]
-            )
-        return rays
+        landmarks = len(structure.holder)
+        pixels, cameras = np.zeros((landmarks, 2)), np.zeros(landmarks, int)
+        pixels[structure.landmark], cameras[structure.landmark] = seen.pixels_b, seen.cameras[:, 1]
+        self.rays = np.zeros((landmarks, 3))  # each in its own keyframe
+        by_lenses = np.zeros((landmarks, 3, head.layout.lens.stop))
+        for camera, its, entries in self._by_camera(cameras):
+            lens = head.of(camera).lens
+            self.rays[its], by_lenses[its, :, entries] = lens.rays_jacobian(pixels[its])
+        self._turned = np.einsum("nij,nj->ni", R_a_b, self.rays[structure.landmark])
+        # How the point in a follows b's lens, and a turn of the link:
+        self._by_source, self._by_turn = R_a_b @ by_lenses[structure.landmark], -hat(self._turned)
 
     def linearised(self, d: Array) -> tuple[Depths, Array, Array]:
         """The depths, the residuals' Jacobian at them, and that Jacobian's derivative by d."""
@@ -151,29 +153,18 @@ class _Model:
     def _at(self, d: Array) -> tuple[Array, Array, Array]:
         """The residuals, and their derivatives by the parallax and by the local variables."""
         seen, head, count = self._seen, self._head, len(d)
-        parallax, pairs = (1 + d)[:, None] * self._parallax, seen.cameras @ (head.camera_count, 1)
-        residuals, by_parallax = np.zeros((count, 2)), np.zeros((count, 2, 3))
-        by_link = np.zeros((count, 2, 6))
+        points = self._turned + (1 + d)[:, None] * self._parallax
+        misses, by_parallax = np.zeros((count, 2)), np.zeros((count, 2, 3))
         design = np.zeros((count, 2, self._shared + 6 * MOST_LINKS))
-        for pair in np.unique(pairs).tolist():
-            its = pairs == pair if head.camera_count > 1 else slice(None)
-            a, b = divmod(pair, head.camera_count)
-            pixels, jacobian = head.of(a).lens.reproject_jacobian(
-                seen.pixels_b[its, None], self._R_a_b[its], parallax[its, None], head.of(b).lens
-            )
-            jacobian = seen.axes[its] @ jacobian[:, 0]
-            residuals[its] = np.einsum(
-                "nij,nj->ni", seen.axes[its], pixels[:, 0] - seen.pixels_a[its]
-            )
-            lens_a, lens_b = (
-                slice(BY_LENS.stop * each, BY_LENS.stop * (each + 1)) for each in (a, b)
-            )
-            design[its, :, lens_a] = jacobian[..., BY_LENS] - jacobian[..., BY_SOURCE]
-            design[its, :, lens_b] += jacobian[..., BY_SOURCE]
-            by_link[its, :, :3], by_parallax[its] = (
-                jacobian[..., BY_TURN],
-                jacobian[..., BY_PARALLAX],
-            )
+        for camera, its, entries in self._by_camera(seen.cameras[:, 0]):
+            lens = head.of(camera).lens
+            misses[its] = lens.project(points[its]) - seen.pixels_a[its]
+            by_lens, by_point = lens.jacobians(points[its])
+            design[its, :, entries] = seen.axes[its] @ by_lens
+            by_parallax[its] = seen.axes[its] @ by_point
+        design[..., head.layout.lens] += by_parallax @ self._by_source
+        by_link = np.zeros((count, 2, 6))
+        by_link[..., :3] = by_parallax @ self._by_turn
         if self._sweep.any():
             design[..., head.layout.readout.start] = np.einsum(
                 "nij,nj->ni", by_link[..., :3], self._sweep
@@ -183,4 +174,11 @@ class _Model:
         design[..., self._shared :].reshape(count, 2, MOST_LINKS, 6)[
             np.arange(count), :, seen.link
         ] = by_link
-        return residuals, by_parallax, design
+        return np.einsum("nij,nj->ni", seen.axes, misses), by_parallax, design
+
+    def _by_camera(self, cameras: Array) -> Iterator[tuple[int, Array | slice, slice]]:
+        """Each camera, which rows are its own, and where its lens stands."""
+        count = self._head.camera_count
+        for camera in range(count):
+            entries = slice(len(LENS_NAMES) * camera, len(LENS_NAMES) * (camera + 1))
+            yield camera, cameras == camera if count > 1 else slice(None), entries

@@ -25,6 +25,11 @@ class Noise:
     variances: Array
     samples: Array
 
+    def cost(self, variances: Array) -> float:
+        """Of other variances, with this as their prior."""
+        ratios = self.variances / variances
+        return float(self.samples @ (ratios - 1 - np.log(ratios)) / 2)
+
 
 class MotorFactor:
     """Q is that of the values which it is made from. `expected` is the prior of its variances."""
@@ -33,9 +38,9 @@ class MotorFactor:
         head, self._expected = values.head, expected
         self._variances, self._shapes = head.noise_variances, head.noise_shapes(values.kinematics)
         roots = np.linalg.cholesky(head.noise(values.kinematics, cautious=False))
-        self._whiteners, ratios = np.linalg.inv(roots), expected.variances / self._variances
+        self._whiteners = np.linalg.inv(roots)
         self._normaliser = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum()
-        self._normaliser += expected.samples @ (ratios - 1 - np.log(ratios)) / 2
+        self._normaliser += expected.cost(self._variances)
 
     def linearise(self, values: Values) -> Terms:
         errors, chi2 = values.motor_errors, self.chi2(values)
