@@ -157,6 +157,7 @@ class Coverage:
     pose_covariances: Array  # (views, 3, 3), given those
     textures: Array  # (views, rows, columns), from 0 to 1
     fixations: int = 0  # learned from, since the mosaic was begun
+    discarded: int = 0  # of those, for having been taken while the base moved
     failures: int = 0  # frames in a row that taught nothing
     trouble: str = ""  # the verdict on the last of those
     linked: int = 0  # views that hold a link

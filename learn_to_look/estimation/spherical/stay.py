@@ -32,6 +32,7 @@ from learn_to_look.settings import Settings
 RECENT = 6  # pictures of each camera that are kept while none can be built on
 # Pictures that are as expected may wait for their fit, up to a share of the keyframes beyond these:
 _UNFITTED_SHARE, _FITTED_ONE_BY_ONE, _EXPECTED_CHI2 = 0.3, 9, 12.0
+_SURELY_SETTLED = 2  # the last pictures of a base that has come to rest; others may be from before
 _LEVER_DOUBT = 0.15  # one sigma of the focal length, over the lens's offset times an inverse depth
 _USUAL_PARALLAX = 0.012  # the least of that product that is allowed for, once any shows
 _LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
@@ -153,11 +154,17 @@ class Stay:
     def _wait_for_the_base(self, before: SphericalBelief, was_restless: bool) -> None:
         """Only the last few pictures are kept, to show when it stands still again."""
         keyframes, cameras = self.room.keyframes, self.belief.camera_count
-        kept = RECENT - 1 if self.is_restless else 2  # the others may be from just before it stood
+        kept = RECENT - 1 if self.is_restless else _SURELY_SETTLED
         if before.calibrated and not was_restless and keyframes.linked > 2 * RECENT * cameras:
             self.prior = marginalise(self.prior, before, keyframes.linked, self.prior.points_before)
             self.belief, self.adopted, kept = before, (), 1
-        keyframes.drop(keyframes[: -kept * cameras])
+        self._keep_last(kept)
+
+    def _keep_last(self, fixations: int) -> None:
+        keyframes = self.room.keyframes
+        unwanted = keyframes[: -fixations * self.belief.camera_count]
+        self.room.discarded += sum(not each.view.camera for each in unwanted)
+        keyframes.drop(unwanted)
         self.reconsider()
 
     def take_told_offset(self) -> None:
@@ -205,8 +212,10 @@ class Stay:
             (keyframes if fit.values.keyframes is keyframes else fit.keyframes),
             fit.expansions,
         )
-        mark_movers(self.room.keyframes)
         self._unfitted = 0
+        if fit.values.unsettled and self.settings.live:
+            self._keep_last(_SURELY_SETTLED)
+        mark_movers(self.room.keyframes)
         self.adopted = [each.name for each in fit.explanation.adopted]
         self.belief = replace(
             belief,

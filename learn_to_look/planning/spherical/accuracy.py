@@ -59,18 +59,13 @@ def miss_variances(
 def fraction(
     belief: SphericalBelief, coverage: Coverage, goal_over_miss: float, needs_floor: bool
 ) -> float:
-    share = (
-        goal_over_miss**_BAR_EXPONENT
-        if belief.calibrated
-        else coverage.fixations / _FIXATIONS_TO_CALIBRATE
-    )
+    kept = coverage.fixations - coverage.discarded
+    share = goal_over_miss**_BAR_EXPONENT if belief.calibrated else kept / _FIXATIONS_TO_CALIBRATE
     is_rough = belief.noise_variances.max() > _ROUGH_RAD**2
-    knows_floor = coverage.fixations / (
-        _FIXATIONS_IF_ROUGH if is_rough else _FIXATIONS_TO_KNOW_THE_FLOOR
-    )
+    knows_floor = kept / (_FIXATIONS_IF_ROUGH if is_rough else _FIXATIONS_TO_KNOW_THE_FLOOR)
     knows_lens = max(
         _FOCAL_SIGMA / _reducible_focal_sigma(belief),
-        coverage.fixations / _FIXATIONS_FOR_THE_LENS,
+        kept / _FIXATIONS_FOR_THE_LENS,
     )
     return min(share, knows_floor, knows_lens) if needs_floor else share
 

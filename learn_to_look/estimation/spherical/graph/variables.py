@@ -35,6 +35,7 @@ class Values:
     keyframes: Sequence[Keyframe] = ()
     R_world_cameras: Array = field(default_factory=lambda: np.zeros((0, 3, 3)))
     shifts: Array = field(default_factory=lambda: np.zeros((0, 3)))  # metres, for all or for none
+    unsettled: int = 0  # so many of the first keyframes were taken before the base stood still
 
     @property
     def size(self) -> int:
@@ -91,6 +92,7 @@ class Values:
             self.keyframes,
             self.R_world_cameras @ exp(step[self.turn_entries]),
             self.shifts + step[self.shift_entries],
+            self.unsettled,
         )
 
 

@@ -29,6 +29,7 @@ class RoomMap:
         self.keyframes, self.mosaic = Keyframes(), SphereMosaic.blank(np.inf)
         self.blanks: deque[Array] = deque(maxlen=most_keyframes)  # trails to views of nothing
         self.fixations = 0
+        self.discarded = 0  # of those, for having been taken while the base moved
         self.unlinked = 0  # pictures with texture that could not be linked
         self.repeat_rad = np.inf  # how near a pattern has lately been seen to repeat itself
         self._drawn: dict[Keyframe, Array] = {}  # the poses that the mosaic was drawn with
@@ -61,7 +62,9 @@ class RoomMap:
 
     def coverage(self, belief: SphericalBelief) -> Coverage:
         views = self.keyframes.coverage(belief, self.blanks)
-        return replace(views, fixations=self.fixations, repeat_rad=self.repeat_rad)
+        return replace(
+            views, fixations=self.fixations, discarded=self.discarded, repeat_rad=self.repeat_rad
+        )
 
     def state(self) -> dict[str, Any]:
         cells = self.mosaic.cells.copy()

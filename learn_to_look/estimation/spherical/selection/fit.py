@@ -105,8 +105,9 @@ class Fit:
     ) -> Fit:
         """With the motors' noise as the values have it. One below the `least_score` is rough."""
         prior, count = explanation.prior, len(values.keyframes)
-        if len(values.shifts) != count * explanation.moves_base:
-            values = replace(values, shifts=np.zeros((count * explanation.moves_base, 3)))
+        moving = count if explanation.moves_base else values.unsettled
+        if bool(len(values.shifts)) != bool(moving):
+            values = replace(values, shifts=np.zeros((count if moving else 0, 3)))
         # The turns of a base that moves count as the motors' noise, which may then be anything.
         samples = (
             np.ones_like(prior.noise.samples) if explanation.moves_base else prior.noise.samples
@@ -115,12 +116,12 @@ class Fit:
         factors: list[Factor] = [motors]
         if any(each.links for each in values.keyframes):
             factors.append(landmarks := LandmarkFactor(values, expansions))
-        if landmarks and not (values.head.described or explanation.moves_base):
+        if landmarks and not (values.head.described or moving):
             told = float(np.exp(prior.told.mean[values.head.layout.inverse_depth].item()))
             if (far_side := FarSideFactor(landmarks, values, told)).shares:
                 factors.append(far_side)
-        if explanation.moves_base:
-            factors.append(BaseFactor())
+        if moving:
+            factors.append(BaseFactor(moving))
         if prior.nominal_gain and not prior.learned:
             factors.append(GainFactor(prior.nominal_gain))
         graph = Graph(values, explanation.gaussian(prior.gaussian(values.head)), factors)

@@ -97,6 +97,8 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
 _PICTURES = (
     Proposal("false links", "some pictures were matched falsely", 0,
              start=without_false_links, doubt=doubt_of_links),
+    Proposal("base settled", "the base moved between the first pictures", -4,
+             start=starts.base_settled),
     Proposal("ring", "a joint has come full circle", 0,
              start=closed_ring, is_fleeting=True),
     Proposal("restless base", "the base moves between the pictures: keep the robot still", -4,

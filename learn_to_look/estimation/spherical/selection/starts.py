@@ -20,6 +20,7 @@ _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is s
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
 _DEEP_M = 5.0
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
+_SETTLED_KEYFRAMES = 5  # fewer cannot show that the base stands
 
 
 def with_parallax(fit: Fit) -> Start:
@@ -38,6 +39,23 @@ def if_erratic(fit: Fit) -> Start | None:
 
 def if_suspect(fit: Fit) -> Start | None:
     return Start(fit.values) if _is_erratic(fit) or fit.misfit > _SUSPECT_MISFIT else None
+
+
+def base_settled(fit: Fit) -> Start | None:
+    """The first keyframes stray about the upright axis, and those after some point do not."""
+    values, count = fit.values, len(fit.keyframes)
+    if fit.explanation.moves_base or values.unsettled or count <= _SETTLED_KEYFRAMES:
+        return None
+    errors = np.einsum("kij,kj->ki", values.kinematics.R_world_camera, values.motor_errors)
+    turns, splits = errors @ fit.head.R_base_world[2], np.arange(1, count - _SETTLED_KEYFRAMES + 1)
+    before = np.array([np.mean((turns[:k] - turns[k:].mean()) ** 2) for k in splits])
+    after = np.array([turns[k:].var() for k in splits])
+    before, after = (each + fit.explanation.prior.noise.variances.min() for each in (before, after))
+    best = int(np.argmin(splits * np.log(before) + (count - splits) * np.log(after)))
+    if before[best] < max(after[best], (_SUSPECT_RAD / 2) ** 2):
+        return None
+    head = replace(fit.head, noise_variances=fit.explanation.prior.noise.variances)
+    return Start(replace(values, head=head, unsettled=int(splits[best])))
 
 
 def lens_in_front(fit: Fit) -> Start | None:
@@ -89,7 +107,10 @@ def balance(fit: Fit, servo: int) -> Start | None:
 def remounted(fit: Fit, camera: int) -> Start | None:
     """With the turn of the mount that best lays the links' turns on those of the motors."""
     values, head = fit.values, fit.head
-    cameras, (a, b) = np.array([k.view.camera for k in values.keyframes]), link_ends(values.keyframes)
+    cameras, (a, b) = (
+        np.array([k.view.camera for k in values.keyframes]),
+        link_ends(values.keyframes),
+    )
     own = (cameras[a] == camera) & (cameras[b] == camera)
     if own.sum() < 2 or not _is_erratic(fit):
         return None

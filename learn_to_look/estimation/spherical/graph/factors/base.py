@@ -1,4 +1,4 @@
-"""A base that does not stand still: each keyframe is shifted from where the motors put it."""
+"""A base that has not always stood still: a keyframe is shifted from where the motors put it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,18 @@ import numpy as np
 from learn_to_look.estimation.spherical.graph.variables import Terms, Values
 
 _SHIFT_M = 0.02  # one sigma: a base that moves much further leaves no picture in its place
+_STILL_M = 1e-5
 
 
 class BaseFactor:
+    """The first `moving` keyframes may be shifted, and the others are held."""
+
+    def __init__(self, moving: int) -> None:
+        self._moving = moving
+
     def linearise(self, values: Values) -> Terms:
-        residuals = values.shifts / _SHIFT_M
-        jacobians = np.broadcast_to(np.eye(3) / _SHIFT_M, (len(residuals), 3, 3))
-        cost = (residuals**2).sum() / 2 + residuals.size * np.log(_SHIFT_M)
+        sigmas = np.full((len(values.shifts), 1), _STILL_M)
+        sigmas[: self._moving] = _SHIFT_M
+        residuals, jacobians = values.shifts / sigmas, np.eye(3) / sigmas[..., None]
+        cost = (residuals**2).sum() / 2 + 3 * np.log(sigmas).sum()
         return Terms.of(cost, np.zeros(0, int), values.shift_entries, residuals, jacobians)

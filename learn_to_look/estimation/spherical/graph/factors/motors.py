@@ -16,6 +16,7 @@ from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.rotations import right_jacobian
 
 _STUDENT_DEGREES = 8  # tails heavy enough that one bad move does not bend the fit
+_BASE_TURN_RAD = np.radians(1)  # one sigma, of a base that has not yet come to rest
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,11 @@ class MotorFactor:
     def __init__(self, values: Values, expected: Noise) -> None:
         head, self._expected = values.head, expected
         self._variances, self._shapes = head.noise_variances, head.noise_shapes(values.kinematics)
-        roots = np.linalg.cholesky(head.noise(values.kinematics, cautious=False))
+        covariances = head.noise(values.kinematics, cautious=False)
+        if values.unsettled:
+            up = head.R_base_world[2] @ values.kinematics.R_world_camera[: values.unsettled]
+            covariances[: values.unsettled] += _BASE_TURN_RAD**2 * up[:, :, None] * up[:, None]
+        roots = np.linalg.cholesky(covariances)
         self._whiteners = np.linalg.inv(roots)
         self._normaliser = np.log(np.diagonal(roots, axis1=1, axis2=2)).sum()
         self._normaliser += expected.cost(self._variances)
