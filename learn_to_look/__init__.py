@@ -1,6 +1,7 @@
 """A robot head that learns to aim its cameras from its own pictures."""
 
 from learn_to_look.estimation.results import Fixation, Quality
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.learner import Learner
 from learn_to_look.planning.pursuit import Pursuit
 from learn_to_look.planning.targets import Aim
@@ -10,6 +11,7 @@ from learn_to_look.storage.calibration import CalibrationError
 __all__ = [
     "Aim",
     "CalibrationError",
+    "Camera",
     "Fixation",
     "Learner",
     "Pursuit",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -17,18 +18,13 @@ from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
 from learn_to_look.estimation.rectification import with_rectification
-from learn_to_look.estimation.results import (
-    Camera,
-    Coverage,
-    Fixation,
-    Gaze,
-    Panorama,
-    Quantity,
-    Regard,
-)
+from learn_to_look.estimation.results import Coverage, Fixation, Gaze, Panorama, Quantity, Regard
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.corrections import Corrections
 from learn_to_look.estimation.spherical.model import SphericalModel
 from learn_to_look.estimation.view import View, is_resized
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
 from learn_to_look.planning.limits import checked_limits, one_turn
@@ -41,6 +37,7 @@ MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
 _FOUND_PX = 2.0  # of the picture: a target that is placed less well has not been found
+_MOST_SAGS = 100  # rests, over which the joints' play and noise average out
 _FLICKER = "the light flickers, and its bands are taken out of the pictures"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
@@ -79,7 +76,8 @@ class Learner:
         self.size: tuple[int, int] | None = None  # of the frames: width, height
         self.fixations = 0  # learned from
         self._views: dict[int, View] = {}  # each camera's last at rest
-        self._assumed: dict[int, Camera] = {}
+        self.assumed: dict[int, Camera] = {}  # the lenses that the drivers state, by camera
+        self._sags: deque[Array] = deque(maxlen=_MOST_SAGS)
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
         self._begin(
@@ -242,18 +240,31 @@ class Learner:
         assert pixel is not None
         return model.observe_point(gaze, pixel, _checked(point, (3,), "a point"))
 
+    def observe_joints(self, posture: ArrayLike, positions: ArrayLike) -> None:
+        """At rest at these set-points, the joints read these positions, as a head that sags does.
+
+        Only the calibrated URDF needs it, since that is used with the positions.
+        """
+        shape = (self._servos,)
+        sag = _checked(positions, shape, "positions") - _checked(posture, shape, "a posture")
+        self._sags.append(sag)
+
     def calibrated_urdf(self) -> str:
-        """The URDF's own text, with the corrected origins."""
+        """The URDF's own text, with the corrected origins. A ValueError says why there is none."""
         model = self._described("a calibrated URDF")
-        assert self.description and model.origins
-        return self.description.corrected(model.origins.corrections(model.belief))
+        if refusal := self.export_refusal:
+            raise ValueError(f"corrected origins cannot make this URDF right: {refusal}")
+        assert self.description
+        return self._corrections(model).applied_to(self.description)
 
     def origin_corrections(self) -> list[Quantity]:
-        """What `calibrated_urdf` changes, by the joints' names. Empty if it cannot be had."""
-        if not (self.description and self.calibrated):
+        """What `calibrated_urdf` changes, by the joints' names. Empty if it cannot be had.
+
+        What it leaves as it is has a value of 0, and a sigma of NaN.
+        """
+        if not (self.description and self.calibrated) or self.export_refusal:
             return []
-        model = self._described("corrections")
-        return model.origins.quantities(model.belief) if model.origins else []
+        return self._corrections(self._described("corrections")).quantities
 
     # What it knows
 
@@ -280,6 +291,9 @@ class Learner:
         """The lens of each camera, or none as for `camera`. A stereo pair comes rectified."""
         lenses = (self.belief.of(index).camera for index in range(self.belief.camera_count))
         cameras = [each for each in lenses if each and self.size]
+        for index, stated in self.assumed.items():
+            if cameras and tuple(stated.size) == cameras[index].size:
+                cameras[index] = replace(cameras[index], readout=stated.readout)
         if not (self.description and cameras[1:]):
             return cameras
         poses = self.camera_poses(one_turn(self._limits).mean(1))
@@ -343,6 +357,7 @@ class Learner:
         coverage = self.coverage
         banded = any(each.flicker is not None for each in self._views.values())
         notes = (
+            self.mistake,
             coverage.trouble or self._model.news,
             coverage.cause,
             self.disagreement,
@@ -353,10 +368,21 @@ class Learner:
     @property
     def disagreement(self) -> str:
         """A sentence if the pictures contradict a lens that was assumed."""
-        if not (self.calibrated and self._assumed and (cameras := self.cameras)):
+        belief = self.belief
+        if not (belief.calibrated and isinstance(belief, SphericalBelief)):
             return ""
-        sentences = (disagreement(given, cameras[index]) for index, given in self._assumed.items())
+        sentences = (disagreement(each, belief.of(index)) for index, each in self.assumed.items())
         return "; ".join(filter(None, sentences))
+
+    @property
+    def mistake(self) -> str:
+        """A sentence with the mend, if the pictures show a mistake in the URDF or the drivers."""
+        return "; ".join(each.sentence for each in self._model.findings)
+
+    @property
+    def export_refusal(self) -> str:
+        """The mistakes that no corrected origins can mend."""
+        return "; ".join(each.sentence for each in self._model.findings if not each.can_export)
 
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
@@ -392,9 +418,8 @@ class Learner:
 
         One that is all zeros, or for frames of another size, is of no use and is left aside.
         """
-        numbers = np.r_[camera.matrix.ravel(), camera.distortion]
-        if np.isfinite(numbers).all() and (np.diag(camera.matrix) > 0).all():
-            self._assumed[index] = camera
+        if camera.is_stated:
+            self.assumed[index] = camera
             self._apply_assumed()
 
     @property
@@ -432,6 +457,8 @@ class Learner:
             "settings": json.dumps(asdict(self.settings)),
             "random_state": json.dumps(self._rng.bit_generator.state),
             "fixations": self.fixations,
+            "stated_lenses": json.dumps({k: each.fields() for k, each in self.assumed.items()}),
+            "joint_sags": np.reshape(self._sags, (-1, self._servos)),
             "own_features": self._features is not None,
             **({} if self._mask is None else {"mask": self._mask}),
             **prefixed("gaze", vars(self.gaze) if self.gaze else {}),
@@ -464,6 +491,9 @@ class Learner:
 
     def _restore(self, stored: Mapping[str, Array]) -> None:
         self._rng.bit_generator.state = json.loads(str(stored["random_state"]))
+        stated = json.loads(str(stored.get("stated_lenses", "{}")))
+        self.assumed = {int(index): Camera.from_fields(each) for index, each in stated.items()}
+        self._sags.extend(stored.get("joint_sags", ()))
         width, height = stored["size"].tolist()
         if width:
             self.size, self.fixations = (width, height), int(stored["fixations"])
@@ -490,10 +520,10 @@ class Learner:
             self._apply_assumed()
 
     def _apply_assumed(self) -> None:
-        for index, camera in self._assumed.items():
+        for index, camera in self.assumed.items():
             fits = self.size and tuple(camera.size) == self.belief.of(index).size
             if fits and isinstance(self._model, SphericalModel):
-                self._model.assume(camera, index)
+                self._model.assume(camera.lens, index)
 
     def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
         """The first limits give the priors their scale, since the set-points' unit is unknown."""
@@ -515,11 +545,8 @@ class Learner:
         return planner_for(self.belief, self._limits)
 
     def _aim(self, target: Target) -> Aim:
-        if target.pixel is None and self.calibrated and not self.belief.up_is_known:
-            raise ValueError(
-                "the pictures do not show which way is up, as when the camera lies on its side:"
-                " set upper_edge, or give a URDF"
-            )
+        if target.pixel is None and self.calibrated and self.belief.disorientation:
+            raise ValueError(self.belief.disorientation)
         self._target, self._moves = target, 0
         return self._planner.aim(self._last_gaze(), target)
 
@@ -529,6 +556,10 @@ class Learner:
         if not self.calibrated:
             raise ValueError(f"for {wanted}, calibrate first: {self.status}")
         return self._model
+
+    def _corrections(self, model: SphericalModel) -> Corrections:
+        sag = np.mean(self._sags, axis=0) if self._sags else np.zeros(self._servos)
+        return model.corrections(one_turn(self._limits).mean(1), sag)
 
     def _trail_to(self, posture: ArrayLike) -> Array:
         set_points = _checked(posture, (self._servos,), "a posture")

@@ -62,12 +62,8 @@ def resolve(state: PlannerState, look: Look) -> Steps[FramedTarget]:
         return (yield from _camera_pixel(state, look))
     if look.kind == TargetKind.MOSAIC_PIXEL:
         return FramedTarget(Target.along((yield from _mosaic_pixel(state, look))))
-    if not state.known.belief.up_is_known:
-        raise Ending(
-            Status.INVALID,
-            "the camera lies on its side, so pictures cannot tell which way is up: set the"
-            " estimator's upper_edge, or give it the robot's URDF by camera_frame",
-        )
+    if why := state.known.belief.disorientation:
+        raise Ending(Status.INVALID, why)
     if not is_through_tf(state, look):
         return FramedTarget(_target(look, np.array(look.coordinates)))
     return (yield from _in_tf_frame(state, look))

@@ -18,8 +18,6 @@ MOST_JOINTS, MOST_CAMERAS = 8, 4
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
 _JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
 _ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has none
-_LEAST_SWING = 0.3  # radians of gaze for each radian of joint: 17 degrees from a joint's own axis
-_ALIGNED = 0.9  # the cosine of 26 degrees: axes of two conventions differ by 90
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class HeadDescription:
         origins = np.array([urdf.at_rest(stretch) for stretch in stretches])
         on_base = np.array(parents) < 0
         origins[on_base] = np.linalg.solve(urdf.at_rest(to_base), origins[on_base])
-        head = cls(
+        return cls(
             text=text,
             cameras=frames,
             base_link=base_link,
@@ -100,9 +98,6 @@ class HeadDescription:
                 *_holders(urdf, frames, stretches[len(turning) :]),
             ),
         )
-        for camera in range(len(frames)):
-            _check_optical(urdf, head, camera)
-        return head
 
     def frames(self, origins: Array) -> Array:
         """Origins (..., joints and cameras, 4, 4) as poses on the base, with all joints at zero."""
@@ -158,7 +153,7 @@ def _link(urdf: Urdf, name: str, role: str) -> str:
         nearest = difflib.get_close_matches(name, urdf.links, 5, 0)
         raise ValueError(
             f"the {role} '{name}' is no link of the URDF. The nearest names are {listed(nearest)};"
-            f" its optical frames are {listed(_named_optical(urdf))}"
+            f" its optical frames are {listed(urdf.optical_frames)}"
         )
     return name
 
@@ -188,10 +183,6 @@ def _stretches(
     return tuple(parents), stretches
 
 
-def _named_optical(urdf: Urdf) -> list[str]:
-    return sorted(link for link in urdf.links if "optical" in link.lower())
-
-
 def _commanded(urdf: Urdf, path: Sequence[Joint]) -> list[str]:
     """The joints whose set-points turn the end of a path."""
     return list(dict.fromkeys(urdf.source(joint)[0] for joint in path if joint.turns))
@@ -215,7 +206,7 @@ def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple
     if not choice:
         raise ValueError(
             f"no revolute or continuous joint turns {listed(cameras)}. The URDF's optical frames"
-            f" are {listed(_named_optical(urdf))}"
+            f" are {listed(urdf.optical_frames)}"
         )
     raise ValueError(
         f"{listed(cameras)} is turned by {listed(choice)}, and the URDF does not show which are the"
@@ -278,31 +269,3 @@ def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -
             holders[index] = next((j for j in rigid[::-1] if j.child in urdf.bodies), rigid[0]).name
         taken.update(stretch)
     return holders
-
-
-def _check_optical(urdf: Urdf, head: HeadDescription, camera: int) -> None:
-    """An optical frame looks along z. A body frame, with which it is confused, looks along x."""
-    poses, count, frame = head.frames(head.origins), len(head.turning), head.cameras[camera]
-    axes = (poses[:count, :3, :3] @ head.axes[..., None])[np.array(head.carried[camera]), :, 0]
-    x, _, z = poses[count + camera, :3, :3].T
-
-    def is_steered(direction: Array) -> bool:
-        swings = np.linalg.svd(np.cross(axes, direction), compute_uv=False)
-        return bool(swings[:2].min() > _LEAST_SWING)
-
-    looks_down, looks_up = z[2] < -_ALIGNED, z[2] > _ALIGNED
-    like_a_body = is_steered(x) and not looks_down and (looks_up or not is_steered(z))
-    last = urdf.joints[head.turning[head.parents[count + camera]]]
-    beside = [link for link in _named_optical(urdf) if last in urdf.path(link)]
-    own_z = urdf.at_rest(urdf.path(frame))[:3, 2]
-    agree = [urdf.at_rest(urdf.path(link))[:3, 2] @ own_z > _ALIGNED for link in beside]
-    if like_a_body or (agree and not any(agree)):
-        others = [link for link in beside if link != frame]
-        mend = (
-            f"The optical frames on this head are {listed(others)}"
-            if others
-            else 'Hang a frame on it by a fixed joint with rpy="-1.5708 0 -1.5708", and name that'
-        )
-        raise ValueError(
-            f"'{frame}' is not an optical frame, whose z looks forward, x right and y down. {mend}"
-        )

@@ -134,6 +134,20 @@ class Urdf:
                 raise ValueError(f"the URDF's joints form a loop through the link '{link}'")
         return path[::-1]
 
+    @property
+    def optical_frames(self) -> list[str]:
+        """The links whose names say so."""
+        return sorted(link for link in self.links if "optical" in link.lower())
+
+    def optical_frames_beside(self, link: str) -> list[str]:
+        """The others that only fixed joints part from a link."""
+
+        def carriers(end: str) -> list[Joint]:
+            return [joint for joint in self.path(end) if joint.type != "fixed"]
+
+        others = (each for each in self.optical_frames if each != link)
+        return [each for each in others if carriers(each) == carriers(link)]
+
     def source(self, joint: Joint) -> tuple[str, float, float]:
         """The joint that commands this one, and m and c of: position = m * that joint's + c."""
         multiplier, offset = 1.0, 0.0

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
-from learn_to_look.estimation.results import Camera, Coverage, Fixation, Gaze, Panorama, Quantity
+from learn_to_look.estimation.results import Coverage, Finding, Fixation, Gaze, Panorama, Quantity
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera
 
 Evidence = TypeVar("Evidence")
 Locator: TypeAlias = Callable[[View, Array, Array], Fixation]  # of a trail and its posture's sigma
@@ -46,7 +47,8 @@ class Belief(Protocol):
     @property
     def middle(self) -> Array: ...
     @property
-    def up_is_known(self) -> bool: ...
+    def disorientation(self) -> str:
+        """Why it cannot tell where a direction of the base frame lies, if it cannot."""
 
     @property
     def camera_count(self) -> int: ...
@@ -93,6 +95,8 @@ class Model(Protocol[Evidence]):
     def changes(self) -> int: ...
     @property
     def fault(self) -> str: ...
+    @property
+    def findings(self) -> Sequence[Finding]: ...
     @property
     def news(self) -> str:
         """A sentence for a while after a change."""

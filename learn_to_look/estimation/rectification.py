@@ -9,8 +9,8 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-from learn_to_look.estimation.results import Camera
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera
 
 _ALIGNED = 0.9  # the cosine of 26 degrees: a pair's views and rows are at least as parallel
 

@@ -96,27 +96,6 @@ class Fixation:
         return self.reconstruction + self.divergence
 
 
-@dataclass(frozen=True, eq=False)
-class Camera:
-    """The lens as OpenCV has it, for frames of `size` (width, height)."""
-
-    matrix: Array
-    distortion: Array
-    size: tuple[int, int]
-    model: str = "plumb_bob"  # or "equidistant", a fisheye's
-    stereo: tuple[Array, Array] | None = None  # of one of a pair: its rectification and projection
-
-    @property
-    def rectification(self) -> Array:
-        """CameraInfo's R."""
-        return self.stereo[0] if self.stereo else np.eye(3)
-
-    @property
-    def projection(self) -> Array:
-        """CameraInfo's P."""
-        return self.stereo[1] if self.stereo else np.column_stack([self.matrix, np.zeros(3)])
-
-
 @dataclass(frozen=True)
 class Quantity:
     """A learned quantity with its posterior standard deviation, which is NaN if it has none."""
@@ -125,6 +104,14 @@ class Quantity:
     value: float
     sigma: float
     unit: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mistake in the set-up that the pictures show, with its mend."""
+
+    sentence: str
+    can_export: bool  # whether corrected origins make the URDF right all the same
 
 
 @dataclass(frozen=True)
@@ -157,7 +144,6 @@ class Coverage:
     pose_covariances: Array  # (views, 3, 3), given those
     textures: Array  # (views, rows, columns), from 0 to 1
     fixations: int = 0  # learned from, since the mosaic was begun
-    discarded: int = 0  # of those, for having been taken while the base moved
     failures: int = 0  # frames in a row that taught nothing
     trouble: str = ""  # the verdict on the last of those
     linked: int = 0  # views that hold a link
@@ -165,6 +151,7 @@ class Coverage:
     frames: int = 0  # seen at rest, learned from or not
     cause: str = ""  # of a calibration that stalls, if the pictures show it
     revisit: Array = field(default_factory=lambda: np.zeros(0))  # a posture to look at next
+    discarded: int = 0  # of the fixations, for having been taken while the base moved
 
     def fields(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -1,5 +1,6 @@
-"""The learned lens as ROS camera drivers read it."""
+"""Lenses as ROS camera drivers state them, and as they read them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,23 +9,43 @@ from typing import Any
 import numpy as np
 import yaml
 
-from learn_to_look.estimation.results import Camera
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera, Readout
 from learn_to_look.storage import files
 
-_TERMS = {"plumb_bob": 5, "equidistant": 4}
+_LEAST_TERMS = {"plumb_bob": 5, "equidistant": 4}
 _HEADING = b"# Learned by learn_to_look, which replaces this file. Delete this line to keep it.\n"
 
 
+def stated_camera(info: Any, is_rectified: bool) -> Camera:
+    """The lens of the frames that a CameraInfo of ROS 1 or ROS 2 comes with."""
+    names = "KDRP" if hasattr(info, "K") else "kdrp"
+    matrix, distortion, turn, projection = (np.array(getattr(info, name), float) for name in names)
+    size = int(info.width), int(info.height)
+    sensor = Camera(matrix.reshape(3, 3), distortion, size, info.distortion_model)
+    if projection[0] > 0:  # some drivers fill in only K and D
+        turn = turn.reshape(3, 3) if turn.any() else np.eye(3)
+        sensor = replace(sensor, stereo=(turn, projection.reshape(3, 4)))
+    region, binning = info.roi, (max(int(info.binning_x), 1), max(int(info.binning_y), 1))
+    width, height = (int(region.width), int(region.height)) if region.width else size
+    readout = Readout(sensor, (int(region.x_offset), int(region.y_offset)), binning, is_rectified)
+    return readout.camera((width // binning[0], height // binning[1]))
+
+
+def is_rectified(image_topic: str) -> bool:
+    """By ROS's convention: image_rect and image_rect_color, or a namespace such as rect."""
+    return any(word in ("rect", "rectified") for word in re.split("[/_]", image_topic))
+
+
 def write_camera_infos(
-    path: Path, cameras: Sequence[Camera], mirrored: Sequence[bool] = ()
+    path: Path, cameras: Sequence[Camera], mirrored: Sequence[bool] = (), caveat: str = ""
 ) -> list[Path]:
     """A file for each camera, and their names: NAME.yaml, NAME_2.yaml and so on."""
     paths = [numbered(path, index) for index in range(len(cameras))]
     for index, (own, camera) in enumerate(zip(paths, cameras, strict=True)):
         # A pair's rectification is of the flipped frames, and would not fit the drivers' own.
         lens = replace(camera, stereo=None) if any(mirrored) else camera
-        write_camera_info(own, lens, mirrored=any(mirrored[index : index + 1]))
+        write_camera_info(own, lens, mirrored=any(mirrored[index : index + 1]), caveat=caveat)
     return paths
 
 
@@ -33,15 +54,18 @@ def numbered(path: Path, camera: int) -> Path:
 
 
 def write_camera_info(
-    path: Path, camera: Camera, name: str = "camera", mirrored: bool = False
+    path: Path, camera: Camera, name: str = "camera", mirrored: bool = False, caveat: str = ""
 ) -> None:
     """Write the YAML of camera_calibration_parsers.
 
-    `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own.
+    `mirrored` says that the lens was learned on flipped frames; the file is for the driver's own
+    raw frames, at full size. A `caveat` stands at its top, as a comment.
     Anybody else's calibration is kept as NAME.previous. Another kind of file raises ValueError.
     """
     camera = flipped(camera) if mirrored else camera
-    matrix, distortion = camera.matrix, np.zeros((1, _TERMS[camera.model]))
+    camera = camera.of_sensor
+    count = max(camera.distortion.size, _LEAST_TERMS.get(camera.model, 0))
+    matrix, distortion = camera.matrix, np.zeros((1, count))
     distortion[0, : camera.distortion.size] = camera.distortion.ravel()
     document = {
         "image_width": int(camera.size[0]),
@@ -54,6 +78,8 @@ def write_camera_info(
         "projection_matrix": _matrix(camera.projection),
     }
     text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
+    if caveat:
+        text = f"# {caveat}\n{text}"
     files.write(path, _HEADING + text.encode(), _backup_if_not_ours(path))
 
 

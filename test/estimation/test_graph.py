@@ -129,7 +129,7 @@ FACTORS = {
         lambda values, _: MotorFactor(values, Noise(values.head.noise_variances, np.ones(3))),
         1e-3,
     ),
-    "base": (lambda *_: BaseFactor(), 1e-3),
+    "base": (lambda *_: BaseFactor(2), 1e-3),
     "gains": (lambda *_: GainFactor(0.8), 1e-3),
     "far side": (far_side, 1e-3),
     "known points": (known_points, 1e-3),

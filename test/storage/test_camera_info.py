@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import yaml
 
-from learn_to_look.estimation.results import Camera
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.storage.camera_info import retire_camera_info, write_camera_info
 
 MATRIX = np.array([[500.0, 0, 300], [0, 505, 250], [0, 0, 1]])

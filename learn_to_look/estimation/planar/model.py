@@ -43,6 +43,7 @@ class PlanarModel:
 
     # alpha drifts, so this model follows a change without noticing it.
     changes, alarmed, fault, news = 0, False, "", ""
+    findings = ()
 
     def __init__(self, table: TableOne, features: Features, size: tuple[int, int], limits: Array):
         self.table = table

@@ -9,13 +9,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from learn_to_look.estimation.results import Camera, Gaze
+from learn_to_look.description.readings import AS_WRITTEN
+from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.spherical.depths import (
     NO_DEPTHS,
     inverse_depth_elsewhere,
     inverse_depths,
 )
 from learn_to_look.geometry.arrays import Array, transposed, unit
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.gears import Gears
 from learn_to_look.geometry.layout import Layout, layout_of
 from learn_to_look.geometry.lens import CENTRE, LENSES, RADIAL, TANGENTIAL, Lens
@@ -59,6 +61,9 @@ class SphericalBelief:
     carried: tuple[tuple[bool, ...], ...] = ((True, True),)
     # A URDF's T_base_camera for each camera, with all joints at zero:
     nominal_poses: Array = field(default_factory=lambda: np.zeros((0, 4, 4)))
+    reading: str = AS_WRITTEN  # of the URDF; see `Readings`
+    rival_readings: tuple[str, ...] = ()  # those that explain the pictures nearly as well
+    fits_urdf: bool = True  # by that reading: whether its joints and frames are as written
     metric: bool = False  # whether a URDF or the user has given the lever in metres
     lens_models: tuple[str, ...] = ("plumb_bob",)
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
@@ -241,10 +246,18 @@ class SphericalBelief:
         return self.T_base_world[:3, :3]
 
     @property
-    def up_is_known(self) -> bool:
-        """Not if the carrying axis lies across the picture: that may be a pan, or a tilt."""
-        told = bool(self.described or self.upper_edge)
-        return told or bool(abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT)
+    def disorientation(self) -> str:
+        """Why it cannot tell where a direction of the base frame lies, if it cannot."""
+        if self.rival_readings or not self.fits_urdf:
+            return "the pictures contradict the URDF: mend the mistake that the status names"
+        # A carrying axis that lies across the picture may be a pan's, or a tilt's.
+        told = self.described or self.upper_edge
+        if told or abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT:
+            return ""
+        return (
+            "the pictures do not show which way is up, as when the camera lies on its side: set"
+            " upper_edge, or give the robot's URDF"
+        )
 
     def optical_pose(self, gaze: Gaze) -> Array:
         position = self.motors.after(gaze.trail).position
@@ -339,6 +352,7 @@ class SphericalBelief:
     def from_fields(cls, stored: Mapping[str, Any]) -> SphericalBelief:
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
-        values.update({name: tuple(values[name].tolist()) for name in ("servos", "lens_models")})
+        tuples = "servos", "lens_models", "rival_readings"
+        values.update({name: tuple(values[name].tolist()) for name in tuples})
         values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)

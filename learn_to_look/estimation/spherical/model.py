@@ -11,15 +11,17 @@ import numpy as np
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.model import LocatedFrame, Locator
-from learn_to_look.estimation.results import Camera, Coverage, Fixation, Gaze, Panorama, Quantity
+from learn_to_look.estimation.results import Coverage, Finding, Fixation, Gaze, Panorama, Quantity
 from learn_to_look.estimation.spherical import storing
 from learn_to_look.estimation.spherical.attempt import Attempt
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.keeper import Keeper
+from learn_to_look.estimation.spherical.corrections import Corrections
+from learn_to_look.estimation.spherical.findings import findings
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.matching.registrar import Registrar, Registration, report
-from learn_to_look.estimation.spherical.origins import Origins
+from learn_to_look.estimation.spherical.readings import Readings
 from learn_to_look.estimation.spherical.rescaling import rescale_to
 from learn_to_look.estimation.spherical.room import painting
 from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
@@ -28,7 +30,7 @@ from learn_to_look.estimation.spherical.summary import summary
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
-from learn_to_look.geometry.lens import LENSES, PlumbBob
+from learn_to_look.geometry.lens import Lens, PlumbBob
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
@@ -49,8 +51,8 @@ class SphericalModel:
         self.settings, middle = settings, limits.mean(1)
         servos, carried = (description.servos, description.carried) if description else _PAN_TILT
         layout = layout_of(servos, carried)
-        self.origins = Origins(description, layout) if description else None
-        prior = Prior.of(layout, sizes, np.ptp(limits, axis=1), settings, self.origins)
+        readings = Readings(description) if description else None
+        prior = Prior.of(layout, sizes, np.ptp(limits, axis=1), settings, readings)
         prior = replace(prior, endless=endless)
         belief = SphericalBelief(
             sizes=sizes,
@@ -66,10 +68,11 @@ class SphericalModel:
             upper_edge=settings.upper_edge,
             servos=servos,
             carried=carried,
-            nominal_poses=self.origins.nominal_poses if self.origins else np.zeros((0, 4, 4)),
             metric=bool(description) or any(settings.lens_offset_m),
             lens_models=(PlumbBob.ros_model,) * len(sizes),
         )
+        if readings:
+            belief = readings.applied_to(belief, readings.first(prior.span))
         self._joints = description.joints if description else ("servo 0", "servo 1")
         self._cameras = description.cameras if description else ("the camera",)
         self._blank = Stay(prior, belief, settings, self._joints, self._cameras)
@@ -153,14 +156,14 @@ class SphericalModel:
             pose = (newest if newest.view is frame.view else frame.evidence).R_world_camera
             room.draw(frame.view, pose, self.stay.belief)
 
-    def assume(self, camera: Camera, index: int) -> None:
+    def assume(self, lens: Lens, index: int) -> None:
         """A lens to start from, as long as nothing has been learned."""
         blank = self._blank
         if self.stay.belief.calibrated or self.stay.room.keyframes.linked:
             return
         models = list(blank.belief.lens_models)
-        models[index] = camera.model if camera.model in LENSES else PlumbBob.ros_model
-        prior = blank.prior.with_lens(camera, blank.belief.layout.lenses[index])
+        models[index] = lens.ros_model
+        prior = blank.prior.with_lens(lens, blank.belief.layout.lenses[index])
         self._blank = blank.anew(prior, replace(blank.belief, lens_models=tuple(models)))
         self._keeper.stay = self._blank.anew(prior)
 
@@ -174,6 +177,16 @@ class SphericalModel:
 
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
         return self._keeper.points.add(self.stay.belief, self.stay.prior, gaze, pixel, point)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings(self.stay.belief, self.stay.prior)
+
+    def corrections(self, middle: Array, sag: Array) -> Corrections:
+        """Of the URDF's origins as its best reading has them."""
+        belief, readings = self.belief, self.stay.prior.readings
+        assert readings
+        return Corrections.of(readings.origins(belief.reading), belief, middle, sag)
 
     def summary(self) -> list[Quantity]:
         return summary(self.belief, self._joints, self._cameras)
@@ -206,6 +219,9 @@ class SphericalModel:
     def restore(self, state: Mapping[str, Any]) -> None:
         keeper = self._keeper
         keeper.stay, keeper.points = storing.restored(state, self._blank)
-        if not self.origins and tuple(state["told_offset_m"]) != self.settings.lens_offset_m:
+        if (
+            not self.stay.prior.readings
+            and tuple(state["told_offset_m"]) != self.settings.lens_offset_m
+        ):
             self.stay.take_told_offset()
         keeper.await_confirmation()

@@ -2,18 +2,19 @@
 
 Pictures see the chain only from the camera, so the model holds it that way, with the head's place
 on the robot apart. The URDF's assembly errors, a shift and a turn of each origin and a gain of each
-joint, give the prior; and the least such errors that explain the posterior are its corrections.
+joint, give the prior; and the posterior gives the least such errors that explain it.
 """
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from learn_to_look.description import HeadDescription
-from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, transposed, unit
-from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.layout import layout_of
 from learn_to_look.geometry.rotations import exp, log, rigid
 
 # One sigma of what assembly leaves:
@@ -28,8 +29,9 @@ _ROUNDS = 5
 class Origins:
     """The errors x are six for each origin (shift, then turn), and then a gain for each joint."""
 
-    def __init__(self, description: HeadDescription, layout: Layout) -> None:
-        self._description, self._count = description, len(description.origins)
+    def __init__(self, description: HeadDescription) -> None:
+        layout = layout_of(description.servos, description.carried)
+        self.head, self._count = description, len(description.origins)
         # The parameters that the errors decide:
         turns, shifts = np.r_[layout.mount_turns], np.r_[layout.mount_shifts]
         self.entries = np.r_[
@@ -38,58 +40,34 @@ class Origins:
         self._first_mount = np.r_[shifts[:3], turns[:3]]
         joints = len(description.turning)
         self.nominal_poses = description.frames(description.origins)[joints:]
-        self._covariance = np.diag(
+        self.covariance = np.diag(
             [*[_SHIFT_M**2] * 3, *[_ZERO_RAD**2] * 3] * self._count + [_GAIN**2] * joints
         )
         for joint, axis in enumerate(unit(description.axes)):
             turn = slice(6 * joint + 3, 6 * joint + 6)
             along = np.outer(axis, axis)
-            self._covariance[turn, turn] = _ZERO_RAD**2 * along + _LEAN_RAD**2 * (np.eye(3) - along)
+            self.covariance[turn, turn] = _ZERO_RAD**2 * along + _LEAN_RAD**2 * (np.eye(3) - along)
 
+    @cached_property
     def prior(self) -> tuple[Array, Array]:
         """The mean and the covariance of the `entries`."""
-        mean, jacobian = self._linearise(np.zeros(len(self._covariance)))
-        return mean, jacobian @ self._covariance @ jacobian.T
+        mean, jacobian = self._linearise(np.zeros(len(self.covariance)))
+        return mean, jacobian @ self.covariance @ jacobian.T
 
-    def corrections(self, belief: SphericalBelief) -> Array:
-        """A transform for each origin, to multiply it on the right."""
-        return self._transforms(self._fit(belief)[0])
-
-    def quantities(self, belief: SphericalBelief) -> list[Quantity]:
-        """The corrections with their sigmas, in each origin's own frame, and the gains."""
-        errors, covariance = self._fit(belief)
-        parts = [(name, 1e3, "mm") for name in "xyz"]
-        parts += [(name, 180 / np.pi, "deg") for name in ("roll", "pitch", "yaw")]
-        rows = [
-            (f"{origin} {name}", scale, unit_name)
-            for origin in self._description.origin_names
-            for name, scale, unit_name in parts
-        ]
-        rows += [(f"{joint} gain", 100.0, "%") for joint in self._description.turning]
-        return [
-            Quantity(name, float(scale * error), float(scale * variance**0.5), unit_name)
-            for (name, scale, unit_name), error, variance in zip(
-                rows, errors, np.diag(covariance), strict=True
-            )
-        ]
-
-    def _fit(self, belief: SphericalBelief) -> tuple[Array, Array]:
-        errors, prior = np.zeros(len(self._covariance)), self._covariance
+    def posterior(self, belief: SphericalBelief) -> tuple[Array, Array]:
+        """The least errors that explain a belief's `entries`, and their covariance."""
+        errors, prior = np.zeros(len(self.covariance)), self.covariance
         for _ in range(_ROUNDS):
             values, jacobian = self._linearise(errors)
             gain = np.linalg.solve(jacobian @ prior @ jacobian.T, jacobian @ prior).T
             errors = gain @ (belief.mean[self.entries] - values + jacobian @ errors)
-        posterior = belief.covariance[np.ix_(self.entries, self.entries)]
-        covariance = gain @ posterior @ gain.T + prior - gain @ jacobian @ prior
-        accidents = self._accidents(belief)
-        origins = self._transforms(errors) @ self._transforms(accidents @ belief.mean)
-        errors[: 6 * self._count] = np.c_[origins[:, :3, 3], log(origins[:, :3, :3])].ravel()
-        return errors, covariance + accidents @ belief.covariance @ accidents.T
+        of_entries = belief.covariance[np.ix_(self.entries, self.entries)]
+        return errors, gain @ of_entries @ gain.T + prior - gain @ jacobian @ prior
 
-    def _accidents(self, belief: SphericalBelief) -> Array:
+    def accidents(self, belief: SphericalBelief) -> Array:
         """The errors for each parameter of a slipped horn and of the first camera's mount."""
-        head, joints = self._description, len(self._description.turning)
-        accidents = np.zeros((len(self._covariance), len(belief.mean)))
+        head, joints = self.head, len(self.head.turning)
+        accidents = np.zeros((len(self.covariance), len(belief.mean)))
         accidents[6 * joints + np.arange(6), self._first_mount] = 1
         gains = np.linalg.norm(belief.motors.chain.axes, axis=1)
         for joint, axis in enumerate(unit(head.axes) * gains[:, None]):
@@ -101,14 +79,10 @@ class Origins:
         values = self._parameters(np.vstack([errors, errors + _NUDGE * np.eye(len(errors))]))
         return values[0], (values[1:] - values[0]).T / _NUDGE
 
-    def _transforms(self, errors: Array) -> Array:
-        poses = errors[..., : 6 * self._count].reshape(*errors.shape[:-1], -1, 6)
-        return rigid(exp(poses[..., 3:]), poses[..., :3])
-
     def _parameters(self, errors: Array) -> Array:
         """The `entries`, for each row of errors."""
-        head, joints = self._description, len(self._description.turning)
-        frames = head.frames(head.origins @ self._transforms(errors))
+        head, joints = self.head, len(self.head.turning)
+        frames = head.frames(head.origins @ transforms(errors[:, : 6 * self._count]))
         in_world = np.linalg.solve(frames[:, joints, None], frames)
         rotations, positions = in_world[..., :3, :3], in_world[..., :3, 3]
         gains = 1 + errors[:, 6 * self._count :, None]
@@ -124,3 +98,9 @@ class Origins:
             placement[:, :3, 3],
         )
         return np.array([np.concatenate(row, axis=None) for row in zip(*parts, strict=True)])
+
+
+def transforms(errors: Array) -> Array:
+    """From a shift and a turn for each origin."""
+    poses = errors.reshape(*errors.shape[:-1], -1, 6)
+    return rigid(exp(poses[..., 3:]), poses[..., :3])

@@ -20,7 +20,7 @@ from learn_to_look.estimation.spherical.room.map import RoomMap
 from learn_to_look.estimation.spherical.room.movers import mark_movers
 from learn_to_look.estimation.spherical.selection.balance import rebalanced
 from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal
-from learn_to_look.estimation.spherical.selection.proposals import stand_ins, table
+from learn_to_look.estimation.spherical.selection.proposals import READING, stand_ins, table
 from learn_to_look.estimation.spherical.selection.select import Selector
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, mahalanobis2
@@ -201,10 +201,10 @@ class Stay:
         try:
             fit = Fit.of(explanation, values, self._expansions)
             is_due = self._selector.is_due(fit, self.room.fixations)
-            if choose and keyframes.linked >= _LINKED_TO_CHOOSE:
-                fit = self._selector.select(
-                    fit, [p for p in rows if group in ("", p.group)], self.room.fixations
-                )
+            if keyframes.linked < _LINKED_TO_CHOOSE:  # until a mistake is found, few pictures match
+                group = READING
+            if choose and (rows := [each for each in rows if group in ("", each.group)]):
+                fit = self._selector.select(fit, rows, self.room.fixations)
             belief = fit.place_keyframes()
         except np.linalg.LinAlgError:
             return None
@@ -216,7 +216,10 @@ class Stay:
         if fit.values.unsettled and self.settings.live:
             self._keep_last(_SURELY_SETTLED)
         mark_movers(self.room.keyframes)
-        self.adopted = [each.name for each in fit.explanation.adopted]
+        self.prior, self.adopted = fit.explanation.prior, [p.name for p in fit.explanation.adopted]
+        if self.prior.readings and not self.prior.learned:
+            others = (name for name in self.prior.readings if name != belief.reading)
+            belief = replace(belief, rival_readings=self._selector.rivals(others))
         self.belief = replace(
             belief,
             covariance=belief.covariance + self._selector.doubt + self._lever_doubt(belief),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from learn_to_look.description.readings import AS_WRITTEN
 from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
 from learn_to_look.estimation.spherical.graph.factors.motors import Noise
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
@@ -26,6 +27,7 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "proposals": np.array(list(stay.adopted), str),
         "frame_sizes": belief.sizes,
         "lens_models": belief.lens_models,
+        "readings": np.array([belief.reading, *belief.rival_readings]),
         "told_lens_mean": prior.told.mean[lens],
         "told_lens_sigmas": np.sqrt(np.diag(prior.told.covariance))[lens],
         "reference_posture": belief.reference_posture,
@@ -56,7 +58,12 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
 
 def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
     """`blank` has what the user tells now. It gives any parameter that the state lacks."""
-    prior, names, lens = blank.prior, blank.belief.names, blank.belief.layout.lens
+    prior, head = blank.prior, blank.belief
+    if prior.readings:
+        reading, *rivals = np.asarray(state.get("readings", [AS_WRITTEN])).tolist()
+        prior, head = prior.read_as(reading), prior.readings.applied_to(head, reading)
+        head = replace(head, rival_readings=tuple(rivals))
+    names, lens = head.names, head.layout.lens
     # It takes a stored vector to the present order.
     reorder = np.eye(len(names))[:, [names.index(name) for name in state["parameter_names"]]]
     lacking = ~reorder.any(1)
@@ -79,7 +86,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
             points_before=before,
             points_learned=learned,
         )
-    stay, posterior = blank.anew(prior), gaussian("belief")
+    stay, posterior = blank.anew(prior, head), gaussian("belief")
     stay.adopted = state["proposals"].tolist()
     stay.belief = replace(
         stay.belief,

@@ -13,8 +13,9 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from learn_to_look.estimation.model import Belief
-from learn_to_look.estimation.results import Camera, Fixation, Gaze, Transform
+from learn_to_look.estimation.results import Fixation, Gaze, Transform
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.messages import (

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from learn_to_look.estimation.model import Belief
-from learn_to_look.estimation.results import Camera, Coverage
+from learn_to_look.estimation.results import Coverage
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner import Learner
 from learn_to_look.planning import planner_for

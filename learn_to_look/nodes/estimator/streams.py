@@ -11,8 +11,9 @@ from learn_to_look_interfaces.msg import HeadFrame
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
-from learn_to_look.estimation.results import Camera, Fixation
+from learn_to_look.estimation.results import Fixation
 from learn_to_look.estimation.view import View
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.polling import Polled

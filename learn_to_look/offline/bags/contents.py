@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.cameras import Camera
 from learn_to_look.storage.bags import Bag, Message
 from learn_to_look.storage.encodings import decode, decode_compressed
 

@@ -48,6 +48,12 @@ class Gaussian:
         covariance[entries], covariance[:, entries] = 0, 0
         return Gaussian(self.moved(entries, means).mean, covariance)
 
+    def replaced(self, entries: Array, mean: Array, covariance: Array) -> Gaussian:
+        """With another belief about some parameters, which is independent of the rest."""
+        replaced = self.held(entries, mean)
+        replaced.covariance[np.ix_(entries, entries)] = covariance
+        return replaced
+
     def moved(self, entries: slice | Array, means: Array | float) -> Gaussian:
         mean = self.mean.copy()
         mean[entries] = means

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from learn_to_look.estimation.results import Camera
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.motors import Noise
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
-from learn_to_look.estimation.spherical.origins import Origins
+from learn_to_look.estimation.spherical.readings import Readings
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import Layout
-from learn_to_look.geometry.lens import CENTRE, FOCAL, RADIAL, PlumbBob
+from learn_to_look.geometry.lens import CENTRE, FOCAL, RADIAL, Lens
 from learn_to_look.settings import Settings
 
 _VIEW_RAD, _LOG_FOCAL_SIGMA = np.radians(50), 0.7  # two sigmas span views of 13 to 120 degrees
@@ -51,13 +50,19 @@ class Prior:
     suspicion: float = 0.0  # nats for a change of the head, by the way that the last stay ended
     points_before: int = 0
     points_learned: int = 0
+    readings: Readings | None = None  # of the URDF, if there is one
 
     @classmethod
     def of(
-        cls, layout: Layout, sizes: Array, span: Array, settings: Settings, origins: Origins | None
+        cls,
+        layout: Layout,
+        sizes: Array,
+        span: Array,
+        settings: Settings,
+        readings: Readings | None,
     ) -> Prior:
         """Parameters that get no sigma here are held, until a proposal frees them."""
-        sides, nominal = sizes.max(1), 0.0 if origins else abs(settings.nominal_gain)
+        sides, nominal = sizes.max(1), 0.0 if readings else abs(settings.nominal_gain)
         mean, sigmas = np.zeros((2, len(layout.names)))
         focal, centre = layout.lenses[:, FOCAL], layout.lenses[:, CENTRE]
         mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
@@ -66,10 +71,8 @@ class Prior:
         mean[layout.room][:3] = np.log([1 / settings.scene_distance_m, *_SPREADS])
         sigmas[layout.room][:3] = ROOM_SIGMA, *_LOG_SPREAD_SIGMAS
         sigmas[layout.depth_shape] = _SHAPE_SIGMA
-        if origins:
-            mean[layout.order], covariance = 1, np.diag(sigmas**2)
-            entries = origins.entries
-            mean[entries], covariance[np.ix_(entries, entries)] = origins.prior()
+        if readings:
+            mean[layout.order] = 1
         else:
             sigmas[layout.axes] = nominal or np.repeat(_TRAVEL_RAD / span, 3)
             mean[layout.order] = sigmas[layout.order] = 0.5
@@ -78,18 +81,27 @@ class Prior:
                 sigmas[layout.offset] = sigmas[layout.gaps] = TOLD_OFFSET_M
             else:
                 sigmas[layout.inverse_depth] = _UNITLESS_ROOM_SIGMA
-            covariance = np.diag(sigmas**2)
-        return cls(Gaussian(mean, covariance), span, nominal, usual_noise(len(span)))
+        told = Gaussian(mean, np.diag(sigmas**2))
+        prior = cls(told, span, nominal, usual_noise(len(span)), readings=readings)
+        return prior.read_as(readings.first(span)) if readings else prior
 
-    def with_lens(self, camera: Camera, entries: Array) -> Prior:
+    def read_as(self, name: str) -> Prior:
+        """With what the URDF tells, under one of its readings."""
+        assert self.readings
+        origins = self.readings.origins(name)
+        return replace(self, told=self.told.replaced(origins.entries, *origins.prior))
+
+    def states_lens(self, entries: Array) -> bool:
+        """Whether another calibration has given that lens."""
+        return bool(
+            self.told.covariance[entries[FOCAL], entries[FOCAL]] < 2 * _STATED_FOCAL_SIGMA**2
+        )
+
+    def with_lens(self, lens: Lens, entries: Array) -> Prior:
         """With a lens that another calibration gave. Pictures can overrule it, as it may be old."""
-        (focal_x, _, centre_x), (_, focal_y, centre_y) = camera.matrix[:2]
-        k1, k2, p1, p2 = np.r_[camera.distortion, np.zeros(4)][:4]
-        tangential = (p1, p2) if camera.model == PlumbBob.ros_model else (0, 0)
-        stated = np.log(focal_x), centre_x, centre_y, k1, k2, np.log(focal_y / focal_x), *tangential
         focal = entries[FOCAL, None]
         told = self.told.held(focal, 0).widened(focal, _STATED_FOCAL_SIGMA)
-        return replace(self, told=told.moved(entries, np.array(stated)))
+        return replace(self, told=told.moved(entries, lens.parameters))
 
     def gaussian(self, head: SphericalBelief) -> Gaussian:
         """Backlash is known in radians, so a head's gains turn that into set-points."""

@@ -19,6 +19,7 @@ _MOST_STEPS = 20
 # next to nothing is made short:
 _LITTLE_NATS, _SHORT, _NO_NATS = 8.0, 0.03, 2.0
 _NEAR_RAD = 0.003  # for a keyframe's own step: from far out, heavy tails understate the gain
+_HOPE = 3.0  # times one step's gain: what all later ones may bring, under heavy tails
 _SHRINKING = 4.0  # of the trusted radius, after a step that failed
 
 
@@ -63,7 +64,7 @@ def solve(graph: Graph, least_evidence: float = -np.inf) -> Solution:
         step, gain, length = here.step(radius)
         if gain < _LITTLE_NATS and length <= _SHORT and here.are_keyframes_near:
             return here.solution(step, gain)
-        if gain < _NO_NATS or here.evidence + gain < least_evidence:
+        if gain < _NO_NATS or here.evidence + _HOPE * gain < least_evidence:
             share = _SHORT / max(length, _SHORT)
             return here.solution(share * step, gain * share * (2 - share))
         there = _Linearisation(graph, here.values.stepped(step))

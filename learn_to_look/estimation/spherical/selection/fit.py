@@ -29,17 +29,22 @@ _MOST_ROUNDS, _SETTLED_NATS = 6, 0.5  # of fitting the noise
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Values to fit from, and the log probability of any links that they leave out."""
+    """Values to fit from, and the log probability of any links that they leave out.
+
+    One that brings a `prior` of its own is fitted with no proposal adopted.
+    """
 
     values: Values
     nats: float = 0.0
+    prior: Prior | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
     """Something that may be true of the head, and is not assumed until the pictures ask for it.
 
-    It `frees` entries of the parameters by a sigma, and `moves` the prior mean of some. One that
+    It `frees` entries of the parameters by a sigma, `narrows` some to a sigma, and `moves` the
+    prior mean of some. One that
     lies too far off for the residuals' slope to show has a `start`, which gives None while it is
     not worth a try. One that stands for many hypotheses gives the `doubt` that they leave, as a
     covariance. Those of one `group` exclude each other.
@@ -50,6 +55,7 @@ class Proposal:
     log_odds: float
     frees: Sequence[tuple[slice | Array, Array | float]] = ()
     moves: Sequence[tuple[slice | Array, Array | float]] = ()
+    narrows: Sequence[tuple[Array, Array]] = ()
     start: Callable[[Fit], Start | None] | None = None
     doubt: Callable[[Fit], Array | float] | None = None
     group: str = ""
@@ -60,7 +66,7 @@ class Proposal:
     @property
     def lasts(self) -> bool:
         """Whether it changes the prior. If not, it is only another place to start from."""
-        return bool(self.frees or self.moves or self.moves_base)
+        return bool(self.frees or self.moves or self.narrows or self.moves_base)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +88,8 @@ class Explanation:
         """From the prior's own."""
         for entries, values in (each for proposal in self.adopted for each in proposal.moves):
             plain = plain.moved(entries, values)
+        for entries, sigmas in (each for proposal in self.adopted for each in proposal.narrows):
+            plain = plain.replaced(entries, plain.mean[entries], np.diag(sigmas**2))
         for entries, sigmas in (each for proposal in self.adopted for each in proposal.frees):
             plain = plain.widened(entries, sigmas)
         return plain

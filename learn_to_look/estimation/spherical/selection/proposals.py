@@ -13,17 +13,20 @@ import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
+from learn_to_look.estimation.spherical.readings import Readings
 from learn_to_look.estimation.spherical.selection import starts
 from learn_to_look.estimation.spherical.selection.false_links import (
     doubt_of_links,
     without_false_links,
 )
 from learn_to_look.estimation.spherical.selection.fit import Proposal
+from learn_to_look.estimation.spherical.selection.mistakes import other_reading
 from learn_to_look.estimation.spherical.selection.ring import closed_ring
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
 
 CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
+READING = "reading"  # the group of the URDF's readings
 _LEVER = "lever"
 _RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
 _AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
@@ -32,9 +35,16 @@ _AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's dep
 def table(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> list[Proposal]:
-    rows = [*_lenses(head, cameras), *_gears(prior, head, joints), *_lever(prior, head), *_PICTURES]
+    rows = [
+        *_lenses(prior, head, cameras),
+        *_gears(prior, head, joints),
+        *_lever(prior, head),
+        *_PICTURES,
+    ]
     if prior.learned or head.described:  # else nothing is known that could have changed
         rows += _changes(prior, head, joints, cameras)
+    if prior.readings and not prior.learned:
+        rows += _mistakes(prior.readings)
     return rows
 
 
@@ -45,12 +55,17 @@ def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]
 
 
 # fmt: off
-def _lenses(head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
+def _lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
     for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
         yield Proposal(f"oblong pixels {index}", f"the pixels of {camera} are oblong", -8,
                        frees=[(lens[ASPECT, None], 0.2)])
         yield Proposal(f"lens model {index}", f"{camera} has the other kind of lens", -3,
                        start=partial(starts.other_lens, camera=index))
+        if prior.states_lens(lens) and not prior.learned:
+            yield Proposal(f"stated lens {index}", f"the lens of {camera} is as stated", -3,
+                           narrows=[(lens[FOCAL, None], np.array([0.007])),
+                                    (lens[CENTRE], 0.005 * head.sizes[index]),
+                                    (lens[RADIAL], np.array([0.02, 0.02]))])
         if head.lens_models[index] == PlumbBob.ros_model:
             yield Proposal(f"decentred lens {index}", f"the lens of {camera} is decentred", -4,
                            frees=[(lens[TANGENTIAL], 0.001)])
@@ -79,17 +94,18 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
 
 def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     layout, forward, is_first = head.layout, np.r_[head.layout.forward_offset], not prior.learned
+    made_up = [] if is_first else stand_ins(head)
     if head.metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", _RARE,
                        frees=[(layout.mount_shifts, 0.05)])
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
         yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else _RARE,
-                       moves=[(forward, _AHEAD_M)], frees=stand_ins(head),
+                       moves=[(forward, _AHEAD_M)], frees=made_up,
                        group=_LEVER, start=starts.with_parallax, is_always_so=is_first)
         yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else _RARE,
                        moves=[(forward, _AHEAD_M / 2)], group=_LEVER,
                        frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
-                              *stand_ins(head)])
+                              *made_up])
         yield Proposal("lens not behind", "the lens is not behind the axes", 0,
                        start=starts.lens_in_front)
 
@@ -116,8 +132,9 @@ def _changes(
         yield change("new backlash", "the backlash has changed", frees=[play])
     for servo, joint in enumerate(joints):
         if servo != layout.servos[head.motors.carrier]:  # no picture tells that from the base
+            sigma = np.radians(10 if prior.learned else 35) / gains[servo]
             yield change(f"zero {servo}", f"the horn of {joint} has slipped",
-                         frees=[(_entry(layout.zero, servo), np.radians(10) / gains[servo])])
+                         frees=[(_entry(layout.zero, servo), sigma)])
     for index, (camera, lens) in enumerate(zip(cameras, layout.lenses, strict=True)):
         turn, shift = _entry(layout.mount_turns, index, 3), _entry(layout.mount_shifts, index, 3)
         yield change(f"zoom {index}", f"the zoom or the focus of {camera} has changed",
@@ -133,6 +150,13 @@ def _changes(
                         (layout.axes, np.repeat(gains[list(layout.servos)], 3)), play,
                         (_entry(layout.placement, 0, 3), 0.2)],
                  start=starts.if_erratic)
+
+
+def _mistakes(readings: Readings) -> Iterator[Proposal]:
+    """Their log odds come with their starts, since each takes the place of another reading."""
+    for name in readings:
+        yield Proposal(name, readings[name].sentence, 0, group=READING,
+                       start=partial(other_reading, name=name))
 # fmt: on
 
 

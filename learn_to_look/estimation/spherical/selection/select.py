@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -94,6 +94,11 @@ class Selector:
         }
         self._next_length = 0.0
 
+    def rivals(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Those of some proposals that have lost, but by too little to be ruled out."""
+        lost = (name for name in names if name in self._losers)
+        return tuple(name for name in lost if self._losers[name].log_odds > np.log(_NEGLIGIBLE))
+
     def is_due(self, fit: Fit, length: int) -> bool:
         """One more picture tells little to a long stay, unless it was not as expected."""
         return length >= self._next_length or fit.motors.chi2(fit.solution.values)[-1] > _ODD_CHI2
@@ -171,6 +176,8 @@ class Selector:
                 starts[each] = Start(fit.moved_by(loser.step))
             elif is_due and (start := begin(fit) if begin and each.is_added else Start(fit.values)):
                 starts[each] = start
+            elif is_due:  # it is no longer worth a try, however near it once came
+                self._losers.pop(each.name, None)
         promising.sort(key=lambda each: -forecasts[each].lead)
         return starts | {each: Start(fit.values) for each in promising[:_MOST_TRIES]}
 
@@ -227,9 +234,11 @@ def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:
 
 def _fitted(fit: Fit, starts: dict[_Neighbour, Start]) -> Iterator[tuple[_Neighbour, Fit]]:
     for each, start in starts.items():
-        least_score = fit.score - start.nats - _NO_RIVAL_NATS
+        explanation = Explanation(start.prior) if start.prior else each.explanation
+        # One that is always so is fitted for its gap, even when it has no chance.
+        least_score = fit.score - _NO_RIVAL_NATS if each.proposal.is_always_so else -np.inf
         with suppress(np.linalg.LinAlgError):
-            rival = Fit.of(each.explanation, start.values, fit.expansions, least_score)
+            rival = Fit.of(explanation, start.values, fit.expansions, least_score)
             yield each, rival.settled(least_score)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
@@ -122,14 +123,21 @@ def remounted(fit: Fit, camera: int) -> Start | None:
     R_old_new = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     entries = np.r_[head.layout.mount_turns].reshape(-1, 3)[camera]
     turn = Rotation.from_rotvec(head.mean[entries]) * Rotation.from_matrix(R_old_new)
-    return Start(_seated(values, head.with_values(entries, turn.as_rotvec())))
+    return Start(seated(values, head.with_values(entries, turn.as_rotvec())))
 
 
 def _is_erratic(fit: Fit) -> bool:
     return bool(np.linalg.norm(fit.solution.values.motor_errors, axis=1).max() > _SUSPECT_RAD)
 
 
-def _seated(values: Values, head: SphericalBelief) -> Values:
-    """Another head, with the keyframes where its motors put them."""
-    poses = kinematics_of(head, values.keyframes).R_world_camera
+def seated(values: Values, head: SphericalBelief) -> Values:
+    """Another head. Keyframes that links join are turned as one, to where its motors put them."""
+    poses, count = values.R_world_cameras.copy(), len(values.keyframes)
+    gaps = kinematics_of(head, values.keyframes).R_world_camera @ transposed(poses)
+    joined = np.zeros((count, count))
+    joined[link_ends(values.keyframes)] = 1
+    groups = connected_components(joined, directed=False)[1]
+    for group in np.unique(groups):
+        its = groups == group
+        poses[its] = Rotation.from_matrix(gaps[its]).mean().as_matrix() @ poses[its]
     return replace(values, head=head, R_world_cameras=poses)

@@ -1,0 +1,112 @@
+"""The corrections that a URDF is given: those that the evidence asks for, and no others.
+
+Each joint's zero, the lean of its axis and its place stay as its maker wrote them, unless that
+fits the pictures and the known points clearly worse. The cameras' mounts take up the rest.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import chdtri
+
+from learn_to_look.description import HeadDescription
+from learn_to_look.estimation.results import Quantity
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.origins import Origins, transforms
+from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.geometry.rotations import log
+
+_CHANCE = 0.003  # that a part which is exact is corrected all the same
+_HELD = 1e-8  # radians or metres: a sigma below this is rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """`errors` and `sigmas` are ordered as in `Origins`. What is held has 0 for both."""
+
+    head: HeadDescription
+    errors: Array
+    sigmas: Array
+
+    @classmethod
+    def of(
+        cls, origins: Origins, belief: SphericalBelief, middle: Array, sag: Array
+    ) -> Corrections:
+        """`sag` is by how much the joints read more than their set-points, around the `middle`."""
+        head, count = origins.head, 6 * len(origins.head.origins)
+        errors, covariance = origins.posterior(belief)
+        # A URDF has no gains and takes the positions that are read, so its zeros must make up for
+        # both in the middle of the travel.
+        to_urdf, offsets, parts = np.eye(len(errors)), np.zeros(len(errors)), []
+        for joint, (axis, servo) in enumerate(zip(head.axes, head.servos, strict=True)):
+            shift, turn = np.eye(len(errors))[6 * joint :][:6].reshape(2, 3, -1)
+            to_urdf[:, count + joint] += axis @ turn * middle[servo]
+            offsets += axis @ turn * sag[servo]
+            parts += [unit(axis)[None] @ turn, null_space(axis[None]).T @ turn, shift]
+        prior = to_urdf @ origins.covariance @ to_urdf.T
+        errors, covariance = to_urdf @ errors, to_urdf @ covariance @ to_urdf.T
+        errors, covariance = _with_parts_held(errors, covariance, prior, parts, offsets)
+
+        accidents = origins.accidents(belief)
+        poses = transforms((errors - offsets)[:count]) @ transforms(
+            (accidents @ belief.mean)[:count]
+        )
+        errors[:count] = np.c_[poses[:, :3, 3], log(poses[:, :3, :3])].ravel()
+        sigmas = np.sqrt(np.diag(covariance + accidents @ belief.covariance @ accidents.T).clip(0))
+        is_measured = sigmas > _HELD
+        return cls(head, errors * is_measured, sigmas * is_measured)
+
+    def applied_to(self, written: HeadDescription) -> str:
+        """The URDF's text. A camera's link stays a body frame, if it is one."""
+        T_link_optical = np.linalg.solve(written.origins, self.head.origins)
+        changes = transforms(self.errors[: 6 * len(written.origins)])
+        in_links = T_link_optical @ changes @ np.linalg.inv(T_link_optical)
+        is_changed = (changes != np.eye(4)).any((1, 2))
+        return written.corrected(np.where(is_changed[:, None, None], in_links, np.eye(4)))
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        """In each origin's own frame, and then the gains. What is held has a sigma of NaN."""
+        parts = [(name, 1e3, "mm") for name in "xyz"]
+        parts += [(name, 180 / np.pi, "deg") for name in ("roll", "pitch", "yaw")]
+        rows = [
+            (f"{origin} {name}", scale, unit_name)
+            for origin in self.head.origin_names
+            for name, scale, unit_name in parts
+        ]
+        rows += [(f"{joint} gain", 100.0, "%") for joint in self.head.turning]
+        return [
+            Quantity(name, float(scale * error), float(scale * sigma or np.nan), unit_name)
+            for (name, scale, unit_name), error, sigma in zip(
+                rows, self.errors, self.sigmas, strict=True
+            )
+        ]
+
+
+def _with_parts_held(
+    errors: Array, covariance: Array, prior: Array, parts: list[Array], at: Array
+) -> tuple[Array, Array]:
+    """Holds one part after another, as long as that costs the measurements no more than chance.
+
+    Each part is some rows that pick it from the errors. The prior's share of the cost is left out:
+    it is no evidence for a joint's error that the mount would else have a large one.
+    """
+    precision, parts = np.linalg.inv(prior), list(parts)
+    while parts:
+        options = []
+        for rows in parts:
+            gap, spread = rows @ (at - errors), rows @ covariance @ rows.T
+            gain = np.linalg.solve(spread, rows @ covariance).T
+            held = errors + gain @ gap
+            chi2 = gap @ np.linalg.solve(spread, gap)
+            chi2 -= held @ precision @ held - errors @ precision @ errors
+            options.append((chi2 / chdtri(len(rows), _CHANCE), held, gain))
+        best = int(np.argmin([share for share, _, _ in options]))
+        share, held, gain = options[best]
+        if share > 1:
+            break
+        errors, covariance = held, covariance - gain @ parts.pop(best) @ covariance
+    return errors, covariance

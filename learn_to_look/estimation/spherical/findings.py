@@ -1,0 +1,71 @@
+"""What the pictures say is wrong with a URDF, in sentences that name the mend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from learn_to_look.estimation.results import Finding
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.graph.prior import Prior
+from learn_to_look.geometry.arrays import unit
+
+_FAR_OFF_DEG = 8.0  # more than a careless assembly leaves
+_OTHER_AXIS_DEG, _OTHER_GEAR = 15.0, 0.1  # beyond what origins or a servo's own error explain
+_CLEAR_SIGMAS = 4.0
+
+
+def findings(belief: SphericalBelief, prior: Prior) -> list[Finding]:
+    """None until the head is calibrated: before that, a few pictures may fit anything."""
+    if not (prior.readings and belief.calibrated):
+        return []
+    reading = prior.readings[belief.reading]
+    found = list(_far_off(belief, prior))
+    if reading.sentence:
+        others = [prior.readings[name].sentence for name in belief.rival_readings]
+        sentence = ". Or else, as far as the pictures can tell, ".join([reading.sentence, *others])
+        found.insert(0, Finding(sentence, reading.can_export and not others))
+    return found
+
+
+def _far_off(belief: SphericalBelief, prior: Prior) -> Iterator[Finding]:
+    assert prior.readings
+    head, layout = prior.readings[belief.reading].head, belief.layout
+    zeros_deg = np.degrees(belief.motors.gears.zero * belief.motors.gains)
+    for joint, zero_deg in zip(head.joints, zeros_deg, strict=True):
+        if abs(zero_deg) > _FAR_OFF_DEG:
+            sentence = (
+                f"the zero of the joint '{joint}' is off: where it reads 0 it stands at"
+                f" {zero_deg:.0f} degrees, so set its zero anew, or use the calibrated URDF"
+            )
+            yield Finding(sentence, can_export=True)
+    mounts = (belief.mean - prior.told.mean)[layout.mount_turns].reshape(-1, 3)
+    for frame, turn_deg in zip(
+        head.cameras, np.degrees(np.linalg.norm(mounts, axis=1)), strict=True
+    ):
+        if turn_deg > _FAR_OFF_DEG:
+            sentence = (
+                f"'{frame}' is mounted {turn_deg:.0f} degrees from where the URDF has it: mend its"
+                " origin, or use the calibrated URDF"
+            )
+            yield Finding(sentence, can_export=True)
+    for joint, entries in zip(head.turning, np.r_[layout.axes].reshape(-1, 3), strict=True):
+        seen, told = belief.mean[entries], prior.told.mean[entries]
+        covariance = (prior.told.covariance + belief.covariance)[np.ix_(entries, entries)]
+        if (seen - told) @ np.linalg.solve(covariance, seen - told) < _CLEAR_SIGMAS**2:
+            continue
+        gain = np.linalg.norm(seen) / np.linalg.norm(told)
+        lean_deg = np.degrees(np.arccos(np.clip(unit(seen) @ unit(told), -1, 1)))
+        if lean_deg > _OTHER_AXIS_DEG:
+            sentence = (
+                f"the joint '{joint}' turns about an axis {lean_deg:.0f} degrees from the URDF's:"
+                " mend its <axis> or its <origin>"
+            )
+            yield Finding(sentence, can_export=False)
+        elif abs(gain - 1) > _OTHER_GEAR:
+            sentence = (
+                f"the joint '{joint}' turns by {gain:.2f} rad for each radian that it reads: mend"
+                " its gear ratio or its ticks for a turn in its driver"
+            )
+            yield Finding(sentence, can_export=False)

@@ -1,0 +1,210 @@
+"""A lens as ROS's CameraInfo has it, in any of its models, and how frames come of its sensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.optimize import least_squares
+
+from learn_to_look.geometry.arrays import Array, unit
+from learn_to_look.geometry.lens import (
+    ASPECT,
+    CENTRE,
+    FOCAL,
+    RADIAL,
+    TANGENTIAL,
+    Equidistant,
+    Lens,
+    PlumbBob,
+)
+
+_FISHEYES = ("equidistant", "fisheye", "kannala_brandt")
+_MOST_TERMS = 14  # of OpenCV's pinhole: plumb_bob has the first five, and rational_polynomial eight
+_SAMPLES = 15  # pixels each way, which stand for the whole frame
+_GOOD_FIT_PX = 0.2  # RMS: a lens that is this near needs no other model
+_STIFFNESS_PX = 0.01  # for each unit of a term: rational terms can trade against each other freely
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """The lens as OpenCV has it, for frames of `size` (width, height).
+
+    A "plumb_bob" with more than five terms is taken for rational, since some drivers label it so.
+    """
+
+    matrix: Array
+    distortion: Array
+    size: tuple[int, int]
+    model: str = "plumb_bob"  # or "rational_polynomial", or "equidistant" for a fisheye
+    stereo: tuple[Array, Array] | None = None  # of one of a pair: its rectification and projection
+    readout: Readout | None = None  # None: the frames are the sensor's own
+
+    @property
+    def rectification(self) -> Array:
+        """CameraInfo's R."""
+        return self.stereo[0] if self.stereo else np.eye(3)
+
+    @property
+    def projection(self) -> Array:
+        """CameraInfo's P."""
+        return self.stereo[1] if self.stereo else np.column_stack([self.matrix, np.zeros(3)])
+
+    @property
+    def is_stated(self) -> bool:
+        """A driver with no calibration publishes zeros."""
+        numbers = np.r_[np.ravel(self.matrix), np.ravel(self.distortion)]
+        return bool(np.isfinite(numbers).all() and (np.diag(self.matrix) > 0).all())
+
+    @property
+    def of_sensor(self) -> Camera:
+        """The lens of the raw frames at full size, which is what a driver's own file holds."""
+        return self.readout.undone(self) if self.readout else self
+
+    def project(self, rays: Array) -> Array:
+        projector = cv2.fisheye if self._is_fisheye else cv2
+        points, still = np.array(rays, float)[:, None], np.zeros(3)
+        return np.asarray(projector.projectPoints(points, still, still, *self._terms)[0][:, 0])
+
+    @cached_property
+    def samples(self) -> tuple[Array, Array]:
+        """Unit rays all over the frame, and their pixels."""
+        grid = np.meshgrid(*(np.linspace(0, side - 1, _SAMPLES) for side in self.size))
+        pixels = np.stack(grid, -1).reshape(-1, 1, 2)
+        if self._is_fisheye:
+            plane = cv2.fisheye.undistortPoints(pixels, *self._terms)
+        else:
+            plane = cv2.undistortPoints(pixels, *self._terms)
+        # That inverse is rough where the distortion is strong, so the rays are projected again.
+        rays = unit(np.c_[plane[:, 0], np.ones(len(plane))])
+        found = self.project(rays)
+        is_near = np.linalg.norm(found - pixels[:, 0], axis=1) < min(self.size) / _SAMPLES
+        return rays[is_near], found[is_near]
+
+    @cached_property
+    def lens(self) -> Lens:
+        """The nearest that the model can hold. It has two radial terms, and a driver may have six."""
+        kinds = [PlumbBob, Equidistant]
+        own, other = kinds[::-1] if self._is_fisheye else kinds
+        lens, error_px = self._nearest(own)
+        if error_px < _GOOD_FIT_PX:
+            return lens
+        return min((lens, error_px), self._nearest(other), key=lambda each: each[1])[0]
+
+    def fitted_to(self, rays: Array, pixels: Array) -> Camera:
+        """With the matrix and the terms that best put rays at pixels."""
+        entries, terms = ([0, 1, 0, 1], [0, 1, 2, 2]), np.ravel(self.distortion)
+
+        def camera(values: Array) -> Camera:
+            matrix = np.eye(3)
+            matrix[entries] = values[:4]
+            return replace(self, matrix=matrix, distortion=values[4:])
+
+        def residuals(values: Array) -> Array:
+            misses = camera(values).project(rays) - pixels
+            return np.r_[misses.ravel(), _STIFFNESS_PX * (values[4:] - terms)]
+
+        return camera(least_squares(residuals, np.r_[self.matrix[entries], terms], x_scale="jac").x)
+
+    def fields(self) -> dict[str, Any]:
+        """As lists, numbers and text, from which `from_fields` makes it again."""
+        fields = {name: np.asarray(getattr(self, name)).tolist() for name in _PLAIN_FIELDS}
+        if self.stereo:
+            fields["stereo"] = [each.tolist() for each in self.stereo]
+        if self.readout:
+            fields["readout"] = {**vars(self.readout), "sensor": self.readout.sensor.fields()}
+        return fields
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Camera:
+        matrix, distortion, (width, height), model = (fields[name] for name in _PLAIN_FIELDS)
+        camera = cls(np.array(matrix), np.array(distortion), (width, height), model)
+        if stereo := fields.get("stereo"):
+            camera = replace(camera, stereo=(np.array(stereo[0]), np.array(stereo[1])))
+        if readout := fields.get("readout"):
+            sensor = cls.from_fields(readout["sensor"])
+            camera = replace(camera, readout=Readout(**{**readout, "sensor": sensor}))
+        return camera
+
+    @property
+    def _is_fisheye(self) -> bool:
+        return self.model in _FISHEYES
+
+    @property
+    def _terms(self) -> tuple[Array, Array]:
+        """The matrix, and as many terms as OpenCV takes."""
+        count = 4 if self._is_fisheye else _MOST_TERMS
+        terms = np.r_[np.ravel(self.distortion), np.zeros(count)][:count]
+        return np.array(self.matrix, float), terms
+
+    def _nearest(self, kind: type[Lens]) -> tuple[Lens, float]:
+        """With its RMS error in pixels."""
+        (matrix, terms), (rays, pixels) = self._terms, self.samples
+        start, free = np.zeros(TANGENTIAL.stop), np.r_[FOCAL, RADIAL]
+        start[FOCAL], start[CENTRE] = np.log(matrix[0, 0]), matrix[:2, 2]
+        start[ASPECT] = np.log(matrix[1, 1] / matrix[0, 0])
+        if kind is PlumbBob and not self._is_fisheye:
+            start[TANGENTIAL] = terms[2:4]
+
+        def lens(values: Array) -> Lens:
+            parameters = start.copy()
+            parameters[free] = values
+            return kind(parameters, (int(self.size[0]), int(self.size[1])))
+
+        fit = least_squares(
+            lambda values: (lens(values).project(rays) - pixels).ravel(), start[free]
+        )
+        return lens(fit.x), float(np.sqrt(2 * fit.cost / len(rays)))
+
+
+_PLAIN_FIELDS = "matrix", "distortion", "size", "model"
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """Frames that are rectified, cut out of the `sensor`'s at a `corner`, and binned, in that order.
+
+    The sensor's lens is the driver's own, and holds its R and P.
+    """
+
+    sensor: Camera
+    corner: tuple[int, int] = (0, 0)
+    binning: tuple[int, int] = (1, 1)
+    is_rectified: bool = False
+
+    def camera(self, size: tuple[int, int]) -> Camera:
+        """The lens of those frames."""
+        lens = replace(self.sensor, stereo=None)
+        if self.is_rectified:
+            lens = Camera(self.sensor.projection[:, :3], np.zeros(5), size)
+        return replace(lens, matrix=self._to_frames @ lens.matrix, size=size, readout=self)
+
+    def undone(self, camera: Camera) -> Camera:
+        """The sensor's lens, given a better one of those frames."""
+        sensor, matrix = self.sensor, np.linalg.solve(self._to_frames, camera.matrix)
+        if not self.is_rectified:
+            stereo = camera.stereo and (
+                camera.rectification,
+                np.linalg.solve(self._to_frames, camera.projection),
+            )
+            return Camera(matrix, camera.distortion, sensor.size, camera.model, stereo)
+        # The driver took each rectified pixel from some raw one, which so shows that pixel's ray.
+        rays, pixels = camera.samples
+        to_raw_rays = np.linalg.inv(
+            self._to_frames @ sensor.projection[:, :3] @ sensor.rectification
+        )
+        raw_pixels = sensor.project(np.c_[pixels, np.ones(len(pixels))] @ to_raw_rays.T)
+        return sensor.fitted_to(rays @ sensor.rectification, raw_pixels)
+
+    @property
+    def _to_frames(self) -> Array:
+        """From the sensor's pixels. A binned pixel lies at the middle of those that it joins."""
+        matrix, scales = np.eye(3), 1 / np.array(self.binning)
+        matrix[:2, :2], matrix[:2, 2] = (
+            np.diag(scales),
+            (0.5 - np.array(self.corner)) * scales - 0.5,
+        )
+        return matrix
