@@ -18,8 +18,18 @@ from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
 from learn_to_look.estimation.rectification import with_rectification
-from learn_to_look.estimation.results import Coverage, Fixation, Gaze, Panorama, Quantity, Regard
+from learn_to_look.estimation.results import (
+    Check,
+    Coverage,
+    Fixation,
+    Gaze,
+    Panorama,
+    Quantity,
+    Regard,
+)
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.checking.claims import Claim
+from learn_to_look.estimation.spherical.checking.left_out import left_out
 from learn_to_look.estimation.spherical.corrections import Corrections
 from learn_to_look.estimation.spherical.model import SphericalModel
 from learn_to_look.estimation.view import View, is_resized
@@ -388,6 +398,24 @@ class Learner:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
         return self._planner.progress(self.coverage, accuracy_rad)
 
+    def cross_check(self) -> list[Check]:
+        """How its own moves are predicted by the head as it was told, and by fits without them."""
+        if not (isinstance(self._model, SphericalModel) and self.size):
+            return []
+        sizes = [camera.size for camera in self.cameras]
+        stated = {i: each.lens for i, each in self.assumed.items() if tuple(each.size) == sizes[i]}
+        return left_out(self._model.stay, stated)
+
+    def claim(self, name: str, views: Sequence[View]) -> Claim:
+        """What `learn_to_look.checking` tests on these views. It rescales the learner for them."""
+        for view in views:
+            self.rescale_for(view)
+            self._fit_size(view)
+            _check_size(view, self.belief)
+        if not isinstance(self._model, SphericalModel):
+            raise ValueError("only the spherical model can be checked")
+        return self._model.claim(name)
+
     def miss_map(self, n: int = 21) -> tuple[Array, Array]:
         """Postures (n, n, 2), and the expected RMS miss in radians of a look from each."""
         return self._planner.miss_map(self.coverage, n)
@@ -584,15 +612,14 @@ def _frame(
     view: View, trail: Array, slack: ArrayLike, belief: Belief, mask: Array | None
 ) -> tuple[View, Array, Array]:
     """As a model takes it."""
-    size, mask = belief.of(view.camera).size, None if view.camera else mask
-    if view.size != size:
+    _check_size(view, belief)
+    trail = np.array(trail, float)
+    masked = view.masked(None if view.camera else mask)
+    return masked, trail, np.asarray(slack, float) + 0 * trail[-1]
+
+
+def _check_size(view: View, belief: Belief) -> None:
+    if view.size != (size := belief.of(view.camera).size):
         raise ValueError(
             "this calibration is for frames of {}x{}, not {}x{}".format(*size, *view.size)
         )
-    masked, trail = (
-        view
-        if view.mask is mask
-        else View(view.picture, view.size, mask, view.camera, view.speeds),
-        np.array(trail, float),
-    )
-    return masked, trail, np.asarray(slack, float) + 0 * trail[-1]

@@ -114,6 +114,37 @@ class Finding:
     can_export: bool  # whether corrected origins make the URDF right all the same
 
 
+@dataclass(frozen=True, eq=False)
+class Check:
+    """How well something that claims to know the head has predicted some moves.
+
+    The `objection` is empty if it holds. The `overlay` shows one move's pictures, laid over each
+    other as it would have them.
+    """
+
+    name: str
+    misses_px: Array  # one for each move
+    focal_px: float
+    objection: str = ""
+    overlay: Array | None = None
+
+    @property
+    def miss_px(self) -> float:
+        """RMS."""
+        return float(np.sqrt(np.mean(self.misses_px**2)))
+
+    @property
+    def miss_deg(self) -> float:
+        return float(np.degrees(np.arctan(self.miss_px / self.focal_px)))
+
+    def __str__(self) -> str:
+        verdict = f"fails: {self.objection}" if self.objection else "holds"
+        if not len(self.misses_px):
+            return f"{self.name} {verdict}"
+        misses = f"{self.miss_px:.1f} px, or {self.miss_deg:.2f} degrees"
+        return f"{self.name} misses {len(self.misses_px)} moves by {misses}, and {verdict}"
+
+
 @dataclass(frozen=True)
 class Regard:
     """The field of view and the total field of regard, across and up, and their areas' ratio."""

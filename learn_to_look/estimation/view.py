@@ -81,6 +81,12 @@ class View:
     def of(cls, frame: Array, camera: int = 0) -> View:
         return cls(shrink(frame), (frame.shape[1], frame.shape[0]), camera=camera)
 
+    def masked(self, mask: Array | None) -> View:
+        """With another mask, unless it has that one."""
+        if mask is self.mask:
+            return self
+        return View(self.picture, self.size, mask, self.camera, self.speeds)
+
     @property
     def grey(self) -> Array:
         """Without the bands of flickering light."""

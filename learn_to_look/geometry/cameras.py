@@ -86,7 +86,7 @@ class Camera:
 
     @cached_property
     def lens(self) -> Lens:
-        """The nearest that the model can hold. It has two radial terms, and a driver may have six."""
+        """The nearest that the model can hold: it has two radial terms, and a driver up to six."""
         kinds = [PlumbBob, Equidistant]
         own, other = kinds[::-1] if self._is_fisheye else kinds
         lens, error_px = self._nearest(own)
@@ -165,7 +165,7 @@ _PLAIN_FIELDS = "matrix", "distortion", "size", "model"
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Frames that are rectified, cut out of the `sensor`'s at a `corner`, and binned, in that order.
+    """Frames that are rectified, then cut out of the `sensor`'s at a `corner`, and then binned.
 
     The sensor's lens is the driver's own, and holds its R and P.
     """

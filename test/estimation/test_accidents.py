@@ -93,7 +93,8 @@ def test_an_accident_is_named_and_learned_in_15_fixations_and_costs_no_point(
 @pytest.mark.parametrize("name", ["zoom of 10%", "knock", "horn"])
 def test_until_it_is_learned_the_stated_error_covers_it(robot, name):
     learner, head = robot[0], ACCIDENTS[name][0](robot[1])
-    for _ in range(5):
+    look_around(learner, head, 1)  # this picture may show only edges, along which the head was hit
+    for _ in range(4):
         look_around(learner, head, 1)
         aim = learner.aim_at_point(point := (1.5, 0.2, 1.2))
         twin = deepcopy(head)

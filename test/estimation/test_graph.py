@@ -218,7 +218,7 @@ def test_solving_lowers_the_cost_and_changes_nothing_that_it_is_given(blank):
         ({"log_aspect": 0.02}, ["oblong pixels 0"]),
         ({"creep0": 0.01}, ["creep 0"]),
         ({"zero1": 0.4}, ["zero 1"]),
-        ({"camera0_turn_z": 3.0}, ["remount 0"]),
+        ({"camera0_turn_z": 2.4}, ["remount 0"]),
     ],
     ids=str,
 )

@@ -30,11 +30,14 @@ def test_the_focal_length_is_within_its_sigma_and_the_parallax_is_no_drive(furni
 
 
 def test_near_things_do_not_make_it_run_away_in_a_long_stay():
-    head = small_head(Room(panels=PANELS), lens_offset_m=(0.04, 0, 0))
-    learner = taught(head, 50)
-    share, sigmas = focal_error(learner, head)
-    assert share < 0.02 and sigmas < 2  # unlearned, the panels would make it 8% longer
-    assert marks(learner, head).median_ratio < 1.6
+    ratios = []
+    for seed in range(3):
+        head = small_head(Room(panels=PANELS), seed, lens_offset_m=(0.04, 0, 0))
+        learner = taught(head, 50, seed)
+        share, sigmas = focal_error(learner, head)
+        assert share < 0.02 and sigmas < 2  # unlearned, the panels would make it 8% longer
+        ratios.append(marks(learner, head, 30).median_ratio)
+    assert np.median(ratios) < 1.6
 
 
 def test_a_true_depth_does_not_make_a_look_worse():

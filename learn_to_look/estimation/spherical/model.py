@@ -16,6 +16,7 @@ from learn_to_look.estimation.spherical import storing
 from learn_to_look.estimation.spherical.attempt import Attempt
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.keeper import Keeper
+from learn_to_look.estimation.spherical.checking.claims import Claim
 from learn_to_look.estimation.spherical.corrections import Corrections
 from learn_to_look.estimation.spherical.findings import findings
 from learn_to_look.estimation.spherical.graph.prior import Prior
@@ -187,6 +188,12 @@ class SphericalModel:
         belief, readings = self.belief, self.stay.prior.readings
         assert readings
         return Corrections.of(readings.origins(belief.reading), belief, middle, sag)
+
+    def claim(self, name: str) -> Claim:
+        """What it has learned or, before it is calibrated, what it was told."""
+        if self.belief.calibrated:
+            return Claim.of_calibration(name, self.stay)
+        return Claim.of_description(name, self._blank)
 
     def summary(self) -> list[Quantity]:
         return summary(self.belief, self._joints, self._cameras)

@@ -188,10 +188,10 @@ class Stay:
         self._unfitted = np.inf
         self._selector.forget()
 
-    def refit(self, choose: bool = True, group: str = "") -> Fit | None:
+    def refit(self, choose: bool = True, groups: Collection[str] = ()) -> Fit | None:
         """None if the pictures make no sense together. The belief then stays as it was.
 
-        With a `group`, it chooses among those proposals alone.
+        With `groups`, it chooses among their proposals alone.
         """
         keyframes, head = self.room.keyframes, rebalanced(self.belief, self.room.keyframes)
         head = replace(head, travelled=travelled(keyframes[-1].trail))
@@ -202,8 +202,8 @@ class Stay:
             fit = Fit.of(explanation, values, self._expansions)
             is_due = self._selector.is_due(fit, self.room.fixations)
             if keyframes.linked < _LINKED_TO_CHOOSE:  # until a mistake is found, few pictures match
-                group = READING
-            if choose and (rows := [each for each in rows if group in ("", each.group)]):
+                groups = [READING]
+            if choose and (rows := [each for each in rows if each.group in groups or not groups]):
                 fit = self._selector.select(fit, rows, self.room.fixations)
             belief = fit.place_keyframes()
         except np.linalg.LinAlgError:
@@ -228,11 +228,20 @@ class Stay:
         )
         return fit
 
+    def without(self, keyframe: Keyframe) -> SphericalBelief | None:
+        """The belief that the other keyframes give, with the same proposals."""
+        twin, index = self.anew(self.prior), self.room.keyframes.index(keyframe)
+        twin.belief, twin.adopted, twin._expansions = self.belief, self.adopted, self._expansions
+        twin.room.keyframes = self.room.keyframes.copy()
+        twin.room.keyframes.drop([twin.room.keyframes[index]])
+        return twin.belief if twin.refit(choose=False) else None
+
     def _can_wait(self, keyframe: Keyframe) -> bool:
         """A picture that is as expected adds little to a long stay, so a few are fitted at once."""
         self._unfitted += 1
         later = self.room.keyframes.linked - _FITTED_ONE_BY_ONE
         is_few = self._unfitted < _UNFITTED_SHARE * later
+        is_few &= self.room.fixations < self._selector.next_length
         if not (is_few and keyframe.links and self.settings.live and self.belief.calibrated):
             return False
         if self.belief.motors.gears.creep.any():  # it must know how far it has come

@@ -7,11 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.results import Coverage
-from learn_to_look.estimation.spherical.matching.prediction import Prediction
-from learn_to_look.estimation.spherical.matching.registrar import Registrar
-from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.spherical.matching.pairing import pair
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
-from learn_to_look.estimation.spherical.room.map import RoomMap
 from learn_to_look.estimation.spherical.selection.fit import Fit
 from learn_to_look.estimation.spherical.selection.proposals import CHANGE
 from learn_to_look.estimation.spherical.stay import RECENT, Stay
@@ -63,12 +61,12 @@ class Trial:
         for each, turn in zip(keyframes, self._turns.values(), strict=True):
             if each.links:
                 each.R_world_camera = each.links[0].partner.R_world_camera @ turn
-        if not self._explains(stay.refit(group=CHANGE)):
+        if not self._explains(stay.refit(groups=[CHANGE])):
             return None
         for each in stay.room.keyframes:  # the patches were warped as the old head had it
             stay.room.keyframes.relink(each, stay.belief)
         stay.reconsider()
-        if not self._explains(stay.refit(group=CHANGE)):
+        if not self._explains(stay.refit(groups=[CHANGE])):
             return None
         stay.room.redraw(stay.room.keyframes, stay.belief)
         return stay
@@ -86,15 +84,7 @@ class Trial:
         earlier = self._keyframes[: self._keyframes.index(keyframe)]
         earlier.sort(key=lambda each: -each.R_world_camera[:, 2] @ keyframe.R_world_camera[:, 2])
         for partner in earlier[:_PARTNERS]:
-            room, at_rest = RoomMap(1), 0 * keyframe.trail[-1]
-            room.redraw([partner], belief)
-            prediction = Prediction(
-                belief, [partner], room.mosaic, keyframe.view, keyframe.trail, at_rest
-            )
-            found = Registrar(
-                prediction, self._before.settings.least_sharpness, on_trial=False
-            ).register()
-            if found.alignments:
-                keyframe.links = [Link(partner, found.links[0].matches)]
-                return np.asarray(partner.R_world_camera.T @ found.R_world_camera)
+            turn = pair(keyframe, partner, belief, self._before.settings.least_sharpness)
+            if turn is not None:
+                return turn
         return None

@@ -18,12 +18,11 @@ from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.graph.solve import Graph, Solution, solve
 from learn_to_look.estimation.spherical.graph.variables import Factor, Values
-from learn_to_look.estimation.spherical.room.keyframe import kinematics_of
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.symptoms import error_correlations
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.rotations import exp
 
+_ROUGH = 2.0**2  # times a variance
 _MOST_ROUNDS, _SETTLED_NATS = 6, 0.5  # of fitting the noise
 
 
@@ -185,11 +184,20 @@ class Fit:
             return 0.0
         return LandmarkFactor(values, self.expansions).linearise(values).cost
 
-    def moved_by(self, step: Array) -> Values:
-        """Its values after a step of the head, with each keyframe as far from the motors as now."""
-        head = replace(self.head, mean=self.head.mean + step)
-        poses = kinematics_of(head, self.keyframes).R_world_camera @ exp(self.values.motor_errors)
-        return replace(self.values, head=head, R_world_cameras=poses)
+    @property
+    def is_rough(self) -> bool:
+        """Whether the motors seem much noisier than was expected."""
+        return bool(
+            (self.head.noise_variances > _ROUGH * self.explanation.prior.noise.variances).any()
+        )
+
+    @property
+    def quieted(self) -> Values:
+        """Its values, with no more noise than was expected if it is rough."""
+        if not self.is_rough:
+            return self.values
+        quiet = np.minimum(self.head.noise_variances, self.explanation.prior.noise.variances)
+        return replace(self.values, head=replace(self.head, noise_variances=quiet))
 
     def settled(self, least_score: float = -np.inf) -> Fit:
         """Fitted again until its errors bear out the noise that it was fitted with."""

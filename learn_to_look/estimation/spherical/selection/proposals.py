@@ -26,6 +26,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
 
 CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
+LINKS = "links"  # the group of the one that tells of false matches
 READING = "reading"  # the group of the URDF's readings
 _LEVER = "lever"
 _RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
@@ -111,7 +112,7 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
 
 
 _PICTURES = (
-    Proposal("false links", "some pictures were matched falsely", 0,
+    Proposal("false links", "some pictures were matched falsely", 0, group=LINKS,
              start=without_false_links, doubt=doubt_of_links),
     Proposal("base settled", "the base moved between the first pictures", -4,
              start=starts.base_settled),

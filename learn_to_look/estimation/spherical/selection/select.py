@@ -48,6 +48,7 @@ class _Forecast:
     """What the present fit's quadratic says of another explanation, without fitting that."""
 
     lead: float  # in nats
+    explained: float  # the measurements' share of that
     gap: Array
     more_covariance: Array
 
@@ -62,15 +63,16 @@ class _Loser:
     length: int  # of the stay
     log_odds: float  # against the winner
     gap: Array  # from the winner's parameters to its own
-    step: Array | None = None  # to where its fit ended, which is where the next should begin
+    room: Array | None = None  # the depths that its fit ended with, for the next to begin with
     forecast: float = np.inf  # the lead that was expected of it
-    is_always_so: bool = False  # its gap then stays in the doubt, and seldom needs measuring anew
+    is_always_so: bool = False  # its gap then stays in the doubt
 
     @property
     def due(self) -> float:
         """The stay's length at which it is tried again."""
         backoff = _BACKOFF - self.log_odds / _HOPELESS_NATS
-        backoff += self.is_always_so * self.length / _LONG_STAY
+        if self.room is not None:  # its gap is in the doubt, and is dear to measure anew
+            backoff += self.length / _LONG_STAY
         return self.length * min(backoff, _LONGEST_BACKOFF)
 
 
@@ -83,7 +85,7 @@ class Selector:
     def __init__(self) -> None:
         self.doubt: Array | float = 0.0
         self._losers: dict[str, _Loser] = {}
-        self._next_length = 0.0
+        self.next_length = 0.0
 
     def forget(self) -> None:
         """After a surprise, everything is worth another try."""
@@ -92,7 +94,7 @@ class Selector:
             for name, each in self._losers.items()
             if each.is_always_so
         }
-        self._next_length = 0.0
+        self.next_length = 0.0
 
     def rivals(self, names: Iterable[str]) -> tuple[str, ...]:
         """Those of some proposals that have lost, but by too little to be ruled out."""
@@ -101,7 +103,7 @@ class Selector:
 
     def is_due(self, fit: Fit, length: int) -> bool:
         """One more picture tells little to a long stay, unless it was not as expected."""
-        return length >= self._next_length or fit.motors.chi2(fit.solution.values)[-1] > _ODD_CHI2
+        return length >= self.next_length or fit.motors.chi2(fit.solution.values)[-1] > _ODD_CHI2
 
     def select(self, fit: Fit, table: Sequence[Proposal], length: int) -> Fit:
         """The best fit. `length` counts the stay's fixations."""
@@ -123,7 +125,7 @@ class Selector:
             fit = winner
         self.doubt = self._doubt(fit, neighbours, forecasts)
         self.doubt += sum(each.doubt(fit) for each in table if each.doubt)
-        self._next_length = _INTERVAL * length - 1
+        self.next_length = _INTERVAL * length - 1
         return fit
 
     def _winner(
@@ -135,17 +137,16 @@ class Selector:
         for each in starts:
             lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
             forecast = forecasts[each].lead if each.is_linear else np.inf
-            is_always_so, step = each.proposal.is_always_so, None
-            if each in tried and is_always_so:
-                step = tried[each].head.mean - fit.head.mean
-            self._losers[each.name] = _Loser(length, lead, gap, step, forecast, is_always_so)
+            is_always_so, head = each.proposal.is_always_so, tried.get(each, fit).head
+            room = head.mean[head.layout.room] if is_always_so and not each.is_linear else None
+            self._losers[each.name] = _Loser(length, lead, gap, room, forecast, is_always_so)
         best = max(leads, key=leads.__getitem__, default=None)
         if not best or leads[best] < _MARGIN_NATS:
             return fit
         # The others may yet add to the winner, unless they are its rivals or hopeless.
         rivals = {each.name for each in starts if each.proposal.group == best.proposal.group != ""}
         self._losers = {
-            name: replace(each, log_odds=min(each.log_odds - leads[best], 0), step=None)
+            name: replace(each, log_odds=min(each.log_odds - leads[best], 0), room=None)
             for name, each in self._losers.items()
             if each.is_always_so
             or (best.proposal.lasts and (name in rivals or each.log_odds < -_HOPELESS_NATS))
@@ -160,7 +161,8 @@ class Selector:
     ) -> dict[_Neighbour, Start]:
         """A wrong fit has inflated its noise, so its forecasts understate what there is to gain.
 
-        So a proposal is tried if the pictures speak for it at all, whatever its prior odds.
+        So a proposal is tried if the pictures speak for it at all, whatever its prior odds, and
+        from the noise that was expected.
         """
         starts, promising = {}, []
         for each in neighbours:
@@ -170,16 +172,18 @@ class Selector:
                 lead = forecasts[each].lead
                 handicap = max(fit.explanation.log_odds - each.explanation.log_odds, 0)
                 is_rising = loser and loser.log_odds + lead - loser.forecast > _MARGIN_NATS
-                if (is_due or is_rising) and lead + handicap > _MARGIN_NATS:
+                promise = forecasts[each].explained if fit.is_rough else lead + handicap
+                if (is_due or is_rising) and max(promise, lead) > _MARGIN_NATS:
                     promising.append(each)
-            elif is_due and loser and loser.step is not None:
-                starts[each] = Start(fit.moved_by(loser.step))
+            elif is_due and loser and loser.room is not None:
+                head = fit.head.with_values(fit.head.layout.room, loser.room)
+                starts[each] = Start(replace(fit.values, head=head))
             elif is_due and (start := begin(fit) if begin and each.is_added else Start(fit.values)):
                 starts[each] = start
             elif is_due:  # it is no longer worth a try, however near it once came
                 self._losers.pop(each.name, None)
         promising.sort(key=lambda each: -forecasts[each].lead)
-        return starts | {each: Start(fit.values) for each in promising[:_MOST_TRIES]}
+        return starts | {each: Start(fit.quieted) for each in promising[:_MOST_TRIES]}
 
     def _doubt(self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts) -> Array:
         """What the others add to the second moment about the winner's parameters."""
@@ -227,7 +231,10 @@ def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:
             posterior, its_evidence = measured.update(each.explanation.gaussian(plain))
             lead = its_evidence + each.explanation.log_odds - evidence - fit.explanation.log_odds
             forecasts[each] = _Forecast(
-                lead, posterior.mean - present.mean, posterior.covariance - present.covariance
+                lead,
+                measured.cost_at(present.mean) - measured.cost_at(posterior.mean),
+                posterior.mean - present.mean,
+                posterior.covariance - present.covariance,
             )
     return forecasts
 

@@ -55,8 +55,7 @@ def base_settled(fit: Fit) -> Start | None:
     best = int(np.argmin(splits * np.log(before) + (count - splits) * np.log(after)))
     if before[best] < max(after[best], (_SUSPECT_RAD / 2) ** 2):
         return None
-    head = replace(fit.head, noise_variances=fit.explanation.prior.noise.variances)
-    return Start(replace(values, head=head, unsettled=int(splits[best])))
+    return Start(replace(fit.quieted, unsettled=int(splits[best])))
 
 
 def lens_in_front(fit: Fit) -> Start | None:

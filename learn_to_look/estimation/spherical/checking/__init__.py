@@ -1,0 +1,1 @@
+"""How well a calibration predicts pictures that it was not fitted to."""

@@ -1,0 +1,79 @@
+"""A calibration's check on its own keyframes: each is predicted by a fit that leaves it out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from learn_to_look.description.readings import AS_WRITTEN
+from learn_to_look.estimation.results import Check
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.checking.predicting import Move
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.estimation.spherical.stay import Stay
+from learn_to_look.geometry.arrays import unit
+from learn_to_look.geometry.lens import CENTRE, RADIAL, Lens
+
+_MOVES = 6
+_LEAST_KEYFRAMES = 5  # with one left out, fewer fit nothing
+_LEAST_MATCHES = 15  # of a link whose pictures share enough to be worth a look
+_NOMINAL_GAINS = 0.5, 2.0  # radians for each unit, of set-points that are meant as radians
+
+
+def left_out(stay: Stay, stated: Mapping[int, Lens]) -> list[Check]:
+    """Of the head as it was told, if enough was, and then of the calibration."""
+    room, keyframes = stay.belief, stay.room.keyframes
+    links = [(each, _longest(each)) for each in keyframes if each.links]
+    if len(links) < _LEAST_KEYFRAMES:
+        return []
+    links.sort(key=lambda each: -_worth(*each))
+    refits = [(Move(holder, link, room), stay.without(holder)) for holder, link in links[:_MOVES]]
+    moves = [move for move, head in refits if head]
+    claims = {"this calibration": [head for _, head in refits if head]}
+    if not moves:
+        return []
+    if before := _as_told(stay, stated):
+        claims = {before[0]: [before[1]] * len(moves), **claims}
+    misses_px = {
+        name: np.array([move.miss_px(head) for move, head in zip(moves, heads, strict=True)])
+        for name, heads in claims.items()
+    }
+    shown = int(np.argsort(next(iter(misses_px.values())))[len(moves) // 2])
+    return [
+        Check(name, misses_px[name], room.focal_px, overlay=moves[shown].overlay(heads[shown]))
+        for name, heads in claims.items()
+    ]
+
+
+def _longest(holder: Keyframe) -> Link:
+    return max(holder.links, key=lambda link: _worth(holder, link))
+
+
+def _worth(holder: Keyframe, link: Link) -> float:
+    turn = np.linalg.norm(holder.R_world_camera - link.partner.R_world_camera)
+    return float(turn * min(len(link.matches) / _LEAST_MATCHES, 1) ** 2)
+
+
+def _as_told(stay: Stay, stated: Mapping[int, Lens]) -> tuple[str, SphericalBelief] | None:
+    """Its name, and the head. Where no lens was stated, it is given the learned focal length."""
+    learned, layout, readings = stay.belief, stay.belief.layout, stay.prior.readings
+    if readings:
+        name, mean = "the URDF", stay.prior.read_as(AS_WRITTEN).told.mean
+        head = replace(readings.applied_to(learned, AS_WRITTEN), mean=mean)
+        head = head.with_values(layout.lens, learned.mean[layout.lens])
+    elif np.array_equal(learned.motors.gains.clip(*_NOMINAL_GAINS), learned.motors.gains):
+        name, head = "the angles as they are given", learned.with_values(layout.gears, 0)
+        head = head.with_values(layout.axes, unit(learned.motors.chain.axes).ravel())
+    else:
+        return None
+    models = list(head.lens_models)
+    for camera, entries in enumerate(layout.lenses):
+        if lens := stated.get(camera):
+            head, models[camera] = head.with_values(entries, lens.parameters), lens.ros_model
+        else:
+            head = head.with_values(entries[CENTRE], head.of(camera).middle)
+            head = head.with_values(entries[RADIAL], 0)
+    name += " and the CameraInfo" if stated else " and an ideal lens"
+    return name, replace(head, lens_models=tuple(models))
