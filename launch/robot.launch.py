@@ -108,7 +108,7 @@ def start_nodes(context):
     if is_on("tf"):
         nodes.append(node("tf_adapter", **chosen("world_frame", "camera_frame")))
     if is_on("point_head"):
-        nodes.append(node("point_head"))
+        nodes.append(node("point_head", **chosen("camera_frame")))
     if is_on("rviz"):
         frame = given["fixed_frame"] or (
             "base_link" if given["camera_frame"] else base_frame(files)

@@ -394,6 +394,19 @@ class Learner:
         """The mistakes that no corrected origins can mend."""
         return "; ".join(each.sentence for each in self._model.findings if not each.can_export)
 
+    @property
+    def caveat(self) -> str:
+        """A sentence for whatever is exported before the calibration is `done`."""
+        if not self.calibrated:
+            return "Not finished: the lens is learned, but not yet how every joint turns it."
+        if (progress := self.progress()).done:
+            return ""
+        miss_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
+        return (
+            f"Not finished: a look may miss by {miss_deg:.2f} degrees, where the servos allow"
+            f" {floor_deg:.2f}. More pictures would improve it."
+        )
+
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
         """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
         return self._planner.progress(self.coverage, accuracy_rad)

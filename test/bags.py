@@ -44,12 +44,13 @@ def footage(kind):
     return Footage(readings, frames)
 
 
-def still_footage(build):
-    """A head of any build, its readings, and each camera's frames: one at each of 16 pauses."""
-    head, rng = Head(replace(HEADS[build], size=(320, 240))), np.random.default_rng(0)
-    readings, frames = [], []
+def still_footage(head, seed=0, reach_rad=0.3):
+    """A head or its build's name. With it, its readings and each camera's frames at 16 pauses."""
+    if isinstance(head, str):
+        head = Head(replace(HEADS[head], size=(320, 240)))
+    readings, frames, rng = [], [], np.random.default_rng(seed)
     for pause in range(16):
-        posture = rng.uniform(-0.3, 0.3, len(head.limits))
+        posture = rng.uniform(-reach_rad, reach_rad, len(head.limits))
         positions = dict(zip(head.chain.joints, posture, strict=True))
         readings += [(pause + 0.05 * step, positions) for step in range(20)]
         frames.append([(pause + 0.5, picture) for picture in head.look_all(posture)])
@@ -93,6 +94,16 @@ class Writer:
         lens = "plumb_bob", np.zeros(5), matrix, np.eye(3).ravel(), np.zeros(12)
         fields = self._header(0.0), 240, 320, *lens, 0, 0, region
         return self._add(topic, 0.0, "sensor_msgs/msg/CameraInfo", *fields)
+
+    def static(self, parent, child, xyzw):
+        types = self._types.types
+        shift, turn = (
+            types["geometry_msgs/msg/Vector3"](0, 0, 0),
+            types["geometry_msgs/msg/Quaternion"](*xyzw),
+        )
+        pose = types["geometry_msgs/msg/Transform"](shift, turn)
+        link = types["geometry_msgs/msg/TransformStamped"](self._header(0.0, parent), child, pose)
+        return self._add("/tf_static", 0.0, "tf2_msgs/msg/TFMessage", [link])
 
     def close(self):
         if self._ros1:

@@ -48,6 +48,15 @@ def described(fixations, name="service", seed=0, **changes):
     return learner, head
 
 
+def finish(learner, look):
+    """Teaches until it is done or gives up. `look` moves the head, and gives the frame."""
+    while not ((progress := learner.progress()).done or progress.obstacle):
+        assert learner.coverage.frames < 100
+        posture = learner.next_posture()
+        learner.observe(look(posture), posture)
+    return learner
+
+
 def show_points(learner, head, count, patient=False):
     """A gripper at known places. Returns the last answer; `patient` goes on after a refusal."""
     rng, answer = np.random.default_rng(1), ""

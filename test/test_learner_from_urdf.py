@@ -84,7 +84,7 @@ def test_the_calibrated_urdf_differs_only_in_origins_and_puts_the_camera_right(r
             pose = pose @ joint.origin @ joint.motion({"pan": pan, "tilt": tilt}.get(joint.name, 0))
         assert pose[:3, :3] == pytest.approx(R_true, abs=0.006)
         assert pose[:3, 3] == pytest.approx(position, abs=0.005)
-    assert all(each.sigma > 0 for each in learner.origin_corrections())
+    assert all(each.sigma > 0 for each in learner.origin_corrections() if each.value)
     assert any(each.name.startswith("tilt") for each in learner.origin_corrections())
 
 

@@ -18,3 +18,5 @@ float64[] lower_limits_rad  # stored with the calibration; empty if there are no
 float64[] upper_limits_rad
 
 uint8[] archive         # the whole belief, for this package's nodes; its content may change
+string mistake         # in the URDF or a driver, with its mend, if the pictures show one
+string export_refusal  # those of the mistakes that no corrected URDF can mend

@@ -10,3 +10,4 @@ float64 duration_s             # that the head was given for it
 float64 arrival_tolerance_rad  # how near its joint states must come; zero if it has none
 float64[] lower_limits_rad
 float64[] upper_limits_rad
+bool is_check                  # its picture is for a check, and is not learned from

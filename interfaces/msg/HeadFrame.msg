@@ -12,12 +12,14 @@ sensor_msgs/Image picture        # bgr8
 uint32 width                     # of the camera's frame
 uint32 height
 bool mirrored                    # whether the picture was flipped left to right
+bool rectified                   # whether its topic's name says so
 
 uint64 move_id           # of the last HeadCommand before the frame; with 0, the next four are empty
 float64[] posture        # commanded if the move is over, else an estimate
 float64[] posture_sigma  # of that estimate; zero if settled
 float64[] change         # of the commanded posture in this move
 float64[] trail          # as in HeadCommand, ending in this posture
+float64[] positions      # as the joints report them, if they do and it has settled
 
 uint8 phase
 string reason            # why it is restless or astray

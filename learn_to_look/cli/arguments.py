@@ -27,6 +27,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
 
     _add_simulations(add)
     _add_replay(add)
+    _add_check(add)
     scan = add("offline.scan", "list the Dynamixel servos on a port; nothing moves")
     scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
     _add_live_commands(add)
@@ -76,7 +77,34 @@ def _add_replay(add: Add) -> None:
     replay.add_argument(
         "--upside-down", action="store_true", help="the top of the picture points to the floor"
     )
-    bag = replay.add_argument_group("for a bag in which several could be meant")
+    _add_bag_choices(replay)
+
+
+def _add_check(add: Add) -> None:
+    check = add(
+        "checking.check",
+        "say how well a URDF or a calibration predicts a few moves; a running head moves",
+    )
+    which = check.add_mutually_exclusive_group()
+    which.add_argument(
+        "source",
+        metavar="SOURCE",
+        nargs="?",
+        type=Path,
+        help="a bag, a recording or a table, in place of a running head",
+    )
+    which.add_argument("--namespace", metavar="NAME", help="needed if several heads run")
+    check.add_argument(
+        "--calibration",
+        metavar="FILE",
+        type=Path,
+        help="to check, or a folder of results (default: the head's saved one, if there is any)",
+    )
+    _add_bag_choices(check)
+
+
+def _add_bag_choices(parser: ArgumentParser) -> None:
+    bag = parser.add_argument_group("for a bag in which several could be meant")
     bag.add_argument(
         "--image-topic",
         metavar="TOPIC",

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from learn_to_look import report
-from learn_to_look.description.urdf import names_in
+from learn_to_look.cli.checking import choices_of
 from learn_to_look.hardware import scan as ports
 from learn_to_look.offline import replay as sources
-from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.history import Run
 from learn_to_look.offline.simulation import examine, explore, learner_for, paper_experiment
 from learn_to_look.report.verdict import judge
@@ -31,9 +30,7 @@ def simulate(options: Namespace) -> None:
 
 def replay(options: Namespace) -> None:
     check_writable(options.out)
-    joints = tuple(names_in(",".join(options.joints)))
-    choices = Choices(options.image_topic, options.joint_states_topic, options.camera_frame, joints)
-    run = sources.replay(options.source, True, options.upside_down, choices)
+    run = sources.replay(options.source, True, options.upside_down, choices_of(options))
     for name, reason in run.unused[:_MOST_NAMED]:
         print(f"{name} was not used: {reason}", file=sys.stderr)
     for note in run.notes:
@@ -59,7 +56,7 @@ def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = 
     print(judge(run, misses_deg))
     print(f"Report: {page}")
     if run.refusal:
-        raise ValueError(f"nothing could be learned: {run.refusal}")
+        raise ValueError(f"there is no result: {run.refusal}")
 
 
 def check_writable(folder: Path) -> None:

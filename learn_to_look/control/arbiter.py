@@ -81,8 +81,9 @@ class Arbiter:
         elif self._admit(job, self._look, "a later look_at"):
             self._look, self.state.looking = job, True
 
-    def calibrate(self, job: Job) -> None:
-        if self._admit(job, self._calibration, "a later calibrate goal"):
+    def calibrate(self, job: Job, action: str = "calibrate") -> None:
+        """A check takes a calibration's place."""
+        if self._admit(job, self._calibration, f"a later {action} goal"):
             self._calibration = job
 
     def follow(self, job: Job) -> None:

@@ -19,7 +19,7 @@ _LEAST_GROWTH = 0.005  # of the goal, in those moves
 _FAIR_MOSAIC = (
     0.8  # of the goal; the rest may be blank walls, or corners that no view can be tied to
 )
-_STARTING_S = 15.0  # for the camera's first frame, when everything is launched together
+STARTING_S = 15.0  # for the camera's first frame, when everything is launched together
 _LEARNING_S = 30.0  # for one fixation, on a small and busy computer
 
 
@@ -33,10 +33,10 @@ def calibrate(
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
     head, failures, home, shares = state.head, 0, None, []
-    yield from state.wait_until_ready(_STARTING_S)
+    yield from state.wait_until_ready(STARTING_S)
     proven = np.zeros(len(head.feedback.joints), bool)  # joints that have moved the picture
     while True:
-        reason, coverage = yield from _fixation(state)
+        reason, coverage = yield from fixation(state)
         reason = (state.known.fault if report.fixations else "") or reason
         if report.fixations and head.move and not (reason or coverage.failures):
             plain = np.minimum(PLAIN_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
@@ -69,11 +69,11 @@ def calibrate(
     if ending.status is Status.REACHED and home is not None:  # rather than stare into a corner
         head.go(home, goal.max_speed_rad_s, state.now_s)
         state.exploring = True
-        yield from _fixation(state)
+        yield from fixation(state)
     return ending
 
 
-def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
+def fixation(state: PlannerState, must_learn: bool = True) -> Steps[tuple[str, Coverage]]:
     """Waits until the last move, and any look after it, has been learned from. Says why if not."""
     head, reason = state.head, ""
     while True:
@@ -81,7 +81,7 @@ def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
             yield
         if not state.exploring:
             yield from state.wait_until_ready()
-        _check_estimator(state)
+        _check_estimator(state, must_learn)
         if move := head.move:
             frame = yield from state.wait_for_arrival()
             assert frame is not None
@@ -92,7 +92,7 @@ def _fixation(state: PlannerState) -> Steps[tuple[str, Coverage]]:
             if frame.phase is Phase.SETTLED:
                 yield from state.wait(lambda: state.has_learned() or state.silence(), _LEARNING_S)
         yield from state.wait_until_ready()
-        _check_estimator(state)
+        _check_estimator(state, must_learn)
         if state.coverage and not state.looking and (reason or head.move is move):
             return reason, state.coverage[1]
 
@@ -101,10 +101,10 @@ def _held(state: PlannerState, coverage: Coverage) -> str:
     return f"the mosaic holds {state.planner.mosaic_share(coverage):.0%} of the field of regard"
 
 
-def _check_estimator(state: PlannerState) -> None:
+def _check_estimator(state: PlannerState, must_learn: bool) -> None:
     if obstacle := state.known.obstacle:
         raise Ending(Status.FAULT, obstacle)
-    if not state.known.learning:
+    if must_learn and not state.known.learning:
         raise Ending(Status.FAULT, "learning is frozen")
 
 
@@ -128,7 +128,9 @@ def _assess(
         achieved = _held(state, coverage)
         obstacle = "" if known.belief.calibrated else obstacle
     if done and known.verified and works:
-        return Ending(Status.REACHED, achieved)
+        if known.export_refusal:
+            return Ending(Status.MISSED, f"{known.mistake}. Then reset, and calibrate again")
+        return Ending(Status.REACHED, "; ".join(filter(None, (achieved, known.mistake))))
     if obstacle and report.fixations:
         return Ending(Status.MISSED, obstacle)
     if report.fixations >= goal.max_fixations:

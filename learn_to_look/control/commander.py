@@ -36,6 +36,7 @@ class Command:
     trajectory: Trajectory
     tolerance: float
     drives: bool
+    is_check: bool = False
 
 
 class Commander:
@@ -116,7 +117,7 @@ class Commander:
             return False
         return bool(np.abs(positions - self.move.posture).max() > self._move_tolerance)
 
-    def go(self, postures: Array, speed: float, now_s: float) -> None:
+    def go(self, postures: Array, speed: float, now_s: float, is_check: bool = False) -> None:
         """Sets off to a posture, or through several, within the limits and the speed cap.
 
         A `speed` of zero is the cap.
@@ -132,7 +133,7 @@ class Commander:
         durations_s = np.maximum(distances.max(axis=1) / self.speed_for(speed), _SHORTEST_S)
         self.joints.command(trajectory := Trajectory(now_s + np.r_[0, durations_s.cumsum()], path))
         trail = reduce(extend_trail, postures[1:], extend_trail(self._trail_before, postures[0]))
-        self._issue(start, trail, float(durations_s.sum()), now_s, True, trajectory)
+        self._issue(start, trail, float(durations_s.sum()), now_s, True, trajectory, is_check)
         self.under_way = True
 
     def glide(self, trajectory: Trajectory) -> None:
@@ -231,6 +232,7 @@ class Commander:
         now_s: float,
         drives: bool,
         trajectory: Trajectory | None = None,
+        is_check: bool = False,
     ) -> None:
         self._next_id += 1
         self.move = move = Move(self._next_id, now_s, start, trail, duration_s)
@@ -239,4 +241,4 @@ class Commander:
             self.joints.command(trajectory := Trajectory(now_s + np.array([0, duration_s]), ends))
         self.under_way, self.blocked, self._hold_repeats = False, None, 0
         self._move_tolerance = self._tolerance * (1 if drives else _ADOPTED_SHARE)
-        self._send(Command(move, trajectory, self._move_tolerance, drives))
+        self._send(Command(move, trajectory, self._move_tolerance, drives, is_check))

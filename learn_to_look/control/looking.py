@@ -135,11 +135,19 @@ class _Look:
 
     def _unconfirmed(self, frame: Frame) -> Steps[Ending]:
         yield from self._check_fault(frame)
+        self._note_new_doubt()
         known, coverage = self._state.known, self._state.coverage
         trouble = f": {coverage[1].trouble}" if coverage and coverage[1].trouble else ""
         why = frame.reason or f"the pictures cannot confirm it{trouble}"
         why += "" if known.verified else f" ({known.unconfirmed or known.status})"
         return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
+
+    def _note_new_doubt(self) -> None:
+        """The look's own picture may have shown that the head is not as it was."""
+        state, report = self._state, self._report
+        plan = state.planner.aim(state.present_gaze(), self._goal.at(state.now_s))
+        if plan.sigma_rad > report.predicted_error_rad:
+            report.predicted_error_rad, report.predicted_error_px = plan.sigma_rad, plan.sigma_px
 
     def _too_vague(self, margin_px: float) -> Ending:
         self._report.measured_error_px = self._report.measured_error_rad = math.nan

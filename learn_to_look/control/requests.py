@@ -130,6 +130,42 @@ class CalibrationReport:
     message: str = ""
 
 
+@dataclass(frozen=True)
+class Checking:
+    """Of a Check goal."""
+
+    max_speed_rad_s: float = 0.0
+
+    def check(self) -> None:
+        _check_amounts(self, "max_speed_rad_s")
+
+
+@dataclass
+class CheckReport:
+    """The fields of Check's feedback."""
+
+    moves: int = 0
+    progress: float = 0.0
+
+
+def shortfall(status: int, report: LookReport, tolerance_rad: float, is_verified: bool) -> str:
+    """Why a look that has ended cannot be vouched for within a tolerance, if it cannot.
+
+    Its predicted error holds all that no picture shows. The rest must have been measured, or else
+    be predicted by a calibration that pictures have confirmed.
+    """
+    if status not in (Status.REACHED, Status.UNVERIFIED):
+        return "the target was not reached"
+    if report.measured_error_rad > tolerance_rad:
+        return f"it is {math.degrees(report.measured_error_rad):.2f} degrees off"
+    if not report.predicted_error_rad <= tolerance_rad:
+        degrees = math.degrees(report.predicted_error_rad), math.degrees(tolerance_rad)
+        return "it may be {:.2f} degrees off, and the tolerance is {:.2f}".format(*degrees)
+    if math.isnan(report.measured_error_rad) and not is_verified:
+        return "no picture confirms the look or the calibration"
+    return ""
+
+
 def _check_amounts(request: object, *names: str) -> None:
     for name in names:
         if not 0 <= (value := getattr(request, name)) < math.inf:

@@ -47,6 +47,8 @@ class Knowledge:
     limits: Array | None
     fault: str = ""
     unconfirmed: str = ""
+    mistake: str = ""
+    export_refusal: str = ""
 
 
 @dataclass(frozen=True)

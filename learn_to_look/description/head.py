@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learn_to_look.description.urdf import Joint, Urdf, listed
+from learn_to_look.description.urdf import BORROWED, Joint, Urdf, listed, without_borrowed
 from learn_to_look.geometry.arrays import Array
 
 MOST_JOINTS, MOST_CAMERAS = 8, 4
@@ -123,7 +123,7 @@ class HeadDescription:
             if (change == np.eye(4)).all() and not any(j.name in origins for j in stretch):
                 continue
             joint = next((each for each in stretch if each.name == name), None)
-            if joint is None:
+            if joint is None or name.endswith(BORROWED):
                 raise ValueError(
                     f"the URDF has no origin that could place '{name}' on its joint:"
                     " hang that frame on a fixed joint of its own"
@@ -134,7 +134,7 @@ class HeadDescription:
                 before = before @ origins.get(each.name, each.origin) @ motion
             wanted = urdf.at_rest(stretch) @ change
             origins[name] = np.linalg.solve(before, wanted) @ np.linalg.solve(beyond, joint.origin)
-        return urdf.with_origins(origins)
+        return without_borrowed(urdf.with_origins(origins))
 
     def corrections_to(self, text: str) -> Array:
         """Those that give this head the origins that another URDF of it has, above its mount."""

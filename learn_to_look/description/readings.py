@@ -14,6 +14,9 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import exp, rigid
 
 AS_WRITTEN, DEGREES = "as written", "degrees"
+IN_DEGREES = (
+    "the joints' positions are in degrees, where ROS has radians: convert them in their driver"
+)
 
 # Log odds, against a set-up with no mistake:
 _USUAL, _UNUSUAL, _TWO_AT_ONCE = -6.0, -8.0, -9.0
@@ -39,12 +42,7 @@ class Reading:
 
 
 def readings_of(head: HeadDescription) -> list[Reading]:
-    degrees = Reading(
-        DEGREES,
-        "the joints' positions are in degrees, where ROS has radians: convert them in the driver",
-        _UNUSUAL,
-        replace(head, axes=np.radians(head.axes)),
-    )
+    degrees = Reading(DEGREES, IN_DEGREES, _UNUSUAL, replace(head, axes=np.radians(head.axes)))
     written = Reading(AS_WRITTEN, "", 0.0, head, can_export=True)
     return [written, degrees, *_of_joints(head), *_of_cameras(head)]
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from xml.parsers import expat
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,6 +22,8 @@ MOST_CHARACTERS = 10_000_000  # iCub's, with all its skin, has under 200,000
 _MOST_LISTED = 20  # names in one message
 _DECIMALS = 7  # a tenth of a micrometre or microradian
 _START_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
+BORROWED = " on /tf_static"  # ends the name of a joint that the robot's own URDF lacks
+_BORROWED_BEGINS, _BORROWED_ENDS = "<!-- from /tf_static: -->", "<!-- end of /tf_static -->"
 _XACRO = "the robot description is unexpanded xacro ({}): run `xacro FILE` and give its output"
 
 
@@ -171,6 +174,16 @@ class Urdf:
             pose = pose @ joint.origin @ joint.motion(self.source(joint)[2])
         return pose
 
+    def with_borrowed_frame(self, frame: str, link: str, T_link_frame: Array) -> str:
+        """The text, with a frame that somebody else publishes. `without_borrowed` takes it out."""
+        name, origin = quoteattr(frame), _with_pose("<origin/>", T_link_frame)
+        tags = (
+            f'<link name={name}/><joint name={quoteattr(frame + BORROWED)} type="fixed">{origin}'
+            f"<parent link={quoteattr(link)}/><child link={name}/></joint>"
+        )
+        text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
+        return f"{text}{_BORROWED_BEGINS}{tags}{_BORROWED_ENDS}{ending}{rest}"
+
     def with_origins(self, origins: Mapping[str, Array]) -> str:
         """The text, in which these joints have these origins."""
         text = self._bytes
@@ -185,6 +198,10 @@ class Urdf:
                 tag = _with_pose("<origin/>", origins[name]) + gap
             text = text[:start] + tag.encode() + text[end:]
         return self._lead + text.decode()
+
+
+def without_borrowed(text: str) -> str:
+    return re.sub(f"{_BORROWED_BEGINS}.*?{_BORROWED_ENDS}", "", text)
 
 
 def names_in(text: str) -> list[str]:

@@ -130,8 +130,8 @@ class Check:
 
     @property
     def miss_px(self) -> float:
-        """RMS."""
-        return float(np.sqrt(np.mean(self.misses_px**2)))
+        """RMS, or NaN with no moves."""
+        return float(np.sqrt(np.mean(self.misses_px**2))) if len(self.misses_px) else np.nan
 
     @property
     def miss_deg(self) -> float:

@@ -15,6 +15,7 @@ from learn_to_look.geometry.lens import (
     ASPECT,
     CENTRE,
     FOCAL,
+    LENSES,
     RADIAL,
     TANGENTIAL,
     Equidistant,
@@ -87,7 +88,7 @@ class Camera:
     @cached_property
     def lens(self) -> Lens:
         """The nearest that the model can hold: it has two radial terms, and a driver up to six."""
-        kinds = [PlumbBob, Equidistant]
+        kinds = [LENSES[PlumbBob.ros_model], LENSES[Equidistant.ros_model]]
         own, other = kinds[::-1] if self._is_fisheye else kinds
         lens, error_px = self._nearest(own)
         if error_px < _GOOD_FIT_PX:
@@ -105,9 +106,10 @@ class Camera:
 
         def residuals(values: Array) -> Array:
             misses = camera(values).project(rays) - pixels
-            return np.r_[misses.ravel(), _STIFFNESS_PX * (values[4:] - terms)]
+            return np.concatenate([misses.ravel(), _STIFFNESS_PX * (values[4:] - terms)])
 
-        return camera(least_squares(residuals, np.r_[self.matrix[entries], terms], x_scale="jac").x)
+        start = np.r_[self.matrix[entries], terms]
+        return camera(least_squares(residuals, start, x_scale="jac").x)
 
     def fields(self) -> dict[str, Any]:
         """As lists, numbers and text, from which `from_fields` makes it again."""
@@ -140,7 +142,7 @@ class Camera:
         terms = np.r_[np.ravel(self.distortion), np.zeros(count)][:count]
         return np.array(self.matrix, float), terms
 
-    def _nearest(self, kind: type[Lens]) -> tuple[Lens, float]:
+    def _nearest(self, kind: type[PlumbBob | Equidistant]) -> tuple[Lens, float]:
         """With its RMS error in pixels."""
         (matrix, terms), (rays, pixels) = self._terms, self.samples
         start, free = np.zeros(TANGENTIAL.stop), np.r_[FOCAL, RADIAL]

@@ -15,7 +15,7 @@ from typing import Any
 
 import rclpy
 from geometry_msgs.msg import Point
-from learn_to_look_interfaces.action import Calibrate, Follow
+from learn_to_look_interfaces.action import Calibrate, Check, Follow
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt, ObservePoint, UseFile
 from rclpy.action import ActionClient
@@ -68,8 +68,9 @@ class Following:
 class HeadClient:
     """Talks to the head in a namespace through a node and a thread of its own.
 
-    The `options` of its methods are the other fields of LookAt, Target, Follow and Calibrate,
-    such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises TimeoutError.
+    The `options` of its methods are the other fields of LookAt, Target, Follow, Calibrate and
+    Check, such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises
+    TimeoutError.
     """
 
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
@@ -87,6 +88,7 @@ class HeadClient:
         self._target = node.create_publisher(Target, "target", qos.NEWEST)
         self._actions = {
             "calibrate": ActionClient(node, Calibrate, "calibrate"),
+            "check": ActionClient(node, Check, "check"),
             "follow": ActionClient(node, Follow, "follow"),
         }
         for action in self._actions.values():
@@ -118,19 +120,11 @@ class HeadClient:
 
         So does Ctrl-C, unless `rclpy.init` has installed its handler, which first cuts us off.
         """
-        goal = _filled(Calibrate.Goal(), **options)
-        reports: list[Any] = []
-        if not (handle := self._send("calibrate", goal, reports.append)).accepted:
-            return Calibrate.Result(message="the planner rejected the goal")
-        ending = handle.get_result_async()
-        try:
-            while self._wait(lambda: reports or ending.done()) and reports:
-                feedback = reports.pop(0).feedback
-                if on_progress:
-                    on_progress(feedback)
-        finally:
-            self._cancel(handle, ending)
-        return ending.result().result
+        return self._carry_out("calibrate", Calibrate, options, on_progress)
+
+    def check(self, **options: Any) -> Check.Result:
+        """Makes a few moves, and says how well the URDF and the calibration predict them."""
+        return self._carry_out("check", Check, options, None)
 
     def look_at_pixel(
         self, u: float, v: float, header: Header | None = None, **options: Any
@@ -213,6 +207,24 @@ class HeadClient:
         goal = _filled(Follow.Goal(kind=kind), header=header or Header(), x=x, y=y, z=z, **options)
         self._following = Following(lambda hear: self._send("follow", goal, hear), self._cancel)
         return self._following
+
+    def _carry_out(
+        self, action: str, kind: Any, options: dict[str, Any], hear: Callable[[Any], object] | None
+    ) -> Any:
+        """The goal's result."""
+        reports: list[Any] = []
+        handle = self._send(action, _filled(kind.Goal(), **options), reports.append)
+        if not handle.accepted:
+            return kind.Result(message="the planner rejected the goal")
+        ending = handle.get_result_async()
+        try:
+            while self._wait(lambda: reports or ending.done()) and reports:
+                feedback = reports.pop(0).feedback
+                if hear:
+                    hear(feedback)
+        finally:
+            self._cancel(handle, ending)
+        return ending.result().result
 
     def _send(self, action: str, goal: Any, hear: Callable[[Any], None]) -> Any:
         """The goal's handle."""

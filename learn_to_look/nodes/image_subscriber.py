@@ -24,6 +24,7 @@ from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import run
+from learn_to_look.storage.camera_info import is_rectified
 from learn_to_look.storage.encodings import decode, decode_compressed
 from learn_to_look.timing.moves import Move
 from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
@@ -137,9 +138,13 @@ class ImageSubscriber(Node):
             width=frame.shape[1],
             height=frame.shape[0],
             mirrored=self._parameters.mirrored,
+            rectified=is_rectified(self._topic),
         )
         if state := self._detector.frame(picture, now_s):
             self._describe(observation, state)
+            positions = self._detector.feedback.positions(now_s)
+            if state.phase is Phase.SETTLED and positions is not None:
+                observation.positions = floats(positions)
         self._observations.publish(observation)
         self._reason = observation.reason
         self._announce(at_rest=observation.phase == Phase.SETTLED)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from control_msgs.action import PointHead
 from geometry_msgs.msg import Point, PointStamped
-from learn_to_look_interfaces.msg import Gaze
+from learn_to_look_interfaces.msg import Alpha, Gaze
 from learn_to_look_interfaces.srv import LookAt, TransformPoint
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.action.server import ServerGoalHandle
@@ -21,11 +21,14 @@ from rclpy.node import Node
 from rclpy.validate_topic_name import validate_topic_name
 from std_msgs.msg import Header
 
+from learn_to_look.control.requests import LookReport, shortfall
+from learn_to_look.description.urdf import names_in
 from learn_to_look.geometry import pointing
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, rotation_of, vector_of
 from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import StartError, run
 
 _PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
@@ -36,11 +39,15 @@ _SLOWEST_RAD_S = 0.05  # however long min_duration is, so that corrections end
 @dataclass(frozen=True)
 class Parameters:
     action_name: str = parameter("point_head", "The name that your clients call.")
-    tolerance_rad: float = parameter(0.02, "A goal succeeds within this.", between=(0.001, 1))
+    tolerance_rad: float = parameter(
+        0.02,
+        "A goal succeeds if both its measured and its stated error are within this.",
+        between=(0.001, 1),
+    )
     camera_frame: str = parameter(
         "",
-        "The camera's optical frame in the robot's model. With it, a goal's pointing_frame and "
-        "pointing_axis are aimed; without, always the middle of the picture.",
+        "The camera's optical frame in the robot's model, or those of several. With it, a goal's "
+        "pointing_frame and pointing_axis are aimed; without, always the middle of the picture.",
     )
 
 
@@ -59,6 +66,7 @@ class PointHeadAdapter(Node):
         self._target = np.zeros(3)  # what it is to look at, in the base frame
         self._look_at = self.create_client(LookAt, "look_at")
         self._transform_point = self.create_client(TransformPoint, "transform_point")
+        self._alpha, self._alphas = Alpha(), Polled(self, Alpha, "alpha", qos.LATCHED)
         self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
         try:
             validate_topic_name(self._settings.action_name)
@@ -107,8 +115,13 @@ class PointHeadAdapter(Node):
         self._look = look
         answer = await self._call(handle, self._look_at, look, look.timeout_s)
         self._look = None
-        if answer.status not in (answer.REACHED, answer.UNVERIFIED):
-            raise _GoalEndedError(answer.message)
+        report = LookReport(
+            predicted_error_rad=answer.predicted_error_rad,
+            measured_error_rad=answer.measured_error_rad,
+        )
+        *_, self._alpha = self._alpha, *self._alphas
+        if why := shortfall(answer.status, report, look.tolerance_rad, self._alpha.verified):
+            raise _GoalEndedError(f"{why}: {answer.message}")
 
     async def _request(self, handle: ServerGoalHandle, gaze: Gaze) -> LookAt.Request:
         """What the camera must look at. It keeps its frame if it can, since the base may move."""
@@ -127,7 +140,7 @@ class PointHeadAdapter(Node):
 
     async def _for_pointer(self, handle: ServerGoalHandle, gaze: Gaze, target: Array) -> Array:
         """Only the model's rigid link from camera to pointer is used, not its nominal joints."""
-        goal, camera_frame = handle.request, self._settings.camera_frame
+        goal, camera_frame = handle.request, names_in(self._settings.camera_frame)[0]
         x, y, z = vector_of(goal.pointing_axis).tolist()
         start = PointStamped(header=Header(frame_id=goal.pointing_frame))
         tip = PointStamped(header=start.header, point=Point(x=x, y=y, z=z))

@@ -19,23 +19,30 @@ def check(
 
     The last check is the one that counts: the calibration's, if there is one. Nothing changes.
     """
-    views, found = list({view.camera: view for view, _ in pictures}.values()), []
+    check_inputs(told, calibration)
+    if not pictures:
+        raise ValueError("there are no pictures to check with: the head never came to rest")
+    views, claimed = list({view.camera: view for view, _ in pictures}.values()), []
     if calibration:
-        _check_same_head(told, calibration)
-        found.append(deepcopy(calibration).claim("the calibration", views))
+        claimed.append(deepcopy(calibration).claim("the calibration", views))
     if told.description:
-        name = "the robot's own URDF" + (" and CameraInfo" if told.assumed else "")
-        found.append(deepcopy(told).claim(name, views))
-    if not found:
-        raise ValueError("there is nothing to check: no calibration, and no URDF")
-    mask = (calibration or told).mask
+        lens = "and CameraInfo" if told.assumed else "with the lens that the pictures show"
+        claimed.append(deepcopy(told).claim(f"the robot's own URDF {lens}", views))
+    mask = calibration.mask if calibration and told.mask is None else told.mask
     masked = [(view if view.camera else view.masked(mask), trail) for view, trail in pictures]
-    return claims.check(found, masked)[::-1]
+    return claims.check(claimed, masked)[::-1]
 
 
-def _check_same_head(told: Learner, calibration: Learner) -> None:
+def check_inputs(told: Learner, calibration: Learner | None) -> None:
+    """A ValueError says why they cannot be checked, whatever the pictures."""
+    if calibration is None:
+        if not told.description:
+            raise ValueError(
+                "there is nothing to check: the head has no URDF, so name a calibration"
+            )
+        return
     if not calibration.calibrated:
-        raise ValueError("the calibration's file holds none yet")
+        raise ValueError("that file holds no calibration yet")
     own, saved = told.description, calibration.description
     if own and saved and (own.cameras, own.joints) != (saved.cameras, saved.joints):
         raise ValueError(
@@ -47,3 +54,8 @@ def _check_same_head(told: Learner, calibration: Learner) -> None:
             f"the calibration is of {len(calibration.limits)} joints, and the pictures come with"
             f" {len(told.limits)}"
         )
+
+
+def lines_of(checks: Sequence[Check]) -> str:
+    """A sentence for each."""
+    return "\n".join(f"{line[0].upper()}{line[1:]}." for line in map(str, checks))

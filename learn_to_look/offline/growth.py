@@ -69,6 +69,10 @@ def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bo
     return Run(best.learner, best.history, tuple(unused), notes=tuple(notes))
 
 
+def limits_of(pictures: Sequence[Picture]) -> Array:
+    return _range(np.array([picture.trail for picture in pictures]))
+
+
 def _range(trails: Array) -> Array:
     postures = trails[:, -1]
     return np.column_stack([postures.min(0) - _STILL_RAD, postures.max(0) + _STILL_RAD])

@@ -6,12 +6,14 @@ import numpy as np
 
 from learn_to_look.estimation.results import Fixation, Panorama
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import FOCAL
+from learn_to_look.geometry.rotations import log
 from learn_to_look.learner import Learner
 
 # Of 400 fixations, the paper shows the mosaic after 25, 50, 75, 100, 200 and at the end.
 _MILESTONES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 1 / 2)
+_SAME_POSTURE = 0.03  # of the whole travel: over so short a step, play and noise hide the gain
 _MOST_FOCAL_SIGMA = 0.01  # of the focal length: one row of real photographs was ten sigmas off
 
 
@@ -59,11 +61,23 @@ class Run:
         return not self.refusal
 
     @property
+    def gain(self) -> float:
+        """How far the camera turned for each unit of set-point, by the pictures alone, or 0."""
+        coverage = self.learner.coverage
+        apart = np.linalg.norm(coverage.postures[:, None] - coverage.postures, axis=-1)
+        if not apart.any():
+            return 0.0
+        apart[apart <= apart.max() * _SAME_POSTURE] = np.inf
+        poses, nearest = coverage.R_world_camera, apart.argmin(axis=1)
+        turns = np.linalg.norm(log(transposed(poses) @ poses[nearest]), axis=1)
+        return float(np.median(turns / apart.min(axis=1)))
+
+    @property
     def refusal(self) -> str:
-        """Why the pictures do not determine even the lens. Empty if they do."""
+        """Why there is no result: a mistake, or pictures that do not determine even the lens."""
         learner, steps = self.learner, self.history.steps
         if self.objection or learner.calibrated:
-            return self.objection
+            return self.objection or learner.export_refusal
         matched = not steps or any(step.fixation.gaze.registered for step in steps)
         if not matched or learner.fixations < 2:
             return "no two pictures matched"

@@ -44,6 +44,7 @@ class Entry:
     learn: bool
     base_pose: Array | None
     camera: int = 0
+    positions: Array | None = None  # as the joints reported them
 
     def view(self) -> View:
         picture = cv2.imread(str(self.path)) if self.path.is_file() else None
@@ -70,12 +71,14 @@ class Recorder:
         limits: ArrayLike,
         learn: bool = True,
         base_pose: Array | None = None,
+        positions: Array | None = None,
     ) -> None:
         """Note a frame that the learner is given. The picture goes first, then its line."""
         if self._frames == MOST_FRAMES:
             raise RecordingError(f"{self.folder} is full: it holds {MOST_FRAMES:,} frames")
         name = f"{self._frames:06}.png"
         arrays = {"size": view.size, "trail": trail, "limits": limits, "base_pose": base_pose}
+        arrays["positions"] = positions
         lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
             (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
@@ -125,7 +128,8 @@ def _entry(folder: Path, record: dict[str, Any]) -> Entry:
     size = int(width), int(height)
     base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
     learn, camera = bool(record["learn"]), int(record.get("camera", 0))
-    return Entry(folder / record["file"], size, trail, limits, learn, base_pose, camera)
+    positions = np.array(read, float) if (read := record.get("positions")) else None
+    return Entry(folder / record["file"], size, trail, limits, learn, base_pose, camera, positions)
 
 
 @contextmanager

@@ -1,15 +1,23 @@
 """Learning offline: from a bag, from a recording of the nodes, or from a table of pictures."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import cast
 
 from tqdm import tqdm
 
+from learn_to_look.estimation.view import View
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.learner import Learner
 from learn_to_look.offline.bags.choices import Choices
+from learn_to_look.offline.growth import Picture
 from learn_to_look.offline.history import History, Run
 from learn_to_look.offline.recording import INDEX, RecordingError, read_recording
-from learn_to_look.offline.tables import replay_table
+from learn_to_look.offline.tables import replay_table, table_pictures
 
+_LAST = 40  # frames of a recording
 _TABLES = (".csv", ".tsv")
 _ROS1_BAGS, _ROS2_FILES = (".bag", ".active"), (".mcap", ".db3", ".zstd")
 
@@ -21,18 +29,45 @@ def replay(
     choices: Choices | None = None,
 ) -> Run:
     """Learn from a bag, a recording or a table, or from a folder that holds exactly one of them."""
-    path, choices = _find(Path(source)), choices or Choices()
-    if path.is_dir() or path.suffix in _ROS1_BAGS + _ROS2_FILES:
-        try:  # rosdep cannot install rosbags, and nothing else needs it
-            from learn_to_look.offline.bags.replay import replay_bag
-        except ModuleNotFoundError as error:
-            raise ValueError(f"{error}: to read bags, run `pip install rosbags`") from error
-        return replay_bag(path, choices, upside_down, show_progress)
-    if choices != Choices():
-        raise ValueError(f"{source} is not a bag, so it has no topics, frames or joints to choose")
+    choices = choices or Choices()
+    path = _checked(source, choices)
+    if _is_bag(path):
+        return cast(Run, _bags().replay_bag(path, choices, upside_down, show_progress))
     if path.name == INDEX:
         return _replay_recording(path.parent, upside_down, show_progress)
     return replay_table(path, upside_down, show_progress)
+
+
+def pictures_in(
+    source: Path | str, choices: Choices, show_progress: bool = False
+) -> tuple[list[tuple[View, Array]], Learner]:
+    """Each with its trail, and a learner that knows only the source's URDF and lenses."""
+    path = _checked(source, choices)
+    if _is_bag(path):
+        pictures, told = _bags().bag_pictures(path, choices, show_progress)
+    elif path.name == INDEX:
+        pictures, told = _recorded_pictures(path.parent)
+    else:
+        pictures, told = table_pictures(path, show_progress), Learner()
+    return [(each.view, each.trail) for each in pictures], told
+
+
+def _checked(source: Path | str, choices: Choices) -> Path:
+    path = _find(Path(source))
+    if choices != Choices() and not _is_bag(path):
+        raise ValueError(f"{source} is not a bag, so it has no topics, frames or joints to choose")
+    return path
+
+
+def _is_bag(path: Path) -> bool:
+    return path.is_dir() or path.suffix in _ROS1_BAGS + _ROS2_FILES
+
+
+def _bags() -> ModuleType:
+    try:  # nothing else needs rosbags
+        return import_module("learn_to_look.offline.bags.replay")
+    except ModuleNotFoundError as error:
+        raise ValueError(f"{error}: to read bags, run `pip install rosbags`") from error
 
 
 def _find(source: Path) -> Path:
@@ -77,8 +112,19 @@ def _replay_recording(folder: Path, upside_down: bool, show_progress: bool) -> R
         learner.rescale_for(view)
         located = learner.locate(view, entry.trail, base_pose=entry.base_pose)
         fixation = learner.learn(located) if entry.learn else located.fixation
+        if entry.positions is not None:
+            learner.observe_joints(entry.trail[-1], entry.positions)
         if not entry.camera:
             history.note(learner, fixation)
         if not fixation.trusted:
             unused.append((entry.path.name, fixation.reason))
     return Run(learner, history, tuple(unused))
+
+
+def _recorded_pictures(folder: Path) -> tuple[list[Picture], Learner]:
+    """The last few, since the base may have driven before."""
+    start, entries = read_recording(folder)
+    told = Learner(limits=entries[-1].limits, mask=start.mask, description=start.description)
+    for camera, lens in start.assumed.items():
+        told.assume(lens, camera)
+    return [Picture(each.path.name, each.view(), each.trail) for each in entries[-_LAST:]], told

@@ -11,22 +11,34 @@ from tqdm import tqdm
 
 from learn_to_look.estimation.results import Quality
 from learn_to_look.estimation.view import View
-from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
-from learn_to_look.geometry.rotations import log
 from learn_to_look.learner import Learner
-from learn_to_look.offline.growth import Picture, grow
+from learn_to_look.offline.growth import Picture, grow, limits_of
 from learn_to_look.offline.history import Run
 from learn_to_look.settings import Settings
 from learn_to_look.storage.pictures import read_pictures
 from learn_to_look.storage.table import Row, TableError, read_table
 
 _OUTSIDE_GAP = 1.5  # times the next widest: no longer the scatter of even steps
-_SAME_POSTURE = 0.03  # of the whole travel: over so short a step, play and noise hide the gain
 _MOST_GAIN = 3.0  # true degrees for a nominal one, or the reverse; a hobby servo is within 1.5
 
 
 def replay_table(path: Path, upside_down: bool, show_progress: bool) -> Run:
+    def new_learner(limits: Array, settings: Settings) -> Learner:
+        return Learner(limits=limits, settings=replace(settings, upside_down=upside_down))
+
+    pictures = table_pictures(path, show_progress)
+    run = replace(grow(pictures, new_learner, show_progress), joints=("pan", "tilt"))
+    refusal = run.refusal
+    if not (refusal or 1 / _MOST_GAIN < run.gain < _MOST_GAIN):
+        refusal = f"the pictures turn by {run.gain:.2g}° for each degree in the table"
+    if refusal and np.degrees(np.abs(limits_of(pictures))).max() <= math.tau:
+        refusal += "; if the angles are radians, name the columns pan_rad and tilt_rad"
+    return replace(run, objection=refusal)
+
+
+def table_pictures(path: Path, show_progress: bool) -> list[Picture]:
     rows = read_table(path)
     angles_deg = np.array([(row.pan_deg, row.tilt_deg) for row in rows])
     postures = np.radians(np.column_stack([unwrap(axis) for axis in angles_deg.T]))
@@ -34,19 +46,10 @@ def replay_table(path: Path, upside_down: bool, show_progress: bool) -> Run:
         raise TableError("all pictures have the same angles, so they show nothing of the motors")
     views = _read_views(rows, show_progress)
     trails = accumulate(postures[1:], extend_trail, initial=extend_trail(None, postures[0]))
-    pictures = [
+    return [
         Picture(row.name, view, trail, f"line {row.line}: {row.pan_deg:g}°, {row.tilt_deg:g}°")
         for row, view, trail in zip(rows, views, trails, strict=True)
     ]
-
-    def new_learner(limits: Array, settings: Settings) -> Learner:
-        return Learner(limits=limits, settings=replace(settings, upside_down=upside_down))
-
-    run = replace(grow(pictures, new_learner, show_progress), joints=("pan", "tilt"))
-    refusal = run.refusal or _implausible_gain(run)
-    if refusal and np.abs(angles_deg).max() <= math.tau:
-        refusal += "; if the angles are radians, name the columns pan_rad and tilt_rad"
-    return replace(run, objection=refusal)
 
 
 def unwrap(angles_deg: Array) -> Array:
@@ -81,15 +84,3 @@ def _read_views(rows: list[Row], show_progress: bool) -> list[View]:
                 f"picture ({first.name}, {row.name}): a name is wrong, or the camera was frozen"
             )
     return views
-
-
-def _implausible_gain(run: Run) -> str:
-    """The pictures can agree with each other and still contradict the table."""
-    coverage = run.learner.coverage
-    apart = np.linalg.norm(coverage.postures[:, None] - coverage.postures, axis=-1)
-    apart[apart <= apart.max() * _SAME_POSTURE] = np.inf
-    R, nearest = coverage.R_world_camera, apart.argmin(axis=1)
-    turns = np.linalg.norm(log(transposed(R) @ R[nearest]), axis=1)
-    if 1 / _MOST_GAIN < (gain := np.median(turns / apart.min(axis=1))) < _MOST_GAIN:
-        return ""
-    return f"the pictures turn by {gain:.2g}° for each degree in the table"

@@ -103,6 +103,11 @@ def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) 
     return image(data.tobytes(), "image/jpeg", description)
 
 
+def overlay(picture: Array, description: str) -> Markup:
+    larger = cv2.resize(picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    return image(cv2.imencode(".png", larger)[1].tobytes(), "image/png", description)
+
+
 def _axes(title: str, across: str, up: str, size_in: tuple[float, float] = _HALF_IN) -> Axes:
     axes = Figure(size_in, constrained_layout=True).add_subplot()
     title, across, up = (text.replace("$", r"\$") for text in (title, across, up))  # or it is TeX

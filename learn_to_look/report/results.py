@@ -37,17 +37,19 @@ def write_results(
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     parts, name = [sections.opening(judge(run, misses_deg)), *more], "report.html"
+    if (run.fruitful or run.learner.mistake) and (checks := run.learner.cross_check()):
+        parts.append(sections.check(checks))
     if run.fruitful:
         panorama = run.learner.panorama()
-        _write_files(folder, run.learner, panorama)
         parts += [
             sections.quantities(run),
-            *([sections.corrections(run.learner)] if run.learner.description else []),
+            *([sections.corrections(run.learner)] if run.learner.origin_corrections() else []),
             sections.mosaic(run.learner, panorama),
             sections.maps(run, panorama),
         ]
         if run.history.steps:  # a saved calibration has none
             parts += [sections.learning(run), sections.growth(run, panorama)]
+        _write_files(folder, run.learner, panorama)
     elif (folder / "calibration.npz").exists():
         name = _FAILED
     if run.notes:
@@ -58,17 +60,19 @@ def write_results(
 
 
 def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
-    """Nothing of an earlier result stays beside them."""
+    """Nothing of an earlier result stays beside them. Whatever can fail comes before the lens."""
+    has_urdf = learner.description and learner.calibrated
+    urdf, caveat = learner.calibrated_urdf() if has_urdf else "", learner.caveat
     if not _holds(folder / "calibration.npz", learner):
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
-    written = write_camera_infos(folder / "camera_info.yaml", learner.cameras)
-    for camera in range(len(written), MOST_CAMERAS):
-        retire_camera_info(numbered(folder / "camera_info.yaml", camera))
-    if learner.description:
-        write_urdf(folder / "calibrated.urdf", learner.calibrated_urdf())
+    if urdf:
+        write_urdf(folder / "calibrated.urdf", urdf, caveat)
     else:
         retire_urdf(folder / "calibrated.urdf")
     files.write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
+    written = write_camera_infos(folder / "camera_info.yaml", learner.cameras, caveat=caveat)
+    for camera in range(len(written), MOST_CAMERAS):
+        retire_camera_info(numbered(folder / "camera_info.yaml", camera))
     (folder / _FAILED).unlink(missing_ok=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from learn_to_look.estimation.results import Fixation, Panorama, Quantity
+from learn_to_look.estimation.results import Check, Fixation, Panorama, Quantity
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import exp
 from learn_to_look.learner import Learner
@@ -29,6 +29,22 @@ def opening(verdict: Verdict) -> Markup:
     )
 
 
+def check(checks: Sequence[Check]) -> Markup:
+    note = (
+        f"How far off {len(checks[0].misses_px)} of its moves are predicted from the joints alone."
+        " The calibration was fitted anew for each, without the picture that the move ended in."
+        " Below, the picture from before one move (cyan) lies over that from after it (red), where"
+        " it was predicted to be. Where they agree, all is grey."
+    )
+    figures = []
+    for when, each in zip(("Before", "After")[-len(checks) :], checks, strict=True):
+        assert each.overlay is not None
+        misses = f"{each.miss_px:.1f} px, or {each.miss_deg:.2f}°"
+        caption = tag("figcaption", tag("b", f"{when}: {misses}"), f" by {each.name}")
+        figures.append(tag("figure", caption, charts.overlay(each.overlay, f"{when}: one move")))
+    return section("The check", note, columns(*figures))
+
+
 def quantities(run: Run) -> Markup:
     learner, joints = run.learner, joint_names(run)
     head = learner.description
@@ -36,6 +52,8 @@ def quantities(run: Run) -> Markup:
     # A table for each lens, and one for each two joints.
     groups: dict[tuple[int, int], list[tuple[str, ...]]] = {}
     for quantity in learner.summary():
+        if _is_held(quantity):
+            continue
         row, (owner, _, what) = _row(quantity), quantity.name.rpartition(" ")
         first, _, rest = quantity.name.partition(" ")
         place = 0, 0
@@ -52,7 +70,7 @@ def quantities(run: Run) -> Markup:
     for (is_of_joints, _), rows in groups.items():
         if is_of_joints:
             rows.sort(key=lambda row: joints.index(row[0].rpartition(":")[0]))
-    note = "Each with one standard deviation. What the pictures cannot show stays uncertain."
+    note = "Each with one standard deviation. Terms that the pictures did not ask for are left out."
     tables = (table(groups[place], "quantities") for place in sorted(groups))
     return section("The lens and the joints", note, columns(*tables))
 
@@ -60,11 +78,13 @@ def quantities(run: Run) -> Markup:
 def corrections(learner: Learner) -> Markup:
     note = (
         "How far each origin is from where the URDF has it, with one standard deviation. All but"
-        " the gains, for which a URDF has no place, are applied in calibrated.urdf. Only known"
-        " points show where the first joint is."
+        " the gains, for which a URDF has no place, are applied in calibrated.urdf. What is not"
+        " listed stays as it was, since no picture or known point speaks against it."
     )
     groups: dict[str, list[tuple[str, ...]]] = {}
     for quantity in learner.origin_corrections():
+        if math.isnan(quantity.sigma):
+            continue
         groups.setdefault(quantity.name.split()[0], []).append((quantity.name, *_row(quantity)[1:]))
     tables = (table(rows, "quantities") for rows in groups.values())
     return section("Corrections of the URDF", note, columns(*tables))
@@ -180,6 +200,12 @@ def apart_px(fixation: Fixation, learner: Learner) -> float:
     # After a long move the old middle is far outside the picture, where shifts have no scale.
     gazes = exp(np.array([intended.rotation, inferred.rotation]))[..., 2]
     return float(np.linalg.norm(gazes[0] - gazes[1]) * learner.belief.focal_px)
+
+
+def _is_held(quantity: Quantity) -> bool:
+    """A misfit has no sigma either, though it is measured."""
+    has_no_sigma = math.isnan(quantity.sigma) and not math.isnan(quantity.value)
+    return has_no_sigma and not quantity.name.endswith("misfit")
 
 
 def _row(quantity: Quantity) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from learn_to_look.description.readings import IN_DEGREES
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
 from learn_to_look.planning.limits import one_turn
@@ -42,7 +43,7 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         figures["Noise floor"] = _angle(floor_deg)
     if learner.camera is not None and run.fruitful:
         figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
-    figures["Pictures used"] = str(learner.fixations if run.fruitful else 0)
+    figures["Pictures used"] = str(learner.fixations if run.fruitful or learner.mistake else 0)
 
     if aims:
         tone = "good" if miss_deg < _GOOD_DEG else "fair" if miss_deg < _POOR_DEG else "poor"
@@ -51,6 +52,14 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         advice = _how_to_improve(learner, progress, miss_deg)
     else:
         tone, headline, advice = _not_calibrated(run, progress)
+    if run.fruitful and learner.caveat and aims:
+        headline += " The calibration is not finished."
+    if learner.mistake and run.fruitful:
+        tone = "fair" if tone == "good" else tone
+        advice.insert(0, _sentence(learner.mistake))
+    elif learner.mistake or run.objection == IN_DEGREES:
+        headline = "The set-up has a mistake."
+        advice = [_sentence(learner.mistake or IN_DEGREES), "Mend that, and calibrate afresh."]
     if learner.disagreement:
         advice.append(_sentence(learner.disagreement))
     if run.unused:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from rosbags import rosbag1, rosbag2
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from learn_to_look.storage.cut_bags import Record, read_from_the_front
+
+_TF_DEFINITION = "geometry_msgs/TransformStamped[] transforms"
 
 Wanted = Callable[[str, str], bool]  # of a topic and its type
 
@@ -32,6 +34,8 @@ class Bag:
         self._is_ros1 = path.name.endswith((".bag", ".bag.active"))
         # The few types that are read are the same in every release, and older bags define none.
         types = get_typestore(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_HUMBLE)
+        if self._is_ros1:  # its store lacks this one
+            types.register(get_types_from_msg(_TF_DEFINITION, "tf2_msgs/msg/TFMessage"))
         self._deserialize = types.deserialize_ros1 if self._is_ros1 else types.deserialize_cdr
 
     def messages(self, wanted: Wanted) -> Iterator[Message]:

@@ -56,3 +56,9 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def home_of(namespace: str) -> Path:
+    """The folder in which a head's nodes keep what outlasts them."""
+    home = os.environ.get("ROS_HOME") or "~/.ros"
+    return Path(home, "learn_to_look", namespace.strip("/")).expanduser()

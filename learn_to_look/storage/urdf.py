@@ -7,13 +7,16 @@ from learn_to_look.description.urdf import Urdf
 from learn_to_look.storage import files
 
 
-def write_urdf(path: Path, text: str) -> Path | None:
+def write_urdf(path: Path, text: str, caveat: str = "") -> Path | None:
     """Another URDF that was there is kept under a new name, which this returns.
 
-    A file that is not a plain URDF, such as its xacro source, raises ValueError and stays.
+    A file that is not a plain URDF, such as its xacro source, raises ValueError and stays. A
+    `caveat` stands at the end, as a comment.
     """
     if path.suffix not in (".urdf", ".xml"):
         raise ValueError(f"a URDF's name ends in .urdf or .xml, unlike {path}")
+    if caveat:
+        text = f"{text.rstrip()}\n<!-- {caveat} -->\n"
     old, content, kept = files.content_of(path), text.encode(), None
     if old.strip() and old != content:
         try:

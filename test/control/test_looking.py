@@ -9,7 +9,7 @@ from bench import DIRECTION, PIXEL, POINT, Bench
 from heads import small_head, taught
 
 from learn_to_look import Learner, Settings
-from learn_to_look.control.requests import Status
+from learn_to_look.control.requests import LookReport, Status, shortfall
 from learn_to_look.simulator import Panel, Room
 
 SPOT = (2.0, 0.3, 0.2)  # in the room, and so in `map`
@@ -156,3 +156,23 @@ def test_an_uncalibrated_head_refuses():
     head = small_head()
     look = Bench(Learner(limits=head.limits), head).look(PIXEL, (100, 100))
     assert (look.status, look.moves) == (Status.NOT_CALIBRATED, 0)
+
+
+@pytest.mark.parametrize(
+    ("status", "predicted_rad", "measured_rad", "is_verified", "succeeds"),
+    [
+        (Status.REACHED, 0.005, 0.003, True, True),
+        (Status.REACHED, 0.04, 0.003, True, False),  # the head's place is in doubt
+        (Status.UNVERIFIED, 0.005, np.nan, True, True),
+        (Status.UNVERIFIED, 0.005, np.nan, False, False),
+        (Status.UNVERIFIED, 0.03, np.nan, True, False),
+        (Status.UNVERIFIED, 0.005, 0.03, False, False),
+        (Status.UNVERIFIED, np.nan, np.nan, True, False),
+        (Status.MISSED, 0.005, 0.003, True, False),
+    ],
+)
+def test_success_is_within_the_tolerance_by_the_picture_or_by_the_stated_error(
+    status, predicted_rad, measured_rad, is_verified, succeeds
+):
+    report = LookReport(predicted_error_rad=predicted_rad, measured_error_rad=measured_rad)
+    assert (not shortfall(status, report, 0.02, is_verified)) == succeeds

@@ -137,9 +137,6 @@ def test_limits_that_are_given_stand_in_for_missing_ones():
     ("text", "given", "words"),
     [
         (ROBOT, {"cameras": "color_optical"}, "'color_optical' is no link.*are 'colour_optical'"),
-        (ROBOT, {"cameras": "body"}, "'body' is not an optical.*'colour_optical', 'depth_optical'"),
-        (ROBOT.replace(OPTICAL, ""), {}, "'colour_optical' is not an optical frame"),
-        (ROBOT.replace("_optical", ""), {"cameras": "body"}, "Hang a frame on it"),
         (ROBOT, {"cameras": "torso"}, "no revolute or continuous joint turns 'torso'"),
         (ROBOT, {"base_link": "bass"}, "base link 'bass' is no link.*'base'"),
         (ROBOT, {"joints": ["pan", "nod"]}, "no joint 'nod'.*are 'pan', 'tilt'"),

@@ -72,10 +72,18 @@ def test_simulate_leaves_a_calibration_its_lens_and_a_mosaic(simulated):
 
 def test_the_report_opens_with_the_verdict_and_needs_no_other_file(simulated):
     page = Page(simulated)
-    headings = ["A look lands about 0.", "The lens", "The mosaic", "Where to", "How it", "How the"]
+    headings = [
+        "A look lands about 0.",
+        "The check",
+        "The lens",
+        "The mosaic",
+        "Where to",
+        "How it",
+        "How the",
+    ]
     places = [[text.startswith(h) for text in page.texts].index(True) for h in headings]
     assert places == sorted(places)
-    assert len(page.sources) == 13
+    assert len(page.sources) == 15
     for source in page.sources:
         kind, data = source.split(";base64,")
         assert kind.startswith("data:image/")
@@ -123,7 +131,7 @@ def test_a_replay_that_learns_nothing_fails_and_replaces_no_calibration(tmp_path
     write_table(tmp_path / "wall", {"a.png": (0, wall), "b.png": (10, wall)})
     (tmp_path / "calibration.npz").write_text("precious")
     assert run("replay", tmp_path / "wall", "--out", tmp_path) == 1
-    assert "nothing could be learned" in capsys.readouterr().err
+    assert "there is no result" in capsys.readouterr().err
     assert "This head cannot aim yet." in Page(tmp_path, "failed.html").texts
     assert not (tmp_path / "report.html").exists()
     assert (tmp_path / "calibration.npz").read_text() == "precious"

@@ -96,17 +96,18 @@ def _with_parts_held(
     """
     precision, parts = np.linalg.inv(prior), list(parts)
     while parts:
-        options = []
-        for rows in parts:
+        options = {}
+        for index, rows in enumerate(parts):
             gap, spread = rows @ (at - errors), rows @ covariance @ rows.T
             gain = np.linalg.solve(spread, rows @ covariance).T
-            held = errors + gain @ gap
-            chi2 = gap @ np.linalg.solve(spread, gap)
-            chi2 -= held @ precision @ held - errors @ precision @ errors
-            options.append((chi2 / chdtri(len(rows), _CHANCE), held, gain))
-        best = int(np.argmin([share for share, _, _ in options]))
-        share, held, gain = options[best]
-        if share > 1:
+            held, chi2 = errors + gain @ gap, gap @ np.linalg.solve(spread, gap)
+            of_prior = held @ precision @ held - errors @ precision @ errors
+            if chi2 - of_prior < chdtri(len(rows), _CHANCE):
+                options[index] = chi2 / len(rows), held, gain
+        if not options:
             break
-        errors, covariance = held, covariance - gain @ parts.pop(best) @ covariance
+        # Of parts that can stand in for each other, the likeliest to be off is left for last.
+        best = min(options, key=lambda index: options[index][0])
+        _, errors, gain = options[best]
+        covariance = covariance - gain @ parts.pop(best) @ covariance
     return errors, covariance

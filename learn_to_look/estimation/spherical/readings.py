@@ -29,7 +29,7 @@ class Readings:
 
     def first(self, span: Array) -> str:
         """The one to begin with, for servos with so much travel. Pictures may overrule it."""
-        return DEGREES if span.min() > _MANY_TURNS else AS_WRITTEN
+        return DEGREES if span.max() > _MANY_TURNS else AS_WRITTEN
 
     def origins(self, name: str) -> Origins:
         if name not in self._origins:

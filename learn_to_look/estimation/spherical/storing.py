@@ -59,9 +59,9 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
 def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
     """`blank` has what the user tells now. It gives any parameter that the state lacks."""
     prior, head = blank.prior, blank.belief
-    if prior.readings:
+    if readings := prior.readings:
         reading, *rivals = np.asarray(state.get("readings", [AS_WRITTEN])).tolist()
-        prior, head = prior.read_as(reading), prior.readings.applied_to(head, reading)
+        prior, head = prior.read_as(reading), readings.applied_to(head, reading)
         head = replace(head, rival_readings=tuple(rivals))
     names, lens = head.names, head.layout.lens
     # It takes a stored vector to the present order.

@@ -88,8 +88,8 @@ class Symptoms:
         return int(best) if _STANDS_OUT * left[best] < left[second] else 0
 
 
-def error_correlations(errors: Array, poses: Array) -> Array:
-    """Noise has none, neither with those of keyframes nearby nor with the one before."""
+def error_correlations(errors: Array, poses: Array, postures: Array) -> Array:
+    """Noise has none: not with keyframes nearby, by the gaze or by one joint, nor with the last."""
     count, squares = len(errors), (errors**2).sum()
     if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
         return np.zeros(2)
@@ -102,9 +102,10 @@ def error_correlations(errors: Array, poses: Array) -> Array:
         share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
         return min(float(share), _MOST_CORRELATION)
 
-    nearest = np.eye(count)[apart2.argmin(1)]
+    by_joints = np.abs(postures[:, None] - postures).T + np.diag(np.full(count, np.inf))
+    nearest = [np.eye(count)[each.argmin(1)] for each in (apart2, *by_joints)]
     around = np.exp(-apart2 / (2 * np.median(apart2.min(1)) + 1e-9))
-    return np.array([max(map(correlation, (nearest, around))), correlation(np.eye(count, k=1))])
+    return np.array([max(map(correlation, (*nearest, around))), correlation(np.eye(count, k=1))])
 
 
 def unexplained(belief: SphericalBelief) -> str:

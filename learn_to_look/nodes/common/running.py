@@ -1,7 +1,6 @@
 """Runs nodes until the process is asked to end, and lets them tidy up however often it is asked."""
 
 import ctypes
-import os
 import signal
 import sys
 import threading
@@ -9,7 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from pathlib import Path
 
 import cv2
 import rclpy
@@ -29,12 +27,6 @@ ENDING = threading.Event()  # the process has been asked to end; a start that wa
 
 class StartError(Exception):
     """A node cannot start. The message names the cause, and is shown without a traceback."""
-
-
-def home_of(namespace: str) -> Path:
-    """The folder in which a head's nodes keep what outlasts them."""
-    home = os.environ.get("ROS_HOME") or "~/.ros"
-    return Path(home, "learn_to_look", namespace.strip("/")).expanduser()
 
 
 def run(*factories: Callable[[], Node]) -> None:

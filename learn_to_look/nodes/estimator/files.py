@@ -173,15 +173,21 @@ class Files:
         if path.suffix not in (".yaml", ".yml"):
             raise ValueError(f"camera drivers read only .yaml or .yml, not {path}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        paths = write_camera_infos(path, learner.cameras, self._owner.mirrored)
-        return "wrote " + " and ".join(map(str, paths))
+        paths = write_camera_infos(path, learner.cameras, self._owner.mirrored, learner.caveat)
+        return _with_caveat("wrote " + " and ".join(map(str, paths)), learner.caveat)
 
     async def _on_export_urdf(self, request: UseFile.Request) -> str:
         path = _chosen(request, self.path.with_name("calibrated.urdf"))
         text = self._owner.calibrated_urdf()
         path.parent.mkdir(parents=True, exist_ok=True)
-        kept = write_urdf(path, text)
-        return f"wrote {path}" + (f", and kept what it held as {kept}" if kept else "")
+        caveat = self._owner.learner.caveat
+        kept = write_urdf(path, text, caveat)
+        wrote = f"wrote {path}" + (f", and kept what it held as {kept}" if kept else "")
+        return _with_caveat(wrote, caveat)
+
+
+def _with_caveat(answer: str, caveat: str) -> str:
+    return f"{answer}. {caveat}" if caveat else answer
 
 
 def _chosen(request: UseFile.Request, usual: Path) -> Path:

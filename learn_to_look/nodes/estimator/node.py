@@ -28,6 +28,7 @@ from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics,
 from learn_to_look.nodes.common.messages import trail_of
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.running import StartError, run
+from learn_to_look.nodes.estimator.checks import Checks
 from learn_to_look.nodes.estimator.files import Files, is_there
 from learn_to_look.nodes.estimator.known_points import KnownPoints
 from learn_to_look.nodes.estimator.learners import Learners
@@ -72,6 +73,7 @@ class Estimator(Node):
         self._locate_meanwhile: Callable[[View, Array, Any], Fixation] | None = None
         self._slow = SlowOutputs(self, given.mosaic_period_s)
         self._points = KnownPoints(self, lambda: self._state.base_frame, self._learn_point)
+        self._checks = Checks(self, self._worker, self._learners, lambda: self.learner)
         path = given.calibration_path(self.get_namespace())
         self._files = Files(self, self, self._worker, path, given.save_period_s)
         try:
@@ -128,6 +130,7 @@ class Estimator(Node):
 
     def _on_command(self, command: HeadCommand) -> None:
         before, self._command = self._command, command
+        self._checks.note_command(command)
         self._commanded_s = self._commanded_s[1], self._stopwatch.now_s()
         for stream in self._streams:
             stream.wakes = True
@@ -194,6 +197,8 @@ class Estimator(Node):
             self._publish_model()
         if old.alarmed or new.alarmed:
             self._alarmed_s = self._stopwatch.now_s()
+        if new.mistake and not old.mistake:
+            self.get_logger().warning(new.mistake)
         if new.calibrated and not old.calibrated:  # rather than lose it to a power cut
             self._files.save_soon()
         self._files.save_if_due()
@@ -232,7 +237,7 @@ class Estimator(Node):
             return Health(WARN, "lasting surprise: the head or the room has changed", values)
         if self._recording_error:
             return Health(WARN, self._recording_error, values)
-        if state.calibrated and state.verified and not state.disagreement:
+        if state.calibrated and state.verified and not (state.disagreement or state.mistake):
             return Health(OK, "calibrated, and confirmed by the pictures", values)
         return Health(WARN, state.status, values)
 
@@ -340,7 +345,9 @@ class Estimator(Node):
             if wait_s:
                 self._tell_if_current(stream, frame, located.fixation)
             if is_fixation:
-                job = partial(self._learn, trail, view, located, base_pose, self._learning)
+                is_check = self._checks.takes(frame.move_id, view, trail)
+                learning = self._learning and not is_check
+                job = partial(self._learn, frame, view, located, base_pose, learning)
                 self._worker.start(job, partial(self._has_learned, stream, frame))
 
         def locate() -> LocatedFrame[Any]:
@@ -377,16 +384,20 @@ class Estimator(Node):
 
     def _learn(
         self,
-        trail: Array,
+        frame: HeadFrame,
         view: View,
         located: LocatedFrame[Any],
         base_pose: Array | None,
         learning: bool,
     ) -> Fixation:
         fixation = self.learner.learn(located) if learning else located.fixation
+        trail, positions = trail_of(frame), None
+        if fixation.learned and len(frame.positions) and not view.camera:
+            positions = np.array(frame.positions)
+            self.learner.observe_joints(trail[-1], positions)
         try:
             if self._recorder:
-                self._recorder.add(view, trail, self.learner.limits, learning, base_pose)
+                self._recorder.add(view, trail, self.learner.limits, learning, base_pose, positions)
         except RecordingError as error:
             self._recorder, self._recording_error = None, str(error)
         return fixation

@@ -56,6 +56,8 @@ class Outputs:
             learning=learning,
             status=state.status,
             obstacle=obstacle,
+            mistake=state.mistake,
+            export_refusal=state.export_refusal,
             lower_limits_rad=floats(limits[:, 0]),
             upper_limits_rad=floats(limits[:, 1]),
             archive=pack(

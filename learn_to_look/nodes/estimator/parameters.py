@@ -12,8 +12,9 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.parameters import parameter
-from learn_to_look.nodes.common.running import StartError, home_of
+from learn_to_look.nodes.common.running import StartError
 from learn_to_look.settings import EDGES, Settings, TableOne
+from learn_to_look.storage.files import home_of
 
 _USUAL = Settings()
 

@@ -31,6 +31,8 @@ class LearnerState:
     fault: str
     unconfirmed: str
     disagreement: str
+    mistake: str
+    export_refusal: str
     fixations: int
     changes: int
     status: str
@@ -52,6 +54,8 @@ class LearnerState:
             fault=learner.fault,
             unconfirmed=learner.unconfirmed,
             disagreement=learner.disagreement,
+            mistake=learner.mistake,
+            export_refusal=learner.export_refusal,
             fixations=learner.fixations,
             changes=learner.changes,
             status=learner.status,

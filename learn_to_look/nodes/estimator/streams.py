@@ -6,7 +6,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
 from learn_to_look_interfaces.msg import HeadFrame
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
@@ -18,7 +17,7 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.estimator.outputs import CameraOutputs
-from learn_to_look.storage.camera_info import flipped
+from learn_to_look.storage.camera_info import flipped, stated_camera
 from learn_to_look.storage.encodings import decode
 
 _SILENCE_S = 1.5  # without a frame: longer than a slow camera takes, and within the planner's wait
@@ -52,7 +51,7 @@ class Stream:
         self.is_known = False  # the learner has taken a frame, and so its size
         self.seen: Fixation | None = None  # in the last frame that was located
         self.located_s = -math.inf
-        self._stated = b""
+        self._stated = ""
         self.has_seen_rest = False  # the learner, since the picture last came to rest
         self.skipped: deque[HeadFrame] = deque(maxlen=_MOST_SKIPPED)  # a frame of each other rest
 
@@ -71,11 +70,10 @@ class Stream:
         *_, self._info = self._info, *self._infos
         if not ((info := self._info) and self.size):
             return None
-        numbers = np.r_[info.k, info.d, info.width, info.height, self.mirrored].tobytes()
-        if numbers == self._stated:
+        lens = stated_camera(info, self._newest.rectified)
+        if (stated := repr((lens.fields(), self.mirrored))) == self._stated:
             return None
-        self._stated, size = numbers, (info.width, info.height)
-        lens = Camera(np.reshape(info.k, (3, 3)), np.array(info.d), size, info.distortion_model)
+        self._stated = stated
         return flipped(lens) if self.mirrored else lens
 
     def view_of(self, frame: HeadFrame) -> View:

@@ -54,6 +54,7 @@ class Actuator:
             arrival_tolerance_rad=command.tolerance,
             lower_limits_rad=floats(limits[:, 0]),
             upper_limits_rad=floats(limits[:, 1]),
+            is_check=command.is_check,
         )
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._commands.publish(message)

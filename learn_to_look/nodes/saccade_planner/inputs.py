@@ -121,6 +121,8 @@ class Inputs:
             limits=limits if limits.size else None,
             fault=fault,
             unconfirmed=unconfirmed,
+            mistake=alpha.mistake,
+            export_refusal=alpha.export_refusal,
         )
 
     def _on_coverage(self, coverage: msg.Coverage) -> None:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseStamped
-from learn_to_look_interfaces.action import Calibrate, Follow
+from learn_to_look_interfaces.action import Calibrate, Check, Follow
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -17,6 +18,7 @@ from std_srvs.srv import Trigger
 
 from learn_to_look.control.arbiter import Answer, Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
+from learn_to_look.control.checking import check
 from learn_to_look.control.commander import Command, Commander
 from learn_to_look.control.following import follow
 from learn_to_look.control.frames import Frames
@@ -24,6 +26,8 @@ from learn_to_look.control.looking import look_at
 from learn_to_look.control.requests import (
     Calibration,
     CalibrationReport,
+    Checking,
+    CheckReport,
     Ending,
     FollowReport,
     Look,
@@ -39,12 +43,14 @@ from learn_to_look.nodes.common.messages import arrow_message
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.robot_description import read_description
-from learn_to_look.nodes.common.running import home_of, run
+from learn_to_look.nodes.common.running import run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
 from learn_to_look.nodes.saccade_planner.actuator import Actuator
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
+from learn_to_look.nodes.saccade_planner.judge import Judge
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
 from learn_to_look.nodes.saccade_planner.tf import TfClient
+from learn_to_look.storage.files import home_of
 
 _TICK_S = 0.1  # between steps when no news comes, so that timeouts end
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
@@ -66,6 +72,7 @@ class SaccadePlanner(Node):
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
         head = Commander(joints, limits, given.max_speed_rad_s, tolerance, self._send)
         self._tf = TfClient(self, stopwatch, self._step)
+        self._judge = Judge(self, stopwatch, self._step)
         self._state = PlannerState(
             head,
             given.silence_s,
@@ -115,6 +122,9 @@ class SaccadePlanner(Node):
                 self._step,
             ),
             JobServer(
+                self, Check, "check", CheckReport, self._on_check, self._check_result, self._step
+            ),
+            JobServer(
                 self, Follow, "follow", FollowReport, self._on_follow, _follow_result, self._step
             ),
         )
@@ -146,7 +156,7 @@ class SaccadePlanner(Node):
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)
 
-    def _admits(self, request: Look | Calibration, job: Job) -> bool:
+    def _admits(self, request: Look | Calibration | Checking, job: Job) -> bool:
         """Answers a request that cannot be served, before it can pre-empt a sound one."""
         try:
             request.check()
@@ -220,6 +230,27 @@ class SaccadePlanner(Node):
             self._arbiter.calibrate(job)
             self._step()
         return job
+
+    def _on_check(
+        self, asked: Check.Goal, report: CheckReport, tell: Callable[[], None], answer: Answer
+    ) -> Job:
+        goal, judge = (
+            Checking(asked.max_speed_rad_s),
+            partial(self._judge.ask, asked.calibration_file),
+        )
+        job = Job(check(self._state, goal, judge, report, tell), answer)
+        if self._admits(goal, job):
+            self._arbiter.calibrate(job, "check")
+            self._step()
+        return job
+
+    def _check_result(self, ending: Ending, _: CheckReport) -> Check.Result:
+        is_judged = ending.status in (Status.REACHED, Status.MISSED)
+        return Check.Result(
+            success=ending.status is Status.REACHED,
+            message=ending.message,
+            predictions=self._judge.predictions if is_judged else [],
+        )
 
     def _on_follow(
         self, asked: Follow.Goal, report: FollowReport, tell: Callable[[], None], answer: Answer

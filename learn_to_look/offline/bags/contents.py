@@ -11,17 +11,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
+from learn_to_look.geometry.rotations import rigid
 from learn_to_look.storage.bags import Bag, Message
+from learn_to_look.storage.camera_info import is_rectified, stated_camera
 from learn_to_look.storage.encodings import decode, decode_compressed
 
 _DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
 _JOINT_STATE, _STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
-_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_CAMERA_INFO, _TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 _OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")
 _LEAST_INTERVAL_S = 0.004  # between the readings that are kept of a joint: more would add nothing
 _ADVANCING = 0.9  # the share of stamps that must advance for them to count as a clock
@@ -64,7 +67,8 @@ class Contents:
         self.undecodable: dict[str, str] = {}  # why the others' cannot
         self.joints: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
         self.descriptions: dict[str, str] = {}
-        self._lenses: dict[str, Camera] = {}
+        self.static: dict[str, tuple[str, Array]] = {}  # each frame's parent, and its pose there
+        self._infos: dict[str, Any] = {}
         messages = bag.messages(_is_of_a_head)
         for message in tqdm(messages, "Reading", unit=" messages", disable=not show_progress):
             fields = None
@@ -75,14 +79,17 @@ class Contents:
             elif fields and message.kind == _JOINT_STATE:
                 self._note_joints(message, fields)
             elif fields and message.kind == _CAMERA_INFO:
-                self._lenses[message.topic] = _lens(fields)
+                self._infos[message.topic] = fields
+            elif fields and message.kind == _TF:
+                self._note_static(fields)
             elif fields:
                 self.descriptions[message.topic] = fields.data
 
     def stated_lens(self, image_topic: str) -> Camera | None:
         """The driver's own calibration, which by ROS's convention lies beside its frames."""
         namespace = image_topic.removesuffix("/compressed").rpartition("/")[0]
-        return self._lenses.get(f"{namespace}/camera_info")
+        info = self._infos.get(f"{namespace}/camera_info")
+        return stated_camera(info, is_rectified(image_topic)) if info else None
 
     def views(
         self, topic: str, numbers: Collection[int], task: str, camera: int = 0
@@ -107,6 +114,17 @@ class Contents:
             except ValueError as error:
                 self.undecodable[message.topic] = str(error)
 
+    def _note_static(self, message: Any) -> None:
+        for each in message.transforms:
+            turn, shift = each.transform.rotation, each.transform.translation
+            with suppress(ValueError):  # a quaternion of zeros
+                rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
+                pose = rigid(rotation, np.array([shift.x, shift.y, shift.z]))
+                self.static[each.child_frame_id.lstrip("/")] = (
+                    each.header.frame_id.lstrip("/"),
+                    pose,
+                )
+
     def _note_joints(self, message: Message, state: Any) -> None:
         for name, position in zip(state.name, state.position.tolist(), strict=False):
             if math.isfinite(position):
@@ -117,12 +135,6 @@ class Contents:
                     del series.stamps_s[-2], series.recorded_s[-2], series.positions[-2]
 
 
-def _lens(info: Any) -> Camera:
-    matrix, distortion = (info.K, info.D) if hasattr(info, "K") else (info.k, info.d)  # ROS 1, 2
-    size = info.width, info.height
-    return Camera(np.reshape(matrix, (3, 3)), np.array(distortion), size, info.distortion_model)
-
-
 def _last_two_intervals_s(series: Series) -> float:
     return series.stamps_s[-1] - series.stamps_s[-3]
 
@@ -131,4 +143,5 @@ def _is_of_a_head(topic: str, kind: str) -> bool:
     name = topic.rpartition("/")[2]
     if kind in _DECODERS:
         return name not in _OWN_PICTURES and name != "compressedDepth"
-    return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind == _STRING and name == "robot_description")
+    named = (_STRING, "robot_description"), (_TF, "tf_static")
+    return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind, name) in named

@@ -14,6 +14,7 @@ MOST_FRAMES = 120  # more would add time and memory, and little accuracy
 _MOST_PAIRS = 1200  # of frames, for the clock offset: enough for a millisecond
 _REST_S = np.linspace(-0.2, 0.1, 7)  # around a frame at rest: a mount shakes after a stop
 _SPEED_S = np.linspace(-0.04, 0.04, 3)  # around any frame: an exposure, and errors of timing
+_NEARLY_ALL = 0.8
 _LONGEST_GAP_S = 0.3  # between two readings of a joint that moved; then its way is unknown
 
 
@@ -28,6 +29,14 @@ def at_rest(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:
     """The numbers of frames at rest, one for each pause."""
     resting = _excursions(tracks, times_s, _REST_S) <= STILL_RAD
     return _spread(tracks, times_s, np.flatnonzero(resting), step_rad / 4)
+
+
+def are_at_rest(tracks: Sequence[Track], times_s: Array) -> bool:
+    """Whether nearly all of these times lie in pauses, each in one of its own."""
+    is_resting = _excursions(tracks, times_s, _SPEED_S) <= STILL_RAD
+    postures = np.column_stack([track.at(times_s) for track in tracks])
+    has_moved = np.abs(np.diff(postures, axis=0)).max(1) > STILL_RAD
+    return bool(len(has_moved) and min(is_resting.mean(), has_moved.mean()) > _NEARLY_ALL)
 
 
 def along_the_sweep(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:

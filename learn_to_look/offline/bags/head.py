@@ -11,6 +11,9 @@ from learn_to_look.description.head import MOST_JOINTS
 from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.offline.bags.choices import Choices, as_named, the_only
 from learn_to_look.offline.bags.contents import Contents, Series
+from learn_to_look.offline.bags.frames_on_tf import with_frame
+
+_ALIGNED = 0.9  # the cosine of 26 degrees: the z of a body frame is at 90 to an optical one's
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,12 @@ def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[M
     frames = names_in(choices.camera_frame) or [""] * len(topics)
     if len(frames) != len(topics):
         raise ValueError(f"--camera-frame takes one frame for each of {', '.join(topics)}")
-    found = [_mounting(contents, *each) for each in zip(frames, topics, strict=True)]
+    text = _urdf(contents, topics[0])
+    for named, topic in zip(frames, topics, strict=True):
+        with suppress(ValueError):
+            text = with_frame(text, named.lstrip("/") or contents.frame_ids[topic], contents.static)
+    stamped = [contents.frame_ids[topic] for topic in topics]
+    found = [_mounting(text, *each) for each in zip(frames, stamped, strict=True)]
     if len(topics) > 1 and not all(found):
         raise ValueError(
             "several cameras need a robot_description that has their optical frames: record it,"
@@ -79,9 +87,20 @@ def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[M
     return [each for each in found if each]
 
 
-def _mounting(contents: Contents, named: str, camera_topic: str) -> Mounting | None:
-    """None if the bag has no URDF, or one that does not show an optical frame on a joint."""
-    text = _urdf(contents, camera_topic)
+def place_of(contents: Contents, found: Sequence[Mounting], topic: str) -> str:
+    """Where the cameras are in the URDF, or why that is of no use."""
+    if found:
+        return f"{', '.join(each.frame for each in found)} of the robot_description"
+    if not _urdf(contents, topic):
+        return "no robot_description"
+    return (
+        f"no use of the robot_description: their frame '{contents.frame_ids[topic]}' is on no joint"
+        " of it, nor does /tf_static lead there, so name the camera's link with --camera-frame"
+    )
+
+
+def _mounting(text: str, named: str, stamped: str) -> Mounting | None:
+    """None if the bag has no URDF, or one that does not show the camera's frame on a joint."""
     if named:
         if not text:
             raise ValueError("--camera-frame needs a robot_description, and the bag has none")
@@ -92,12 +111,11 @@ def _mounting(contents: Contents, named: str, camera_topic: str) -> Mounting | N
         urdf = Urdf(text)
     except ValueError:
         return None
-    stamped = contents.frame_ids[camera_topic]
     # A driver often stamps the camera's body, or a name of its own.
-    optical = [link for link in urdf.links if "optical" in link.lower()]
-    if stamped in urdf.links:
-        optical = [link for link in optical if _turning(urdf, link) == _turning(urdf, stamped)]
-    for frames in ([stamped], optical):
+    optical = urdf.optical_frames_beside(stamped) if stamped in urdf.links else urdf.optical_frames
+    own_z, *others_z = (urdf.at_rest(urdf.path(link))[:3, 2] for link in (stamped, *optical))
+    is_body = stamped not in urdf.optical_frames and all(z @ own_z < _ALIGNED for z in others_z)
+    for frames in (optical, [stamped]) if is_body else ([stamped], optical):
         if usable := [frame for frame in frames if _is_on_a_head(text, urdf, frame)]:
             frame = the_only(usable, "optical frame", "--camera-frame")
             return Mounting(text, frame, _turning(urdf, frame))

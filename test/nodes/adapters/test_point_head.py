@@ -37,11 +37,16 @@ def fixed(parent, child, x=0.0, z=0.0, yaw=0.0):
 class Client:
     """The head stands on a robot, turned a quarter to the left: it looks along base_link's y."""
 
-    def __init__(self, robot):
+    def __init__(self, robot, tolerance_rad=0.05):
+        """With no URDF, the head's place in TF is in doubt by 0.035 rad."""
         self.robot, self.ros, self.errors_rad = robot, robot.sandbox, []
         self.ros.start("tf_adapter", "head")
         self.node = self.ros.start(
-            "point_head", "head", camera_frame="camera_optical", action_name=ACTION
+            "point_head",
+            "head",
+            camera_frame="camera_optical",
+            action_name=ACTION,
+            tolerance_rad=tolerance_rad,
         )
         links = [
             fixed("base_link", "head_base", z=HEIGHT_M, yaw=math.pi / 2),

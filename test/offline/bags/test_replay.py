@@ -180,3 +180,16 @@ def test_jitter_makes_no_turning_point_and_a_gap_no_frame():
     (trail,) = choosing.trails([track], np.array([0.8]))
     assert trail[-4:, 0].tolist() == [0, 0.5, 0.3, 0.1]
     assert choosing.along_the_sweep([track], np.array([0.1, 3.0, 6.0]), 0.01).tolist() == [0]
+
+
+@pytest.mark.parametrize("step_rad", [0.05, 0.12])
+def test_one_frame_for_each_pause_invents_no_offset_of_the_clocks(tmp_path, step_rad):
+    head, readings, frames = deepcopy(HEAD), [], []
+    for pause in range(24):
+        row, column = divmod(pause, 6)
+        posture = step_rad * np.array([(column if row % 2 else 5 - column) - 2.5, row - 1.5])
+        positions = dict(zip(("pan", "tilt"), posture, strict=True))
+        readings += [(1.2 * pause + 0.05 * step, positions) for step in range(18)]
+        frames.append((1.2 * pause + 0.5, head.look(posture)))
+    run = replay(Writer(tmp_path).joints(readings).images(frames, late_s=0.0).close())
+    assert run.learner.calibrated and "did not show the offset" in " ".join(run.notes)

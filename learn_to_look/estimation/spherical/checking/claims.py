@@ -56,10 +56,11 @@ class Claim:
     @classmethod
     def of_description(cls, name: str, blank: Stay) -> Claim:
         """Of a stay that has been told a URDF, and perhaps lenses, and has learned nothing."""
-        assert blank.prior.readings
+        readings = blank.prior.readings
+        assert readings
         prior = blank.prior.read_as(AS_WRITTEN)
-        head = prior.readings.applied_to(blank.anew(prior).belief, AS_WRITTEN)
-        origins, layout = prior.readings.origins(AS_WRITTEN), head.layout
+        head = readings.applied_to(blank.anew(prior).belief, AS_WRITTEN)
+        origins, layout = readings.origins(AS_WRITTEN), head.layout
         mean, covariance = origins.prior
         claimed = prior.gaussian(head).replaced(
             origins.entries, mean, _SHARE_OF_ASSEMBLY**2 * covariance

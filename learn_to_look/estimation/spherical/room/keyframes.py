@@ -89,7 +89,7 @@ class Keyframes(list[Keyframe]):
                 continue
             found = align(belief, keyframe, overlap, COARSE if anew else 1)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
-                links[overlap[0]] = found.link
+                links[overlap[0]] = _in_place_of(keyframe.links, found.link)
         older = [link for link in keyframe.links if link.partner not in links]
         keyframe.links = [*links.values(), *older][:MOST_LINKS]
         keyframe.linked_at_focal_px = keyframe.lens(belief).focal_px
@@ -156,6 +156,16 @@ class Keyframes(list[Keyframe]):
 def _pictures_of(camera: int) -> str:
     """Each camera's are stored apart, since their sizes may differ."""
     return f"keyframe_pictures_{camera}" if camera else "keyframe_pictures"
+
+
+def _in_place_of(older: Sequence[Link], link: Link) -> Link:
+    """It takes over the lost patches that it did not try again, since they show what moves."""
+    lost = [link.lost]
+    for old in older:
+        if old.partner is link.partner:
+            tried = np.concatenate([link.matches.pixels_b, link.lost.pixels_b])
+            lost.append(old.lost[~(old.lost.pixels_b[:, None] == tried).all(2).any(1)])
+    return replace(link, lost=Matches.joined(lost))
 
 
 def _gap_rad(keyframe: Keyframe, found: Alignment) -> float:

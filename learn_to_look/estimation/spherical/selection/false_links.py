@@ -46,7 +46,7 @@ class _Hypotheses:
     false_count: Array
     log_odds: Array  # that its false links had beforehand
 
-    def __getitem__(self, chosen: Array) -> _Hypotheses:
+    def __getitem__(self, chosen: Array | int) -> _Hypotheses:
         return _Hypotheses(*(values[chosen] for values in vars(self).values()))
 
     def pruned(self) -> _Hypotheses:
@@ -62,7 +62,7 @@ def without_false_links(fit: Fit) -> Start | None:
         return None
     turns = _turns_of(fit)
     hypotheses = turns.hypotheses
-    best = hypotheses[hypotheses.log_weights.argmax()]
+    best = hypotheses[int(hypotheses.log_weights.argmax())]
     is_false = turns.chi2(best) > _FALSE_CHI2
     if not (best.false_count and is_false.any()):
         return None

@@ -87,8 +87,8 @@ class Explanation:
         """From the prior's own."""
         for entries, values in (each for proposal in self.adopted for each in proposal.moves):
             plain = plain.moved(entries, values)
-        for entries, sigmas in (each for proposal in self.adopted for each in proposal.narrows):
-            plain = plain.replaced(entries, plain.mean[entries], np.diag(sigmas**2))
+        for entries, narrow in (each for proposal in self.adopted for each in proposal.narrows):
+            plain = plain.replaced(entries, plain.mean[entries], np.diag(narrow**2))
         for entries, sigmas in (each for proposal in self.adopted for each in proposal.frees):
             plain = plain.widened(entries, sigmas)
         return plain
@@ -224,11 +224,12 @@ class Fit:
             each.pose_by_parameters, each.pose_covariance = slopes[index].copy(), given[index]
             each.motor_error_covariance = self._error_covariances[index]
         errors = values.motor_errors * self.motors.weights(values)[:, None] ** 0.5
+        postures = np.array([each.trail[-1] for each in values.keyframes])
         return replace(
             self.head,
             depths=self.landmarks.depths(values) if self.landmarks else values.head.depths[:0],
             misfit=self.misfit,
-            error_correlations=error_correlations(errors, values.R_world_cameras),
+            error_correlations=error_correlations(errors, values.R_world_cameras, postures),
         )
 
     @cached_property

@@ -1,0 +1,42 @@
+"""A check: a few moves that are not learned from, and the estimator's verdict on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from learn_to_look.control.calibrating import STARTING_S, fixation
+from learn_to_look.control.requests import Checking, CheckReport, Ending, Status, Steps
+from learn_to_look.control.state import PlannerState
+from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.planning.spherical.checking import check_postures
+
+
+def check(
+    state: PlannerState,
+    goal: Checking,
+    judge: Callable[[int], Steps[Ending]],
+    report: CheckReport,
+    tell: Callable[[], None],
+) -> Steps[Ending]:
+    """`judge` takes the first move's id. With 0, it only raises if there is nothing to check."""
+    head = state.head
+    yield from state.wait_until_ready(STARTING_S)
+    if not isinstance(state.known.belief, SphericalBelief):
+        return Ending(Status.INVALID, "only the spherical model can be checked")
+    yield from judge(0)
+    yield from fixation(state, must_learn=False)
+    start = head.position(state.now_s)
+    start = head.free_limits.mean(1) if start is None else start
+    postures, first_move_id = check_postures(state.known.belief, start, head.free_limits), 0
+    for posture in postures:
+        head.go(posture, goal.max_speed_rad_s, state.now_s, is_check=True)
+        assert head.move
+        state.exploring, first_move_id = True, first_move_id or head.move.id
+        reason, _ = yield from fixation(state, must_learn=False)
+        if reason and head.under_way:  # it is backing away from whatever stopped it
+            yield from fixation(state, must_learn=False)
+            return Ending(Status.FAULT, reason)
+        report.moves += 1
+        report.progress = report.moves / len(postures)
+        tell()
+    return (yield from judge(first_move_id))
