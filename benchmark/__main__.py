@@ -19,6 +19,7 @@ SECTIONS = {
     "policies": "exploring:policies",
     "recovery": "changes:recovery",
     "alarms": "changes:alarms",
+    "checks": "checks:checks",
     "pursuit": "pursuit:pursuit",
     "ros_processor": "ros_nodes:processor",
     "ros_timing": "ros_nodes:timing",

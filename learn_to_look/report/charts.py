@@ -20,6 +20,7 @@ _LINE = "#dfe3e8"
 _UNSEEN_BGR = (240, 236, 233)
 _WIDEST_PICTURE_PX = 2048  # twice the page's width
 _HALF_IN, _WHOLE_IN = (4.6, 2.8), (9.6, 3.6)  # a chart of one column, and of both
+_OVERLAY_PX = 640  # across
 _MOST_DOTS = 100  # on a curve: more would merge
 STILL_SHARE = 0.01  # of the other joint's travel: a joint that turned less never moved
 
@@ -104,8 +105,11 @@ def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) 
 
 
 def overlay(picture: Array, description: str) -> Markup:
-    larger = cv2.resize(picture, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-    return image(cv2.imencode(".png", larger)[1].tobytes(), "image/png", description)
+    zoom = _OVERLAY_PX / max(picture.shape[1], 4 / 3 * picture.shape[0])
+    larger = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    side = (_OVERLAY_PX - larger.shape[1]) // 2
+    framed = cv2.copyMakeBorder(larger, 0, 0, side, side, cv2.BORDER_CONSTANT, value=(255,) * 3)
+    return image(cv2.imencode(".png", framed)[1].tobytes(), "image/png", description)
 
 
 def _axes(title: str, across: str, up: str, size_in: tuple[float, float] = _HALF_IN) -> Axes:

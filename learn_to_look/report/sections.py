@@ -203,9 +203,9 @@ def apart_px(fixation: Fixation, learner: Learner) -> float:
 
 
 def _is_held(quantity: Quantity) -> bool:
-    """A misfit has no sigma either, though it is measured."""
+    """A term may be held at zero and still be in doubt. A misfit is measured, with no sigma."""
     has_no_sigma = math.isnan(quantity.sigma) and not math.isnan(quantity.value)
-    return has_no_sigma and not quantity.name.endswith("misfit")
+    return (has_no_sigma or quantity.value == 0) and not quantity.name.endswith("misfit")
 
 
 def _row(quantity: Quantity) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """How well the head aims, in plain words, and what to do if that is not well enough."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,6 +55,7 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         tone, headline, advice = _not_calibrated(run, progress)
     if run.fruitful and learner.caveat and aims:
         headline += " The calibration is not finished."
+        tone = "fair" if tone == "good" else tone
     if learner.mistake and run.fruitful:
         tone = "fair" if tone == "good" else tone
         advice.insert(0, _sentence(learner.mistake))
@@ -104,6 +106,9 @@ def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
     coverage = run.learner.coverage
     cause = progress.obstacle or coverage.cause or coverage.trouble
+    if not cause and len(run.unused) > run.learner.fixations:
+        ((reason, _),) = Counter(reason for _, reason in run.unused).most_common(1)
+        cause = f"the commonest cause is that {reason}"
     causes = [_sentence(text) for text in (run.refusal, cause) if text]
     advice = (
         "Give it more pictures of a lit, still scene with detail in it. Move every joint, in"

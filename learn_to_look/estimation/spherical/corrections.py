@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import chdtri
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.results import Quantity
@@ -19,7 +18,7 @@ from learn_to_look.estimation.spherical.origins import Origins, transforms
 from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.rotations import log
 
-_CHANCE = 0.003  # that a part which is exact is corrected all the same
+_CHANCE_CHI2 = 9.0  # three sigmas: a part that is exact is seldom corrected all the same
 _HELD = 1e-8  # radians or metres: a sigma below this is rounding
 
 
@@ -45,7 +44,7 @@ class Corrections:
             shift, turn = np.eye(len(errors))[6 * joint :][:6].reshape(2, 3, -1)
             to_urdf[:, count + joint] += axis @ turn * middle[servo]
             offsets += axis @ turn * sag[servo]
-            parts += [unit(axis)[None] @ turn, null_space(axis[None]).T @ turn, shift]
+            parts += [unit(axis) @ turn, *null_space(axis[None]).T @ turn, *shift]
         prior = to_urdf @ origins.covariance @ to_urdf.T
         errors, covariance = to_urdf @ errors, to_urdf @ covariance @ to_urdf.T
         errors, covariance = _with_parts_held(errors, covariance, prior, parts, offsets)
@@ -91,23 +90,23 @@ def _with_parts_held(
 ) -> tuple[Array, Array]:
     """Holds one part after another, as long as that costs the measurements no more than chance.
 
-    Each part is some rows that pick it from the errors. The prior's share of the cost is left out:
+    Each part is a row that picks it from the errors. The prior's share of the cost is left out:
     it is no evidence for a joint's error that the mount would else have a large one.
     """
     precision, parts = np.linalg.inv(prior), list(parts)
     while parts:
         options = {}
-        for index, rows in enumerate(parts):
-            gap, spread = rows @ (at - errors), rows @ covariance @ rows.T
-            gain = np.linalg.solve(spread, rows @ covariance).T
-            held, chi2 = errors + gain @ gap, gap @ np.linalg.solve(spread, gap)
+        for index, row in enumerate(parts):
+            gap, variance = row @ (at - errors), row @ covariance @ row
+            gain = covariance @ row / variance
+            held, chi2 = errors + gain * gap, gap**2 / variance
             of_prior = held @ precision @ held - errors @ precision @ errors
-            if chi2 - of_prior < chdtri(len(rows), _CHANCE):
-                options[index] = chi2 / len(rows), held, gain
+            if chi2 - of_prior < _CHANCE_CHI2:
+                options[index] = chi2, held, gain
         if not options:
             break
         # Of parts that can stand in for each other, the likeliest to be off is left for last.
         best = min(options, key=lambda index: options[index][0])
         _, errors, gain = options[best]
-        covariance = covariance - gain @ parts.pop(best) @ covariance
+        covariance = covariance - np.outer(gain, parts.pop(best) @ covariance)
     return errors, covariance

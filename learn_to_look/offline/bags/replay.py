@@ -68,7 +68,7 @@ def _opened(
 
 def _learned(footage: Footage, pictures: list[Picture], where: str, show_progress: bool) -> Run:
     run = grow(pictures, footage.new_learner, show_progress)
-    told = f"It learned from {len(pictures)} of {footage.frame_count} frames, taken {where}."
+    told = f"It chose {len(pictures)} of {footage.frame_count} frames, taken {where}."
     run = replace(run, joints=footage.joint_names, notes=(*footage.notes, told, *run.notes))
     if np.ptp(limits_of(pictures), axis=1).max() > _MANY_TURNS and run.gain < _TINY_GAIN:
         return replace(run, objection=IN_DEGREES)

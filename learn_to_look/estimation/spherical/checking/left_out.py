@@ -18,7 +18,7 @@ from learn_to_look.geometry.lens import CENTRE, RADIAL, Lens
 
 _MOVES = 6
 _LEAST_KEYFRAMES = 5  # with one left out, fewer fit nothing
-_LEAST_MATCHES = 15  # of a link whose pictures share enough to be worth a look
+_LEAST_MATCHES = 40  # of a link whose pictures share enough to be worth a look
 _NOMINAL_GAINS = 0.5, 2.0  # radians for each unit, of set-points that are meant as radians
 
 
@@ -40,7 +40,7 @@ def left_out(stay: Stay, stated: Mapping[int, Lens]) -> list[Check]:
         name: np.array([move.miss_px(head) for move, head in zip(moves, heads, strict=True)])
         for name, heads in claims.items()
     }
-    shown = int(np.argsort(next(iter(misses_px.values())))[len(moves) // 2])
+    shown = int(np.argmax([move.patches for move in moves]))
     return [
         Check(name, misses_px[name], room.focal_px, overlay=moves[shown].overlay(heads[shown]))
         for name, heads in claims.items()

@@ -12,6 +12,9 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
 
 _GRID_PX = 8  # of the picture: an overlay's warp is exact this far apart
+_RIM = slice(_GRID_PX // 2, -_GRID_PX // 2)  # takes off what lies outside that grid
+_LOCAL_PX = 25.0  # over which the two pictures are made equally bright
+_UNSHARED_GREY = 240
 
 
 class Move:
@@ -23,6 +26,10 @@ class Move:
     def __init__(self, holder: Keyframe, link: Link, room: SphericalBelief) -> None:
         self._holder, self._link, self._room = holder, link, room
 
+    @property
+    def patches(self) -> int:
+        return len(self._link.matches)
+
     def miss_px(self, head: SphericalBelief) -> float:
         """The median over the patches that both pictures show."""
         matches = self._link.matches
@@ -30,9 +37,23 @@ class Move:
         return float(np.median(np.linalg.norm(misses, axis=1)))
 
     def overlay(self, head: SphericalBelief) -> Array:
-        """The later picture in red, and in cyan the earlier one where the head expects it."""
+        """The later picture in red, and in cyan the earlier one where the head expects it.
+
+        It is cut to what both really show, so every head's is of the same part.
+        """
+        later = self._holder.view.grey.astype(np.float32)
+        warped, is_shared = self._warped(head)
+        # Exposure and vignetting differ, and would tint it all over.
+        own, other = (cv2.GaussianBlur(x * is_shared, (0, 0), _LOCAL_PX) for x in (later, warped))
+        cyan = warped * (own + 1e-3) / (other + 1e-3)
+        overlay = np.where(is_shared[..., None], cv2.merge([cyan, cyan, later]), _UNSHARED_GREY)
+        x, y, width, height = cv2.boundingRect(self._warped(self._room)[1].astype(np.uint8))
+        return np.asarray(cv2.convertScaleAbs(overlay[y : y + height, x : x + width]))
+
+    def _warped(self, head: SphericalBelief) -> tuple[Array, Array]:
+        """The earlier picture in the later one's place, and where it has any part of that."""
         earlier, later = self._link.partner.view, self._holder.view
-        height, width = later.grey.shape
+        height, width = later.picture.shape[:2]
         cells = -(-np.array([width, height]) // _GRID_PX)
         grid = np.stack(np.meshgrid(*map(np.arange, cells)), -1)
         pixels = rescale(grid.reshape(-1, 2), _GRID_PX / later.scale)
@@ -40,13 +61,8 @@ class Move:
         warp = cv2.resize(sources.astype(np.float32), None, fx=_GRID_PX, fy=_GRID_PX)
         layers = cv2.merge([earlier.grey, np.full_like(earlier.grey, 255)])
         warped, shown = cv2.split(cv2.remap(layers, warp[:height, :width], None, cv2.INTER_LINEAR))
-        is_shared = shown == 255
-        if not is_shared.any():
-            return np.asarray(cv2.merge([later.grey] * 3))
-        exposure = later.grey[is_shared].mean() / max(warped[is_shared].mean(), 1)
-        cyan = np.where(is_shared, cv2.convertScaleAbs(warped, alpha=exposure), later.grey)
-        overlay = cv2.merge([cyan, cyan, later.grey])
-        return np.asarray(np.where(is_shared[..., None], overlay, overlay // 3 + 160))
+        is_shared = np.pad((shown == 255)[_RIM, _RIM], _GRID_PX // 2)
+        return warped.astype(np.float32), is_shared
 
     def _in_partner(self, pixels: Array, head: SphericalBelief) -> Array:
         room, holder, partner = self._room, self._holder, self._link.partner
