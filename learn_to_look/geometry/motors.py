@@ -30,7 +30,7 @@ class Kinematics:
     shift_by_shafts: Array  # (..., 3, servos)
     tipping: Array  # (..., servos): True where the head may lean either way
     swept: Array  # (..., servos): see `Gears.swept`
-    run: Array | float = np.inf  # (..., servos): see `Gears.run`
+    run: Array  # (..., servos): see `Gears.run`
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,4 +134,5 @@ class Motors:
             by_shafts[..., 3:, :],
             np.abs(gears.tipped(gears.mixed(shafts))) < 1,
             np.where(side, np.inf, 0),
+            np.full(shafts.shape, np.inf),
         )

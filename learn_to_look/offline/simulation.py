@@ -88,8 +88,9 @@ def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
     while count:
         posture = rng.uniform(lowest + margin, highest - margin)
         pixel = rng.uniform(_BORDER, 1 - _BORDER, 2) * head.spec.size
-        point = head.point_at_pixel(pixel, head.servos.rehearse(posture))
-        best = head.best_posture(point)
+        angles = head.servos.rehearse(posture)
+        point = head.point_at_pixel(pixel, angles)
+        best = head.best_posture(point, angles)
         if (best > lowest + margin).all() and (best < highest - margin).all():
             count -= 1
             frame = head.look(posture)

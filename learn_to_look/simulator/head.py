@@ -202,9 +202,12 @@ class Head:
         chord = float(np.linalg.norm(self._off_middle(point, angles, camera)))
         return float(np.degrees(2 * np.arcsin(min(chord / 2, 1.0))))
 
-    def best_posture(self, point: ArrayLike) -> Array:
-        """What a controller that knows the true model would send; maybe beyond the limits."""
-        cameras, start = self.chain.aimable(), self.servos.angles
+    def best_posture(self, point: ArrayLike, angles: Array | None = None) -> Array:
+        """What a controller that knows the true model would send; maybe beyond the limits.
+
+        Spare joints stay near where they are now, or near these angles.
+        """
+        cameras, start = self.chain.aimable(), self.servos.angles if angles is None else angles
 
         def residuals(angles: Array) -> Array:
             off = np.ravel([self._off_middle(point, angles, each) for each in cameras])

@@ -24,6 +24,7 @@ _STANDS_OUT = 3.0  # every other lag leaves so many times the squared turns that
 ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
 _GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
 _KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
+_BEYOND_A_TICK_RAD = np.radians(1)  # nearer set-points share their rounding
 _NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correlated, are far less
 
 
@@ -88,7 +89,7 @@ class Symptoms:
         return int(best) if _STANDS_OUT * left[best] < left[second] else 0
 
 
-def error_correlations(errors: Array, poses: Array, postures: Array) -> Array:
+def error_correlations(errors: Array, poses: Array, angles_rad: Array) -> Array:
     """Noise has none: not with keyframes nearby, by the gaze or by one joint, nor with the last."""
     count, squares = len(errors), (errors**2).sum()
     if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
@@ -102,8 +103,13 @@ def error_correlations(errors: Array, poses: Array, postures: Array) -> Array:
         share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
         return min(float(share), _MOST_CORRELATION)
 
-    by_joints = np.abs(postures[:, None] - postures).T + np.diag(np.full(count, np.inf))
-    nearest = [np.eye(count)[each.argmin(1)] for each in (apart2, *by_joints)]
+    by_joints = np.abs(angles_rad[:, None] - angles_rad).T
+    by_joints[by_joints < _BEYOND_A_TICK_RAD] = np.inf
+    nearest = [
+        np.eye(count)[each.argmin(1)]
+        for each in (apart2, *by_joints)
+        if np.isfinite(each.min(1)).all()
+    ]
     around = np.exp(-apart2 / (2 * np.median(apart2.min(1)) + 1e-9))
     return np.array([max(map(correlation, (*nearest, around))), correlation(np.eye(count, k=1))])
 

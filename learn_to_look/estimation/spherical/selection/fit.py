@@ -210,9 +210,15 @@ class Fit:
         return fit
 
     def afresh(self) -> Fit:
-        """Old expansions overstate the cost a little, which favours any rival that renews them."""
+        """Old expansions overstate the cost a little, which favours any rival that renews them.
+
+        A rough fit is given the quiet start that its rivals get, too.
+        """
         stale = {key: replace(each, lens_models=()) for key, each in self.expansions.items()}
-        return Fit.of(self.explanation, self.values, stale).settled()
+        fits = [Fit.of(self.explanation, self.values, stale).settled()]
+        if self.is_rough:
+            fits.append(Fit.of(self.explanation, self.quieted, fits[0].expansions).settled())
+        return max(fits, key=lambda each: each.score)
 
     def place_keyframes(self) -> SphericalBelief:
         """Gives each keyframe its share of the posterior, and returns the head's."""
@@ -229,7 +235,9 @@ class Fit:
             self.head,
             depths=self.landmarks.depths(values) if self.landmarks else values.head.depths[:0],
             misfit=self.misfit,
-            error_correlations=error_correlations(errors, values.R_world_cameras, postures),
+            error_correlations=error_correlations(
+                errors, values.R_world_cameras, postures * self.head.motors.gains
+            ),
         )
 
     @cached_property

@@ -83,6 +83,12 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
     for servo, (joint, gain) in enumerate(zip(joints, gains, strict=True)):
         yield Proposal(f"creep {servo}", f"{joint} loses steps", -4 if is_first else _RARE,
                        frees=[(_entry(layout.creep, servo), 0.01)])
+        if is_first:
+            play = _entry(layout.half_backlash, servo)
+            yield Proposal(f"wide backlash {servo}", f"{joint} has much backlash", -1,
+                           moves=[(play, starts.WIDE_PLAY_RAD / gain)],
+                           frees=[(play, PLAY_SIGMA_RAD / gain)],
+                           start=partial(starts.wide_backlash, servo=servo))
         yield Proposal(f"lean {servo}", f"gravity picks the side of the play of {joint}", -6,
                        frees=[(_entry(layout.lean, servo), np.radians(1) / gain)],
                        start=partial(starts.balance, servo=servo))

@@ -65,13 +65,13 @@ class _Loser:
     gap: Array  # from the winner's parameters to its own
     room: Array | None = None  # the depths that its fit ended with, for the next to begin with
     forecast: float = np.inf  # the lead that was expected of it
-    is_always_so: bool = False  # its gap then stays in the doubt
+    is_kept: bool = False  # its gap stays in the doubt, and is dear to measure anew
 
     @property
     def due(self) -> float:
         """The stay's length at which it is tried again."""
         backoff = _BACKOFF - self.log_odds / _HOPELESS_NATS
-        if self.room is not None:  # its gap is in the doubt, and is dear to measure anew
+        if self.is_kept:
             backoff += self.length / _LONG_STAY
         return self.length * min(backoff, _LONGEST_BACKOFF)
 
@@ -90,9 +90,7 @@ class Selector:
     def forget(self) -> None:
         """After a surprise, everything is worth another try."""
         self._losers = {
-            name: replace(each, length=0)
-            for name, each in self._losers.items()
-            if each.is_always_so
+            name: replace(each, length=0) for name, each in self._losers.items() if each.is_kept
         }
         self.next_length = 0.0
 
@@ -137,9 +135,11 @@ class Selector:
         for each in starts:
             lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
             forecast = forecasts[each].lead if each.is_linear else np.inf
-            is_always_so, head = each.proposal.is_always_so, tried.get(each, fit).head
-            room = head.mean[head.layout.room] if is_always_so and not each.is_linear else None
-            self._losers[each.name] = _Loser(length, lead, gap, room, forecast, is_always_so)
+            is_kept = each.proposal.is_always_so and not each.is_linear
+            room = (
+                tried[each].head.mean[fit.head.layout.room] if is_kept and each in tried else None
+            )
+            self._losers[each.name] = _Loser(length, lead, gap, room, forecast, is_kept)
         best = max(leads, key=leads.__getitem__, default=None)
         if not best or leads[best] < _MARGIN_NATS:
             return fit
@@ -148,7 +148,7 @@ class Selector:
         self._losers = {
             name: replace(each, log_odds=min(each.log_odds - leads[best], 0), room=None)
             for name, each in self._losers.items()
-            if each.is_always_so
+            if each.is_kept
             or (best.proposal.lasts and (name in rivals or each.log_odds < -_HOPELESS_NATS))
         }
         self._losers.pop(best.name, None)

@@ -19,6 +19,8 @@ from learn_to_look.geometry.rotations import log
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is seldom more
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
+WIDE_PLAY_RAD = np.radians(0.6)  # half the backlash of a hobby servo
+_SHORT_RUNS = 4  # keyframes; the first steps of any calibration make up to three
 _DEEP_M = 5.0
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
 _SETTLED_KEYFRAMES = 5  # fewer cannot show that the base stands
@@ -102,6 +104,18 @@ def balance(fit: Fit, servo: int) -> Start | None:
     bounds = head.balance.copy()
     bounds[:, servo] = edges[best : best + 2]
     return Start(replace(values, head=replace(head, balance=bounds)))
+
+
+def wide_backlash(fit: Fit, servo: int) -> Start | None:
+    """Moves that are shorter than the play stand still, and so seem to show one of their length."""
+    head, gain = fit.head, fit.head.motors.gains[servo]
+    entry = np.r_[head.layout.half_backlash][servo, None]
+    short_runs = (fit.values.kinematics.run[:, servo] * gain < 2 * WIDE_PLAY_RAD).sum()
+    if short_runs < _SHORT_RUNS or head.mean[entry] * gain > WIDE_PLAY_RAD / 2 or not gain:
+        return None
+    return Start(
+        replace(fit.quieted, head=fit.quieted.head.with_values(entry, WIDE_PLAY_RAD / gain))
+    )
 
 
 def remounted(fit: Fit, camera: int) -> Start | None:
