@@ -48,6 +48,7 @@ MODELS = ("spherical", "planar")
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
 _FOUND_PX = 2.0  # of the picture: a target that is placed less well has not been found
 _MOST_SAGS = 100  # rests, over which the joints' play and noise average out
+_BANDED_FRAMES, _BANDED_SHARE = 12, 0.34  # blinds band one frame, and lamps most of the last few
 _FLICKER = "the light flickers, and its bands are taken out of the pictures"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
@@ -88,6 +89,7 @@ class Learner:
         self._views: dict[int, View] = {}  # each camera's last at rest
         self.assumed: dict[int, Camera] = {}  # the lenses that the drivers state, by camera
         self._sags: deque[Array] = deque(maxlen=_MOST_SAGS)
+        self._banded: deque[bool] = deque(maxlen=_BANDED_FRAMES)
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
         self._begin(
@@ -178,6 +180,7 @@ class Learner:
         located = self._model.locate(*_frame(view, trail, slack, self.belief, self._mask), pose)
         if located.at_rest:
             self._views[view.camera] = located.view
+            self._banded.append(located.view.flicker is not None)
         return located
 
     def learn(self, sighting: LocatedFrame[Any]) -> Fixation:
@@ -365,7 +368,7 @@ class Learner:
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
         coverage = self.coverage
-        banded = any(each.flicker is not None for each in self._views.values())
+        banded = sum(self._banded) > _BANDED_SHARE * len(self._banded)
         notes = (
             self.mistake,
             coverage.trouble or self._model.news,

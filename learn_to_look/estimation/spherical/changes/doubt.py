@@ -14,6 +14,7 @@ from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import FOCAL
 
 _USUAL_CHANGE_RAD = 0.1  # a slipped horn's, for a room that is not found at all
+_USUAL_ZOOM = 0.05  # likewise
 _AT_FIRST = 0.6  # of what was measured: one surprise is more likely a drive than an accident
 _ZOOMED_PX = 0.2  # of the picture's longer side: what a zoom leaves unexplained, over its share
 
@@ -23,12 +24,12 @@ class Surprise:
     """How far a picture was off: a turn in the world, and what a zoom would have to be."""
 
     turn: Array
-    zoom: float = 0.0
+    zoom: float
 
     @classmethod
     def of(cls, prediction: Prediction, found: Registration) -> Surprise:
         if not found.alignments:
-            return cls(np.zeros(3))
+            return cls(np.zeros(3), _USUAL_ZOOM)
         unexplained_px = max(each.unexplained_px for each in found.alignments)
         zoom = unexplained_px / (_ZOOMED_PX * max(prediction.view.picture.shape))
         return cls(

@@ -199,6 +199,13 @@ class Fit:
         quiet = np.minimum(self.head.noise_variances, self.explanation.prior.noise.variances)
         return replace(self.values, head=replace(self.head, noise_variances=quiet))
 
+    def towards(self, gap: Array) -> Values:
+        """Its `quieted` values after a step of the head, unless that is too long to be trusted."""
+        values = self.quieted
+        if (np.abs(gap) > values.reach).any():
+            return values
+        return values.stepped(np.r_[gap, self.solution.own_by_head @ gap])
+
     def settled(self, least_score: float = -np.inf) -> Fit:
         """Fitted again until its errors bear out the noise that it was fitted with."""
         fit = self

@@ -30,7 +30,6 @@ LINKS = "links"  # the group of the one that tells of false matches
 READING = "reading"  # the group of the URDF's readings
 _LEVER = "lever"
 _RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
-_AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
 
 
 def table(
@@ -104,13 +103,13 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     made_up = [] if is_first else stand_ins(head)
     if head.metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", _RARE,
-                       frees=[(layout.mount_shifts, 0.05)])
+                       frees=[(layout.mount_shifts, 0.05)], group="" if is_first else CHANGE)
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
         yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else _RARE,
-                       moves=[(forward, _AHEAD_M)], frees=made_up,
+                       moves=[(forward, starts.AHEAD_M)], frees=made_up,
                        group=_LEVER, start=starts.with_parallax, is_always_so=is_first)
         yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else _RARE,
-                       moves=[(forward, _AHEAD_M / 2)], group=_LEVER,
+                       moves=[(forward, starts.AHEAD_M / 2)], group=_LEVER,
                        frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
                               *made_up])
         yield Proposal("lens not behind", "the lens is not behind the axes", 0,

@@ -136,9 +136,10 @@ class Selector:
             lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
             forecast = forecasts[each].lead if each.is_linear else np.inf
             is_kept = each.proposal.is_always_so and not each.is_linear
-            room = (
-                tried[each].head.mean[fit.head.layout.room] if is_kept and each in tried else None
-            )
+            only_adds = {*fit.explanation.adopted} < {*each.explanation.adopted}
+            room = None
+            if is_kept and only_adds and each in tried:
+                room = tried[each].head.mean[fit.head.layout.room]
             self._losers[each.name] = _Loser(length, lead, gap, room, forecast, is_kept)
         best = max(leads, key=leads.__getitem__, default=None)
         if not best or leads[best] < _MARGIN_NATS:
@@ -148,7 +149,7 @@ class Selector:
         self._losers = {
             name: replace(each, log_odds=min(each.log_odds - leads[best], 0), room=None)
             for name, each in self._losers.items()
-            if each.is_kept
+            if (each.is_kept and best.is_added)
             or (best.proposal.lasts and (name in rivals or each.log_odds < -_HOPELESS_NATS))
         }
         self._losers.pop(best.name, None)
@@ -183,7 +184,9 @@ class Selector:
             elif is_due:  # it is no longer worth a try, however near it once came
                 self._losers.pop(each.name, None)
         promising.sort(key=lambda each: -forecasts[each].lead)
-        return starts | {each: Start(fit.quieted) for each in promising[:_MOST_TRIES]}
+        for each in promising[:_MOST_TRIES]:
+            starts[each] = Start(fit.towards(forecasts[each].gap))
+        return starts
 
     def _doubt(self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts) -> Array:
         """What the others add to the second moment about the winner's parameters."""

@@ -21,19 +21,20 @@ _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is s
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
 WIDE_PLAY_RAD = np.radians(0.6)  # half the backlash of a hobby servo
 _SHORT_RUNS = 4  # keyframes; the first steps of any calibration make up to three
+AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
 _DEEP_M = 5.0
 _CROSSINGS = 2  # keyframes linked across a balance: one false link would look the same
 _SETTLED_KEYFRAMES = 5  # fewer cannot show that the base stands
 
 
 def with_parallax(fit: Fit) -> Start:
-    """With the offset that there is, or else in a deep room, where one does little."""
-    head = fit.head
-    if head.mean[head.layout.offset].any():
-        return Start(fit.values)
-    return Start(
-        replace(fit.values, head=head.with_values(head.layout.inverse_depth, -np.log(_DEEP_M)))
-    )
+    """In a room where a bracket's offset gives the parallax seen so far, or in a deep one."""
+    head, layout = fit.head, fit.head.layout
+    parallax = float(np.linalg.norm(head.mean[layout.offset])) * head.inverse_depth
+    if parallax < AHEAD_M / _DEEP_M:
+        head = head.with_values(layout.room, fit.explanation.prior.told.mean[layout.room])
+    head = head.with_values(layout.inverse_depth, np.log(max(parallax / AHEAD_M, 1 / _DEEP_M)))
+    return Start(replace(fit.values, head=head))
 
 
 def if_erratic(fit: Fit) -> Start | None:
