@@ -177,7 +177,8 @@ class Pursuit:
             off_rad, noise_rad = np.abs(place - heading).max(), tracker.noise_variance**0.5
             if off_rad < max(radius_rad, noise_rad / 2):
                 is_creeping = now_s - self._pursued_s < _CREEPING_S
-                return is_creeping and off_rad > max(_CREPT_RAD, noise_rad)
+                clear_rad = max(_CREPT_RAD, noise_rad, tracker.resting_margin_rad)
+                return is_creeping and off_rad > clear_rad
             far = not self._is_pursuing
         if far:
             self._is_pursuing, self._pursued_s = True, now_s
