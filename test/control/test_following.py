@@ -85,10 +85,12 @@ def test_a_stream_of_directions_ends_on_its_last(bench):
 
 def test_a_bad_message_is_complained_of_and_does_not_lose_the_target(bench):
     bench.run(0.2)
+    began_s = bench.now_s
     detect(bench, lambda t: towards(0.2 * t), 1.5)
+    elapsed_s = bench.now_s - began_s
     bench.stream(PIXEL, (900, 10))
     assert "outside the 320x240 frame" in bench.complaints[-1].message
-    assert detect(bench, lambda t: towards(0.2 * (t + 1.5)), 1)[10:].max() < 0.7
+    assert detect(bench, lambda t: towards(0.2 * (t + elapsed_s)), 1).max() < 0.7
 
 
 @pytest.mark.parametrize("twist", [(0, 0, math.radians(20)), (0.3, 0, 0)], ids=["turns", "drives"])

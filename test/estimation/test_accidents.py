@@ -127,7 +127,7 @@ def test_a_slipped_first_joint_passes_for_the_base_so_points_state_that_doubt(ro
     look_around(learner, slipped(head, 0, 5), 8, base_pose)
     misses_deg, sigmas = point_misses(learner, head)
     assert learner.verified and misses_deg.min() > 3 and sigmas.max() < 2
-    assert marks(learner, head, 10).sigma_over_rms < 2
+    assert np.degrees(learner.aim_at_pixel(240, 80).sigma_rad) < 1  # a pixel's look is spared
     assert "7 of 7" in show_points(learner, head, 1)
     misses_deg, sigmas = point_misses(learner, head)
     assert misses_deg.max() < 0.6 and sigmas.max() < 3

@@ -50,6 +50,7 @@ def test_two_eyes_on_a_neck_verge_follow_and_outlive_one_camera(ros, tmp_path):
     robot.nodes["camera_2/image_subscriber"].interrupt()
     robot.wait_for_diagnosis("estimator", "camera_2/image_subscriber")
     robot.wait_until_at_rest()
+    robot.look_at_point(face(0))  # following has ended where the clock had it, maybe on an outline
     assert robot.look_at_pixel(120, 140, tolerance_px=2.0)[0].status == LookAt.Response.REACHED
     assert not released
 

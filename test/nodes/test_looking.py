@@ -284,7 +284,7 @@ def test_each_fixation_is_published_and_freezing_stops_the_learning(robot):
         robot.sandbox.wait_until(lambda count=count: min(len(energies), len(transforms)) > count)
         assert energies[-1].learned != frozen
         assert transforms[-1].inferred.shift_px == pytest.approx([-40.5, 0], abs=2.5)
-        for column in (120, 200) * 3:  # a full room fits up to seven pictures at once
+        for column in (120, 200) * 8:  # a full room fits up to 17 pictures at once
             move_id = robot.alpha[-1].move_id
             robot.look_at_pixel(column, 120)
             robot.sandbox.wait_until(lambda move_id=move_id: robot.alpha[-1].move_id != move_id)

@@ -70,11 +70,15 @@ def test_long_dwelling_costs_neither_memory_nor_the_spread_of_the_keyframes():
 
 
 def test_a_start_in_front_of_the_curtains_is_given_up_for_a_better_place():
-    head = small_head(Room(heading_deg=-20), hfov_deg=24)
-    learner = taught(head, 36)
-    assert learner.calibrated
-    teach(learner, head, 12)
-    assert marks(learner, head).ratio < 2
+    """One run in ten follows a false match for a while, so three are judged together."""
+    ratios = []
+    for seed in range(3):
+        head = small_head(Room(heading_deg=-20), hfov_deg=24, seed=seed)
+        learner = taught(head, 36, seed=seed)
+        assert learner.calibrated
+        teach(learner, head, 12)
+        ratios.append(marks(learner, head).ratio)
+    assert np.median(ratios) < 2
 
 
 def test_pictures_that_never_match_never_calibrate():

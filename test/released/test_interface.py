@@ -47,11 +47,15 @@ def test_every_flag_is_still_taken(capsys):
         assert flag in capsys.readouterr().out
 
 
-def test_no_message_has_changed_by_a_field():
+def test_no_message_has_lost_a_field_and_the_changelog_names_each_that_has_gained_one():
     """A message's fields are part of its type on the wire. Constants and comments are not."""
+    changelog = (ROOT / "CHANGELOG.md").read_text()
     for name, *fields in released("message"):
         text = next((ROOT / "interfaces").glob(f"*/{name}")).read_text()
-        assert re.sub(r"#.*|\S+ [A-Z_]+ ?=.*", "", text).split() == fields, name
+        words = re.sub(r"#.*|\S+ [A-Z_]+ ?=.*", "", text).split()
+        remaining = iter(words)
+        assert all(word in remaining for word in fields), name
+        assert words == fields or f"`{Path(name).stem}`" in changelog, name
 
 
 def test_the_manual_still_has_every_topic_service_parameter_and_argument():

@@ -1,5 +1,6 @@
 """Every lens that a driver can state: a right one is not contradicted, and the export fits."""
 
+from itertools import product
 from types import SimpleNamespace
 
 import cv2
@@ -119,13 +120,14 @@ def test_a_wrong_distortion_is_overruled_and_named():
 
 
 def test_a_right_lens_narrows_the_focal_length_while_the_pictures_are_few():
-    sigmas = []
-    for is_told in (False, True):
-        head = small_head(lens_offset_m=(0.03, 0, 0))
-        learner = Learner(limits=head.limits, seed=SHIFT)
+    sigmas, errors_in_sigmas = {False: [], True: []}, []
+    for is_told, seed in product(sigmas, range(3)):
+        head = small_head(lens_offset_m=(0.03, 0, 0), seed=seed)
+        learner = Learner(limits=head.limits, seed=seed + SHIFT)
         if is_told:
             learner.assume(stated_camera(info_of(head), False))
         teach(learner, head, 8)
-        sigmas.append(learner.summary()[0].sigma)
-        assert focal_error(learner, head)[1] < 3
-    assert sigmas[1] < sigmas[0]
+        sigmas[is_told].append(learner.summary()[0].sigma)
+        errors_in_sigmas.append(focal_error(learner, head)[1])
+    assert np.sqrt(np.mean(np.square(errors_in_sigmas))) < 2
+    assert np.mean(sigmas[True]) < np.mean(sigmas[False])

@@ -7,6 +7,7 @@ fits the pictures and the known points clearly worse. The cameras' mounts take u
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import null_space
@@ -19,6 +20,7 @@ from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.rotations import log
 
 _CHANCE_CHI2 = 9.0  # three sigmas: a part that is exact is seldom corrected all the same
+_INEXACT_CHI2 = 4.0  # once a part has proved to be off, the others are not likely to be exact
 _HELD = 1e-8  # radians or metres: a sigma below this is rounding
 
 
@@ -47,7 +49,10 @@ class Corrections:
             parts += [unit(axis) @ turn, *null_space(axis[None]).T @ turn, *shift]
         prior = to_urdf @ origins.covariance @ to_urdf.T
         errors, covariance = to_urdf @ errors, to_urdf @ covariance @ to_urdf.T
-        errors, covariance = _with_parts_held(errors, covariance, prior, parts, offsets)
+        hold = partial(_with_parts_held, errors, covariance, prior, parts, offsets)
+        errors, covariance, is_exact = hold(_CHANCE_CHI2)
+        if not is_exact:
+            errors, covariance, _ = hold(_INEXACT_CHI2)
 
         accidents = origins.accidents(belief)
         poses = transforms((errors - offsets)[:count]) @ transforms(
@@ -86,9 +91,9 @@ class Corrections:
 
 
 def _with_parts_held(
-    errors: Array, covariance: Array, prior: Array, parts: list[Array], at: Array
-) -> tuple[Array, Array]:
-    """Holds one part after another, as long as that costs the measurements no more than chance.
+    errors: Array, covariance: Array, prior: Array, parts: list[Array], at: Array, most_chi2: float
+) -> tuple[Array, Array, bool]:
+    """Holds one part after another while that costs the measurements little. True if all are.
 
     Each part is a row that picks it from the errors. The prior's share of the cost is left out:
     it is no evidence for a joint's error that the mount would else have a large one.
@@ -101,7 +106,7 @@ def _with_parts_held(
             gain = covariance @ row / variance
             held, chi2 = errors + gain * gap, gap**2 / variance
             of_prior = held @ precision @ held - errors @ precision @ errors
-            if chi2 - of_prior < _CHANCE_CHI2:
+            if chi2 - of_prior < most_chi2:
                 options[index] = chi2, held, gain
         if not options:
             break
@@ -109,4 +114,4 @@ def _with_parts_held(
         best = min(options, key=lambda index: options[index][0])
         _, errors, gain = options[best]
         covariance = covariance - np.outer(gain, parts.pop(best) @ covariance)
-    return errors, covariance
+    return errors, covariance, not parts

@@ -33,7 +33,8 @@ class _Frame(NamedTuple):
     stamp_ns: int
     exposed: Time
     mirror_width: int  # 0 unless the picture was flipped
-    gaze: Gaze | None  # None unless the head was at rest
+    rest: int | None  # the id of the move after which the head stood still, if it did
+    gaze: Gaze | None  # None until it is found
 
 
 class KnownPoints:
@@ -62,9 +63,9 @@ class KnownPoints:
 
     def note(self, observation: HeadFrame, gaze: Gaze | None) -> None:
         stamp_ns, width = nanoseconds(observation.header.stamp), observation.width
-        gaze = gaze if observation.phase == HeadFrame.SETTLED else None
+        rest = observation.move_id if observation.phase == HeadFrame.SETTLED else None
         self._frames.append(
-            _Frame(stamp_ns, observation.exposed, width * observation.mirrored, gaze)
+            _Frame(stamp_ns, observation.exposed, width * observation.mirrored, rest, gaze)
         )
 
     def forget(self) -> None:
@@ -74,13 +75,15 @@ class KnownPoints:
     async def _serve(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
         try:
             frame = await self._frame(nanoseconds(request.header.stamp))
-            if frame.gaze is None:
+            if frame.rest is None:
                 raise ValueError("the head was not at rest in that frame")
+            if not (gaze := await self._wait(lambda: self._gaze_in(frame), _WAIT_S)):
+                raise ValueError("the gaze in that frame is not known")
             point = await self._in_base_frame(request, frame)
             if not np.isfinite([request.u, request.v, *point]).all():
                 raise ValueError("the pixel and the point must be finite")
             u = frame.mirror_width - 1 - request.u if frame.mirror_width else request.u
-            message = await self._learn(u, request.v, point, frame.gaze)
+            message = await self._learn(u, request.v, point, gaze)
         except ValueError as error:
             return ObservePoint.Response(message=str(error))
         return ObservePoint.Response(success=True, message=message)
@@ -94,9 +97,7 @@ class KnownPoints:
                 if stamp_ns in (0, frame.stamp_ns):
                     return frame
                 if later and frame.stamp_ns < stamp_ns < later.stamp_ns:
-                    first, second = frame.gaze, later.gaze
-                    same = first and second and (first.posture == second.posture).all()
-                    return frame if same else frame._replace(gaze=None)
+                    return frame if frame.rest == later.rest else frame._replace(rest=None)
                 later = frame
             return None
 
@@ -105,6 +106,13 @@ class KnownPoints:
         if not self._frames:
             raise ValueError("no frames arrive")
         raise ValueError("no frame of the last seconds has that stamp: give the image's own")
+
+    def _gaze_in(self, frame: _Frame) -> Gaze | None:
+        """The first frames of a rest may pass while the gaze is still being found."""
+        later = (each for each in list(self._frames) if each.stamp_ns >= frame.stamp_ns)
+        return frame.gaze or next(
+            (each.gaze for each in later if each.rest == frame.rest and each.gaze), None
+        )
 
     async def _in_base_frame(self, request: ObservePoint.Request, frame: _Frame) -> Array:
         source, base = request.header.frame_id.lstrip("/"), self._base_frame()

@@ -148,7 +148,7 @@ class Diagnosis:
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
             moved = self._between(prediction, before)
             is_slack = found.quality is Quality.DISPLACED and prediction.lies_in_play(
-                prediction.error(found.R_world_camera)
+                prediction.error(found.R_world_camera), found.covariance
             )
             if moved.confirms and is_slack and not elsewhere:
                 return found  # two unseen moves can leave the gears alike

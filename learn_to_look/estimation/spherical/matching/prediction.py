@@ -86,10 +86,11 @@ class Prediction:
         """Whether a sound servo could have missed by so much."""
         return mahalanobis2(error, self.spread) < _NOISE_CHI2
 
-    def lies_in_play(self, error: Array) -> bool:
-        """Whether gears that rest anywhere in their play explain an error, but for the noise."""
+    def lies_in_play(self, error: Array, covariance: Array) -> bool:
+        """Whether gears that rest anywhere in their play explain a measured error."""
         crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0].clip(0, 1)
-        return self.is_noise(error - self._across_play @ crossed)
+        left = error - self._across_play @ crossed
+        return mahalanobis2(left, self.spread + covariance) < _NOISE_CHI2
 
     def pose(self, error: Array) -> Array:
         R_world_camera: Array = self.R_world_camera @ exp(error)
