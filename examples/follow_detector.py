@@ -7,7 +7,8 @@ looking at the time, so a slow detector causes no overshoot.
     python3 examples/follow_detector.py --ros-args --remap detection:=/faces/centre
 """
 
-from contextlib import suppress
+import signal
+import threading
 
 import rclpy
 from geometry_msgs.msg import PointStamped
@@ -18,7 +19,9 @@ from learn_to_look.nodes.client import HeadClient
 
 
 def main() -> None:
-    # With rclpy's own handler, Ctrl-C can end ROS under a wait, which then raises.
+    # With rclpy's handler or Python's, Ctrl-C can strike within a call to ROS, which then raises.
+    interrupted = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("follow_detector")
     with HeadClient(node.get_namespace()) as head:
@@ -27,9 +30,8 @@ def main() -> None:
             head.follow_pixel(detection.point.x, detection.point.y, detection.header)
 
         node.create_subscription(PointStamped, "detection", follow, qos_profile_sensor_data)
-        with suppress(KeyboardInterrupt):
-            while True:
-                rclpy.spin_once(node, timeout_sec=0.1)
+        while not interrupted.is_set():
+            rclpy.spin_once(node, timeout_sec=0.1)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ def test_near_and_far_things_show_a_lens_ahead_of_the_pivot_and_both_are_hit():
     room = Room(panels=(Panel(0, 0.5, 0.3), Panel(50, 0.5), Panel(-45, 0.5)))
     head = small_head(room, lens_offset_m=(0.04, 0, 0))
     learner = taught(head, 24)
-    assert marks(learner, head).honest_share >= 0.85
+    assert marks(learner, head, 100).honest_share >= 0.85  # that of 20 looks scatters by 0.07
     assert learner.belief.focal_px == pytest.approx(head.lens.focal_px, rel=0.015)
     start = (0.0, 0.05)
     head.move(start)

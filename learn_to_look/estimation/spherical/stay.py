@@ -33,7 +33,7 @@ RECENT = 6  # pictures of each camera that are kept while none can be built on
 # Pictures that are as expected may wait for their fit, up to a share of the keyframes beyond these:
 _UNFITTED_SHARE, _FITTED_ONE_BY_ONE, _EXPECTED_CHI2 = 0.3, 9, 12.0
 _SURELY_SETTLED = 2  # the last pictures of a base that has come to rest; others may be from before
-_LEVER_DOUBT = 0.15  # one sigma of the focal length, over the lens's offset times an inverse depth
+_LEVER_DOUBT = 0.2  # one sigma of the focal length, over the lens's offset times an inverse depth
 _USUAL_PARALLAX = 0.012  # the least of that product that is allowed for, once any shows
 _LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
 _LINKED_TO_TRUST = 6  # fewer can agree on a false match
