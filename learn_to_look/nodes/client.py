@@ -18,13 +18,13 @@ from geometry_msgs.msg import Point
 from learn_to_look_interfaces.action import Calibrate, Check, Follow
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt, ObservePoint, UseFile
-from rclpy.action import ActionClient
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.action_client import ThreadSafeActionClient
 from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.running import spin
 
@@ -87,9 +87,9 @@ class HeadClient:
         }
         self._target = node.create_publisher(Target, "target", qos.NEWEST)
         self._actions = {
-            "calibrate": ActionClient(node, Calibrate, "calibrate"),
-            "check": ActionClient(node, Check, "check"),
-            "follow": ActionClient(node, Follow, "follow"),
+            "calibrate": ThreadSafeActionClient(node, Calibrate, "calibrate"),
+            "check": ThreadSafeActionClient(node, Check, "check"),
+            "follow": ThreadSafeActionClient(node, Follow, "follow"),
         }
         for action in self._actions.values():
             self._tidying.callback(action.destroy)

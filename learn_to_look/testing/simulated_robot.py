@@ -10,11 +10,11 @@ from geometry_msgs.msg import Point, PoseStamped, Twist, Vector3
 from learn_to_look_interfaces.action import Calibrate
 from learn_to_look_interfaces.msg import Alpha, HeadTruth, Target
 from learn_to_look_interfaces.srv import LookAt, ObservePoint
-from rclpy.action import ActionClient
 from std_msgs.msg import Bool, Header
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.action_client import ThreadSafeActionClient
 from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import nanoseconds
@@ -74,7 +74,7 @@ class SimulatedRobot:
         self._velocity = sandbox.node.create_publisher(Twist, self.name("cmd_vel"), qos.EVENTS)
         self.alpha = self.listen(Alpha, "alpha", qos.LATCHED)
         self.at_rest = self.listen(Bool, "at_rest", qos.LATCHED)
-        self._calibrate = ActionClient(sandbox.node, Calibrate, self.name("calibrate"))
+        self._calibrate = ThreadSafeActionClient(sandbox.node, Calibrate, self.name("calibrate"))
         self._handshake = Handshake(sandbox.node, self.name("calibrate/_action/send_goal"))
         sandbox.on_exit(self._calibrate.destroy)
 

@@ -13,7 +13,6 @@ from action_msgs.msg import GoalStatus
 from control_msgs.action import PointHead
 from geometry_msgs.msg import Point, PointStamped, Quaternion, TransformStamped, Vector3
 from learn_to_look_interfaces.srv import LookAt
-from rclpy.action import ActionClient
 from rclpy.duration import Duration
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
@@ -21,6 +20,7 @@ from tf2_msgs.msg import TFMessage
 
 from learn_to_look.geometry.pointing import angle_between
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.action_client import ThreadSafeActionClient
 
 ACTION = "/head_controller/point_head_action"
 HEIGHT_M = 1.5
@@ -55,7 +55,7 @@ class Client:
         self.ros.publisher(TFMessage, "/tf_static", qos.LATCHED).publish(
             TFMessage(transforms=links)
         )
-        self.action = ActionClient(self.ros.node, PointHead, ACTION)
+        self.action = ThreadSafeActionClient(self.ros.node, PointHead, ACTION)
         self.ros.on_exit(self.action.destroy)
         self.ros.wait_until(self.action.server_is_ready)
 
