@@ -20,6 +20,7 @@ _LEAST_TOLERANCE_PX = 2.0  # what a measurement in a small picture can tell
 _VAGUE_PX = 2.0  # a wider margin is not corrected by, unless the miss is larger still
 _MOST_TOLERANCE = 0.05  # of the width: a model that expects to miss by more has still missed
 _UNSEEN_TOLERANCES = 2.0  # "reached" is withheld if the true miss is expected to be this many
+_ROUGH_FOCAL = 0.1  # a sigma, as after a zoom, at which pixels no longer measure an angle
 _PLACEMENT_SIGMA_RAD = math.radians(2)  # of a head's frame in TF, as a ruler and a drawing give it
 _CAUGHT_UP_RAD, _CAUGHT_UP_S = 0.005, 0.15  # a moving target is held this near for this long
 _CATCHING_UP_S = 1.5  # at most, beyond the travel
@@ -161,6 +162,8 @@ class _Look:
         if not known.verified:
             why = f"frames have yet to confirm the calibration: {known.unconfirmed or known.status}"
             return self._answer(Status.UNVERIFIED, f"{off}, but {why}")
+        if known.belief.focal_sigma_share > _ROUGH_FOCAL:
+            return self._answer(Status.UNVERIFIED, f"{off}, but the lens is still being learned")
         unseen_rad = self._unseen_rad / _UNSEEN_TOLERANCES
         if reached and not _within_tolerance(
             self._look, unseen_rad * known.belief.focal_px, unseen_rad

@@ -64,6 +64,10 @@ class PlanarBelief:
         return float(self.size[0])
 
     @property
+    def focal_sigma_share(self) -> float:
+        return 0.0
+
+    @property
     def middle(self) -> Array:
         return np.asarray((np.array(self.size) - 1) / 2)
 

@@ -20,7 +20,7 @@ from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.gears import Gears
 from learn_to_look.geometry.layout import Layout, layout_of
-from learn_to_look.geometry.lens import CENTRE, LENSES, RADIAL, TANGENTIAL, Lens
+from learn_to_look.geometry.lens import CENTRE, FOCAL, LENSES, RADIAL, TANGENTIAL, Lens
 from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
 from learn_to_look.geometry.rotations import exp, hat, log, right_jacobian, rigid
 from learn_to_look.settings import EDGES
@@ -147,6 +147,11 @@ class SphericalBelief:
     @property
     def focal_px(self) -> float:
         return self.lens.focal_px
+
+    @property
+    def focal_sigma_share(self) -> float:
+        focal = self.lens_entries[FOCAL]
+        return float(np.sqrt(self.covariance[focal, focal]))
 
     @property
     def middle(self) -> Array:
