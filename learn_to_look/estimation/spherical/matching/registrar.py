@@ -20,7 +20,6 @@ from learn_to_look.estimation.spherical.matching.recognition import recognise
 from learn_to_look.estimation.spherical.room.keyframe import Link
 from learn_to_look.estimation.view import COARSE
 from learn_to_look.geometry.arrays import Array, mahalanobis2
-from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import exp, log
 
 # A prediction's sigma, in pixels of the picture, up to which it: counts in the pose, needs no
@@ -181,8 +180,8 @@ class Registrar:
         return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
 
     def _shows_parallax(self, place: _Place) -> bool:
-        belief, focal = self.belief, self.belief.lens_entries[FOCAL]
-        share = _PARALLAX_MISFITS * belief.misfit + np.sqrt(belief.covariance[focal, focal])
+        belief = self.belief
+        share = _PARALLAX_MISFITS * belief.misfit + belief.focal_sigma_share
         usual_px = max(_PARALLAX_PX, share * belief.lens.reach_rad * self.px_per_rad)
         telling = [each for each in place.alignments if len(each.link.matches) >= _AMPLE_TILES / 2]
         return belief.calibrated and any(each.unexplained_px > usual_px for each in telling)
