@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from learn_to_look.control.actuators import Actuator
 from learn_to_look.control.arbiter import Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
 from learn_to_look.control.commander import Commander
@@ -25,6 +26,7 @@ from learn_to_look.control.state import Knowledge, PlannerState, Timing
 from learn_to_look.simulator import TimedHead
 from learn_to_look.simulator import Timing as TrueTiming
 from learn_to_look.timing.poses import PoseHistory
+from learn_to_look.timing.ramps import Caps
 from learn_to_look.timing.settling import Phase, SettleDetector
 
 PIXEL, DIRECTION, POINT = TargetKind.PIXEL, TargetKind.DIRECTION, TargetKind.POINT
@@ -73,11 +75,33 @@ class Request:
         self.told.append(replace(self.report))
 
 
+class Topic(Actuator):
+    """A trajectory controller on the bench's head."""
+
+    def __init__(self, bench):
+        self.bench = bench
+
+    def send(self, command, now_s):
+        bench, path = self.bench, command.trajectory
+        bench.sent.append(path)
+        if bench.obeys:
+            bench.timed.follow(path.times_s[1:] - now_s, path.postures[1:], now_s)
+
+
 class Bench:
     """`stamp` turns the time of an exposure into the frame's stamp. TF has `odom` and `map`."""
 
     def __init__(
-        self, learner, head, feedback=True, tf=True, stamp=float, frame_s=1 / 30, **timing
+        self,
+        learner,
+        head,
+        feedback=True,
+        tf=True,
+        stamp=float,
+        frame_s=1 / 30,
+        actuator=Topic,
+        speeds=2.0,
+        **timing,
     ):
         self.learner, self.head, self.now_s, self.frame_s = learner, head, 100.0, frame_s
         self.timed, self.joints = TimedHead(head, TrueTiming(**timing), 100.0), head.chain.joints
@@ -85,10 +109,11 @@ class Bench:
         self.stamp, self.camera_runs, self.estimator_hears, self.obeys = stamp, True, True, True
         self.sent, self.complaints, self.exposures = [], [], []
         self.tf = Odometry(dict.fromkeys(("odom", "map") * tf, self.timed.base_pose))
-        commander = Commander(self.joints, np.array(head.limits), 2.0, 0.035 * feedback, self._send)
-        self.state = PlannerState(
-            commander, 2.0, self.tf, lambda: "", 0.01, bool(learner.description)
+        self.actuator, caps = actuator(self), Caps(np.broadcast_to(speeds, len(self.joints)))
+        commander = Commander(
+            self.joints, np.array(head.limits), caps, 0.035 * feedback, self.actuator, self._announce
         )
+        self.state = PlannerState(commander, 2.0, self.tf, 0.01, bool(learner.description))
         self.state.other_cameras = [Frames() for _ in head.lenses[1:]]
         self.arbiter = Arbiter(self.state, np.ones(2), self.complaints.append)
         self._learned_move, self._located, self._located_s = 0, None, 0.0
@@ -163,6 +188,7 @@ class Bench:
     def tick(self):
         for _ in range(steps := math.ceil(self.frame_s / 0.02)):
             self.now_s += self.frame_s / steps
+            self.actuator.step(self.now_s)
             shafts = self.timed.shafts(self.now_s)
             self.tf.publish(self.now_s)
             if self.state.head.reports:
@@ -174,13 +200,9 @@ class Bench:
                 self._frame(camera)
         self.arbiter.step(self.now_s)
 
-    def _send(self, command):
+    def _announce(self, move, tolerance, is_check):
         for detector in self.detectors:
-            detector.command(command.move, self.joints, command.tolerance)
-        if command.drives:
-            self.sent.append(path := command.trajectory)
-            if self.obeys:
-                self.timed.follow(path.times_s[1:] - self.now_s, path.postures[1:], self.now_s)
+            detector.command(move, self.joints, tolerance)
 
     def _frame(self, camera):
         state, detector = self.state, self.detectors[camera]

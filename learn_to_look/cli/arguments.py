@@ -28,8 +28,9 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_simulations(add)
     _add_replay(add)
     _add_check(add)
-    scan = add("offline.scan", "list the Dynamixel servos on a port; nothing moves")
+    scan = add("offline.scan", "list the Dynamixel and Feetech servos on a port; nothing moves")
     scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
+    add("discovering.discover", "find a robot's head in ROS, and say how to launch; nothing moves")
     _add_live_commands(add)
     return parser.parse_args(arguments)
 
@@ -104,7 +105,7 @@ def _add_check(add: Add) -> None:
 
 
 def _add_bag_choices(parser: ArgumentParser) -> None:
-    bag = parser.add_argument_group("for a bag in which several could be meant")
+    bag = parser.add_argument_group("for a bag in which several could be meant, or that lacks a URDF")
     bag.add_argument(
         "--image-topic",
         metavar="TOPIC",
@@ -116,6 +117,7 @@ def _add_bag_choices(parser: ArgumentParser) -> None:
         "--camera-frame", metavar="LINK", default="", help="the URDF's optical frame of each"
     )
     bag.add_argument("--joints", metavar="NAME", nargs="+", default=[], help="the head's, in order")
+    bag.add_argument("--urdf", metavar="FILE", type=Path, help="in place of the bag's own")
 
 
 def _add_live_commands(add: Add) -> None:

@@ -11,6 +11,7 @@ from learn_to_look.offline import checking
 from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.replay import pictures_in
 from learn_to_look.storage.files import home_of
+from learn_to_look.storage.urdf import read_urdf
 
 
 def check(options: Namespace) -> None:
@@ -24,7 +25,10 @@ def check(options: Namespace) -> None:
 
 def choices_of(options: Namespace) -> Choices:
     joints = tuple(names_in(",".join(options.joints)))
-    return Choices(options.image_topic, options.joint_states_topic, options.camera_frame, joints)
+    urdf = read_urdf(options.urdf) if options.urdf else ""
+    return Choices(
+        options.image_topic, options.joint_states_topic, options.camera_frame, joints, urdf
+    )
 
 
 def _check_source(options: Namespace, path: Path | None) -> bool:
@@ -52,7 +56,7 @@ def _saved_calibration(told: Learner) -> Learner | None:
 
 def _check_head(options: Namespace, path: Path | None) -> bool:
     if choices_of(options) != Choices():
-        raise ValueError("topics, frames and joints are chosen only in a bag")
+        raise ValueError("topics, frames, joints and a URDF are chosen only for a bag")
     with open_terminal() as terminal, terminal.client(options.namespace) as head:
         outcome = head.check(calibration_file=str(path.resolve()) if path else "")
     if not outcome.predictions:

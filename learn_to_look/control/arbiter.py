@@ -175,7 +175,7 @@ class Arbiter:
         """Ends the stream's move in a silence, and notes where somebody else has put the head."""
         state = self.state
         head, now_s = state.head, state.now_s
-        if head.under_way and state.silence():
+        if head.under_way and (state.silence() or head.failure):
             head.halt(now_s)
         elif state.phase is Phase.ASTRAY and head.displaced(now_s):
             head.adopt(head.reported_trail(now_s), now_s)

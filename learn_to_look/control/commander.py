@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
+from learn_to_look.control.actuators import Actuator, Command
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.timing.feedback import Feedback
 from learn_to_look.timing.joints import JointHistory
 from learn_to_look.timing.moves import Move
+from learn_to_look.timing.ramps import STEP_S, Caps, Takeover, braking, ramped
 from learn_to_look.timing.trajectory import KEPT_S, Trajectory
 
-_SHORTEST_S = 0.02  # of a move: two cycles of a usual controller
-_SLOWEST_RAD_S = 1e-3  # so that every move ends
+_LAG_S = 0.1  # a joint that keeps up reports a set-point no older than this
 _BACK_OFF_RAD = 0.03  # kept from whatever stopped a joint
 _LEAST_RANGE_RAD = 0.1  # that obstacles leave a joint
 _OUTSIDE_LIMITS_RAD = 0.1  # a joint found further outside its limits is not driven back
@@ -28,39 +28,38 @@ _HOLD_REPEAT_S, _HOLD_REPEATS = 0.3, 3  # a hold may get lost; a sound head has 
 _STALL_S, _STALL_TOLERANCES = 1.0, 2  # a joint that stands this long this far from its set-points
 
 
-@dataclass(frozen=True)
-class Command:
-    """A move for the other nodes to know of. Unless it `drives`, the head is told nothing."""
-
-    move: Move
-    trajectory: Trajectory
-    tolerance: float
-    drives: bool
-    is_check: bool = False
+Announce = Callable[[Move, float, bool], None]  # with its tolerance, and whether it is a check
 
 
 class Commander:
-    """`limits` is (servo, low or high). A `tolerance` of zero means joints that do not report."""
+    """`limits` is (servo, low or high). A `tolerance` of zero means joints that do not report.
+
+    `announce` tells the other nodes of each move, also of one that somebody else has made.
+    """
 
     def __init__(
         self,
         joints: Sequence[str],
         limits: Array | None,
-        max_speed_rad_s: float,
+        caps: Caps,
         tolerance: float,
-        send: Callable[[Command], None],
+        actuator: Actuator,
+        announce: Announce,
     ) -> None:
         self.feedback = Feedback(joints)
         self.joints = JointHistory()
         self.limits = limits
+        self.caps = caps
+        self.actuator = actuator
         self.move: Move | None = None
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
         self._margin = _OUTSIDE_WINDOW_RAD if limits is None else _OUTSIDE_LIMITS_RAD
-        self._max_speed_rad_s, self._tolerance, self._send = max_speed_rad_s, tolerance, send
+        self._tolerance, self._announce = tolerance, announce
         self._move_tolerance = tolerance
         self._trail_before: Array | None = None
         self._hold_repeats = 0
+        self._unsent = ""  # why the last command was held back
         self._next_id = time.time_ns() // 1000
         self.forget_obstacles()
 
@@ -79,9 +78,14 @@ class Commander:
         if self.feedback.note(names, positions, time_s) and not self.feedback.silence(time_s):
             self.joints.report(time_s, self.feedback.last.copy())
 
-    def speed_for(self, asked_rad_s: float) -> float:
-        """Within the cap, which zero asks for."""
-        return max(min(asked_rad_s or math.inf, self._max_speed_rad_s), _SLOWEST_RAD_S)
+    @property
+    def failure(self) -> str:
+        """A sentence if the controller has refused or given up the move that is under way."""
+        return self._unsent or self.actuator.failure if self.under_way else ""
+
+    def earliest_s(self, now_s: float) -> float:
+        """When the next move can begin. Until then, the last goes on."""
+        return max(now_s, self.actuator.free_s)
 
     def position(self, now_s: float) -> Array | None:
         """As the joints report it, else as it was commanded; None if neither is known."""
@@ -118,47 +122,57 @@ class Commander:
         return bool(np.abs(positions - self.move.posture).max() > self._move_tolerance)
 
     def go(self, postures: Array, speed: float, now_s: float, is_check: bool = False) -> None:
-        """Sets off to a posture, or through several, within the limits and the speed cap.
+        """Sets off to a posture, or through several, within the limits and the caps.
 
         A `speed` of zero is the cap.
         """
-        lowest, highest = self.free_limits.T
-        postures = np.clip(np.atleast_2d(postures), lowest, highest)
-        start, self._trail_before = self._start(now_s), self.trail(now_s)
-        if start is None:
-            postures, start = postures[-1:], np.full(len(lowest), math.nan)
-            path, distances = postures[[0, 0]], np.maximum(postures - lowest, highest - postures)
+        limits, caps = self.free_limits, self.caps.lowered_to(speed)
+        postures = np.clip(np.atleast_2d(postures), *limits.T)
+        start_s, position = self.earliest_s(now_s), self._start(now_s)
+        self._trail_before = self.trail(now_s)
+        if position is None:  # it is given the time for the longest way that it may have to go
+            start = np.full(len(limits), math.nan)
+            travel_s = caps.travel_s(np.abs(postures[-1, :, None] - limits).max(axis=1))
+            postures = postures[-1:]
+            trajectory = Trajectory(start_s + np.array([0, travel_s]), postures[[0, 0]])
         else:
-            distances = np.abs(np.diff(path := np.vstack([start, postures]), axis=0))
-        durations_s = np.maximum(distances.max(axis=1) / self.speed_for(speed), _SHORTEST_S)
-        self.joints.command(trajectory := Trajectory(now_s + np.r_[0, durations_s.cumsum()], path))
+            start = position
+            takeover = self._takeover(position, now_s, start_s)
+            trajectory = ramped(takeover, postures, caps, limits)
+            if takeover.velocity.any():  # a joint may overshoot, and come back through its play
+                lowest, highest = trajectory.postures.min(axis=0), trajectory.postures.max(axis=0)
+                ways = [takeover.velocity < 0, takeover.velocity > 0]
+                postures = np.vstack([np.select(ways, [lowest, highest], start), postures])
         trail = reduce(extend_trail, postures[1:], extend_trail(self._trail_before, postures[0]))
-        self._issue(start, trail, float(durations_s.sum()), now_s, True, trajectory, is_check)
-        self.under_way = True
+        self._drive(start, trail, trajectory, caps, now_s, is_check=is_check)
 
-    def glide(self, trajectory: Trajectory) -> None:
-        """Sends a pursuit's plan, which keeps to the limits and the speed cap itself."""
-        times_s, (start, *_, end) = trajectory.times_s, trajectory.postures
+    def glide(self, trajectory: Trajectory, speed: float, now_s: float) -> None:
+        """Sends a pursuit's plan, which keeps to the limits and the caps itself."""
+        start, end = trajectory.postures[[0, -1]]
         passed = self._trail_before if self.under_way or not self.move else self.move.trail
         self._trail_before = extend_trail(passed, start)
-        trail, duration_s = extend_trail(self._trail_before, end), float(times_s[-1] - times_s[0])
-        self._issue(start, trail, duration_s, float(times_s[0]), True, trajectory)
-        self.under_way = True
+        trail = extend_trail(self._trail_before, end)
+        self._drive(start, trail, trajectory, self.caps.lowered_to(speed), now_s)
 
     def halt(self, now_s: float) -> None:
-        """Commands the present position. Which side the gears then rest on is unknown."""
+        """Brakes, and holds. Which side the gears then rest on is unknown."""
         position = self._start(now_s)
         if position is None or self.limits is None:
             return
         within = ((self.limits[:, 0] <= position) & (position <= self.limits[:, 1])).all()
         if self.under_way or (self.reports and within and not self.feedback.silence(now_s)):
             repeats = _HOLD_REPEATS * self.under_way
-            self._issue(position, extend_trail(None, position), _SHORTEST_S, now_s, True)
+            stop = braking(self._takeover(position, now_s, now_s), self.caps, self.limits)
+            start, end = stop.postures[[0, -1]]
+            self._drive(start, extend_trail(None, end), stop, self.caps, now_s, is_hold=True)
             self._hold_repeats = repeats
 
     def repeat_hold(self, now_s: float) -> None:
         """After a halt in mid-move, unless the joints say that the head has obeyed it."""
-        if not (self._hold_repeats and self.move and now_s > self.move.issued_s + _HOLD_REPEAT_S):
+        move = self.move
+        if not (move and self._hold_repeats):
+            return
+        if now_s < move.issued_s + move.duration_s + _HOLD_REPEAT_S:
             return
         repeats, self._hold_repeats = self._hold_repeats - 1, 0
         if self.displaced(now_s) or not self.reports or self.feedback.silence(now_s):
@@ -178,7 +192,8 @@ class Commander:
 
     def adopt(self, trail: Array, now_s: float) -> None:
         """Takes note of where the head was found, and does not move it."""
-        self._issue(trail[-1], trail, 0.0, now_s, False)
+        self.joints.command(Trajectory(np.array([now_s]), trail[-1:]))
+        self._begin(Move(self._new_id(), now_s, trail[-1], trail, 0.0), _ADOPTED_SHARE)
 
     def back_off(self, now_s: float) -> None:
         """After a move that ended short: stop pushing, and keep away from what was in the way."""
@@ -224,21 +239,51 @@ class Commander:
         within = np.clip(position, *self.limits.T)
         return np.where(np.abs(within - position) <= self._tolerance, within, position)
 
-    def _issue(
+    def _takeover(self, position: Array, now_s: float, start_s: float) -> Takeover:
+        """Goes on from the set-points if the joints keep up with them, and else from the joints.
+
+        A report is behind a joint that moves. To command it would jerk that joint backwards.
+        """
+        commanded, reported = self.joints.commanded, self.joints.reported
+        if commanded:
+            lately = commanded.at(now_s - np.arange(0, _LAG_S + STEP_S / 2, STEP_S / 2))
+            gaps = position - np.clip(position, lately.min(axis=0), lately.max(axis=0))
+            if not self.reports or np.abs(gaps).max() <= self._move_tolerance:
+                return Takeover.of(commanded, start_s)
+        velocity = np.zeros_like(position)
+        if self.under_way and reported:
+            before, after = reported.at(reported.newest_s - np.array([_LAG_S, 0]))
+            velocity = np.clip((after - before) / _LAG_S, *np.outer((-1, 1), self.caps.speeds_rad_s))
+        bounds = np.column_stack([self.free_limits, position])
+        ahead = position + velocity * (start_s - now_s + _LAG_S)
+        return Takeover(start_s, ahead.clip(bounds.min(axis=1), bounds.max(axis=1)), velocity)
+
+    def _drive(
         self,
         start: Array,
         trail: Array,
-        duration_s: float,
+        trajectory: Trajectory,
+        caps: Caps,
         now_s: float,
-        drives: bool,
-        trajectory: Trajectory | None = None,
+        is_hold: bool = False,
         is_check: bool = False,
     ) -> None:
+        self.joints.command(trajectory)
+        duration_s = float(trajectory.times_s[-1] - now_s)
+        move = Move(self._new_id(), now_s, start, trail, duration_s, trajectory.ramp_s)
+        self._begin(move, 1.0, is_check)
+        self.under_way = not is_hold
+        self._unsent = self.actuator.hindrance()
+        if not self._unsent:
+            command = Command(move, trajectory, caps, self.position(now_s), is_hold)
+            self.actuator.send(command, now_s)
+
+    def _new_id(self) -> int:
         self._next_id += 1
-        self.move = move = Move(self._next_id, now_s, start, trail, duration_s)
-        if trajectory is None:
-            ends = np.array([move.posture - move.change, move.posture])
-            self.joints.command(trajectory := Trajectory(now_s + np.array([0, duration_s]), ends))
+        return self._next_id
+
+    def _begin(self, move: Move, tolerance_share: float, is_check: bool = False) -> None:
+        self.move = move
         self.under_way, self.blocked, self._hold_repeats = False, None, 0
-        self._move_tolerance = self._tolerance * (1 if drives else _ADOPTED_SHARE)
-        self._send(Command(move, trajectory, self._move_tolerance, drives, is_check))
+        self._move_tolerance = self._tolerance * tolerance_share
+        self._announce(move, self._move_tolerance, is_check)

@@ -143,8 +143,16 @@ def off_middle_rad(belief: Belief, gaze: Gaze, target: Target) -> float:
 
 def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
     head, belief = state.head, state.known.belief
-    speed = head.speed_for(look.max_speed_rad_s)
-    return Pursuit(belief, head.free_limits, speed, dead_zone_rad, head.joints, state.stamps)
+    caps = head.caps.lowered_to(look.max_speed_rad_s)
+    return Pursuit(
+        belief,
+        head.free_limits,
+        caps.speeds_rad_s,
+        dead_zone_rad,
+        head.joints,
+        state.stamps,
+        caps.acceleration_rad_s2,
+    )
 
 
 def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
@@ -153,7 +161,7 @@ def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
     head, belief, gaze = state.head, state.known.belief, state.present_gaze()
     plan = state.planner.aim(gaze, target := goal.at(state.now_s))
     if goal.is_moving(state.now_s):
-        travel_s = np.abs(plan.posture - gaze.posture).max() / head.speed_for(look.max_speed_rad_s)
+        travel_s = head.caps.lowered_to(look.max_speed_rad_s).travel_s(plan.posture - gaze.posture)
         plan = state.planner.aim(
             gaze, target := goal.at(state.now_s + travel_s + head.joints.lag_s)
         )
@@ -196,11 +204,12 @@ def _see(state: PlannerState, pursuit: Pursuit, look: Look, ranging: _Range) -> 
 
 def _steer(state: PlannerState, pursuit: Pursuit, look: Look) -> None:
     head = state.head
-    if stall := head.stall(state.now_s):
-        raise Ending(Status.FAULT, stall)
+    if fault := head.failure or head.stall(state.now_s):
+        raise Ending(Status.FAULT, fault)
     pursuit.use(state.known.belief, head.free_limits)
-    pursuit.max_speed_rad_s = head.speed_for(look.max_speed_rad_s)
+    caps = head.caps.lowered_to(look.max_speed_rad_s)
     if not head.reports and state.timing.moves:  # nothing else would show that it lags behind
-        pursuit.max_speed_rad_s = min(pursuit.max_speed_rad_s, state.timing.speed_rad_s)
-    if trajectory := pursuit.plan(state.now_s):
-        head.glide(trajectory)
+        caps = caps.lowered_to(state.timing.speed_rad_s)
+    pursuit.max_speed_rad_s = caps.speeds_rad_s
+    if trajectory := pursuit.plan(head.earliest_s(state.now_s)):
+        head.glide(trajectory, look.max_speed_rad_s, state.now_s)

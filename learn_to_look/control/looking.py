@@ -62,8 +62,8 @@ class _Look:
 
     def _catch_up(self, plan: Aim) -> Steps[Ending | None]:
         state, following = self._state, FollowReport()
-        distance = np.abs(plan.posture - state.present_gaze().posture).max()
-        travel_s = distance / state.head.speed_for(self._look.max_speed_rad_s)
+        caps = state.head.caps.lowered_to(self._look.max_speed_rad_s)
+        travel_s = caps.travel_s(plan.posture - state.present_gaze().posture)
         deadline_s, off_s = state.now_s + travel_s + _CATCHING_UP_S, state.now_s
         self._count_move()
         for _ in hold(state, self._look, self._goal, following):

@@ -80,7 +80,6 @@ class PlannerState:
     head: Commander
     silence_s: float
     tf: Tf
-    unheard: Callable[[], str]  # a sentence if no controller listens
     dead_zone_rad: float = 0.0
     has_urdf: bool = False
     now_s: float = 0.0
@@ -154,7 +153,7 @@ class PlannerState:
 
     def hindrance(self) -> str:
         """A sentence if the head must not be moved now."""
-        return self.silence() or self.head.hindrance(self.now_s) or self.unheard()
+        return self.silence() or self.head.hindrance(self.now_s) or self.head.actuator.hindrance()
 
     def present_gaze(self) -> Gaze:
         """Measured if the head rests, else expected. With no known posture, that of the middle."""
@@ -196,8 +195,8 @@ class PlannerState:
     def wait_for_arrival(self, unless: Callable[[], bool] = bool) -> Steps[Frame | None]:
         """A located frame from after the move. The detector bounds this wait, or silence does."""
         while not (frame := self.head.move and self.frames.after(self.head.move.id)):
-            if silence := self.silence():
-                raise Ending(Status.FAULT, silence)
+            if fault := self.silence() or self.head.failure:
+                raise Ending(Status.FAULT, fault)
             if unless():
                 return None
             yield

@@ -17,6 +17,7 @@ MOST_JOINTS, MOST_CAMERAS = 8, 4
 
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
 _JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
+_FACE_M = 0.3  # from a camera: as far as a jaw, an eyelid or an ear reaches
 _ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has none
 
 
@@ -192,11 +193,18 @@ def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple
     """The head ends, seen from the camera, where a joint slides or also carries another limb."""
     movable = [joint for joint in path if joint.type != "fixed"]
     below = {joint for each in movable if not each.turns for joint in urdf.path(each.child)}
-    for limb in urdf.joints.values():
-        if limb.type != "fixed" and not limb.leader and limb not in path:
-            carriers = set(urdf.path(limb.parent))
-            is_jaw = any(carriers >= {*urdf.path(each)} & {*movable} for each in cameras)
-            below |= set() if is_jaw else carriers
+    limbs = [
+        joint
+        for joint in urdf.joints.values()
+        if joint.type != "fixed" and not joint.leader and joint not in path
+    ]
+    carrying = {
+        joint
+        for limb in limbs
+        if not any(_is_of_the_face(urdf, limb, path, camera) for camera in cameras)
+        for joint in urdf.path(limb.parent)
+    }
+    below |= carrying
     head = [joint for joint in movable if joint not in below]
     names, choice = _commanded(urdf, head), _commanded(urdf, path)
     longest = max(len(_commanded(urdf, [j for j in urdf.path(c) if j in head])) for c in cameras)
@@ -208,10 +216,23 @@ def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple
             f"no revolute or continuous joint turns {listed(cameras)}. The URDF's optical frames"
             f" are {listed(urdf.optical_frames)}"
         )
+    loaded = _commanded(urdf, [joint for joint in path if joint in carrying])
     raise ValueError(
         f"{listed(cameras)} is turned by {listed(choice)}, and the URDF does not show which are the"
         " head's. Name them in `joints`"
+        + (f". Other limbs swing with {listed(loaded)}" if loaded else "")
     )
+
+
+def _is_of_the_face(urdf: Urdf, part: Joint, path: list[Joint], camera: str) -> bool:
+    """Whether a joint that moves no camera is a jaw or the like: lone, small, and by the camera."""
+    carriers = {joint for joint in urdf.path(part.parent) if joint.type != "fixed"}
+    to_camera = {joint for joint in urdf.path(camera) if joint.type != "fixed"}
+    if not (to_camera and to_camera <= carriers <= set(path)):
+        return False
+    lens = urdf.at_rest(urdf.path(camera))[:3, 3]
+    beyond = (way for way in map(urdf.path, urdf.links) if part in way)
+    return all(np.linalg.norm(urdf.at_rest(way)[:3, 3] - lens) < _FACE_M for way in beyond)
 
 
 def _check_joints(

@@ -79,6 +79,11 @@ class Joint:
         soft_high = self.numbers("safety_controller", "soft_upper_limit", high)[0]
         return max(low, soft_low), min(high, soft_high)
 
+    @property
+    def max_speed(self) -> float:
+        """Its <limit velocity>. Exporters write 0 where they know none, so that is infinite."""
+        return abs(float(self.numbers("limit", "velocity", 0)[0])) or np.inf
+
     def motion(self, position: float) -> Array:
         """What the joint adds to its origin at a position."""
         if position and self.turns:
@@ -166,6 +171,16 @@ class Urdf:
             f"the URDF's joint '{joint.name}' mimics '{joint.leader}', which is missing or mimics"
             " it in turn"
         )
+
+    def max_speeds(self, names: Iterable[str]) -> Array:
+        """Of these joints, such that those which mimic them keep to their own as well."""
+        speeds = dict.fromkeys(names, np.inf)
+        for joint in self.joints.values():
+            if joint.name in speeds or joint.leader in self.joints:
+                name, multiplier, _ = self.source(joint)
+                if name in speeds and multiplier:
+                    speeds[name] = min(speeds[name], joint.max_speed / abs(multiplier))
+        return np.array(list(speeds.values()))
 
     def at_rest(self, joints: Iterable[Joint]) -> Array:
         """The transform along some joints of a path, with every set-point at zero."""

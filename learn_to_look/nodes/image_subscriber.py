@@ -93,7 +93,8 @@ class ImageSubscriber(Node):
         if self._left_out:  # so that all which were left out lie between two of the same rest
             self._pass_on(*self._left_out)
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
-        move = Move(command.move_id, now_s, start, trail_of(command), command.duration_s)
+        trail = trail_of(command)
+        move = Move(command.move_id, now_s, start, trail, command.duration_s, command.ramp_s)
         self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
         self._announce(at_rest=False)
 

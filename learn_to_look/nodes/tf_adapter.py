@@ -21,7 +21,7 @@ from learn_to_look_interfaces.srv import TransformPoint, WatchFrame
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.time import Time
-from std_msgs.msg import Header
+from std_msgs.msg import Bool, Header
 
 from learn_to_look.description.urdf import names_in
 from learn_to_look.nodes.common import qos
@@ -36,6 +36,7 @@ _WILD_STAMP_S = 2.0  # usb_cam's stamps are up to one second early
 _POSE_PERIOD_NS = 15e6  # the least between two poses: lets 50 Hz odometry through whole
 _STATIC_PERIOD_NS = 2e8  # between the poses in a frame that is fixed to the base
 _RECENT_NS = range(int(3e8), -1, -int(5e7))  # the ages of the poses that begin a watch
+_RESTING_PERIOD_S = 1 / 30  # so that TF is never a frame behind the camera
 _WATCH_S = 5.0  # as WatchFrame promises
 
 
@@ -120,22 +121,47 @@ class TfAdapter(Node):
         self._listener = _Listener(self._tree, self, self._publish_poses)
         self.create_timer(_STATIC_PERIOD_NS / 1e9, self._publish_poses)
         self._broadcaster = tf2_ros.TransformBroadcaster(self)
+        self._resting: dict[str, Gaze] = {}  # by frame, for as long as the head is at rest
+        self._is_at_rest: dict[str, bool] = {}
         for camera, own in enumerate(self._tree.own_frames):
-            broadcast = partial(self._broadcast, own)
-            self.create_subscription(Gaze, camera_topic(camera, "gaze"), broadcast, qos.EVENTS)
+            on_gaze, on_rest = partial(self._on_gaze, own), partial(self._on_rest, own)
+            self.create_subscription(Gaze, camera_topic(camera, "gaze"), on_gaze, qos.EVENTS)
+            self.create_subscription(Bool, camera_topic(camera, "at_rest"), on_rest, qos.LATCHED)
+        self.create_timer(_RESTING_PERIOD_S, self._repeat_at_rest)
         waiting = {"callback_group": ReentrantCallbackGroup(), "qos_profile": qos.SERVICES}
         self.create_service(TransformPoint, "transform_point", self._transform_point, **waiting)
         self.create_service(WatchFrame, "watch_frame", self._watch_frame, **waiting)
         Diagnostics(self, self._health)
 
-    def _broadcast(self, frame: str, gaze: Gaze) -> None:
+    def _on_gaze(self, frame: str, gaze: Gaze) -> None:
         self._base_frame = gaze.header.frame_id
-        if not gaze.calibrated or self._tree.rival:
+        self._resting.pop(frame, None)
+        if gaze.calibrated:
+            self._broadcast(frame, gaze, 0)
+            if gaze.settled and self._is_at_rest.get(frame):
+                self._resting[frame] = gaze
+
+    def _on_rest(self, frame: str, at_rest: Bool) -> None:
+        self._is_at_rest[frame] = at_rest.data
+        if not at_rest.data:
+            self._resting.pop(frame, None)
+
+    def _repeat_at_rest(self) -> None:
+        """Few frames are located at rest, and TF gives nothing for a time after its last."""
+        now_ns = self.get_clock().now().nanoseconds
+        for frame, gaze in self._resting.items():
+            if 0 < (age_ns := now_ns - nanoseconds(gaze.exposed)) < _WILD_STAMP_S * 1e9:
+                self._broadcast(frame, gaze, age_ns)
+
+    def _broadcast(self, frame: str, gaze: Gaze, later_ns: int) -> None:
+        """Stamps it as the camera would a picture that is taken so much later than the gaze's."""
+        if self._tree.rival:
             return
-        transform = TransformStamped(header=gaze.header, child_frame_id=frame)
-        # The camera's stamp is what a detector will ask for, unless it is no time at all.
-        if abs(nanoseconds(gaze.header.stamp) - nanoseconds(gaze.exposed)) > _WILD_STAMP_S * 1e9:
-            transform.header.stamp = gaze.exposed
+        stamp_ns, exposed_ns = nanoseconds(gaze.header.stamp), nanoseconds(gaze.exposed)
+        if abs(stamp_ns - exposed_ns) > _WILD_STAMP_S * 1e9:  # the camera's is no time at all
+            stamp_ns = exposed_ns
+        header = Header(stamp=stamp_at(stamp_ns + later_ns), frame_id=gaze.header.frame_id)
+        transform = TransformStamped(header=header, child_frame_id=frame)
         lens = gaze.optical_pose.position
         transform.transform.translation = Vector3(x=lens.x, y=lens.y, z=lens.z)
         transform.transform.rotation = gaze.optical_pose.orientation

@@ -1,10 +1,22 @@
-"""Writes a URDF without losing what the file held."""
+"""Reads a URDF, and writes one without losing what the file held."""
 
 import os
 from pathlib import Path
 
-from learn_to_look.description.urdf import Urdf
+from learn_to_look.description.urdf import MOST_CHARACTERS, Urdf
 from learn_to_look.storage import files
+
+
+def read_urdf(path: Path) -> str:
+    """Returns its text. A ValueError names the file, and says what is wrong with it."""
+    try:
+        if path.stat().st_size > MOST_CHARACTERS:
+            raise ValueError(f"a URDF may have {MOST_CHARACTERS:,} characters")
+        text = path.read_bytes().decode()
+        Urdf(text)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    return text
 
 
 def write_urdf(path: Path, text: str, caveat: str = "") -> Path | None:

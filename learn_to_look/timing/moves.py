@@ -15,6 +15,7 @@ from learn_to_look.geometry.arrays import Array
 
 LONGEST_DELAY_S = 1.2  # assumed until a move has been seen to begin
 
+_INSTANT_S = 1e-6
 _MEMORY = 15  # moves; short, since a camera that restarts may come back with another delay
 _GUESSED_DELAY_S, _GUESSED_SETTLING_S = 0.1, 0.3  # of a USB camera and of a soft servo
 _GUESSED_SPEED = 10.0  # rad/s: faster than any head, so that the time given decides
@@ -31,6 +32,7 @@ class Move:
     start: Array
     trail: Array
     duration_s: float
+    ramp_s: float = 0.0  # of that, to speed up; it takes as long to slow down
 
     @property
     def posture(self) -> Array:
@@ -47,8 +49,17 @@ class Move:
 
     def posture_after(self, elapsed_s: float, travel_s: float) -> Array:
         """Where a head is that goes in a straight line and takes `travel_s` for it."""
-        share = min(max(elapsed_s / max(travel_s, 1e-9), 0.0), 1.0)
+        ramp_s = max(min(self.ramp_s, travel_s / 2), _INSTANT_S)
+        cruise_s = max(travel_s - ramp_s, _INSTANT_S)
+        gone_s = _ramped_s(elapsed_s, ramp_s) - _ramped_s(elapsed_s - cruise_s, ramp_s)
+        share = gone_s / cruise_s
         return np.asarray(self.posture - (1 - share) * self.change)
+
+
+def _ramped_s(elapsed_s: float, ramp_s: float) -> float:
+    """How far a joint has come that speeds up evenly and then cruises, in seconds of cruising."""
+    ramping_s = min(max(elapsed_s, 0.0), ramp_s)
+    return ramping_s**2 / (2 * ramp_s) + max(elapsed_s - ramp_s, 0.0)
 
 
 class TimingModel:

@@ -25,6 +25,23 @@ class Trajectory:
         times_s = np.asarray(time_s, float)
         return np.stack([np.interp(times_s, self.times_s, each) for each in self.postures.T], -1)
 
+    @property
+    def duration_s(self) -> float:
+        return float(self.times_s[-1] - self.times_s[0])
+
+    @property
+    def ramp_s(self) -> float:
+        """How much longer it takes than it would at its top speed throughout."""
+        distances = np.abs(np.diff(self.postures, axis=0)).max(axis=1)
+        top_speed = (distances / np.diff(self.times_s)).max()
+        return float(self.duration_s - distances.sum() / top_speed) if top_speed else 0.0
+
+    def then(self, later: Trajectory) -> Trajectory:
+        """This one, and then the other from where that begins."""
+        is_earlier = self.times_s < later.times_s[0]
+        times_s = np.concatenate([self.times_s[is_earlier], later.times_s])
+        return Trajectory(times_s, np.vstack([self.postures[is_earlier], later.postures]))
+
 
 class PostureHistory:
     """The last seconds of a trajectory that grows at its end."""

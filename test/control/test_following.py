@@ -62,7 +62,7 @@ def test_a_lone_message_makes_one_move_and_a_still_target_then_none(bench):
     point = bench.point_at((60, 80))
     bench.stream(PIXEL, (60, 80))
     bench.run(1)
-    assert [len(each.times_s) for each in bench.sent] == [2]
+    assert len(bench.sent) == 1
     assert detect(bench, lambda _: point, 2).max() < 0.25
     assert len(bench.sent) == 1
 

@@ -16,7 +16,7 @@ from learn_to_look.nodes.common.running import StartError
 T = TypeVar("T")
 
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_UNIT = re.compile(r"_(rad_s|deg_s|rad|deg|px|hz|s|m)$")
+_UNIT = re.compile(r"_(rad_s2|deg_s2|rad_s|deg_s|rad|deg|px|hz|s|m)$")
 _MISSPELT = 0.9  # difflib's likeness: one letter in ten; no two nodes' own names are as near
 
 

@@ -11,14 +11,16 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from learn_to_look.description import HeadDescription
-from learn_to_look.description.urdf import names_in
+from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import ENDING, StartError
+from learn_to_look.nodes.common.static_frames import StaticFrameReader
 from learn_to_look.planning.limits import one_turn
 
 _POLL_S = 0.05
 _DISCOVERY_S = 3.0  # a publisher that runs has been heard by then, so the wait is worth a warning
+_DRIVER_S = 15.0  # for a camera's driver that is launched with us to publish its frames
 
 
 def read_description(
@@ -32,12 +34,27 @@ def read_description(
     text = _wait_for_text(node)
     try:
         cameras = names_in(camera_frame)
+        text = _with_static_frames(node, text, cameras)
         head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
         # A URDF calls many a joint continuous that has cables.
         limits = one_turn(np.broadcast_to(head.limits, (len(head.joints), 2)))
         return HeadDescription.from_urdf(text, cameras, head.joints, head.mount_link, limits)
     except ValueError as error:
         raise StartError(f"robot_description: {error}") from error
+
+
+def _with_static_frames(node: Node, text: str, cameras: Sequence[str]) -> str:
+    """Adds the optical frames that only the camera's driver publishes, as RealSense's does."""
+    missing = [frame.lstrip("/") for frame in cameras if frame.lstrip("/") not in Urdf(text).links]
+    if not missing:
+        return text
+    reader, deadline_s = StaticFrameReader(node), time.monotonic() + _DRIVER_S
+    for frame in missing:
+        while (grown := reader.read().added_to(text, frame)) == text:
+            if not reader.messages or time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
+                break
+        text = grown
+    return text
 
 
 def _wait_for_text(node: Node) -> str:

@@ -1,6 +1,7 @@
 """Inverts alpha and explores. The only node that commands the head."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -9,17 +10,19 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseStamped
 from learn_to_look_interfaces.action import Calibrate, Check, Follow
-from learn_to_look_interfaces.msg import Target
+from learn_to_look_interfaces.msg import HeadCommand, Target
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.task import Future
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
+from learn_to_look.control.actuators import STREAM_PERIOD_S
 from learn_to_look.control.arbiter import Answer, Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
 from learn_to_look.control.checking import check
-from learn_to_look.control.commander import Command, Commander
+from learn_to_look.control.commander import Commander
 from learn_to_look.control.following import follow
 from learn_to_look.control.frames import Frames
 from learn_to_look.control.looking import look_at
@@ -35,24 +38,28 @@ from learn_to_look.control.requests import (
     Status,
 )
 from learn_to_look.control.state import PlannerState
-from learn_to_look.description.urdf import names_in
+from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
-from learn_to_look.nodes.common.messages import arrow_message
+from learn_to_look.nodes.common.messages import arrow_message, floats
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
+from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.robot_description import read_description
 from learn_to_look.nodes.common.running import run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
-from learn_to_look.nodes.saccade_planner.actuator import Actuator
+from learn_to_look.nodes.saccade_planner.actuators import make_actuator
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
 from learn_to_look.nodes.saccade_planner.judge import Judge
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
 from learn_to_look.nodes.saccade_planner.tf import TfClient
 from learn_to_look.storage.files import home_of
+from learn_to_look.timing.moves import Move
+from learn_to_look.timing.ramps import Caps
 
 _TICK_S = 0.1  # between steps when no news comes, so that timeouts end
+_LAST_COMMAND_S = 2.0  # the longest that the end waits for a hold to go out
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
 _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
 
@@ -64,20 +71,23 @@ class SaccadePlanner(Node):
         self._stopwatch = stopwatch = Stopwatch(self)
         self._rng = np.random.default_rng(given.seed)
         joints, limits = given.joints or ("pan", "tilt"), given.limits()
+        description = None
         if given.camera_frame:
             description = read_description(self, given.camera_frame, given.joints, limits)
             joints, limits = description.joints, description.limits
-        self._actuator = Actuator(self, stopwatch, joints, given.controller == "forward")
+        self._actuator = make_actuator(self, stopwatch, joints, given)
+        self._actuator_timer = self.create_timer(STREAM_PERIOD_S, self._step_actuator)
+        self._commands = PublisherWithReleased(self, HeadCommand, "head_command", qos.LATCHED)
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
-        head = Commander(joints, limits, given.max_speed_rad_s, tolerance, self._send)
+        caps = Caps(np.full(len(joints), given.max_speed_rad_s), given.max_acceleration_rad_s2)
+        head = Commander(joints, limits, caps, tolerance, self._actuator, self._announce)
         self._tf = TfClient(self, stopwatch, self._step)
         self._judge = Judge(self, stopwatch, self._step)
         self._state = PlannerState(
             head,
             given.silence_s,
             self._tf,
-            self._actuator.unheard,
             given.dead_zone_rad,
             bool(given.camera_frame),
             other_cameras=[Frames() for _ in names_in(given.camera_frame)[1:]],
@@ -88,6 +98,9 @@ class SaccadePlanner(Node):
         self._calibrates_unasked = given.calibrate_at_start and not arbiter.stopped
         self._warning, self._warned_s = "", -math.inf
         self._inputs = Inputs(self, stopwatch, self._state, self._step, lambda: arbiter.is_waiting)
+        if description:
+            self._heed_speed_limits(String(data=description.text))
+        self.create_subscription(String, "robot_description", self._heed_speed_limits, qos.LATCHED)
         self._serve()
         self.create_timer(_TICK_S, self._tick)
         Diagnostics(self, self._health)
@@ -96,6 +109,9 @@ class SaccadePlanner(Node):
         if self._state.head.under_way:
             self._inputs.poll()
             self._arbiter.stop(self._stopwatch.now_s())
+        deadline_s = time.monotonic() + _LAST_COMMAND_S
+        while self._actuator.step(self._stopwatch.now_s()) and time.monotonic() < deadline_s:
+            time.sleep(STREAM_PERIOD_S)
         for action in self._actions:
             action.server.destroy()
         super().destroy_node()
@@ -144,13 +160,41 @@ class SaccadePlanner(Node):
                 Calibrate.Goal(), CalibrationReport(), lambda: None, self._note_calibration
             )
 
-    def _send(self, command: Command) -> None:
-        limits, knowledge = self._state.head.limits, self._state.knowledge
-        assert limits is not None
-        self._actuator.send(command, limits)
+    def _heed_speed_limits(self, urdf: String) -> None:
+        """Also without `camera_frame`, if the robot has a URDF that names the head's joints."""
+        head = self._state.head
+        try:
+            head.caps = head.caps.lowered_to(Urdf(urdf.data).max_speeds(head.feedback.joints))
+        except ValueError as error:
+            self.get_logger().warning(f"the URDF's speed limits are not heeded: {error}")
+
+    def _step_actuator(self) -> None:
+        if not self._actuator.step(self._stopwatch.now_s()):
+            self._actuator_timer.cancel()
+
+    def _announce(self, move: Move, tolerance: float, is_check: bool) -> None:
+        head, knowledge = self._state.head, self._state.knowledge
+        assert head.limits is not None
+        if self._actuator_timer.is_canceled():
+            self._actuator_timer.reset()
+        command = HeadCommand(
+            move_id=move.id,
+            joint_names=head.feedback.joints,
+            start=floats(move.start),
+            posture=floats(move.posture),
+            trail=floats(move.trail),
+            duration_s=move.duration_s,
+            ramp_s=move.ramp_s,
+            arrival_tolerance_rad=tolerance,
+            lower_limits_rad=floats(head.limits[:, 0]),
+            upper_limits_rad=floats(head.limits[:, 1]),
+            is_check=is_check,
+        )
+        command.header.stamp = self.get_clock().now().to_msg()
+        self._commands.publish(command)
         is_wanted = self._arbiter.activity != "following" or self._intended.get_subscription_count()
         if knowledge and knowledge.belief.calibrated and is_wanted:
-            gaze = knowledge.belief.expect(command.move.trail)
+            gaze = knowledge.belief.expect(move.trail)
             pose = PoseStamped(pose=arrow_message(knowledge.belief.optical_pose(gaze)))
             pose.header.frame_id = knowledge.base_frame
             pose.header.stamp = self.get_clock().now().to_msg()
@@ -276,6 +320,7 @@ class SaccadePlanner(Node):
         head = self._state.head
         values: dict[str, object] = {
             "joints' lag, s": f"{head.joints.lag_s:.3f}",
+            "speed caps, rad/s": head.caps.speeds_rad_s.round(3).tolist(),
             "detections' offset, s": f"{self._state.stamps.offset_s:.3f}",
         }
         if head.limits is not None:

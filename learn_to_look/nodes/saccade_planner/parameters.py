@@ -10,19 +10,27 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.parameters import parameter
 from learn_to_look.nodes.common.running import StartError
 from learn_to_look.settings import POLICIES
+from learn_to_look.timing.ramps import ACCELERATION_RAD_S2
 
 
 @dataclass(frozen=True)
 class Parameters:
     joints: tuple[str, ...] = parameter(
-        (), "In a forward controller's order. Empty: the URDF's, else pan and tilt."
+        (), "The head's. Empty: the URDF's, else pan and tilt."
     )
     camera_frame: str = parameter("", "Optical frames in the URDF, with commas; empty: no URDF.")
     controller: str = parameter(
         "trajectory",
-        "Publish `joint_trajectory`, or `commands` for a forward position controller.",
-        choices=("trajectory", "forward"),
+        "What takes the head's commands: see [Controllers](robots.md#controllers).",
+        choices=("trajectory", "forward", "action", "stretch", "interbotix"),
     )
+    trajectory_action: str = parameter(
+        "follow_joint_trajectory", "The action of the controllers `action` and `stretch`."
+    )
+    goal_period_s: float = parameter(
+        0.0, "The least time between two goals of that action.", between=(0, 0.3)
+    )
+    joint_group: str = parameter("camera", "The head's group of joints, for `interbotix`.")
     feedback: bool = parameter(True, "The joints report on `joint_states`. If not, give limits.")
     lower_limits_rad: tuple[float, ...] = parameter(
         (), "One for each joint. Empty: the URDF's, else the calibration's, else `window_rad`."
@@ -34,7 +42,12 @@ class Parameters:
         between=(0.05, 3.2),
         lengths=(2,),
     )
-    max_speed_rad_s: float = parameter(2.0, "The speed cap.", between=(0.025, 20))
+    max_speed_rad_s: float = parameter(
+        2.0, "The speed cap. A joint's lower limit in the URDF holds too.", between=(0.025, 20)
+    )
+    max_acceleration_rad_s2: float = parameter(
+        ACCELERATION_RAD_S2, "How fast a joint may change its speed.", between=(0.5, 200)
+    )
     arrival_tolerance_rad: float = parameter(
         0.035, "How near its set-point a joint must report.", between=(0.002, 0.5)
     )

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 class Choices:
     """Each is the flag of the same name. Empty: find it in the bag.
 
-    For several cameras, their topics and their frames are each joined by commas.
+    For several cameras, their topics and their frames are each joined by commas. `urdf` is the
+    text of that file, and takes the place of the bag's own.
     """
 
     image_topic: str = ""
     joint_states_topic: str = ""
     camera_frame: str = ""
     joints: tuple[str, ...] = ()
+    urdf: str = ""
 
 
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:

@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
+from learn_to_look.description.static_frames import StaticFrames
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
-from learn_to_look.geometry.rotations import rigid
 from learn_to_look.storage.bags import Bag, Message
 from learn_to_look.storage.camera_info import is_rectified, stated_camera
 from learn_to_look.storage.encodings import decode, decode_compressed
@@ -67,7 +66,7 @@ class Contents:
         self.undecodable: dict[str, str] = {}  # why the others' cannot
         self.joints: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
         self.descriptions: dict[str, str] = {}
-        self.static: dict[str, tuple[str, Array]] = {}  # each frame's parent, and its pose there
+        self.static = StaticFrames()
         self._infos: dict[str, Any] = {}
         messages = bag.messages(_is_of_a_head)
         for message in tqdm(messages, "Reading", unit=" messages", disable=not show_progress):
@@ -81,7 +80,7 @@ class Contents:
             elif fields and message.kind == _CAMERA_INFO:
                 self._infos[message.topic] = fields
             elif fields and message.kind == _TF:
-                self._note_static(fields)
+                self.static.note(fields)
             elif fields:
                 self.descriptions[message.topic] = fields.data
 
@@ -113,17 +112,6 @@ class Contents:
                 self.frame_ids[message.topic] = image.header.frame_id.lstrip("/")
             except ValueError as error:
                 self.undecodable[message.topic] = str(error)
-
-    def _note_static(self, message: Any) -> None:
-        for each in message.transforms:
-            turn, shift = each.transform.rotation, each.transform.translation
-            with suppress(ValueError):  # a quaternion of zeros
-                rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-                pose = rigid(rotation, np.array([shift.x, shift.y, shift.z]))
-                self.static[each.child_frame_id.lstrip("/")] = (
-                    each.header.frame_id.lstrip("/"),
-                    pose,
-                )
 
     def _note_joints(self, message: Message, state: Any) -> None:
         for name, position in zip(state.name, state.position.tolist(), strict=False):

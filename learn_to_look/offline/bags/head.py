@@ -11,7 +11,6 @@ from learn_to_look.description.head import MOST_JOINTS
 from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.offline.bags.choices import Choices, as_named, the_only
 from learn_to_look.offline.bags.contents import Contents, Series
-from learn_to_look.offline.bags.frames_on_tf import with_frame
 
 _ALIGNED = 0.9  # the cosine of 26 degrees: the z of a body frame is at 90 to an optical one's
 
@@ -76,13 +75,13 @@ def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[M
     text = _urdf(contents, topics[0])
     for named, topic in zip(frames, topics, strict=True):
         with suppress(ValueError):
-            text = with_frame(text, named.lstrip("/") or contents.frame_ids[topic], contents.static)
+            text = contents.static.added_to(text, named.lstrip("/") or contents.frame_ids[topic])
     stamped = [contents.frame_ids[topic] for topic in topics]
     found = [_mounting(text, *each) for each in zip(frames, stamped, strict=True)]
     if len(topics) > 1 and not all(found):
         raise ValueError(
-            "several cameras need a robot_description that has their optical frames: record it,"
-            " and name them with --camera-frame if their frame_id is another"
+            "several cameras need a robot_description that has their optical frames: record it or"
+            " give --urdf, and name them with --camera-frame if their frame_id is another"
         )
     return [each for each in found if each]
 
@@ -103,7 +102,7 @@ def _mounting(text: str, named: str, stamped: str) -> Mounting | None:
     """None if the bag has no URDF, or one that does not show the camera's frame on a joint."""
     if named:
         if not text:
-            raise ValueError("--camera-frame needs a robot_description, and the bag has none")
+            raise ValueError("--camera-frame needs a robot_description, and the bag has none: give --urdf")
         frame = as_named(named, Urdf(text).links, "link")
         HeadDescription.from_urdf(text, frame, _turning(Urdf(text), frame)[-MOST_JOINTS:] or None)
         return Mounting(text, frame, _turning(Urdf(text), frame))

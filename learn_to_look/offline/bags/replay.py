@@ -55,6 +55,8 @@ def _opened(
     """Any ValueError is given the bag's name."""
     bag = Bag(path)
     contents = Contents(bag, show_progress)
+    if choices.urdf:
+        contents.descriptions = {"--urdf": choices.urdf}
     try:
         footage = Footage(contents, choices, upside_down)
         if bag.cut_off:

@@ -11,10 +11,11 @@ from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning import planner_for
 from learn_to_look.planning.eyes_first import eased
-from learn_to_look.planning.pursuit.steering import STEP_S, steer
+from learn_to_look.planning.pursuit.steering import steer
 from learn_to_look.planning.pursuit.tracking import LOST_S, Tracker
 from learn_to_look.planning.targets import Target
 from learn_to_look.timing.joints import JointHistory
+from learn_to_look.timing.ramps import ACCELERATION_RAD_S2, STEP_S, Caps, Takeover
 from learn_to_look.timing.stamps import StampOffset
 from learn_to_look.timing.trajectory import Trajectory
 
@@ -35,23 +36,31 @@ _SAME_RAD = 3e-4  # a fifth of a fine servo's tick
 class Pursuit:
     """Follows one target. Tell it what is seen, and send each `plan` to the joints.
 
-    Times are seconds on one clock, and set-points are nominal radians. A target within
-    `dead_zone_rad` of a resting head does not start it. `joints` and `stamps` hold what has been
-    learned of the head's timing; another pursuit may go on with them.
+    Times are seconds on one clock, and set-points are nominal radians. The speed cap is one for
+    all joints, or one for each. A target within `dead_zone_rad` of a resting head does not start
+    it. `joints` and `stamps` hold what has been learned of the head's timing; another pursuit may
+    go on with them.
     """
 
     def __init__(
         self,
         belief: Belief,
         limits: ArrayLike,
-        max_speed_rad_s: float = 2.0,
+        max_speed_rad_s: ArrayLike = 2.0,
         dead_zone_rad: float = 0.01,
         joints: JointHistory | None = None,
         stamps: StampOffset | None = None,
+        max_acceleration_rad_s2: float = ACCELERATION_RAD_S2,
     ) -> None:
-        if not 0 < max_speed_rad_s < math.inf:
-            raise ValueError(f"max_speed_rad_s must be positive, not {max_speed_rad_s}")
-        self.max_speed_rad_s, self._dead_zone_rad = max_speed_rad_s, dead_zone_rad
+        for name, cap in (
+            ("max_speed_rad_s", max_speed_rad_s),
+            ("max_acceleration_rad_s2", max_acceleration_rad_s2),
+        ):
+            if not (np.isfinite(cap) & np.greater(cap, 0)).all():
+                raise ValueError(f"{name} must be positive, not {cap!r}")
+        self.max_speed_rad_s = max_speed_rad_s
+        self._max_acceleration_rad_s2 = max_acceleration_rad_s2
+        self._dead_zone_rad = dead_zone_rad
         self.joints, self.stamps = (
             JointHistory() if joints is None else joints,
             stamps or StampOffset(),
@@ -144,14 +153,12 @@ class Pursuit:
         path = tracker.predict(times_s) if place is None else np.tile(place, (len(times_s), 1))
         at_rest = place is not None or not tracker.may_move
         joints.learn_lag()
-        start = (joints.commanded or joints.reported).at(now_s)
-        elapsed_s, postures = steer(
-            start, standing, path, self._planner, self.max_speed_rad_s, at_rest
-        )
-        trajectory = Trajectory(now_s + elapsed_s, postures)
+        caps = Caps(np.asarray(self.max_speed_rad_s, float), self._max_acceleration_rad_s2)
+        start = Takeover.of(joints.commanded or joints.reported, now_s)
+        trajectory = steer(start, standing, path, self._planner, caps, at_rest)
         if joints.commanded:
             told = joints.commanded.at(np.r_[trajectory.times_s[:-1], math.inf])
-            if np.abs(told - postures).max() < _SAME_RAD:
+            if np.abs(told - trajectory.postures).max() < _SAME_RAD:
                 return None
         joints.command(trajectory)
         return trajectory

@@ -9,28 +9,28 @@ import numpy as np
 from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.planner import Planner
-
-STEP_S = 0.04  # between set-points: a few cycles of a controller or of a servo bus
+from learn_to_look.timing.ramps import STEP_S, Caps, Takeover, braking, ramped, stepwise
+from learn_to_look.timing.trajectory import Trajectory
 
 _CATCHING_UP_S = 0.06  # the time constant of closing in: shorter passes on the detector's noise
-_BRAKING = np.array([[2 / 3], [1 / 3]])  # of the last step, in the two that follow it
+_BRAKING_SHARE = 0.7  # of the acceleration cap that it counts on, so that it never overshoots
 _CROSSING_RAD_S = 0.03  # from this speed on, a motor keeps to one side of its gear's play
 _CROSSING_PER_S = 1.5  # and a shaft that is off the path counts as this fast, for each radian
 _ARRIVED_RAD = 1e-3  # under a fine servo's tick
 
 
 def steer(
-    start: Array,
+    start: Takeover,
     standing: Array,
     path: Array,
     planner: Planner[Belief],
-    max_speed_rad_s: float,
+    caps: Caps,
     at_rest: bool,
-) -> tuple[Array, Array]:
-    """Seconds from now and set-points, from `start`, at which the shafts are `standing`.
+) -> Trajectory:
+    """The set-points from `start`, at which the shafts are `standing`.
 
-    `path` has the shafts' places one step apart. Far from it, the speed cap makes this a saccade,
-    which is carried to its end if the target is `at_rest`.
+    `path` has the shafts' places one step apart. Far from it, the caps make this a saccade, which
+    is carried to its end if the target is `at_rest`.
     """
     play, (low, high) = planner.half_backlash, planner.limits.T
     steps = np.diff(path, axis=0)
@@ -38,16 +38,39 @@ def steer(
     pushing = np.clip(speeds / _CROSSING_RAD_S, -1, 1)
     if at_rest:
         pushing = np.sign(path[0] - standing) * (np.abs(path[0] - standing) > _ARRIVED_RAD)
-    goal = path[0] + pushing * play + (1 - np.abs(pushing)) * np.clip(start - standing, -play, play)
-    share, longest = -math.expm1(-STEP_S / _CATCHING_UP_S), max_speed_rad_s * STEP_S
-    postures = [start]
-    for step in np.vstack([steps, _BRAKING * steps[-1]]):
-        wanted = postures[-1] + step + share * (goal - postures[-1])
-        move = np.minimum(np.maximum(wanted, low), high) - postures[-1]
-        postures.append(postures[-1] + move * longest / max(np.abs(move).max(), longest))
+    slack = np.clip(start.posture - standing, -play, play)
+    goal = path[0] + pushing * play + (1 - np.abs(pushing)) * slack
+
+    share = -math.expm1(-STEP_S / _CATCHING_UP_S)
+    most_change = caps.acceleration_rad_s2 * STEP_S**2  # from one step's move to the next
+    postures, last_move = [start.posture], start.velocity * STEP_S
+    bounds = np.minimum(low, start.posture), np.maximum(high, start.posture)
+    for step in steps:
+        here = postures[-1]
+        gap = goal - here
+        to_goal, to_low, to_high = _longest_move(
+            np.array([np.abs(gap), here - low, high - here]), _BRAKING_SHARE * most_change
+        )
+        move = _within(step + _within(share * gap, -to_goal, to_goal), -to_low, to_high)
+        move = move / max(caps.travel_s(move) / STEP_S, 1)
+        last_move = _within(move, last_move - most_change, last_move + most_change)
+        postures.append(_within(here + last_move, *bounds))
         goal = goal + step
-    elapsed_s, goal = STEP_S * np.arange(len(postures)), goal.clip(low, high)
-    if at_rest and (left := np.abs(goal - postures[-1]).max()) > _ARRIVED_RAD:
-        last_s = elapsed_s[-1] + max(left / max_speed_rad_s, STEP_S)
-        return np.r_[elapsed_s, last_s], np.array([*postures, goal])
-    return elapsed_s, np.array(postures)
+
+    tracking = stepwise(start.time_s, np.array(postures))
+    end = Takeover(tracking.times_s[-1], postures[-1], (postures[-1] - postures[-2]) / STEP_S)
+    stop, goal = braking(end, caps, planner.limits), goal.clip(low, high)
+    if at_rest and np.abs(goal - stop.postures[-1]).max() > _ARRIVED_RAD:
+        return tracking.then(ramped(end, goal[None], caps, planner.limits))
+    return tracking.then(stop)
+
+
+def _longest_move(room: Array, most_change: float) -> Array:
+    """The longest step after which a joint can still stop within that room."""
+    stoppable = np.sqrt(most_change**2 / 4 + 2 * most_change * np.maximum(room, 0))
+    return np.asarray(np.minimum(room, stoppable - most_change / 2))
+
+
+def _within(values: Array, low: Array, high: Array) -> Array:
+    """As `np.clip`, which takes several times as long on so few values."""
+    return np.asarray(np.minimum(np.maximum(values, low), high))

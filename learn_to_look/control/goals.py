@@ -1,0 +1,98 @@
+"""The head's moves as the goals of a FollowJointTrajectory server, at the rate that it takes.
+
+A server's success is not believed, since Stretch's and TIAGo's report it half a radian from the
+goal. The joints and the pictures say when the head has arrived.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from learn_to_look.control.actuators import Actuator, Command
+from learn_to_look.geometry.arrays import Array
+
+STRETCH_PERIOD_S = 0.22  # its server rejects a goal within 0.2 s of an active one
+
+_RETRY_S = 0.04  # after a goal that reached the server too soon
+_SLOWEST_RAD_S = 0.05  # two units of a Dynamixel's speed, of which zero means unlimited
+_ERRORS = {  # control_msgs/action/FollowJointTrajectory
+    -1: "found the goal invalid, or gave way to another",
+    -2: "does not take these joints",
+    -3: "found the goal too old",
+    -4: "gave up, since a joint strayed from its path: is something in its way?",
+    -5: "gave up, since a joint did not arrive: is something in its way?",
+}
+
+
+class Server(Protocol):
+    """Tells `Goals` of its answer to each goal, and of the result."""
+
+    def send_goal(self, command: Command) -> None: ...
+
+    def cancel_goal(self) -> None:
+        """Cancels the last goal."""
+
+
+class Goals(Actuator):
+    """Sends goals no nearer together than `period_s`. A newer goal pre-empts the one before."""
+
+    def __init__(self, server: Server, name: str, period_s: float) -> None:
+        self.name = name
+        self._server, self._period_s = server, period_s
+        self._waiting: Command | None = None
+        self._active: Command | None = None
+        self._accepted_s = -math.inf
+
+    def send(self, command: Command, now_s: float) -> None:
+        self.failure = ""
+        self._waiting = command
+        if command.is_hold and self._active and now_s < self.free_s:
+            self._server.cancel_goal()  # once that goal has ended, the server takes the hold
+        self.step(now_s)
+
+    def step(self, now_s: float) -> bool:
+        command = self._waiting
+        if command and (now_s >= self.free_s or (command.is_hold and not self._active)):
+            self._waiting, self._active = None, command
+            self.free_s = now_s + self._period_s
+            self._server.send_goal(command)
+        return self._waiting is not None or now_s < self.free_s  # it may yet be rejected
+
+    def note_answer(self, command: Command, is_accepted: bool, now_s: float) -> None:
+        """A rejection soon after an accepted goal is put down to the rate, and tried again."""
+        if is_accepted:
+            self._accepted_s = now_s
+        elif now_s - self._accepted_s >= 2 * self._period_s:
+            self.failure = (
+                f"{self.name} rejected the goal: its log says why. If it limits the rate of"
+                " goals, set goal_period_s"
+            )
+            self._active = None if command is self._active else self._active
+        elif command is self._active:
+            self._waiting = self._waiting or command
+            self.free_s = now_s + _RETRY_S
+
+    def note_result(self, command: Command, code: int, text: str, is_cancelled: bool) -> None:
+        """The result of a goal that a newer command replaces means nothing."""
+        if command is not self._active:
+            return
+        self._active = None
+        if self._waiting:
+            return
+        if is_cancelled:
+            self.failure = f"another node cancelled the head's goal at {self.name}"
+        elif code:
+            cause = _ERRORS.get(code, f"ended the goal with the code {code}")
+            self.failure = f"{self.name} {cause}" + (f" ({text})" if text else "")
+
+
+def cruising_speeds(command: Command) -> Array:
+    """Each joint's speed for a server that takes one posture, and ramps there by itself."""
+    caps, trajectory = command.caps, command.trajectory
+    start = trajectory.postures[0] if command.position is None else command.position
+    distances = np.abs(trajectory.postures[-1] - start)
+    needed = distances / (trajectory.duration_s - trajectory.ramp_s)
+    return np.asarray(np.minimum(np.maximum(needed, _SLOWEST_RAD_S), caps.speeds_rad_s))

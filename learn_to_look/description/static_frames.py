@@ -1,0 +1,42 @@
+"""A camera's frame that its driver publishes on /tf_static, and that the URDF leaves out."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from learn_to_look.description.urdf import Urdf
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import rigid
+
+
+class StaticFrames:
+    """Each frame's parent, and its pose there."""
+
+    def __init__(self) -> None:
+        self._parents: dict[str, tuple[str, Array]] = {}
+
+    def note(self, message: Any) -> None:
+        """Takes a TFMessage, live or from a bag."""
+        for each in message.transforms:
+            turn, shift = each.transform.rotation, each.transform.translation
+            with suppress(ValueError):  # a quaternion of zeros
+                rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
+                T_parent_child = rigid(rotation, np.array([shift.x, shift.y, shift.z]))
+                parent = each.header.frame_id.lstrip("/")
+                self._parents[each.child_frame_id.lstrip("/")] = parent, T_parent_child
+
+    def added_to(self, text: str, frame: str) -> str:
+        """Returns the URDF, with that frame if static frames lead from it to a link."""
+        urdf, link, T_link_frame = Urdf(text), frame, np.eye(4)
+        for _ in self._parents:
+            if link in urdf.links or link not in self._parents:
+                break
+            link, T_link_child = self._parents[link]
+            T_link_frame = T_link_child @ T_link_frame
+        if link == frame or link not in urdf.links:
+            return text
+        return urdf.with_borrowed_frame(frame, link, T_link_frame)

@@ -1,0 +1,73 @@
+"""Finds out which joints a command would reach, before any is sent."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rclpy.node import Node
+
+from learn_to_look.control.actuators import wrong_joints
+from learn_to_look.nodes.common.inquiry import JointsInquiry, node_of
+
+_RECHECK_S = 0.1  # between two looks at the graph
+_PATIENCE_S = 3.0  # a node that has not answered by then offers no parameters
+_OWN_DRIVER = "/dynamixel_driver"  # it leaves alone the joints that a trajectory does not name
+
+
+class Controllers:
+    """The nodes that would take the commands. Those with no parameter `joints` are trusted."""
+
+    def __init__(
+        self, node: Node, joints: Sequence[str], endpoints: Callable[[], list[Any]], absence: str
+    ) -> None:
+        self.order = list(joints)  # as the controller lists them
+        self._node, self._joints = node, joints
+        self._endpoints, self._absence = endpoints, absence
+        self._inquiries: dict[bytes, JointsInquiry] = {}  # by endpoint: a controller may restart
+        self._hindrance, self._checked_s = absence, -math.inf
+
+    def hindrance(self) -> str:
+        """A sentence if nothing listens, or if a command would reach the wrong joints."""
+        if time.monotonic() - self._checked_s > _RECHECK_S:
+            self._hindrance, self._checked_s = self._check(), time.monotonic()
+        return self._hindrance
+
+    def _check(self) -> str:
+        nodes = {bytes(each.endpoint_gid): node_of(each) for each in self._endpoints()}
+        for gone in self._inquiries.keys() - nodes.keys():
+            self._inquiries.pop(gone).close()
+        is_heard = False
+        for endpoint, name in nodes.items():
+            its_joints = self._joints_of(endpoint, name)
+            if its_joints and (wrong := wrong_joints(name, its_joints, self._joints)):
+                return wrong
+            self.order = its_joints or self.order
+            is_heard |= its_joints is not None
+        if is_heard:
+            return ""
+        return "the controller has yet to name its joints" if nodes else self._absence
+
+    def _joints_of(self, endpoint: bytes, name: str) -> list[str] | None:
+        if not name:
+            return None
+        if name.endswith(_OWN_DRIVER):
+            return []
+        if endpoint not in self._inquiries:
+            self._inquiries[endpoint] = JointsInquiry(self._node, name)
+        inquiry = self._inquiries[endpoint]
+        joints = inquiry.joints()
+        return [] if joints is None and inquiry.age_s > _PATIENCE_S else joints
+
+
+def subscribers_to(node: Node, publisher: Any, joints: Sequence[str]) -> Controllers:
+    topic = publisher.topic_name
+
+    def subscribers() -> list[Any]:
+        is_matched = publisher.get_subscription_count()
+        return list(node.get_subscriptions_info_by_topic(topic)) if is_matched else []
+
+    absence = f"nothing subscribes to {topic}: is the head's driver running?"
+    return Controllers(node, joints, subscribers, absence)
