@@ -108,11 +108,13 @@ class LandmarkFactor:
 
     def depths(self, values: Values) -> Array:
         """The landmarks whose depth the links show, as `depths.inverse_depths` takes them."""
-        head, expansions = values.head, self._in_order()
+        head, sites = values.head, self._sites(values)
+        self._renew_stale(values, sites)  # the last may be from a step that the solver gave up
+        expansions = self._in_order()
         sigmas = np.sqrt(self.tempering * np.concatenate([e.depth_variances for e in expansions]))
         if not (shown := sigmas < _SHOWN * head.depth_spread).any():
             return NO_DEPTHS
-        moves = _moved(self._sites(values), expansions).astype(np.float32)
+        moves = _moved(sites, expansions).astype(np.float32)
         d = [e.depths + e.depths_by_variables @ m for e, m in zip(expansions, moves, strict=True)]
         poses = values.R_world_cameras[self._b]
         rays = [each.rays @ pose.T for each, pose in zip(expansions, poses, strict=True)]
@@ -177,9 +179,7 @@ class LandmarkFactor:
 
     def _local(self, values: Values, sites: Site) -> tuple[Array, Array, Array]:
         """Each keyframe's cost, gradient and Hessian in its local variables."""
-        stale = np.flatnonzero(self._stale(values, sites))
-        for first in range(0, len(stale), _BATCH):
-            self._renew(stale[first : first + _BATCH], values, sites)
+        self._renew_stale(values, sites)
         expansions = self._in_order()
         moved = _moved(sites, expansions)
         costs, gradients, hessians = (
@@ -192,6 +192,11 @@ class LandmarkFactor:
             gradients + change,
             hessians,
         )
+
+    def _renew_stale(self, values: Values, sites: Site) -> None:
+        stale = np.flatnonzero(self._stale(values, sites))
+        for first in range(0, len(stale), _BATCH):
+            self._renew(stale[first : first + _BATCH], values, sites)
 
     def _stale(self, values: Values, sites: Site) -> Array:
         old = [self.expansions.get(key) for key in self._keys]
