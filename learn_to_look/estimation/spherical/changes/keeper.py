@@ -90,6 +90,8 @@ class Keeper:
             self._leave_room(view.camera, found)
         elif found.confirms and not self.watch.others_doubt(view.camera, trail):
             self._take_strays(found)
+        elif self.watch.alarmed and not self._trial:  # by pictures that were not learned from
+            self._doubt(view, trail, found)
         # A picture that is seen through the wrong model may only seem blurred.
         if self._trial and view.quality is Quality.GOOD and not found.within_play:
             self._trial.add(view, trail)
