@@ -11,6 +11,7 @@ NODES = [
     "dynamixel_driver",
     "estimator",
     "image_subscriber",
+    "physics_simulator",
     "point_head",
     "saccade_planner",
     "servo_emulator",
@@ -39,6 +40,7 @@ setup(
         (f"share/{PACKAGE}/launch", glob("launch/*.py")),
         (f"share/{PACKAGE}/config", glob("config/*.*")),
         (f"share/{PACKAGE}/config/examples", glob("config/examples/*.*")),
+        (f"share/{PACKAGE}/config/robots", glob("config/robots/*.*")),
         *commands,
     ],
     install_requires=[
@@ -52,6 +54,6 @@ setup(
         "scipy>=1.8",
         "tqdm>=4.57",
     ],
-    extras_require={"test": ["pytest"]},
+    extras_require={"physics": ["mujoco>=4.2", "hello-robot-stretch-urdf"], "test": ["pytest"]},
     entry_points={"console_scripts": scripts},
 )

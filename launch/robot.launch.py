@@ -10,21 +10,34 @@ from ament_index_python.packages import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable, Shutdown
 from launch.conditions import evaluate_condition_expression
-from launch.substitutions import LaunchConfiguration
+from launch.substitutions import LaunchConfiguration, TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 CONFIG = Path(get_package_share_directory("learn_to_look"), "config")
 
 ARGUMENTS = {
-    "port": ("", "The serial port of Dynamixel servos. Empty: another node drives the head."),
+    "robot": (
+        "",
+        "stretch, tiago, locobot, turret or a file like theirs: fills what is not given.",
+    ),
+    "port": (
+        "",
+        "The serial port of Dynamixel or Feetech servos. Empty: another node drives them.",
+    ),
     "camera": ("/dev/video0", "The USB cameras to start, unless image_topic is given."),
     "image_topic": ("", "The frames of camera drivers that are started elsewhere."),
-    "trajectory_topic": ("joint_trajectory", "Of a joint trajectory controller."),
-    "commands_topic": ("commands", "Of a forward position controller."),
-    "joint_states_topic": ("joint_states", "Where the joints report; joint_faults is beside it."),
+    "joints": ("", "The head's, with commas. Empty: the URDF's, else pan and tilt."),
+    "controller": ("", "trajectory, forward, action, stretch or interbotix. Empty: trajectory."),
+    "trajectory_topic": ("", "Of a joint trajectory controller. Empty: joint_trajectory."),
+    "commands_topic": ("", "Of a forward position controller. Empty: commands."),
+    "trajectory_action": ("", "A FollowJointTrajectory action. Empty: follow_joint_trajectory."),
+    "joint_group_topic": ("", "Of Interbotix's SDK. Empty: commands/joint_group."),
+    "joint_group": ("", "The head's group in Interbotix's SDK. Empty: camera."),
+    "joint_states_topic": ("", "With joint_faults beside it. Empty: joint_states."),
+    "tf_topic": ("", "With tf_static beside it. Empty: /tf."),
     "camera_frame": ("", "Each camera's optical frame in the URDF, with commas. Empty: no URDF."),
-    "description_topic": ("robot_description", "Where robot_state_publisher latches the URDF."),
+    "description_topic": ("", "Where the URDF is latched. Empty: robot_description."),
     "world_frame": ("", "A TF frame that stays put while the base drives. Empty: odom."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
     "calibration_file": ("", "Empty: one for each namespace, in the ROS home folder."),
@@ -38,14 +51,28 @@ ARGUMENTS = {
 }
 
 
+# The topics that an argument gives another name.
+TOPICS = {
+    "trajectory_topic": "joint_trajectory",
+    "commands_topic": "commands",
+    "joint_group_topic": "commands/joint_group",
+    "joint_states_topic": "joint_states",
+    "description_topic": "robot_description",
+    "tf_topic": "/tf",
+}
+
+
 def start_nodes(context):
-    given = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
+    asked = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
+    defaults = {name: default for name, (default, _) in ARGUMENTS.items()}
+    changed = {name: value for name, value in asked.items() if value != defaults[name]}
+    given = defaults | TOPICS | preset(asked["robot"]) | changed
 
     def is_on(name):
-        return evaluate_condition_expression(context, [LaunchConfiguration(name)])
+        return evaluate_condition_expression(context, [TextSubstitution(text=given[name])])
 
     def text(name):
-        return ParameterValue(LaunchConfiguration(name), value_type=str)
+        return ParameterValue([TextSubstitution(text=given[name])], value_type=str)
 
     def chosen(*names):
         """Those that were given. For the others, the parameter files have their say."""
@@ -63,14 +90,14 @@ def start_nodes(context):
     cameras = list(zip(images, image_topics, strict=True))
     cameras += [tuple(beside(name, "camera_info") for name in pair) for pair in cameras]
     shared = [
-        ("joint_trajectory", given["trajectory_topic"]),
-        ("commands", given["commands_topic"]),
-        ("joint_states", given["joint_states_topic"]),
-        ("robot_description", given["description_topic"]),
+        *((topic, given[argument]) for argument, topic in TOPICS.items()),
+        ("/tf_static", beside(given["tf_topic"], "tf_static")),
         ("joint_faults", beside(given["joint_states_topic"], "joint_faults")),
     ]
 
-    clock = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
+    common = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
+    if given["joints"]:
+        common["joints"] = given["joints"].replace(",", " ").split()
 
     pushed = context.launch_configurations.get("ros_namespace", "")
     namespace = PurePosixPath("/", pushed, given["namespace"])
@@ -86,7 +113,7 @@ def start_nodes(context):
             executable=executable,
             namespace=str(namespace / folders[camera]),
             arguments=list(arguments),
-            parameters=[*files, clock | parameters],
+            parameters=[*files, common | parameters],
             remappings=names,
             output="screen",
             additional_env={"OPENBLAS_NUM_THREADS": "1"},  # small matrices; more threads only spin
@@ -94,11 +121,13 @@ def start_nodes(context):
             on_exit=end_if_refused,
         )
 
-    asked = {"calibrate_at_start": True} if is_on("calibrate") else {}
+    planning = chosen("camera_frame", "controller", "trajectory_action", "joint_group")
+    if is_on("calibrate"):
+        planning["calibrate_at_start"] = True
     nodes = [
         *(node("image_subscriber", camera=camera) for camera in range(len(sources))),
         node("estimator", **chosen("calibration_file", "camera_frame")),
-        node("saccade_planner", **chosen("camera_frame"), **asked),
+        node("saccade_planner", **planning),
     ]
     if given["port"]:
         nodes.append(node("dynamixel_driver", port=text("port")))
@@ -117,6 +146,22 @@ def start_nodes(context):
         arguments = ["--display-config", config, "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
+
+
+def preset(robot):
+    """Returns the launch arguments in a robot's file."""
+    if not robot:
+        return {}
+    known = {path.stem: path for path in sorted((CONFIG / "robots").glob("*.yaml"))}
+    path = known.get(robot.lower(), Path(robot).expanduser())
+    if not path.is_file():
+        raise ValueError(f"robot: '{robot}' is no file, and none of {', '.join(known)}")
+    arguments = yaml.load(path.read_bytes(), yaml.BaseLoader)  # which keeps every value as text
+    if not isinstance(arguments, dict):
+        raise ValueError(f"robot: {path} must hold lines of `argument: value`")
+    if unknown := [name for name in arguments if name not in ARGUMENTS]:
+        raise ValueError(f"robot: {path} has {', '.join(unknown)}, which is no launch argument")
+    return {name: ",".join(v) if isinstance(v, list) else v for name, v in arguments.items() if v}
 
 
 def beside(topic, name):

@@ -49,6 +49,10 @@ def start_simulation(context):
     atexit.register(shutil.rmtree, folder)
     port, head = "", {"head": given("head")} if given("head") else {}
     frames, servos = given("camera_frame"), []
+    if is_on("physics"):
+        if head or is_on("dynamixel"):
+            raise ValueError("physics has a head of its own: leave out head and dynamixel")
+        frames = "camera_color_optical_frame"
     if (spec := HEADS.get(given("head"))) and spec.joints:  # only a URDF can describe it
         chain = Chain(spec)
         frames = frames or ",".join(chain.cameras)
@@ -59,6 +63,8 @@ def start_simulation(context):
     if frames or is_on("rviz"):  # only then, since all robots share one /tf
         head["odometry"] = "tf"
     nodes = [node("simulator", **head)]
+    if is_on("physics"):
+        nodes = [node("physics_simulator")]
     if is_on("dynamixel"):
         port = str(folder / "port")
         nodes = [
@@ -73,6 +79,7 @@ def start_simulation(context):
             ("port", port),
             ("image_topic", ",".join(topics)),
             ("camera_frame", frames),
+            ("fixed_frame", given("fixed_frame") or ("link_head" if is_on("physics") else "")),
             ("calibration_file", given("calibration_file") or str(folder / "calibration.npz")),
         ],
     )
@@ -83,11 +90,13 @@ def generate_launch_description():
     arguments = {
         "head": ("", "Which simulated head, such as smart, hobby, service, stereo or humanoid."),
         "dynamixel": ("false", "Put the real driver and an emulated servo bus in between."),
+        "physics": ("false", "Simulate Hello Robot's Stretch in MuJoCo, which must be installed."),
         # Its own, so that a simulation never moves a real head on the same network.
         "namespace": ("simulation", "One for each head."),
         "calibration_file": ("", "Empty: start from nothing, and keep nothing."),
         "camera_frame": ("", "camera_optical_frame uses the simulated robot's URDF."),
         "rviz": ("false", "Start RViz."),
+        "fixed_frame": ("", "RViz's."),
         "params_file": ("", "As in robot.launch.py, whose other arguments count here too."),
         "use_sim_time": ("false", "Follow /clock."),
     }

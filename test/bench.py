@@ -111,7 +111,12 @@ class Bench:
         self.tf = Odometry(dict.fromkeys(("odom", "map") * tf, self.timed.base_pose))
         self.actuator, caps = actuator(self), Caps(np.broadcast_to(speeds, len(self.joints)))
         commander = Commander(
-            self.joints, np.array(head.limits), caps, 0.035 * feedback, self.actuator, self._announce
+            self.joints,
+            np.array(head.limits),
+            caps,
+            0.035 * feedback,
+            self.actuator,
+            self._announce,
         )
         self.state = PlannerState(commander, 2.0, self.tf, 0.01, bool(learner.description))
         self.state.other_cameras = [Frames() for _ in head.lenses[1:]]

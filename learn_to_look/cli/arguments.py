@@ -105,7 +105,9 @@ def _add_check(add: Add) -> None:
 
 
 def _add_bag_choices(parser: ArgumentParser) -> None:
-    bag = parser.add_argument_group("for a bag in which several could be meant, or that lacks a URDF")
+    bag = parser.add_argument_group(
+        "for a bag in which several could be meant, or that lacks a URDF"
+    )
     bag.add_argument(
         "--image-topic",
         metavar="TOPIC",

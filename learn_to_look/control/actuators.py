@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from learn_to_look.description.urdf import listed
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.timing.moves import Move
 from learn_to_look.timing.ramps import Caps
 from learn_to_look.timing.trajectory import Trajectory
 
@@ -18,12 +17,11 @@ _POSITION_MODES = ("position", "ext_position", "current_based_position")
 
 @dataclass(frozen=True)
 class Command:
-    """A move, with the set-points that make it. `position` is where the head is, if known."""
+    """The set-points of a move. `position` is where the joints should be when they begin."""
 
-    move: Move
     trajectory: Trajectory
     caps: Caps
-    position: Array | None
+    position: Array
     is_hold: bool = False
 
 

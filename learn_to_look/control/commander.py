@@ -19,6 +19,7 @@ from learn_to_look.timing.ramps import STEP_S, Caps, Takeover, braking, ramped
 from learn_to_look.timing.trajectory import KEPT_S, Trajectory
 
 _LAG_S = 0.1  # a joint that keeps up reports a set-point no older than this
+_CANCELLING_S = 0.06  # for a server that takes a hold only once its last goal is cancelled
 _BACK_OFF_RAD = 0.03  # kept from whatever stopped a joint
 _LEAST_RANGE_RAD = 0.1  # that obstacles leave a joint
 _OUTSIDE_LIMITS_RAD = 0.1  # a joint found further outside its limits is not driven back
@@ -162,7 +163,8 @@ class Commander:
         within = ((self.limits[:, 0] <= position) & (position <= self.limits[:, 1])).all()
         if self.under_way or (self.reports and within and not self.feedback.silence(now_s)):
             repeats = _HOLD_REPEATS * self.under_way
-            stop = braking(self._takeover(position, now_s, now_s), self.caps, self.limits)
+            start_s = min(self.earliest_s(now_s), now_s + _CANCELLING_S)
+            stop = braking(self._takeover(position, now_s, start_s), self.caps, self.limits)
             start, end = stop.postures[[0, -1]]
             self._drive(start, extend_trail(None, end), stop, self.caps, now_s, is_hold=True)
             self._hold_repeats = repeats
@@ -253,7 +255,9 @@ class Commander:
         velocity = np.zeros_like(position)
         if self.under_way and reported:
             before, after = reported.at(reported.newest_s - np.array([_LAG_S, 0]))
-            velocity = np.clip((after - before) / _LAG_S, *np.outer((-1, 1), self.caps.speeds_rad_s))
+            velocity = np.clip(
+                (after - before) / _LAG_S, *np.outer((-1, 1), self.caps.speeds_rad_s)
+            )
         bounds = np.column_stack([self.free_limits, position])
         ahead = position + velocity * (start_s - now_s + _LAG_S)
         return Takeover(start_s, ahead.clip(bounds.min(axis=1), bounds.max(axis=1)), velocity)
@@ -275,8 +279,8 @@ class Commander:
         self.under_way = not is_hold
         self._unsent = self.actuator.hindrance()
         if not self._unsent:
-            command = Command(move, trajectory, caps, self.position(now_s), is_hold)
-            self.actuator.send(command, now_s)
+            position = self.joints.motors(trajectory.times_s[:1])[0]
+            self.actuator.send(Command(trajectory, caps, position, is_hold), now_s)
 
     def _new_id(self) -> int:
         self._next_id += 1

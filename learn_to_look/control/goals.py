@@ -13,6 +13,7 @@ import numpy as np
 
 from learn_to_look.control.actuators import Actuator, Command
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.timing.ramps import STEP_S
 
 STRETCH_PERIOD_S = 0.22  # its server rejects a goal within 0.2 s of an active one
 
@@ -92,7 +93,6 @@ class Goals(Actuator):
 def cruising_speeds(command: Command) -> Array:
     """Each joint's speed for a server that takes one posture, and ramps there by itself."""
     caps, trajectory = command.caps, command.trajectory
-    start = trajectory.postures[0] if command.position is None else command.position
-    distances = np.abs(trajectory.postures[-1] - start)
-    needed = distances / (trajectory.duration_s - trajectory.ramp_s)
+    distances = np.abs(trajectory.postures[-1] - command.position)
+    needed = distances / max(trajectory.duration_s - STEP_S, STEP_S)  # braking loses a step
     return np.asarray(np.minimum(np.maximum(needed, _SLOWEST_RAD_S), caps.speeds_rad_s))

@@ -230,9 +230,12 @@ def _is_of_the_face(urdf: Urdf, part: Joint, path: list[Joint], camera: str) -> 
     to_camera = {joint for joint in urdf.path(camera) if joint.type != "fixed"}
     if not (to_camera and to_camera <= carriers <= set(path)):
         return False
-    lens = urdf.at_rest(urdf.path(camera))[:3, 3]
-    beyond = (way for way in map(urdf.path, urdf.links) if part in way)
-    return all(np.linalg.norm(urdf.at_rest(way)[:3, 3] - lens) < _FACE_M for way in beyond)
+    beyond = [way for way in map(urdf.path, urdf.links) if part in way]
+    try:
+        lens, *frames = (urdf.at_rest(way)[:3, 3] for way in (urdf.path(camera), *beyond))
+    except ValueError:  # a flaw in another part of the robot is no bar to the head
+        return False
+    return all(np.linalg.norm(frame - lens) < _FACE_M for frame in frames)
 
 
 def _check_joints(

@@ -1,4 +1,7 @@
-"""A Dynamixel serial bus: the official SDK, held exclusively and guarded against bad replies."""
+"""A serial bus of servos: Dynamixel's SDK, held exclusively and guarded against bad replies.
+
+Feetech's servos speak its protocol 1.
+"""
 
 import errno
 import re

@@ -13,7 +13,6 @@ from learn_to_look.hardware.trouble import AlertError, BusError, FaultKind, Repl
 
 _BACK_OFF_RAD = 0.7 * STALL_RAD  # less than a stall, so that a jammed joint retreats only once
 _RESTING_RAD = 0.02  # how far from its goal, or beyond its limit, a healthy joint may rest
-_FASTEST = 1023  # the largest speed that every model takes
 _MISSES_TO_LOSE = 8  # polls in a row: too many for a cable that is only noisy
 _AUDIT_S = 1.0  # between reads of the settings, which are too long for every poll
 
@@ -62,7 +61,8 @@ class Joint:
     def engage(self, servo: Servo) -> None:
         """Take hold of the servo where it stands. Its old goal could be anywhere."""
         self._model = model = servo.model
-        self._top_speed = min(int(self._max_speed_rad_s / model.speed_unit_rad_s), _FASTEST)
+        cap = int(self._max_speed_rad_s / model.speed_unit_rad_s)
+        self._top_speed = min(cap, model.table.most_speed)
         if self._top_speed < 1:  # to a servo, speed 0 means unlimited
             raise BusError(
                 f"max_speed_rad_s is below the slowest that an {model.name} can go: raise it"
@@ -70,7 +70,9 @@ class Joint:
         condition, motion = servo.condition(), servo.motion()
         self._allowed = self._allowed_ticks(condition)
         hold = Command(self._starting_goal(condition, motion), self._top_speed)
-        if condition.shut_down:
+        # A Feetech servo forgets its heat as it cools. A power cycle shows by a speed of zero.
+        was_hot = "overheating" in self._revivals.causes and motion.command.speed
+        if condition.shut_down or was_hot:
             raise self._recover(servo, condition, hold)
         servo.clear_watchdog()
         servo.confirm(hold)

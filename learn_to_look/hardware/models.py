@@ -2,34 +2,45 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _RPM = math.tau / 60
 
 
 class Register(NamedTuple):
-    """A little-endian number in a control table."""
+    """A number in a control table."""
 
     address: int
     size: int
+    order: Literal["little", "big"] = "little"
+    has_sign_bit: bool = False  # its top bit is the sign, and the rest the magnitude
 
     @property
     def end(self) -> int:
         return self.address + self.size
 
     def decode(self, block: bytes, start: int = 0) -> int:
-        """Its value in a block that was read from `start`. Only four-byte registers are signed."""
+        """Its value in a block that was read from `start`. Four bytes are a two's complement."""
         raw = block[self.address - start : self.end - start]
-        return int.from_bytes(raw, "little", signed=self.size == 4)
+        value = int.from_bytes(raw, self.order, signed=self.size == 4)
+        sign_bit = 1 << 8 * self.size - 1
+        return sign_bit - value if self.has_sign_bit and value >= sign_bit else value
 
     def encode(self, value: int) -> bytes:
-        return value.to_bytes(self.size, "little")
+        return value.to_bytes(self.size, self.order)
+
+
+DYNAMIXEL_NUMBER = Register(0, 2)
 
 
 @dataclass(frozen=True)
 class Table:
-    """One family's registers; None where it has no such thing. Speed and goal are neighbours."""
+    """One family's registers; None where it has no such thing.
 
+    Speed and goal are neighbours, but for Feetech's time between them, which must be zero.
+    """
+
+    servo_id: Register
     torque: Register
     speed: Register
     goal: Register
@@ -47,9 +58,14 @@ class Table:
     watchdog: Register | None = None
     torque_limit: Register | None = None
     max_torque: Register | None = None
+    phase: Register | None = None  # one of its bits chooses the unit of speed
+    model_number: Register = DYNAMIXEL_NUMBER
+    most_speed: int = 1023
+    tool: str = "ROBOTIS's Dynamixel Wizard"  # that changes its settings
 
 
 _AX_MX = Table(
+    servo_id=Register(3, 1),
     torque=Register(24, 1),
     speed=Register(32, 2),
     goal=Register(30, 2),
@@ -63,6 +79,7 @@ _AX_MX = Table(
     max_torque=Register(14, 2),
 )
 _XL320 = Table(
+    servo_id=Register(3, 1),
     torque=Register(24, 1),
     speed=Register(32, 2),
     goal=Register(30, 2),
@@ -79,6 +96,7 @@ _XL320 = Table(
     max_torque=Register(15, 2),
 )
 _X = Table(
+    servo_id=Register(7, 1),
     torque=Register(64, 1),
     speed=Register(112, 4),
     goal=Register(116, 4),
@@ -100,6 +118,42 @@ _X = Table(
     drive_mode=Register(10, 1),
     homing_offset=Register(20, 4),
     watchdog=Register(98, 1),
+)
+# From Feetech's SDK (github.com/ftservo/FTServo_Python) and the STS series' memory table.
+_FEETECH_TOOL = "Feetech's FD program"
+_FEETECH_FAULTS = {0: "supply voltage", 1: "encoder", 2: "overheating", 3: "current", 5: "overload"}
+_STS = Table(
+    servo_id=Register(5, 1),
+    torque=Register(40, 1),
+    speed=Register(46, 2),
+    goal=Register(42, 2, has_sign_bit=True),
+    position=Register(56, 2, has_sign_bit=True),
+    lowest=Register(9, 2),
+    highest=Register(11, 2),
+    settings_size=50,
+    fault_bits=_FEETECH_FAULTS,
+    shutdown=Register(19, 1),
+    mode=Register(33, 1),
+    torque_limit=Register(48, 2),
+    max_torque=Register(16, 2),
+    phase=Register(18, 1),
+    model_number=Register(3, 2),
+    most_speed=32767,
+    tool=_FEETECH_TOOL,
+)
+_SCS = Table(
+    servo_id=Register(5, 1),
+    torque=Register(40, 1),
+    speed=Register(46, 2, "big"),
+    goal=Register(42, 2, "big"),
+    position=Register(56, 2, "big"),
+    lowest=Register(9, 2, "big"),
+    highest=Register(11, 2, "big"),
+    settings_size=41,
+    fault_bits=_FEETECH_FAULTS,
+    shutdown=Register(19, 1),
+    model_number=Register(3, 2, "big"),
+    tool=_FEETECH_TOOL,
 )
 
 
@@ -128,6 +182,10 @@ def _mx(name: str) -> Model:
     return Model(name, _AX_MX, speed_unit_rad_s=0.114 * _RPM)
 
 
+def _sts(name: str) -> Model:
+    return Model(name, _STS, speed_unit_rad_s=50 * math.tau / 4096)
+
+
 _WITH_X_TABLE = {
     30: "MX-28(2.0)", 311: "MX-64(2.0)", 321: "MX-106(2.0)",
     1000: "XH430-W350", 1001: "XD430-T350", 1010: "XH430-W210", 1011: "XD430-T210",
@@ -150,4 +208,8 @@ MODELS: dict[int, Model] = {
     320: _mx("MX-106"),
     350: _of_300_degrees("XL-320", _XL320),
     **{number: Model(name, _X) for number, name in _WITH_X_TABLE.items()},
+    777: _sts("STS3215"),
+    2057: _sts("STS3235"),
+    2825: _sts("STS3250"),
+    1284: Model("SCS0009", _SCS, 1024, math.radians(300) / 1023, 0.059 * _RPM),
 }

@@ -5,8 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from learn_to_look.hardware.bus import Bus, Line
-from learn_to_look.hardware.models import MODELS
-from learn_to_look.hardware.servo import read_model_number
+from learn_to_look.hardware.servo import UnknownModelError, identify
 from learn_to_look.hardware.trouble import BusError, ReplyError
 
 # The two factory settings first, and last the slowest, which takes as long as all the others.
@@ -68,7 +67,8 @@ def find_line(bus: Bus, ids: Sequence[int], baud_rate: int = 0, protocol: int = 
 
 def _model_name(bus: Bus, servo_id: int) -> str:
     try:
-        number = read_model_number(bus, servo_id)
+        return identify(bus, servo_id).name
+    except UnknownModelError as error:
+        return f"unsupported model number {error.number}"
     except ReplyError as error:
         return f"unreadable ({error})"
-    return MODELS[number].name if number in MODELS else f"unsupported model number {number}"

@@ -1,4 +1,4 @@
-"""Drives the Dynamixel servos on one serial port by JointTrajectory."""
+"""Drives the Dynamixel or Feetech servos on one serial port by JointTrajectory."""
 
 import math
 import time

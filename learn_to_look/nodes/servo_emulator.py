@@ -1,4 +1,4 @@
-"""Emulated Dynamixel servos for the real driver to talk to. Their horns turn the simulated head."""
+"""Emulated servos for the real driver to talk to. Their horns turn the simulated head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Parameters:
     joints: tuple[str, ...] = parameter(("pan", "tilt"), "The simulated joints that they turn.")
     ids: tuple[int, ...] = parameter((1, 2), "Each joint's servo ID.", between=(0, MAX_ID))
     servo_model: str = parameter(
-        "XM430-W350", "Of all the servos, such as AX-12A, MX-28 or XL-320."
+        "XM430-W350", "Of all the servos, such as AX-12A, MX-28 or STS3215."
     )
     corrupt_share: float = parameter(0.0, "Of replies that are garbled.", between=(0, 1))
     late_share: float = parameter(0.0, "Of replies that come too late.", between=(0, 1))

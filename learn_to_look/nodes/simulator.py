@@ -17,8 +17,8 @@ from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
-from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
-from learn_to_look.nodes.common.messages import floats, image_message
+from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
+from learn_to_look.nodes.common.messages import floats, image_message, waypoints_of
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import StartError, run
@@ -144,17 +144,9 @@ class Simulator(Node):
         self.create_service(SetBool, service, serve)
 
     def _follow(self, trajectory: JointTrajectory) -> None:
-        """Passes through every point, with whichever of the joints it names."""
-        if set(trajectory.joint_names).isdisjoint(self._joints):  # another head's
-            return
-        times_s, postures = [], []
-        for point in trajectory.points:
-            named = dict(zip(trajectory.joint_names, point.positions, strict=False))
-            given = np.array([named.get(joint, np.nan) for joint in self._joints])
-            self._goal = np.where(np.isfinite(given), given, self._goal)
-            times_s.append(nanoseconds(point.time_from_start) / 1e9)
-            postures.append(self._goal)
+        times_s, postures = waypoints_of(trajectory, self._joints, self._goal)
         if postures:
+            self._goal = postures[-1]
             self._head.follow(times_s, postures, self._stopwatch.now_s())
 
     def _jump(self, command: Float64MultiArray) -> None:

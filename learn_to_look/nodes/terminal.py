@@ -37,11 +37,11 @@ class Terminal:
         context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
         self._tidying.callback(context.try_shutdown)
-        self._node = rclpy.create_node("_learn_to_look_terminal", context=context)
-        self._tidying.callback(self._node.destroy_node)
+        self.node = rclpy.create_node("_learn_to_look_terminal", context=context)
+        self._tidying.callback(self.node.destroy_node)
         self._executor = SingleThreadedExecutor(context=context)
         self._tidying.callback(self._executor.shutdown)
-        self._executor.add_node(self._node)
+        self._executor.add_node(self.node)
 
     def __enter__(self) -> "Terminal":
         return self
@@ -56,13 +56,13 @@ class Terminal:
         def meant() -> list[str]:
             return [each for each in self._found() if named in (None, each)]
 
-        if not self._wait(meant, _DISCOVERY_S):
+        if not self.wait(meant, _DISCOVERY_S):
             others = ", ".join(self._found())
             hint = f"there is one in {others}" if others else "launch one, and check ROS_DOMAIN_ID"
             raise ValueError(f"no head runs{f' in {named}' if named else ''}: {hint}")
         yield from (first := meant())  # at once, for a stop
         if not named:
-            self._wait(lambda: False, _OTHERS_S)
+            self.wait(lambda: False, _OTHERS_S)
             yield from (each for each in meant() if each not in first)
 
     def head(self, namespace: str | None) -> str:
@@ -85,7 +85,7 @@ class Terminal:
     def joints(self, namespace: str) -> tuple[str, ...]:
         """Their names, or none if no planner has told them."""
         commands = self._listen(HeadCommand, _name(namespace, "head_command"))
-        return tuple(commands[-1].joint_names) if self._wait(lambda: commands, _OTHERS_S) else ()
+        return tuple(commands[-1].joint_names) if self.wait(lambda: commands, _OTHERS_S) else ()
 
     def status(self, namespace: str) -> tuple[str, dict[str, Report]]:
         """Why the head cannot look now, if it cannot, and each of its nodes' own report."""
@@ -95,11 +95,11 @@ class Terminal:
             own = [each for each in reports.status if each.hardware_id == namespace]
             heard.update({each.name.rpartition("/")[2]: each for each in own})
 
-        self._node.create_subscription(DiagnosticArray, "/diagnostics", note, qos.EVENTS)
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", note, qos.EVENTS)
         alphas = self._listen(Alpha, _name(namespace, "alpha"))
         timings = self._listen(MoveTiming, _name(namespace, "move_timing"))
-        self._wait(lambda: all(name in heard for name in _NEEDED), _DISCOVERY_S)
-        self._wait(lambda: False, _OTHERS_S)
+        self.wait(lambda: all(name in heard for name in _NEEDED), _DISCOVERY_S)
+        self.wait(lambda: False, _OTHERS_S)
         reports = {
             name: (heard[name].message, {each.key: each.value for each in heard[name].values})
             for name in sorted(heard)
@@ -112,30 +112,30 @@ class Terminal:
     def _found(self) -> list[str]:
         """A head shows by its publishers: a mere client also lists its services in the graph."""
         kinds = {f"learn_to_look_interfaces/msg/{kind}" for kind in ("Alpha", "HeadCommand")}
-        topics = self._node.get_topic_names_and_types()
-        live = [n for n, types in topics if kinds & set(types) and self._node.count_publishers(n)]
+        topics = self.node.get_topic_names_and_types()
+        live = [n for n, types in topics if kinds & set(types) and self.node.count_publishers(n)]
         return sorted({name.rpartition("/")[0] or "/" for name in live})
 
     def _listen(self, kind: Any, topic: str) -> list[Any]:
         messages: list[Any] = []
-        self._node.create_subscription(kind, topic, lambda m: messages.append(m), qos.LATCHED)
+        self.node.create_subscription(kind, topic, lambda m: messages.append(m), qos.LATCHED)
         return messages
 
     def _call(self, kind: Any, name: str, request: Any) -> None:
         """For services that may be called twice with no harm."""
-        client, answers = self._node.create_client(kind, name), []
-        if not self._wait(client.service_is_ready, _DISCOVERY_S):
+        client, answers = self.node.create_client(kind, name), []
+        if not self.wait(client.service_is_ready, _DISCOVERY_S):
             raise ValueError(f"nothing serves {name}: has its node ended?")
         for _ in range(round(_ANSWER_S / _RESEND_S)):
             answers.append(client.call_async(request))
-            if self._wait(lambda: any(answer.done() for answer in answers), _RESEND_S):
+            if self.wait(lambda: any(answer.done() for answer in answers), _RESEND_S):
                 answer = next(answer for answer in answers if answer.done()).result()
                 if not answer.success:
                     raise ValueError(answer.message)
                 return
         raise ValueError(f"{name} does not answer")
 
-    def _wait(self, condition: Callable[[], object], most_s: float) -> bool:
+    def wait(self, condition: Callable[[], object], most_s: float) -> bool:
         deadline = time.monotonic() + most_s
         while not condition() and time.monotonic() < deadline:
             self._executor.spin_once(_POLL_S)

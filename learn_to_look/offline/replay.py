@@ -55,7 +55,9 @@ def pictures_in(
 def _checked(source: Path | str, choices: Choices) -> Path:
     path = _find(Path(source))
     if choices != Choices() and not _is_bag(path):
-        raise ValueError(f"{source} is not a bag, so it has no topics, frames, joints or URDF to choose")
+        raise ValueError(
+            f"{source} is not a bag, so it has no topics, frames, joints or URDF to choose"
+        )
     return path
 
 

@@ -16,6 +16,8 @@ class Layout(NamedTuple):
     rows: float = 1.0  # of data for each row of pixels
 
 
+OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")  # topics of no camera
+
 _OUTLIERS = 0.005  # of a 16-bit frame's pixels, at each end of its range: dead pixels and lamps
 _HEADROOM = 0.25  # of that range, left free at each end
 _SAMPLE_STEP = 5  # pixels: quick, and meets every colour of a Bayer or RGB row

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.description import HeadDescription
-from learn_to_look.description.urdf import MOST_CHARACTERS
+from learn_to_look.description.urdf import MOST_CHARACTERS, Urdf
 
 LIMIT = '<limit lower="-1" upper="1.5" effort="1" velocity="1"/>'
 OPTICAL = '<origin rpy="-1.5707963 0 -1.5707963"/>'
@@ -176,3 +176,38 @@ def test_an_optical_frame_straight_on_a_turning_joint_serves_but_cannot_be_corre
     head = HeadDescription.from_urdf(f"<robot>{pan}{tilt}</robot>", "optical")
     with pytest.raises(ValueError, match="fixed joint of its own"):
         head.corrected([pose((0, 0, 0.1), (0, 0, 0))] * 3)
+
+
+def torso_with(*limb):
+    """One waist joint carries the camera."""
+    waist = joint("waist", "revolute", "pelvis", "torso", '<axis xyz="0 0 1"/>', LIMIT)
+    camera = joint("holder", "fixed", "torso", "optical", '<origin xyz="0.1 0 0.7"/>')
+    return f"<robot>{waist}{camera}{''.join(limb)}</robot>"
+
+
+NEAR, FAR = '<origin xyz="0.1 0 0.6"/>', '<origin xyz="0 0.5 0"/>'
+HINGE = joint("hinge", "revolute", "torso", "part", NEAR, LIMIT)
+
+
+@pytest.mark.parametrize(
+    "limb",
+    [
+        [HINGE, joint("elbow", "revolute", "part", "forearm", LIMIT)],
+        [HINGE, joint("pole", "fixed", "part", "tip", FAR)],
+    ],
+    ids=["arm", "boom"],
+)
+def test_the_only_joint_is_not_chosen_unasked_if_it_carries_a_limb(limb):
+    with pytest.raises(ValueError, match=r"Name them in `joints`. Other limbs swing with 'waist'"):
+        HeadDescription.from_urdf(torso_with(*limb), "optical")
+    assert HeadDescription.from_urdf(torso_with(*limb), "optical", ["waist"]).joints == ("waist",)
+
+
+def test_a_jaw_is_no_limb():
+    assert HeadDescription.from_urdf(torso_with(HINGE), "optical").joints == ("waist",)
+
+
+def test_a_speed_limit_holds_through_a_mimic_joint_and_zero_states_none():
+    speeds = Urdf(GEARED.replace("-0.5", "-4")).max_speeds(["pan", "tilt", "absent"])
+    assert speeds.tolist() == [np.inf, 0.25, np.inf]
+    assert Urdf(ROBOT.replace('velocity="1"', 'velocity="0"')).max_speeds(["tilt"]) == np.inf

@@ -112,6 +112,8 @@ def test_scan_lists_each_servo_and_writes_nothing(emulate):
         EmulatedServo(252, "XL-320", baud_rate=1_000_000),
         EmulatedServo(0, "AX-12A", baud_rate=1_000_000),
         EmulatedServo(5, "XM430-W350", protocol=1),
+        EmulatedServo(3, "STS3215"),
+        EmulatedServo(4, "SCS0009"),
         stranger,
     ]
     assert [str(found) for found in scan(emulate(*servos).port, LINES[:4])] == [
@@ -120,6 +122,8 @@ def test_scan_lists_each_servo_and_writes_nothing(emulate):
         "unsupported model number 4242: ID 9, 1000000 baud, protocol 2",
         "XL-320: ID 252, 1000000 baud, protocol 2",
         "AX-12A: ID 0, 1000000 baud, protocol 1",
+        "STS3215: ID 3, 1000000 baud, protocol 1",
+        "SCS0009: ID 4, 1000000 baud, protocol 1",
     ]
     assert not any(servo.writes for servo in servos)
 

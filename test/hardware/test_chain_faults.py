@@ -4,6 +4,7 @@ After each, no goal has left the limits, no bad frame has been learned from, and
 """
 
 import math
+import time
 from contextlib import closing
 
 import pytest
@@ -54,10 +55,10 @@ class Rig:
         self.ros.wait_until(lands, "the head to recover")
 
 
-@pytest.fixture(scope="module")
-def calibrated_rig(sandbox_type, tmp_path_factory):
+@pytest.fixture(scope="module", params=["XM430-W350", "STS3215"])
+def calibrated_rig(sandbox_type, tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("chain")
-    wire = EmulatedBus(folder / "ttyUSB0", [EmulatedServo(1), EmulatedServo(2)])
+    wire = EmulatedBus(folder / "ttyUSB0", [EmulatedServo(i, request.param) for i in (1, 2)])
     with sandbox_type(folder) as ros, closing(wire):
         rig = Rig(ros, wire)
         assert rig.eye.calibrate().success
@@ -119,7 +120,12 @@ def test_a_jammed_servo_that_echoes_its_goal_is_not_believed(rig, free_rad):
 
 
 def test_an_overload_is_told_to_the_caller(rig):
-    answer = rig.interrupt_a_turn(rig.pan.trip)
+    def overload():
+        while rig.pan["torque_enable"]:  # a move's next goal ends a Feetech servo's protection
+            rig.pan.trip()
+            time.sleep(0.1)
+
+    answer = rig.interrupt_a_turn(overload)
     assert is_fault(answer, "overload"), answer.message
 
 

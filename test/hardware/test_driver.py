@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import time
 
 import pytest
@@ -10,12 +11,13 @@ from learn_to_look.hardware.emulator import EmulatedServo, Faults
 from learn_to_look.hardware.joint import Joint, Waypoint
 from learn_to_look.hardware.trouble import FaultKind
 
-FAMILIES = ["XM430-W350", "MX-28", "AX-12A", "XL-320"]
+FAMILIES = ["XM430-W350", "MX-28", "AX-12A", "XL-320", "STS3215", "SCS0009"]
+MAKERS = pytest.mark.parametrize("model", ["XM430-W350", "STS3215"])
 
 
 def speeds_rad_s(servo):
     writes = list(servo.writes)
-    return [w.value * servo.model.speed_unit_rad_s for w in writes if w.register == "speed"]
+    return [w.value * servo.speed_unit_rad_s for w in writes if w.register == "speed"]
 
 
 def record_moves(servo):
@@ -97,8 +99,9 @@ def test_a_bad_command_moves_nothing(emulate, drive, plans, words):
 
 
 @pytest.mark.parametrize("hold", [True, False])
-def test_shutdown_ends_the_move_and_holds_torque_unless_told_not_to(emulate, drive, hold):
-    servo = EmulatedServo(1)
+@MAKERS
+def test_shutdown_ends_the_move_and_holds_torque_unless_told_not_to(emulate, drive, model, hold):
+    servo = EmulatedServo(1, model)
     bench = drive(emulate(servo).port, hold_at_shutdown=hold)
     bench.fresh()
     bench.move(20.0, pan=1.0)
@@ -120,7 +123,9 @@ def test_a_restart_keeps_the_goal_of_a_servo_that_sags(emulate, drive):
     assert servo.goals_rad[-1] == pytest.approx(0.1, abs=0.001)
 
 
-@pytest.mark.parametrize(("model", "way"), [("XM430-W350", 1), ("AX-12A", -1)])
+@pytest.mark.parametrize(
+    ("model", "way"), [("XM430-W350", 1), ("AX-12A", -1), ("STS3215", 1), ("SCS0009", -1)]
+)
 def test_it_backs_off_from_a_bracket_and_stays_away(emulate, drive, model, way):
     servo = EmulatedServo(1, model, stops_rad=(-0.3, 0.3))
     servo.jitter_ticks = 1
@@ -192,8 +197,11 @@ def test_a_silent_servo_is_reported_and_the_other_goes_on(emulate, drive):
 
 @pytest.mark.parametrize("lost_writes", [0, 1, 12])
 @pytest.mark.parametrize("stop", ["at once", "once it is given up", "never"])
-def test_a_servo_whose_replies_are_lost_in_mid_move_is_held(emulate, drive, stop, lost_writes):
-    servo = EmulatedServo(1)
+@MAKERS
+def test_a_servo_whose_replies_are_lost_in_mid_move_is_held(
+    emulate, drive, model, stop, lost_writes
+):
+    servo = EmulatedServo(1, model)
     bench = drive(emulate(servo).port)
     bench.fresh()
     bench.move(20.0, pan=1.0)
@@ -221,8 +229,9 @@ def test_a_servo_that_is_lost_at_rest_is_sent_nothing(emulate, drive):
     assert len(servo.writes) == written
 
 
-def test_the_stop_at_shutdown_survives_a_lost_write(emulate, drive):
-    servo = EmulatedServo(1)
+@MAKERS
+def test_the_stop_at_shutdown_survives_a_lost_write(emulate, drive, model):
+    servo = EmulatedServo(1, model)
     bench = drive(emulate(servo).port)
     bench.fresh()
     bench.move(20.0, pan=1.0)
@@ -278,7 +287,7 @@ def test_an_overheated_servo_of_protocol_1_is_left_off_once_it_has_cooled(emulat
     assert hot["torque_limit"] == 0
 
 
-@pytest.mark.parametrize("model", ["XM430-W350", "MX-28"])
+@pytest.mark.parametrize("model", ["XM430-W350", "MX-28", "STS3215", "SCS0009"])
 def test_garbled_and_late_replies_and_lost_writes_are_retried(emulate, drive, model):
     servo = EmulatedServo(1, model)
     wire = emulate(servo)
@@ -289,7 +298,7 @@ def test_garbled_and_late_replies_and_lost_writes_are_retried(emulate, drive, mo
         servo.deaf_to_writes = 1
         bench.reach(pan=goal)
     assert bench.driver.bus.bad_replies > 0
-    assert all(abs(reading["pan"]) < 0.301 for reading in bench.readings)
+    assert all(abs(reading["pan"]) <= 0.3 + servo.model.tick_rad / 2 for reading in bench.readings)
 
 
 def test_an_overload_is_reported_and_the_move_is_not_resumed(emulate, drive):
@@ -300,6 +309,67 @@ def test_an_overload_is_reported_and_the_move_is_not_resumed(emulate, drive):
 def test_an_overload_on_protocol_1(emulate, drive):
     servos = [EmulatedServo(1, "MX-28"), EmulatedServo(2, "XL430-W250", protocol=1)]
     _overload_and_recover(emulate, drive, servos)
+
+
+def test_an_overload_of_feetech_servos(emulate, drive):
+    servos = [EmulatedServo(1, "STS3215"), EmulatedServo(2, "SCS0009")]
+    _overload_and_recover(emulate, drive, servos)
+
+
+def test_an_overheated_feetech_servo_is_left_off_until_its_power_is_cycled(emulate, drive):
+    hot, other = EmulatedServo(1, "STS3215"), EmulatedServo(2, "STS3215")
+    bench = drive(emulate(hot, other).port, Joint("pan", 1), Joint("tilt", 2))
+    bench.fresh("tilt")
+    hot.trip("heat")
+    bench.trouble("(overheating): remove the cause")
+    hot.cool()
+    bench.fresh("tilt", count=60)  # it has been tried twice more
+    assert hot["torque_enable"] == 0
+    hot.restart()
+    assert bench.fresh("pan") == 0.0
+
+
+@pytest.mark.parametrize("phase", [0x0C, 0x08], ids=["a tick a second", "fifty"])
+def test_the_speed_cap_holds_in_either_unit_of_an_sts_servo(emulate, drive, phase):
+    servo = EmulatedServo(1, "STS3215")
+    servo["phase"] = phase
+    bench = drive(emulate(servo).port, Joint("pan", 1, max_speed_rad_s=0.7))
+    bench.fresh()
+    bench.reach(pan=0.1)
+    assert 0.62 < max(speeds_rad_s(servo)) <= 0.7
+
+
+def test_an_sts_servo_has_its_zero_where_its_offset_puts_it(emulate, drive):
+    servo = EmulatedServo(1, "STS3215", position_rad=0.3)
+    servo["offset"] = 0x800 | 1024  # minus a quarter turn
+    bench = drive(emulate(servo).port, Joint("pan", 1))
+    assert bench.fresh() == pytest.approx(0.3 + math.pi / 2, abs=0.002)
+    bench.reach(pan=0.4 + math.pi / 2)
+    assert servo.position_rad == pytest.approx(0.4, abs=0.004)
+
+
+def test_an_sts_servo_that_counts_whole_turns_is_left_alone_outside_the_first(emulate, drive):
+    servo = EmulatedServo(1, "STS3215", position_rad=-3.2)
+    servo["phase"] |= 0b1_0000
+    drive(emulate(servo).port, Joint("pan", 1)).trouble("is at -3.2 rad, across")
+    assert not servo.writes
+
+
+@pytest.mark.parametrize("model", ["XM430-W350", "STS3215", "SCS0009"])
+def test_a_flood_of_wild_goals_passes_no_limit_and_a_stop_ends_it(emulate, drive, model):
+    servo, rng = EmulatedServo(1, model), random.Random(0)
+    wire = emulate(servo)
+    bench = drive(wire.port, Joint("pan", 1, (-0.4, 0.3), max_speed_rad_s=1.0))
+    bench.fresh()
+    wire.faults = Faults(corrupt=0.05)
+    for _ in range(300):
+        bench.move(rng.uniform(-0.1, 0.1), pan=rng.uniform(-9, 9))
+        time.sleep(0.001)
+    bench.driver.command({"pan": []})
+    bench.fresh(count=3)
+    bench.until(lambda: not servo.moving)
+    assert -0.4 <= min(servo.goals_rad) <= max(servo.goals_rad) <= 0.3
+    assert 0 < min(speeds_rad_s(servo)) <= max(speeds_rad_s(servo)) <= 1.0
 
 
 def _overload_and_recover(emulate, drive, servos):
@@ -331,7 +401,7 @@ def test_an_overheated_servo_is_left_off_and_a_mere_alert_is_not(emulate, drive)
     assert bench.fresh("pan") == 0.0
 
 
-@pytest.mark.parametrize("model", ["XM430-W350", "MX-28"])
+@pytest.mark.parametrize("model", ["XM430-W350", "MX-28", "STS3215"])
 def test_after_a_dip_in_the_supply_it_holds_where_it_is(emulate, drive, model):
     servo = EmulatedServo(1, model, position_rad=0.3)
     bench = drive(emulate(servo).port)
@@ -344,8 +414,9 @@ def test_after_a_dip_in_the_supply_it_holds_where_it_is(emulate, drive, model):
     assert ends_rad == pytest.approx([0.3] * len(ends_rad), abs=0.002)
 
 
-def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emulate, drive):
-    servo = EmulatedServo(1)
+@MAKERS
+def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emulate, drive, model):
+    servo = EmulatedServo(1, model)
     wire = emulate(servo)
     bench = drive(wire.port)
     bench.fresh()
@@ -376,6 +447,10 @@ def test_unacknowledged_writes_work(emulate, drive):
         ("XL-320", {"mode": 1}, "set position mode, 2"),
         ("AX-12A", {"max_limit": 0}, "wheel or multi-turn mode: set its angle limits"),
         ("MX-28", {"min_limit": 4095}, "wheel or multi-turn mode: set its angle limits"),
+        ("STS3215", {"mode": 1}, "set position mode, 0, with Feetech's"),
+        ("STS3215", {"max_limit": 0}, "wheel or multi-turn mode: set its angle limits"),
+        ("SCS0009", {"max_limit": 0}, "wheel or multi-turn mode: set its angle limits"),
+        ("STS3215", {"model_number": 11272}, "unknown model number 11272"),
         ("XM430-W350", {"drive_mode": 4}, "time-based profile"),
         ("XM430-W350", {"status_return_level": 0}, "set its status return level"),
         ("XM430-W350", {"model_number": 54024}, "unknown model number 54024"),

@@ -27,6 +27,7 @@ NODES = [
     "tf_adapter",
     "point_head",
     "simulator",
+    "physics_simulator",
     "servo_emulator",
 ]
 

@@ -170,6 +170,18 @@ def test_a_frame_that_only_tf_static_has_is_found_and_not_exported(calibrated, t
     assert "color" not in exported.replace("<color", "") and exported != text
 
 
+def test_a_urdf_may_be_given_for_a_bag_that_has_none(calibrated, tmp_path, run):
+    head, urdf = deepcopy(calibrated[2]), tmp_path / "my robot.urdf"
+    _, readings, (frames,) = still_footage(head, SHIFT + 1, 0.45)
+    bag = Writer(tmp_path / "bag").joints(readings).images(frames).close()
+    urdf.write_text("<robot><xacro:include/></robot>")
+    code, printed = run("replay", bag, "--urdf", urdf, "--out", tmp_path / "out")
+    assert code == 1 and "my robot.urdf: the robot description is unexpanded xacro" in printed
+    urdf.write_text(head.urdf(), "utf-8-sig", newline="\r\n")
+    assert run("replay", bag, "--urdf", urdf, "--out", tmp_path / "out")[0] == 0
+    assert "<joint" in (tmp_path / "out" / "calibrated.urdf").read_text()
+
+
 def test_a_result_that_is_not_finished_says_so_in_each_file(tmp_path, run):
     learner, _ = described(8)
     assert learner.calibrated and not learner.progress().done

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from learn_to_look.hardware.emulator import packets
-from learn_to_look.hardware.emulator.tables import X, family_of
+from learn_to_look.hardware.emulator.tables import SCS, STS, X, family_of
 from learn_to_look.hardware.models import MODELS
 
 _NUMBERS = {model.name: number for number, model in MODELS.items()}
@@ -18,6 +18,8 @@ _FULL_SPEED_RAD_S = 6.0
 _ALERT = 0x80
 _WATCHDOG_UNIT_S, _WATCHDOG_TRIPPED = 0.02, 0xFF
 _MOST_HOMING_TICKS = 1024  # a larger offset is ignored in position mode
+_FINE_SPEED, _WHOLE_TURNS = 0b100, 0b1_0000  # bits of an STS servo's phase
+_OFFSET_SIGN, _POSITION_SIGN = 1 << 11, 1 << 15
 _ERRORS = {  # in protocols 1 and 2
     "instruction": (0x40, 2),
     "range": (0x08, 4),
@@ -53,13 +55,15 @@ class EmulatedServo:
         position_rad: float = 0.0,
         *,
         protocol: int = 0,
-        baud_rate: int = 57600,
+        baud_rate: int = 0,
         stops_rad: tuple[float, float] = (-math.inf, math.inf),
     ) -> None:
         if model not in _NUMBERS:
             raise ValueError(f"model: {model!r} is none of {', '.join(sorted(_NUMBERS))}")
-        self.id, self.baud_rate = servo_id, baud_rate
+        self.id = servo_id
         self.model, self._family = MODELS[_NUMBERS[model]], family_of(model)
+        self._is_feetech = self._family in (STS, SCS)
+        self.baud_rate = baud_rate or self._family.baud_rate
         self.protocol = protocol or self._family.protocol
         self.stops_rad = stops_rad  # a bracket; it counts from the next move
         self.jitter_ticks = 0  # noise on the reported position
@@ -76,14 +80,22 @@ class EmulatedServo:
         self._shut_down, self._heard_at = False, time.monotonic()
         self._reset(from_address=0)
         self["model_number"] = _NUMBERS[model]
+        self["id"] = servo_id
 
     def __getitem__(self, register: str) -> int:
         address, size, _ = self._family.registers[register]
-        return int.from_bytes(self._memory[address : address + size], "little", signed=size == 4)
+        return self._decoded(self._memory[address : address + size])
 
     def __setitem__(self, register: str, value: int) -> None:
         address, size, _ = self._family.registers[register]
-        self._memory[address : address + size] = value.to_bytes(size, "little", signed=size == 4)
+        raw = value.to_bytes(size, self._family.byte_order, signed=size == 4)
+        self._memory[address : address + size] = raw
+
+    @property
+    def speed_unit_rad_s(self) -> float:
+        if self._family is STS:
+            return self.model.tick_rad * (1 if self["phase"] & _FINE_SPEED else 50)
+        return self.model.speed_unit_rad_s
 
     @property
     def position_rad(self) -> float:
@@ -113,11 +125,12 @@ class EmulatedServo:
             self._fault_bits |= 1 << self._family.fault_bits[fault]
             if self._fault_bits & self["shutdown"]:
                 self._shut_down = True
-                self["torque_enable" if self._family is X else "torque_limit"] = 0
+                cuts_torque = self._family is X or self._is_feetech
+                self["torque_enable" if cuts_torque else "torque_limit"] = 0
                 self._steer()
 
     def cool(self) -> None:
-        """An AX or MX servo stops reporting the heat, though it stays shut down."""
+        """An AX, MX or Feetech servo stops reporting the heat, though it stays shut down."""
         if not self._has("hardware_error"):
             self._fault_bits &= ~(1 << self._family.fault_bits["heat"])
 
@@ -140,7 +153,8 @@ class EmulatedServo:
             except _RefusedError as refusal:
                 data, error = b"", _ERRORS[refusal.args[0]][self.protocol - 1]
             level = {packets.PING: 0, packets.READ: 1}.get(request.instruction, 2)
-            if self.silent or request.id != self.id or self["status_return_level"] < level:
+            is_terse = self._has("status_return_level") and self["status_return_level"] < level
+            if self.silent or request.id != self.id or is_terse:
                 return b""
             if self._fault_bits:
                 error |= self._fault_bits if self.protocol == 1 else _ALERT
@@ -177,7 +191,10 @@ class EmulatedServo:
             raise _RefusedError("access")
         tick = self["goal"] if self.echoes else self._tick()
         tick += self._random.randint(-self.jitter_ticks, self.jitter_ticks)
-        self["position"] = tick if self._family is X else tick % self.model.ticks
+        if self._family is STS and self["phase"] & _WHOLE_TURNS:
+            self["position"] = tick if tick >= 0 else _POSITION_SIGN - tick
+        else:
+            self["position"] = tick if self._family is X else tick % self.model.ticks
         self["moving"] = self.moving
         if self._has("velocity"):
             start_rad, end_rad, _, speed = self._move
@@ -193,7 +210,7 @@ class EmulatedServo:
             return
         eeprom = address < self._family.ram_start
         values = {
-            name: int.from_bytes(data[at - address :][:size], "little", signed=size == 4)
+            name: self._decoded(data[at - address :][:size])
             for name, (at, size, _) in self._family.registers.items()
             if address <= at < address + len(data)
         }
@@ -215,7 +232,10 @@ class EmulatedServo:
             self["torque_enable"] = 1
         if written.get("torque_limit") and not self._has("hardware_error"):
             self._fault_bits, self._shut_down = 0, False
-        if self._shut_down and self._family is X:
+        if "goal" in written and self._is_feetech:  # any goal ends its protection from overload
+            self._fault_bits &= ~(1 << self._family.fault_bits["overload"])
+            self._shut_down = bool(self._fault_bits & self["shutdown"])
+        if self._shut_down and (self._family is X or self._is_feetech):
             self["torque_enable"] = 0
         if self["torque_enable"]:
             self._fold()
@@ -226,21 +246,30 @@ class EmulatedServo:
         if self["torque_enable"] and not self._shut_down:
             end_rad = self.model.to_rad(self["goal"] - self._tick_shift())
             end_rad = min(max(end_rad, self.stops_rad[0]), self.stops_rad[1])
-        speed = min(self["speed"] * self.model.speed_unit_rad_s or math.inf, _FULL_SPEED_RAD_S)
+        speed = min(self["speed"] * self.speed_unit_rad_s or math.inf, _FULL_SPEED_RAD_S)
         self._move = here_rad, end_rad, time.monotonic(), speed
         if self.on_move:
             self.on_move(end_rad, abs(end_rad - here_rad) / speed)
 
     def _fold(self) -> None:
-        """The encoder forgets whole turns."""
-        self._turns = round(self.model.to_tick(self.position_rad)) // self.model.ticks
+        """The encoder forgets whole turns. A Feetech servo counts them after its offset."""
+        tick = round(self.model.to_tick(self.position_rad)) - self._feetech_offset()
+        self._turns = tick // self.model.ticks
 
     def _tick(self) -> int:
         return round(self.model.to_tick(self.position_rad)) + self._tick_shift()
 
     def _tick_shift(self) -> int:
         offset = self["homing_offset"] if self._has("homing_offset") else 0
-        return offset * (abs(offset) <= _MOST_HOMING_TICKS) - self._turns * self.model.ticks
+        offset = offset if abs(offset) <= _MOST_HOMING_TICKS else 0
+        return offset - self._feetech_offset() - self._turns * self.model.ticks
+
+    def _feetech_offset(self) -> int:
+        offset = self["offset"] if self._has("offset") else 0
+        return _OFFSET_SIGN - offset if offset & _OFFSET_SIGN else offset
+
+    def _decoded(self, raw: bytes | bytearray) -> int:
+        return int.from_bytes(raw, self._family.byte_order, signed=len(raw) == 4)
 
     def _has(self, register: str) -> bool:
         return register in self._family.registers

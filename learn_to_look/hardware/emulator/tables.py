@@ -1,6 +1,6 @@
 """The control tables as they leave the factory."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Family(NamedTuple):
@@ -9,11 +9,14 @@ class Family(NamedTuple):
     ram_start: int
     protocol: int
     fault_bits: dict[str, int]
+    baud_rate: int = 57600
+    byte_order: Literal["little", "big"] = "little"
 
 
 def _older(top_tick: int) -> dict[str, tuple[int, int, int]]:
     return {
         "model_number": (0, 2, 0),
+        "id": (3, 1, 1),
         "min_limit": (6, 2, 0),
         "max_limit": (8, 2, top_tick),
         "torque_enable": (24, 1, 0),
@@ -48,6 +51,7 @@ _XL320_REGISTERS = {
 }
 _X_REGISTERS = {
     "model_number": (0, 2, 0),
+    "id": (7, 1, 1),
     "drive_mode": (10, 1, 0),
     "mode": (11, 1, 3),
     "homing_offset": (20, 4, 0),
@@ -67,7 +71,41 @@ _X_REGISTERS = {
 X = Family(_X_REGISTERS, 147, 64, 2, {"voltage": 0, "heat": 2, "overload": 5})
 
 
+def _feetech(top_tick: int) -> dict[str, tuple[int, int, int]]:
+    return {
+        "firmware": (0, 2, 0x0406),  # which a Dynamixel would have as the model number 1030
+        "model_number": (3, 2, 0),
+        "id": (5, 1, 1),
+        "min_limit": (9, 2, 0),
+        "max_limit": (11, 2, top_tick),
+        "max_torque": (16, 2, 1000),
+        "shutdown": (19, 1, 0x2C),
+        "torque_enable": (40, 1, 0),
+        "goal": (42, 2, 0),
+        "goal_time": (44, 2, 0),
+        "speed": (46, 2, 0),
+        "position": (56, 2, 0),
+        "moving": (66, 1, 0),
+    }
+
+
+_STS_REGISTERS = {
+    **_feetech(4095),
+    "phase": (18, 1, 0x0C),
+    "offset": (31, 2, 0),
+    "mode": (33, 1, 0),
+    "torque_limit": (48, 2, 1000),
+}
+_FEETECH_FAULTS = {"voltage": 0, "heat": 2, "overload": 5}
+STS = Family(_STS_REGISTERS, 71, 40, 1, _FEETECH_FAULTS, 1_000_000)
+SCS = Family(_feetech(1023), 67, 40, 1, _FEETECH_FAULTS, 1_000_000, "big")
+
+
 def family_of(model_name: str) -> Family:
+    if model_name.startswith("STS"):
+        return STS
+    if model_name.startswith("SCS"):
+        return SCS
     if model_name.startswith("AX"):
         return _ax_or_mx(1023)
     if model_name.startswith("MX") and not model_name.endswith("(2.0)"):

@@ -10,6 +10,8 @@ from typing import Any
 from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 
+OWN_DRIVER = "/dynamixel_driver"  # it leaves alone the joints that a trajectory does not name
+
 _REPEAT_S = 0.5  # an answer to a new client may get lost
 _UNKNOWN = "_NODE_NAME_UNKNOWN_"  # the middleware's name for a node that it is still discovering
 
@@ -54,6 +56,11 @@ class JointsInquiry(Inquiry):
         if (answer := self.answer()) is None:
             return None
         return [name for value in answer.values for name in value.string_array_value]
+
+
+def interbotix_info_service(command_topic: str) -> str:
+    """Returns the service of the SDK that subscribes to that topic."""
+    return str(PurePosixPath(command_topic).parent.parent / "get_robot_info")
 
 
 def node_of(endpoint: Any) -> str:

@@ -2,7 +2,7 @@
 
 import io
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes.common.clock import nanoseconds
 
 _BRIDGE = CvBridge()
 
@@ -58,3 +59,20 @@ def pack(fields: Mapping[str, Any]) -> "array[int]":
 def unpack(data: "array[int]") -> dict[str, Any]:
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return {name: archive[name][()] for name in archive.files}
+
+
+def waypoints_of(
+    trajectory: Any, joints: Sequence[str], goal: Array
+) -> tuple[list[float], list[Array]]:
+    """Returns a JointTrajectory's times and postures. A joint that it leaves out keeps its goal."""
+    times_s: list[float] = []
+    postures: list[Array] = []
+    if set(trajectory.joint_names).isdisjoint(joints):  # another head's
+        return times_s, postures
+    for point in trajectory.points:
+        named = dict(zip(trajectory.joint_names, point.positions, strict=False))
+        given = np.array([named.get(joint, np.nan) for joint in joints])
+        goal = np.where(np.isfinite(given), given, goal)
+        times_s.append(nanoseconds(point.time_from_start) / 1e9)
+        postures.append(goal)
+    return times_s, postures

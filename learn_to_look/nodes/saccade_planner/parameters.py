@@ -15,9 +15,7 @@ from learn_to_look.timing.ramps import ACCELERATION_RAD_S2
 
 @dataclass(frozen=True)
 class Parameters:
-    joints: tuple[str, ...] = parameter(
-        (), "The head's. Empty: the URDF's, else pan and tilt."
-    )
+    joints: tuple[str, ...] = parameter((), "The head's. Empty: the URDF's, else pan and tilt.")
     camera_frame: str = parameter("", "Optical frames in the URDF, with commas; empty: no URDF.")
     controller: str = parameter(
         "trajectory",

@@ -19,12 +19,11 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
 from learn_to_look.storage.bags import Bag, Message
 from learn_to_look.storage.camera_info import is_rectified, stated_camera
-from learn_to_look.storage.encodings import decode, decode_compressed
+from learn_to_look.storage.encodings import OWN_PICTURES, decode, decode_compressed
 
 _DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
 _JOINT_STATE, _STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
 _CAMERA_INFO, _TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
-_OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")
 _LEAST_INTERVAL_S = 0.004  # between the readings that are kept of a joint: more would add nothing
 _ADVANCING = 0.9  # the share of stamps that must advance for them to count as a clock
 
@@ -130,6 +129,6 @@ def _last_two_intervals_s(series: Series) -> float:
 def _is_of_a_head(topic: str, kind: str) -> bool:
     name = topic.rpartition("/")[2]
     if kind in _DECODERS:
-        return name not in _OWN_PICTURES and name != "compressedDepth"
+        return name not in OWN_PICTURES and name != "compressedDepth"
     named = (_STRING, "robot_description"), (_TF, "tf_static")
     return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind, name) in named

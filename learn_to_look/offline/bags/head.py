@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from learn_to_look.description import HeadDescription
 from learn_to_look.description.head import MOST_JOINTS
+from learn_to_look.description.mounting import is_fixed, optical_frames_for, turning_joints
 from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.offline.bags.choices import Choices, as_named, the_only
 from learn_to_look.offline.bags.contents import Contents, Series
-
-_ALIGNED = 0.9  # the cosine of 26 degrees: the z of a body frame is at 90 to an optical one's
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def image_topics(contents: Contents, choices: Choices) -> list[str]:
         reasons = "".join(f"; {topic}: {reason}" for topic, reason in undecodable.items())
         raise ValueError(f"the bag has no camera's frames, as Image or CompressedImage{reasons}")
     topics = frame_ids.keys() - {f"{raw}/compressed" for raw in frame_ids}
-    on_a_head = {t for t in topics if not _is_fixed(_urdf(contents, t), frame_ids[t])}
+    on_a_head = {t for t in topics if not is_fixed(_urdf(contents, t), frame_ids[t])}
     return [the_only(on_a_head or topics, "camera, or several of one head,", "--image-topic")]
 
 
@@ -102,22 +101,16 @@ def _mounting(text: str, named: str, stamped: str) -> Mounting | None:
     """None if the bag has no URDF, or one that does not show the camera's frame on a joint."""
     if named:
         if not text:
-            raise ValueError("--camera-frame needs a robot_description, and the bag has none: give --urdf")
+            raise ValueError(
+                "--camera-frame needs a robot_description, and the bag has none: give --urdf"
+            )
         frame = as_named(named, Urdf(text).links, "link")
-        HeadDescription.from_urdf(text, frame, _turning(Urdf(text), frame)[-MOST_JOINTS:] or None)
-        return Mounting(text, frame, _turning(Urdf(text), frame))
-    try:
-        urdf = Urdf(text)
-    except ValueError:
-        return None
-    # A driver often stamps the camera's body, or a name of its own.
-    optical = urdf.optical_frames_beside(stamped) if stamped in urdf.links else urdf.optical_frames
-    own_z, *others_z = (urdf.at_rest(urdf.path(link))[:3, 2] for link in (stamped, *optical))
-    is_body = stamped not in urdf.optical_frames and all(z @ own_z < _ALIGNED for z in others_z)
-    for frames in (optical, [stamped]) if is_body else ([stamped], optical):
-        if usable := [frame for frame in frames if _is_on_a_head(text, urdf, frame)]:
-            frame = the_only(usable, "optical frame", "--camera-frame")
-            return Mounting(text, frame, _turning(urdf, frame))
+        turning = turning_joints(Urdf(text), frame)
+        HeadDescription.from_urdf(text, frame, turning[-MOST_JOINTS:] or None)
+        return Mounting(text, frame, turning)
+    if frames := optical_frames_for(text, stamped):
+        frame = the_only(frames, "optical frame", "--camera-frame")
+        return Mounting(text, frame, turning_joints(Urdf(text), frame))
     return None
 
 
@@ -131,21 +124,3 @@ def _nearest(topics: list[str], camera_topic: str) -> list[str]:
     around = [t for t in topics if camera_topic.startswith(t.rpartition("/")[0] + "/")]
     depth = max((topic.count("/") for topic in around), default=0)
     return [topic for topic in around if topic.count("/") == depth] or topics
-
-
-def _turning(urdf: Urdf, frame: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(urdf.source(joint)[0] for joint in urdf.path(frame) if joint.turns))
-
-
-def _is_fixed(text: str, frame: str) -> bool:
-    with suppress(ValueError):
-        urdf = Urdf(text)
-        return frame in urdf.links and not _turning(urdf, frame)
-    return False
-
-
-def _is_on_a_head(text: str, urdf: Urdf, frame: str) -> bool:
-    with suppress(ValueError):
-        HeadDescription.from_urdf(text, frame, _turning(urdf, frame)[-MOST_JOINTS:])
-        return True
-    return False

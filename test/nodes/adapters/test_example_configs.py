@@ -80,12 +80,11 @@ def test_a_joint_trajectory_controller_is_sent_only_what_it_accepts(ros):
     joints = sections(EXAMPLES / f"{name}.yaml")["head_controller"]["joints"]
     assert sent
     for trajectory in sent:  # the rules of its validate_trajectory_msg
-        (point,) = trajectory.points
+        times_ns = [Duration.from_msg(p.time_from_start).nanoseconds for p in trajectory.points]
         assert trajectory.joint_names == joints
         assert (trajectory.header.stamp.sec, trajectory.header.stamp.nanosec) == (0, 0)
-        assert len(point.positions) == 2
-        assert not any(point.velocities)
-        assert Duration.from_msg(point.time_from_start).nanoseconds > 0
+        assert all(len(p.positions) == 2 and not p.velocities for p in trajectory.points)
+        assert times_ns and (np.diff([0, *times_ns]) > 0).all()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from itertools import pairwise
 
 import pytest
@@ -14,10 +15,11 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Point, PointStamped, Pose, PoseStamped, Quaternion, TransformStamped
 from learn_to_look_interfaces.msg import Gaze
 from learn_to_look_interfaces.srv import TransformPoint, WatchFrame
-from std_msgs.msg import Header
+from std_msgs.msg import Bool, Header
 from tf2_msgs.msg import TFMessage
 
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import nanoseconds, stamp_at
 
 LOOKING_AHEAD = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
 
@@ -120,6 +122,38 @@ def test_the_calibrated_frame_is_published_under_each_frames_stamp(ros):
     assert {message.transforms[0].header.stamp.sec for message in heard} == {90, 100, 102}
     asked = ask(ros, "left/calibrated_optical_frame", 100, "left/transform_point")
     assert place(ros, asked) == [0, -2, 0.04]
+
+
+def test_at_rest_the_frame_keeps_up_with_the_camera_and_in_motion_it_is_not_repeated(ros):
+    heard = ros.listen(TFMessage, "/tf")
+    ros.start("tf_adapter")
+    gazes, at_rest = ros.publisher(Gaze, "gaze"), ros.publisher(Bool, "at_rest", qos.LATCHED)
+    at_rest.publish(Bool(data=True))
+
+    def show(early_ns, settled):
+        """A camera whose stamps are early, as usb_cam's are. Returns the stamp."""
+        now_ns = ros.node.get_clock().now().nanoseconds
+        seen = gaze(0, 0)
+        seen.settled, seen.exposed = settled, stamp_at(now_ns)
+        seen.header.stamp = stamp_at(now_ns - early_ns)
+        gazes.publish(seen)
+        return now_ns - early_ns
+
+    def stamps_ns():
+        return [nanoseconds(message.transforms[0].header.stamp) for message in list(heard)]
+
+    shown_ns = []
+    ros.wait_until(
+        lambda: shown_ns.append(show(10**9, True)) or len({*stamps_ns()} - {*shown_ns}) > 5,
+        period_s=0.3,
+    )
+    assert max(stamps_ns()) <= ros.node.get_clock().now().nanoseconds - 10**9
+    moving_ns = show(10**9, False)
+    ros.wait_until(lambda: moving_ns in stamps_ns())
+    time.sleep(0.2)
+    last_ns = show(10**9, False)
+    ros.wait_until(lambda: last_ns in stamps_ns())
+    assert stamps_ns()[-2:] == [moving_ns, last_ns]
 
 
 @pytest.mark.parametrize(("topic", "quality"), [("/tf_static", qos.LATCHED), ("/tf", qos.EVENTS)])

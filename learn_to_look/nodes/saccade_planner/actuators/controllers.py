@@ -10,11 +10,10 @@ from typing import Any
 from rclpy.node import Node
 
 from learn_to_look.control.actuators import wrong_joints
-from learn_to_look.nodes.common.inquiry import JointsInquiry, node_of
+from learn_to_look.nodes.common.inquiry import OWN_DRIVER, JointsInquiry, node_of
 
 _RECHECK_S = 0.1  # between two looks at the graph
 _PATIENCE_S = 3.0  # a node that has not answered by then offers no parameters
-_OWN_DRIVER = "/dynamixel_driver"  # it leaves alone the joints that a trajectory does not name
 
 
 class Controllers:
@@ -53,7 +52,7 @@ class Controllers:
     def _joints_of(self, endpoint: bytes, name: str) -> list[str] | None:
         if not name:
             return None
-        if name.endswith(_OWN_DRIVER):
+        if name.endswith(OWN_DRIVER):
             return []
         if endpoint not in self._inquiries:
             self._inquiries[endpoint] = JointsInquiry(self._node, name)

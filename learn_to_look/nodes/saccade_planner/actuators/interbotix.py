@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from interbotix_xs_msgs.msg import JointGroupCommand
 from interbotix_xs_msgs.srv import RobotInfo
@@ -12,7 +11,7 @@ from rclpy.node import Node
 from learn_to_look.control.actuators import SetPointStream, in_order, wrong_group
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.inquiry import Inquiry
+from learn_to_look.nodes.common.inquiry import Inquiry, interbotix_info_service
 
 _RENEWAL_S = 2.0  # any node may change the group's mode
 
@@ -26,7 +25,7 @@ class JointGroup(SetPointStream):
         self._publisher = node.create_publisher(
             JointGroupCommand, "commands/joint_group", qos.EVENTS
         )
-        self._service = info_service(self._publisher.topic_name)
+        self._service = interbotix_info_service(self._publisher.topic_name)
         self._inquiry = self._inquire()
         self._info: RobotInfo.Response | None = None
 
@@ -49,8 +48,3 @@ class JointGroup(SetPointStream):
         if self._info and not self.hindrance():
             set_points = in_order(posture, self._joints, self._info.joint_names)
             self._publisher.publish(JointGroupCommand(name=self._group, cmd=set_points))
-
-
-def info_service(command_topic: str) -> str:
-    """Returns the service of the SDK that subscribes to that topic."""
-    return str(PurePosixPath(command_topic).parent.parent / "get_robot_info")

@@ -1,0 +1,105 @@
+"""Stretch's head in MuJoCo, behind the simulator's topics."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from learn_to_look_interfaces.msg import HeadTruth
+from rclpy.node import Node
+from sensor_msgs.msg import Image, JointState
+from std_msgs.msg import Float64MultiArray, Header, String
+from trajectory_msgs.msg import JointTrajectory
+
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.clock import Stopwatch
+from learn_to_look.nodes.common.messages import floats, image_message, waypoints_of
+from learn_to_look.nodes.common.parameters import declare, parameter
+from learn_to_look.nodes.common.running import StartError, run
+
+_JOINT_PERIOD_S = 1 / 30  # as Stretch's driver reports
+
+
+@dataclass(frozen=True)
+class Parameters:
+    seed: int = parameter(0, "Of the errors of assembly, and the noise.", between=(0, 2**31 - 1))
+    frame_rate_hz: float = parameter(15.0, "Frames a second, at most.", between=(1, 120))
+
+
+class PhysicsSimulator(Node):
+    """It renders on a thread of its own, so that commands are not kept waiting."""
+
+    def __init__(self) -> None:
+        super().__init__("physics_simulator")
+        parameters = declare(self, Parameters)
+        self._stopwatch, self._rendering = Stopwatch(self), ThreadPoolExecutor(1)
+        try:
+            from learn_to_look.simulator.physics import camera, robot
+
+            self._joints, self._frame_id = robot.JOINTS, robot.CAMERA_FRAME
+            self._robot = robot.PhysicsRobot(parameters.seed)
+            making = self._rendering.submit(camera.PhysicsCamera, self._robot, parameters.seed)
+            self._camera = making.result()
+        except (ImportError, AttributeError) as error:  # PyOpenGL raises the second for no library
+            raise StartError(
+                "the physics needs the extra `physics` and software OpenGL (on Debian and Ubuntu,"
+                f" libosmesa6): {error}"
+            ) from error
+        self._exposure: Future[None] | None = None
+        self._frames = self.create_publisher(Image, "image_raw", qos.NEWEST)
+        self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
+        self._truth = self.create_publisher(HeadTruth, "head_truth", qos.EVENTS)
+        description = self.create_publisher(String, "robot_description", qos.LATCHED)
+        description.publish(String(data=self._robot.urdf))
+        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
+        self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
+        self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
+        self.create_timer(1 / parameters.frame_rate_hz, self._expose)
+
+    def destroy_node(self) -> None:
+        self._rendering.submit(self._camera.close)
+        self._rendering.shutdown()
+        super().destroy_node()
+
+    def _follow(self, trajectory: JointTrajectory) -> None:
+        now_s = self._stopwatch.now_s()
+        times_s, postures = waypoints_of(trajectory, self._joints, self._robot.set_points(np.inf))
+        if postures:
+            self._robot.follow(times_s, postures, now_s)
+
+    def _jump(self, command: Float64MultiArray) -> None:
+        if len(command.data) == len(self._joints) and np.isfinite(command.data).all():
+            self._robot.follow([0.0], [command.data], self._stopwatch.now_s())
+
+    def _header(self, frame_id: str = "") -> Header:
+        """Brings the robot up to the present, and returns that as a header."""
+        self._robot.advance(self._stopwatch.now_s())
+        return Header(stamp=self.get_clock().now().to_msg(), frame_id=frame_id)
+
+    def _publish_joints(self) -> None:
+        header = self._header()
+        positions = floats(self._robot.encoders)
+        self._states.publish(JointState(header=header, name=self._joints, position=positions))
+
+    def _expose(self) -> None:
+        if self._exposure:
+            if not self._exposure.done():
+                return
+            self._exposure.result()
+        header = self._header(self._frame_id)
+        self._exposure = self._rendering.submit(self._publish_frame, header, self._robot.angles)
+
+    def _publish_frame(self, header: Header, angles: Array) -> None:
+        frame = self._camera.photograph(angles)
+        self._truth.publish(HeadTruth(header=header, exposed=header.stamp, angles=floats(angles)))
+        self._frames.publish(image_message(frame, header))
+
+
+def main() -> None:
+    run(PhysicsSimulator)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""MuJoCo's pictures, through the simulator's lens and sensor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import mujoco
+import numpy as np
+
+from learn_to_look.simulator._types import Array
+from learn_to_look.simulator.lens import Lens
+from learn_to_look.simulator.physics.robot import PhysicsRobot
+from learn_to_look.simulator.sensor import Sensor
+from learn_to_look.simulator.spec import HEADS
+
+SPEC = replace(HEADS["smart"], size=(424, 240), hfov_deg=69.0)  # Stretch's low resolution
+
+
+class PhysicsCamera:
+    """OpenGL binds it to the thread that made it."""
+
+    def __init__(self, robot: PhysicsRobot, seed: int = 0) -> None:
+        lens, (width, height) = Lens(SPEC), SPEC.size
+        rays = lens.ray(np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1))
+        pinhole_px = lens.focal_px * rays[..., :2] / rays[..., 2:]
+        half_px = np.ceil(np.abs(pinhole_px).max(axis=(0, 1))).astype(int) + 1
+        self._map = (pinhole_px + half_px - 0.5).astype(np.float32)
+        self._model, self._data = robot.model, mujoco.MjData(robot.model)
+        self._model.camera("lens").fovy = 2 * np.degrees(np.arctan(half_px[1] / lens.focal_px))
+        self._model.vis.quality.offsamples = 0
+        self._model.vis.headlight.active = 0
+        self._model.vis.map.znear = 0.01
+        self._renderer = mujoco.Renderer(self._model, 2 * half_px[1], 2 * half_px[0])
+        self._sensor = Sensor(SPEC, np.random.default_rng(seed))
+
+    def photograph(self, angles: Array) -> Array:
+        """Returns a BGR frame of the robot at those angles."""
+        self._data.qpos[:] = angles
+        mujoco.mj_forward(self._model, self._data)
+        self._renderer.update_scene(self._data, "lens")
+        light = cv2.remap(self._renderer.render(), self._map, None, cv2.INTER_LINEAR)
+        return self._sensor.expose(cv2.cvtColor(light, cv2.COLOR_RGB2BGR), 1.0, covered=False)
+
+    def close(self) -> None:
+        self._renderer.close()
