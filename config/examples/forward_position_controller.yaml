@@ -20,7 +20,7 @@ head_controller:
 /**/saccade_planner:
   ros__parameters:
     controller: forward
-    # Its commands carry no names: it must have just these two joints, in this order.
+    # Its commands carry no names: it must have just these two joints.
     joints: [head_pan_joint, head_tilt_joint]
     lower_limits_rad: [-1.2, -0.5]
     upper_limits_rad: [1.2, 0.5]

@@ -48,7 +48,7 @@ class Parameters:
 class ImageSubscriber(Node):
     def __init__(self) -> None:
         super().__init__("image_subscriber")
-        self._parameters = declare(self, Parameters)
+        self._given = declare(self, Parameters)
         _reuse_freed_memory()
         self._stopwatch, self._detector = Stopwatch(self), SettleDetector()
         self._frame_number = time.time_ns() // 1000
@@ -65,7 +65,7 @@ class ImageSubscriber(Node):
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
         self._joint_states = Polled(self, JointState, "joint_states", qos.ANY_PUBLISHER)
         self._masks = Polled(self, Image, "mask", qos.LATCHED)
-        suffix = "/compressed" if self._parameters.compressed else ""
+        suffix = "/compressed" if self._given.compressed else ""
         self._topic = self.resolve_topic_name("image_raw") + suffix
         self._camera = self._subscribe(ReliabilityPolicy.RELIABLE)
         self.create_timer(
@@ -74,7 +74,7 @@ class ImageSubscriber(Node):
         Diagnostics(self, self._health)
 
     def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
-        kind = CompressedImage if self._parameters.compressed else Image
+        kind = CompressedImage if self._given.compressed else Image
         newest = QoSProfile(depth=1, reliability=reliability)
         return self.create_subscription(kind, self._topic, self._on_frame, newest)
 
@@ -123,8 +123,8 @@ class ImageSubscriber(Node):
         self._left_out, self._passed_s = None, now_s
         exposed_ns = now_ns - 1e9 * self._detector.timing_model.delay_s
         try:
-            frame = decode_compressed(image) if self._parameters.compressed else decode(image)
-            picture = shrink(cv2.flip(frame, 1) if self._parameters.mirrored else frame)
+            frame = decode_compressed(image) if self._given.compressed else decode(image)
+            picture = shrink(cv2.flip(frame, 1) if self._given.mirrored else frame)
         except ValueError as error:
             self._error = f"{self._topic}: {error}"
             return
@@ -138,7 +138,7 @@ class ImageSubscriber(Node):
             picture=image_message(picture, image.header),
             width=frame.shape[1],
             height=frame.shape[0],
-            mirrored=self._parameters.mirrored,
+            mirrored=self._given.mirrored,
             rectified=is_rectified(self._topic),
         )
         if state := self._detector.frame(picture, now_s):

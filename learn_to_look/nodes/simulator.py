@@ -97,7 +97,7 @@ def build_head(parameters: Parameters) -> Head:
 class Simulator(Node):
     def __init__(self) -> None:
         super().__init__("simulator")
-        self._parameters = parameters = declare(self, Parameters)
+        self._given = parameters = declare(self, Parameters)
         self._stopwatch = Stopwatch(self)
         try:
             head = build_head(parameters)
@@ -159,10 +159,10 @@ class Simulator(Node):
         exposure = self._head.capture(now_s, camera)
         exposed_ns = now_ns - round(1e9 * (now_s - exposure.exposed_s))
         stamp_ns = {
-            "exposure": exposed_ns + round(1e9 * self._parameters.stamp_offset_s),
+            "exposure": exposed_ns + round(1e9 * self._given.stamp_offset_s),
             "zero": 0,
             "backwards": _LAST_STAMP_NS - exposed_ns,
-        }[self._parameters.stamps]
+        }[self._given.stamps]
         header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_ids[camera])
         truth = HeadTruth(
             header=header,
@@ -176,7 +176,7 @@ class Simulator(Node):
         self._frames[camera].publish(image_message(exposure.picture, header))
 
     def _publish_joints(self) -> None:
-        echo = self._parameters.joint_reports == "echo"
+        echo = self._given.joint_reports == "echo"
         positions = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
         header, names = Header(stamp=self.get_clock().now().to_msg()), self._joints
         self._states.publish(JointState(header=header, name=names, position=floats(positions)))

@@ -55,7 +55,7 @@ class Server(Driver):
         from control_msgs.action import FollowJointTrajectory
 
         super().__init__(name, joints)
-        self.result, self.handle, self.accepted_s = FollowJointTrajectory.Result, None, 0.0
+        self.result, self.active, self.accepted_s = FollowJointTrajectory.Result, None, 0.0
         self.ticker = Ticker(self)
         self.server = ActionServer(
             self,
@@ -75,14 +75,14 @@ class Server(Driver):
         return GoalResponse.REJECT
 
     async def execute(self, handle):
-        self.handle = handle
+        self.active = handle
         self.begin(handle.request.trajectory)
         while not self.has_succeeded(handle.request.trajectory):
             await self.ticker.tick()
             if handle.is_cancel_requested:
                 handle.canceled()
                 return self.result()
-            if self.handle is not handle:
+            if self.active is not handle:
                 handle.abort()
                 return self.result(error_code=self.PRE_EMPTED)
         handle.succeed()
@@ -118,7 +118,7 @@ class Stretch(Server):
         super().__init__("stretch_controller", joints)
 
     def is_acceptable(self, _):
-        is_active = self.handle and self.handle.is_active
+        is_active = self.active and self.active.is_active
         return not (is_active and time.monotonic() - self.accepted_s < 0.2)
 
     def begin(self, trajectory):

@@ -73,6 +73,37 @@ def test_one_launch_runs_a_humanoids_two_cameras_through_the_driver(ros, tmp_pat
 
 
 @needs_launch
+def test_the_physics_calibrates_and_looks_and_tf_has_each_pictures_stamp(ros):
+    pytest.importorskip("mujoco")
+    tf2_ros = pytest.importorskip("tf2_ros")
+    launched = launch(ros, "simulation.launch.py", physics=True, calibrate=True)
+    robot = Robot(ros, "simulation", **ELSEWHERE)
+    ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
+    assert "the calibration has ended: the predicted miss" in launched.log
+    tree = tf2_ros.Buffer()
+    tf2_ros.TransformListener(tree, ros.node)
+    frames = "link_head", "simulation/calibrated_optical_frame"
+    ros.wait_until(lambda: tree.can_transform(*frames, Time()), "the calibrated frame")
+    first = len(robot.truth) + 2
+    assert robot.look(x=300.0, y=80.0, tolerance_px=2.0).status == LookAt.Response.REACHED
+    for truth in robot.truth[first:]:
+        stamp = Time.from_msg(truth.header.stamp)
+        ros.wait_until(lambda s=stamp: tree.can_transform(*frames, s), "a picture's stamp")
+
+
+@needs_launch
+def test_a_preset_gives_the_launch_its_robots_names_unless_they_are_given(ros):
+    pytest.importorskip("control_msgs")
+    ros.start("simulator", joints=["joint_head_pan", "joint_head_tilt"], head="service")
+    arguments = {"camera_frame": "camera_optical_frame", "tf_topic": "/bot/tf"}
+    launched = launch(ros, "robot.launch.py", robot="stretch", **arguments)
+    action = "/stretch_controller/follow_joint_trajectory/_action/status"
+    for topic in ("/camera/color/image_raw", "/stretch/joint_states", action, "/bot/tf_static"):
+        ros.wait_until(lambda name=topic: ros.node.count_subscribers(name), topic)
+    assert "process has died" not in launched.log
+
+
+@needs_launch
 def test_a_bad_parameter_or_a_missing_file_ends_the_launch(ros, tmp_path):
     files = {
         "'max_speed_rad_s' must be": parameters(tmp_path, max_speed_rad_s=99),

@@ -64,6 +64,16 @@ def test_every_node_is_in_the_reference():
     assert {path.relative_to(folder).with_suffix("").parts[0] for path in declaring} == set(NODES)
 
 
+def test_no_node_overwrites_what_rclpy_keeps_in_it(ros):
+    """With `_parameters` overwritten, `ros2 param get` ends the node."""
+    kept = {name for name in vars(ros.node) if name.startswith("_")}
+    for path in (ROOT / "learn_to_look" / "nodes").rglob("*.py"):
+        for part in ast.parse(path.read_text()).body:
+            if "Node" in map(ast.unparse, getattr(part, "bases", ())):
+                attributes = (each for each in ast.walk(part) if isinstance(each, ast.Attribute))
+                assert not kept & {a.attr for a in attributes if isinstance(a.ctx, ast.Store)}, path
+
+
 def every_name():
     return {name for node in NODES for name in names_in(parameters_of(node))}
 

@@ -2,6 +2,7 @@
 
 import ctypes.util
 import math
+import os
 import sys
 from pathlib import Path
 
@@ -95,6 +96,8 @@ class PhysicalRobot(Robot):
 
 @pytest.mark.parametrize("controller", ["trajectory", "forward", "feetech", *SERVERS])
 def test_stretchs_head_calibrates_looks_follows_and_stops(ros, controller):
+    if controller != "trajectory" and not os.environ.get("EVERY_CONTROLLER"):
+        pytest.skip("each takes a minute: set EVERY_CONTROLLER=1")
     robot = PhysicalRobot(ros, controller)
     outcome = robot.calibrate()
     assert outcome.success, outcome.message

@@ -57,7 +57,7 @@ class Estimator(Node):
 
     def __init__(self) -> None:
         super().__init__("estimator")
-        self._parameters = given = declare(self, Parameters)
+        self._given = given = declare(self, Parameters)
         self._mask, self._learners = given.mask(), Learners(self, given)
         self._stopwatch, self._outputs = Stopwatch(self), Outputs(self)
         self._worker, self._stand_in = Worker(self, before=self._hand_over), Worker(self)
@@ -106,7 +106,7 @@ class Estimator(Node):
 
     def adopt(self, learner: Learner | None) -> None:
         self.learner, self._finished_move, self._obstacle = learner or self._learners.new(), 0, ""
-        self._state = LearnerState.of(self.learner, self._parameters.base_frame)
+        self._state = LearnerState.of(self.learner, self._given.base_frame)
         self._recorder: Recorder | None = None
         for stream in self._streams:
             stream.restart()
@@ -190,7 +190,7 @@ class Estimator(Node):
         if (command := self._command) and len(command.posture) == len(self.learner.limits):
             limits = np.column_stack([command.lower_limits_rad, command.upper_limits_rad])
             self.learner.limits = limits
-        old, new = self._state, LearnerState.of(self.learner, self._parameters.base_frame)
+        old, new = self._state, LearnerState.of(self.learner, self._given.base_frame)
         obstacle, move = self._find_obstacle(), self._last_finished_move()
         if always or (new, obstacle, move) != (old, self._obstacle, self._finished_move):
             self._state, self._obstacle, self._finished_move = new, obstacle, move
@@ -439,7 +439,7 @@ class Estimator(Node):
             except RecordingError as error:
                 self._recording_error = str(error)
 
-        folder = self._parameters.record_folder
+        folder = self._given.record_folder
         if folder and not (self._recorder or self._recording_error):
             self._worker.start(start, lambda _: self._update())
 

@@ -67,7 +67,7 @@ _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, St
 class SaccadePlanner(Node):
     def __init__(self) -> None:
         super().__init__("saccade_planner")
-        self._parameters = given = declare(self, Parameters)
+        self._given = given = declare(self, Parameters)
         self._stopwatch = stopwatch = Stopwatch(self)
         self._rng = np.random.default_rng(given.seed)
         joints, limits = given.joints or ("pan", "tilt"), given.limits()
@@ -211,7 +211,7 @@ class SaccadePlanner(Node):
         return not job.over
 
     def _look(self, look: Look, report: LookReport, answer: Answer) -> None:
-        timeout_s = look.timeout_s or self._parameters.look_timeout_s
+        timeout_s = look.timeout_s or self._given.look_timeout_s
         job = Job(look_at(self._state, look, report), answer, timeout_s)
         if self._admits(look, job):
             self._arbiter.look(job, look.dry_run)
@@ -266,7 +266,7 @@ class SaccadePlanner(Node):
         tell: Callable[[], None],
         answer: Answer,
     ) -> Job:
-        given = self._parameters
+        given = self._given
         most = asked.max_fixations or given.max_fixations
         goal = Calibration(asked.kind, asked.accuracy_rad, most, asked.max_speed_rad_s)
         job = Job(calibrate(self._state, goal, self._rng, given.exploration, report, tell), answer)

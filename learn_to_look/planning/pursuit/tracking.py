@@ -64,7 +64,7 @@ class Tracker:
         scatter2 = (weights * (angles - mean) ** 2).mean(0)
         leeway2 = _LEEWAY**2 if times_s[0] > self._moved_s else 1.0
         if (
-            max((trend2 + bend2).max() / _TREND_SIGMAS**2, scatter2.max() / _SCATTER_SIGMAS**2)
+            max(np.max([trend2, bend2]) / _TREND_SIGMAS**2, scatter2.max() / _SCATTER_SIGMAS**2)
             < leeway2
         ):
             return np.asarray(mean)
