@@ -69,7 +69,9 @@ def _bags() -> ModuleType:
     try:  # nothing else needs rosbags
         return import_module("learn_to_look.offline.bags.replay")
     except ModuleNotFoundError as error:
-        raise ValueError(f"{error}: to read bags, run `PIP_BREAK_SYSTEM_PACKAGES=1 pip install --user rosbags`") from error
+        raise ValueError(
+            f"{error}: to read bags, run `PIP_BREAK_SYSTEM_PACKAGES=1 pip install --user rosbags`"
+        ) from error
 
 
 def _find(source: Path) -> Path:

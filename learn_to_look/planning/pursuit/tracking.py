@@ -59,14 +59,9 @@ class Tracker:
         mean = (weights * angles).sum(0) / weights.sum(0)
         ages_s = times_s[:, None] - times_s @ weights / weights.sum(0)
         trend2 = (weights * ages_s * (angles - mean)).sum(0) ** 2 / (weights * ages_s**2).sum(0)
-        bends = ages_s**2 - (weights * ages_s**2).sum(0) / weights.sum(0)  # as where it turns back
-        bend2 = (weights * bends * (angles - mean)).sum(0) ** 2 / (weights * bends**2).sum(0)
         scatter2 = (weights * (angles - mean) ** 2).mean(0)
         leeway2 = _LEEWAY**2 if times_s[0] > self._moved_s else 1.0
-        if (
-            max(np.max([trend2, bend2]) / _TREND_SIGMAS**2, scatter2.max() / _SCATTER_SIGMAS**2)
-            < leeway2
-        ):
+        if max(trend2.max() / _TREND_SIGMAS**2, scatter2.max() / _SCATTER_SIGMAS**2) < leeway2:
             return np.asarray(mean)
         self._moved_s = times_s[-1]
         return None
