@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.flange import learns_as_arm, with_cameras
+from learn_to_look.description.links import Links, is_arm
 from learn_to_look.estimation.comparison import disagreement
 from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed, section
 from learn_to_look.estimation.planar.belief import Features, linear_features
@@ -27,6 +29,9 @@ from learn_to_look.estimation.results import (
     Quantity,
     Regard,
 )
+from learn_to_look.estimation.spherical.arm.hand_eye import HandEye
+from learn_to_look.estimation.spherical.arm.model import ArmModel
+from learn_to_look.estimation.spherical.arm.stay import ArmStay
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.checking.claims import Claim
 from learn_to_look.estimation.spherical.checking.left_out import left_out
@@ -37,6 +42,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.clearance import Clearance
 from learn_to_look.planning.limits import checked_limits, one_turn
 from learn_to_look.planning.planner import Planner, Progress
 from learn_to_look.planning.targets import Aim, Target
@@ -50,6 +56,7 @@ _FOUND_PX = 2.0  # of the picture: a target that is placed less well has not bee
 _MOST_SAGS = 100  # rests, over which the joints' play and noise average out
 _BANDED_FRAMES, _BANDED_SHARE = 12, 0.34  # blinds band one frame, and lamps most of the last few
 _FLICKER = "the light flickers, and its bands are taken out of the pictures"
+_UNSTARTED = "an arm starts where you put it: observe a frame from there first"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
 
@@ -92,6 +99,9 @@ class Learner:
         self._banded: deque[bool] = deque(maxlen=_BANDED_FRAMES)
         self._target: Target | None = None
         self._moves = 0  # made for that target and observed
+        self._links = Links(description) if description and is_arm(description) else None
+        self._clearance: Clearance | None = None  # of an arm, from its first frame on
+        self._learns_as_arm = bool(description and learns_as_arm(description))
         self._begin(
             [_PLACEHOLDER_SIZE] * len(description.cameras if description else [0]), self._limits
         )
@@ -106,11 +116,15 @@ class Learner:
         seed: int = 0,
         base_link: str | None = None,
         settings: Settings | None = None,
+        flange: str = "",
     ) -> Learner:
         """For the head that these joints and optical frames name. Set-points are radians.
 
-        The limits default to the URDF's, and the base frame to its root link.
+        The limits default to the URDF's, and the base frame to its root link. Cameras that the
+        URDF lacks are added to the link that `flange` names.
         """
+        if flange:
+            text = with_cameras(text, flange, [cameras] if isinstance(cameras, str) else cameras)
         head = HeadDescription.from_urdf(text, cameras, joints, base_link, limits)
         return cls(limits=head.limits, seed=seed, settings=settings, description=head)
 
@@ -119,8 +133,12 @@ class Learner:
     def next_posture(self, goal: str = "calibrate") -> Array:
         """Step 1: the set-points to try next, to "calibrate" or to fill in the "mosaic"."""
         trail = self.gaze.trail if self.gaze else None
-        policy = self.settings.exploration
-        return self._planner.next_posture(self.coverage, trail, self._rng, policy, goal)
+        if self._links and not self._clearance:
+            raise ValueError(_UNSTARTED)
+        planner = planner_for(self.belief, self._limits, self._clearance)
+        return planner.next_posture(
+            self.coverage, trail, self._rng, self.settings.exploration, goal
+        )
 
     def observe(
         self,
@@ -139,7 +157,7 @@ class Learner:
             list(frame) if isinstance(frame, list | tuple) and self.description else [frame]
         )
         views = [
-            View.of(each, camera)
+            View.of(each, camera, self.is_arm)
             for camera, each in enumerate(frames)
             if each is not None or count == 1
         ]
@@ -178,6 +196,10 @@ class Learner:
         ):
             raise ValueError(f"base_pose must hold a rotation, not {pose[:3, :3].tolist()}")
         located = self._model.locate(*_frame(view, trail, slack, self.belief, self._mask), pose)
+        if located.at_rest and self._links:
+            posture, clearance_m = located.fixation.gaze.posture, self.settings.clearance_m
+            clearance = self._clearance or Clearance(self._links, posture, clearance_m)
+            self._clearance = clearance.found_at(posture)
         if located.at_rest:
             self._views[view.camera] = located.view
             self._banded.append(located.view.flicker is not None)
@@ -193,6 +215,15 @@ class Learner:
         self._model.update_mosaic(sighting)
         self.fixations += not sighting.view.camera
         return replace(sighting.fixation, learned=True)
+
+    def learn_all(self, pictures: Sequence[tuple[View, Array, Array | None]]) -> ArmStay:
+        """The same for an arm's views that are all at hand, each with its trail and base pose."""
+        self._fit_size(pictures[0][0])
+        assert isinstance(self._model, ArmModel)
+        self._model.take((view.masked(self._mask), trail, pose) for view, trail, pose in pictures)
+        self._model.fit_all()
+        self.fixations = len(self._model.stay.linked)
+        return self._model.stay
 
     # Aiming
 
@@ -249,6 +280,8 @@ class Learner:
         names earlier ones that now seem wrong. A ValueError names this one if it does.
         """
         model, gaze = self._described("known points"), gaze or self._last_gaze()
+        if isinstance(model, ArmModel):
+            raise ValueError("an arm needs no known points: its own moves place its camera")
         pixel = Target.at_pixel(self.belief, None, gaze, (u, v)).pixel
         assert pixel is not None
         return model.observe_point(gaze, pixel, _checked(point, (3,), "a point"))
@@ -270,6 +303,14 @@ class Learner:
         assert self.description
         return self._corrections(model).applied_to(self.description)
 
+    def hand_eye(self) -> HandEye:
+        """Where an arm's camera is on its flange. A ValueError says why that is not known."""
+        model = self._described("a hand-eye calibration")
+        if not isinstance(model, ArmModel):
+            raise ValueError("a hand-eye calibration is an arm's: a head has its calibrated URDF")
+        assert self.description
+        return HandEye.of(self.description, model.belief)
+
     def origin_corrections(self) -> list[Quantity]:
         """What `calibrated_urdf` changes, by the joints' names. Empty if it cannot be had.
 
@@ -280,6 +321,11 @@ class Learner:
         return self._corrections(self._described("corrections")).quantities
 
     # What it knows
+
+    @property
+    def is_arm(self) -> bool:
+        """Whether its one camera travels on an arm, so that it learns from features in 3D."""
+        return self._learns_as_arm
 
     @property
     def belief(self) -> Belief:
@@ -534,6 +580,7 @@ class Learner:
         return learner
 
     def _restore(self, stored: Mapping[str, Array]) -> None:
+        self._learns_as_arm = "is_arm" in stored
         self._rng.bit_generator.state = json.loads(str(stored["random_state"]))
         stated = json.loads(str(stored.get("stated_lenses", "{}")))
         self.assumed = {int(index): Camera.from_fields(each) for index, each in stated.items()}
@@ -566,7 +613,7 @@ class Learner:
     def _apply_assumed(self) -> None:
         for index, camera in self.assumed.items():
             fits = self.size and tuple(camera.size) == self.belief.of(index).size
-            if fits and isinstance(self._model, SphericalModel):
+            if fits and isinstance(self._model, SphericalModel | ArmModel):
                 self._model.assume(camera.lens, index)
 
     def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
@@ -574,34 +621,38 @@ class Learner:
         self._first_limits, endless = limits, np.isinf(limits[:, 0])
         if endless.any() and self.model == "planar":
             raise ValueError("the planar model needs finite limits")
-        self._model: Model[Any] = (
-            PlanarModel(
-                self.settings.table_one, self._features or linear_features, sizes[0], limits
-            )
-            if self.model == "planar"
-            else SphericalModel(
-                self.settings, np.array(sizes), one_turn(limits), endless, self.description
-            )
-        )
+        self._model: Model[Any]
+        settings, head = self.settings, self.description
+        if self.model == "planar":
+            features = self._features or linear_features
+            self._model = PlanarModel(settings.table_one, features, sizes[0], limits)
+        elif head and self.is_arm:
+            self._model = ArmModel(settings, np.array(sizes), one_turn(limits), head)
+        else:
+            self._model = SphericalModel(settings, np.array(sizes), one_turn(limits), endless, head)
 
     @property
     def _planner(self) -> Planner[Belief]:
-        return planner_for(self.belief, self._limits)
+        """An arm's looks keep to its clearance, unless its user has given limits."""
+        is_bounded = self._links and self._links.has_urdfs_limits(self._limits)
+        return planner_for(self.belief, self._limits, self._clearance if is_bounded else None)
 
     def _aim(self, target: Target) -> Aim:
         if target.pixel is None and self.calibrated and self.belief.disorientation:
             raise ValueError(self.belief.disorientation)
+        if self._links and not self._clearance:
+            raise ValueError(_UNSTARTED)
         self._target, self._moves = target, 0
         return self._planner.aim(self._last_gaze(), target)
 
-    def _described(self, wanted: str) -> SphericalModel:
-        if not (self.description and isinstance(self._model, SphericalModel)):
+    def _described(self, wanted: str) -> SphericalModel | ArmModel:
+        if not (self.description and isinstance(self._model, SphericalModel | ArmModel)):
             raise ValueError(f"for {wanted}, make the learner from a URDF")
         if not self.calibrated:
             raise ValueError(f"for {wanted}, calibrate first: {self.status}")
         return self._model
 
-    def _corrections(self, model: SphericalModel) -> Corrections:
+    def _corrections(self, model: SphericalModel | ArmModel) -> Corrections:
         sag = np.mean(self._sags, axis=0) if self._sags else np.zeros(self._servos)
         return model.corrections(one_turn(self._limits).mean(1), sag)
 

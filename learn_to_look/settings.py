@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 POLICIES = ("information", "brownian")
+MOST_CLEARANCE_M = 1.0  # more was surely meant as centimetres
 EDGES = {"top": (0, -1, 0), "bottom": (0, 1, 0), "left": (-1, 0, 0), "right": (1, 0, 0)}
 
 
@@ -47,6 +48,7 @@ class Settings:
     upper_edge: which edge of the picture is uppermost at the forward posture, one of `EDGES`.
         Directions need it if the camera lies on its side, or if the tilt carries the pan.
     live: whether more pictures can be had. If so, those of a base that kept moving are given up.
+    clearance_m: how far an arm's links may go from where they were at its first picture.
     """
 
     exploration: str = ""
@@ -60,6 +62,7 @@ class Settings:
     table_one: TableOne = field(default_factory=TableOne)
     upper_edge: str = ""
     live: bool = True
+    clearance_m: float = 0.1
 
     def __post_init__(self) -> None:
         if self.exploration not in ("", *POLICIES):
@@ -71,6 +74,10 @@ class Settings:
         if not 0 <= self.least_sharpness < 1:
             raise ValueError(
                 f"least_sharpness must be from 0 to below 1, not {self.least_sharpness}"
+            )
+        if not 0 < self.clearance_m <= MOST_CLEARANCE_M:
+            raise ValueError(
+                f"clearance_m must be above 0, up to {MOST_CLEARANCE_M}, not {self.clearance_m}"
             )
         if not np.isfinite(self.nominal_gain):
             raise ValueError(f"nominal_gain must be finite, not {self.nominal_gain}")

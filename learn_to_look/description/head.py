@@ -66,7 +66,7 @@ class HeadDescription:
         urdf = Urdf(text)
         frames = _camera_frames(urdf, [cameras] if isinstance(cameras, str) else cameras)
         paths = [urdf.path(frame) for frame in frames]
-        base_link = _link(urdf, base_link or _root(urdf, frames[0]), "base link")
+        base_link = link_named(urdf, base_link or _root(urdf, frames[0]), "base link")
         if apart := [each for each in frames if _root(urdf, each) != _root(urdf, base_link)]:
             raise ValueError(f"no joints lead from '{base_link}' to {listed(apart)} in the URDF")
         to_base = urdf.path(base_link)
@@ -148,7 +148,8 @@ class HeadDescription:
         return np.linalg.solve(own.origins, other.origins)
 
 
-def _link(urdf: Urdf, name: str, role: str) -> str:
+def link_named(urdf: Urdf, name: str, role: str) -> str:
+    """Returns the name as the URDF has it. A ValueError lists the nearest ones."""
     name = name.strip().lstrip("/")
     if name not in urdf.links:
         nearest = difflib.get_close_matches(name, urdf.links, 5, 0)
@@ -160,7 +161,7 @@ def _link(urdf: Urdf, name: str, role: str) -> str:
 
 
 def _camera_frames(urdf: Urdf, names: Sequence[str]) -> tuple[str, ...]:
-    frames = tuple(_link(urdf, name, "camera frame") for name in names)
+    frames = tuple(link_named(urdf, name, "camera frame") for name in names)
     if not 0 < len(set(frames)) == len(frames) <= MOST_CAMERAS:
         raise ValueError(f"name 1 to {MOST_CAMERAS} cameras, each once, not {listed(frames)}")
     return frames

@@ -199,6 +199,20 @@ class Urdf:
         text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
         return f"{text}{_BORROWED_BEGINS}{tags}{_BORROWED_ENDS}{ending}{rest}"
 
+    def with_link(self, link: str, parent: str) -> str:
+        """The text, with a new link that is fixed on another and lies where that does."""
+        name, joint = quoteattr(link), quoteattr(f"{link}_joint")
+        tags = (
+            f"  <link name={name}/>\n"
+            f'  <joint name={joint} type="fixed">\n'
+            '    <origin xyz="0 0 0" rpy="0 0 0"/>\n'
+            f"    <parent link={quoteattr(parent)}/>\n"
+            f"    <child link={name}/>\n"
+            "  </joint>\n"
+        )
+        text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
+        return f"{text}{tags}{ending}{rest}"
+
     def with_origins(self, origins: Mapping[str, Array]) -> str:
         """The text, in which these joints have these origins."""
         text = self._bytes

@@ -155,6 +155,15 @@ class Regard:
 
 
 @dataclass(frozen=True, eq=False)
+class Scene:
+    """An arm's landmarks in the base frame, their BGR colours, and its keyframes' poses."""
+
+    landmarks: Array
+    colours: Array
+    T_base_cameras: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Panorama:
     """The mosaic as pictures on one grid: BGR colour, and two maps that run from 0 to 1."""
 
@@ -163,6 +172,7 @@ class Panorama:
     motion: Array
     seen: Array
     grid: Grid
+    scene: Scene | None = None  # an arm's, whose pictures hold only its newest view
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
 
 PICTURE_AREA = 320 * 240
+DETAIL_AREA = 1280 * 720
 SIDE_RANGE_PX = (64, 16384)
 WIDEST_SHAPE = 6
 TILE_PX = 16  # of the picture
@@ -57,11 +58,20 @@ def shrink(frame: Array) -> Array:
     return frame.copy() if frame.ndim == 3 else cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR)
 
 
+def detail_of(frame: Array) -> Array:
+    """The picture that an arm's features are found in: the frame in grey, at most at 720p."""
+    grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) if frame.ndim == 3 else frame.copy()
+    scale = float(np.sqrt(DETAIL_AREA / grey.size))
+    if scale >= 1:
+        return np.asarray(grey)
+    return np.asarray(cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+
+
 class View:
     """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored.
 
     `camera` counts from 0, on a head that has several. `speeds` are the servos' in set-points a
-    second, for a frame of a sweep: a rolling shutter shears it by them.
+    second, for a frame of a sweep: a rolling shutter shears it by them. Only an arm's has `detail`.
     """
 
     def __init__(
@@ -71,21 +81,27 @@ class View:
         mask: Array | None = None,
         camera: int = 0,
         speeds: Array | None = None,
+        detail: Array | None = None,
     ) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self.size = (int(size[0]), int(size[1]))
         self.mask, self.camera, self.speeds = mask, camera, speeds
-        self.scale = picture_scale(self.size)
+        self.scale, self.detail = picture_scale(self.size), detail
 
     @classmethod
-    def of(cls, frame: Array, camera: int = 0) -> View:
-        return cls(shrink(frame), (frame.shape[1], frame.shape[0]), camera=camera)
+    def of(cls, frame: Array, camera: int = 0, in_detail: bool = False) -> View:
+        picture = shrink(frame)
+        size = frame.shape[1], frame.shape[0]
+        return cls(picture, size, camera=camera, detail=detail_of(frame) if in_detail else None)
+
+    def without_detail(self) -> View:
+        return View(self.picture, self.size, self.mask, self.camera, self.speeds)
 
     def masked(self, mask: Array | None) -> View:
         """With another mask, unless it has that one."""
         if mask is self.mask:
             return self
-        return View(self.picture, self.size, mask, self.camera, self.speeds)
+        return View(self.picture, self.size, mask, self.camera, self.speeds, self.detail)
 
     @property
     def grey(self) -> Array:

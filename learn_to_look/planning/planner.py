@@ -14,6 +14,7 @@ from learn_to_look.estimation.results import Coverage, Gaze, Regard
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
+from learn_to_look.planning.clearance import Clearance
 from learn_to_look.planning.limits import (
     brownian_step,
     one_turn,
@@ -30,7 +31,7 @@ REACHED_PX = 0.5  # a target that the limits let come this near the middle is re
 
 _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
-_TRIAL_POSTURES = 49
+_TRIAL_POSTURES, _MANY_JOINTS = 49, 5
 _PATIENCE = 12  # frames in a row that teach nothing
 _FRAMES_FOR_A_FIXATION = 2  # a calibration that needs more is getting nowhere
 _UNMATCHED = (
@@ -54,12 +55,16 @@ class Progress:
 
 
 class Planner(ABC, Generic[B]):
-    """Functions of a frozen belief and of the servos' `limits`, a (low, high) for each."""
+    """Functions of a frozen belief and of the servos' `limits`, a (low, high) for each.
+
+    With a `clearance`, no move leads an arm's links beyond it.
+    """
 
     usual_fixations: ClassVar[int]  # by which a sound head has calibrated
 
-    def __init__(self, belief: B, limits: ArrayLike) -> None:
+    def __init__(self, belief: B, limits: ArrayLike, clearance: Clearance | None = None) -> None:
         self.belief, self.limits = belief, np.asarray(limits, float)
+        self.clearance = clearance
 
     @abstractmethod
     def aim(self, gaze: Gaze, target: Target) -> Aim:
@@ -130,7 +135,13 @@ class Planner(ABC, Generic[B]):
             raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
         if trail is None:
             return np.asarray(one_turn(self.limits).mean(1))
-        posture, within = trail[-1], one_turn(self.limits, trail[-1])
+        wanted = self._next_posture(coverage, trail[-1], rng, policy, goal)
+        return self.clearance.shortened(trail[-1], wanted) if self.clearance else wanted
+
+    def _next_posture(
+        self, coverage: Coverage, posture: Array, rng: np.random.Generator, policy: str, goal: str
+    ) -> Array:
+        within = one_turn(self.limits, posture)
         if np.size(coverage.revisit):
             return np.asarray(np.clip(short_way(coverage.revisit, self.limits, posture), *within.T))
         if policy == "brownian":
@@ -139,9 +150,8 @@ class Planner(ABC, Generic[B]):
 
     def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
         """An accuracy of 0 asks for about what the servos allow."""
-        if not accuracy_rad >= 0:
-            raise ValueError(f"accuracy_rad must not be negative: {accuracy_rad}")
-        misses, floors = self._misses(coverage, spread_postures(self.limits, _TRIAL_POSTURES))
+        check_accuracy(accuracy_rad)
+        misses, floors = self._misses(coverage, self._workplace(coverage))
         miss_rad, floor_rad = float(misses.max()), float(floors.max())
         goal_rad = accuracy_rad or _GOOD_ENOUGH * floor_rad
         fraction = self._fraction(coverage, goal_rad / miss_rad, needs_floor=not accuracy_rad)
@@ -161,6 +171,12 @@ class Planner(ABC, Generic[B]):
     @abstractmethod
     def mosaic_share(self, coverage: Coverage) -> float:
         """How much of the field of regard is in the mosaic, from 0 to 1."""
+
+    def _workplace(self, coverage: Coverage) -> Array:
+        """The postures to be judged at. So many joints never all stand at their limits at once."""
+        if len(self.limits) >= _MANY_JOINTS and len(coverage.postures):
+            return coverage.postures
+        return spread_postures(self.limits, _TRIAL_POSTURES)
 
     def _explore(
         self, coverage: Coverage, posture: Array, within: Array, rng: np.random.Generator, goal: str
@@ -195,3 +211,8 @@ class Planner(ABC, Generic[B]):
             f"the servos' noise alone misses by {np.degrees(floor_rad):.3f}"
             f" degrees, more than the {np.degrees(goal_rad):.3f} asked for"
         )
+
+
+def check_accuracy(accuracy_rad: float) -> None:
+    if not accuracy_rad >= 0:
+        raise ValueError(f"accuracy_rad must not be negative: {accuracy_rad}")

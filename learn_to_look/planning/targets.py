@@ -26,6 +26,7 @@ class Aim:
     sigma_rad: float
     gaze: Gaze
     unseen_rad: float = 0.0  # the part of the sigma that no picture after the look can measure
+    is_beyond_clearance: bool = False  # an arm stops short, rather than go further from its start
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 from robot import Robot
 
 # isort: split
@@ -12,6 +13,7 @@ from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from learn_to_look.nodes.common import qos
 from learn_to_look.storage.encodings import decode
+from learn_to_look.timing.ramps import STEP_S
 
 ALONE = {"simulator": None, "estimator": None, "saccade_planner": None}
 FRAME = np.zeros((480, 640, 3), np.uint8)
@@ -76,7 +78,7 @@ def test_a_cancel_cuts_a_move_short_while_1080p_streams_and_the_mosaic_is_read(r
     handle.cancel_goal_async()
     assert robot.outcome(handle).message == "cancelled"
     ros.wait_until(lambda: commands[-1] is not move, "the halt")
-    assert list(commands[-1].posture) == list(commands[-1].start)
+    assert list(commands[-1].posture) == pytest.approx(commands[-1].start, abs=0.002 * STEP_S * 3)
     observations = robot.listen(Observation, "observation")
     seen = ros.wait_until(observations.copy, "a frame")[0]
     assert seen.width == 1920

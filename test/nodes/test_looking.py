@@ -83,7 +83,7 @@ def test_a_pixel_is_brought_to_the_middle(robot):
     assert miss_deg < LANDED_DEG
     assert math.degrees(answer.measured_error_rad) == pytest.approx(miss_deg, abs=0.1)
     assert miss_deg < 4 * math.degrees(answer.predicted_error_rad)
-    assert list(robot.trajectories[0].points[0].positions) == list(answer.posture)
+    assert list(robot.trajectories[0].points[-1].positions) == list(answer.posture)
 
 
 def test_corrections_go_on_until_the_tolerance_is_met_or_they_run_out(robot):

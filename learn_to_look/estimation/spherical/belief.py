@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -72,6 +72,8 @@ class SphericalBelief:
     tempering: float = USUAL_TEMPERING  # how many matches count as one, since they share errors
     # Of the motors' errors at neighbouring postures, and at successive moves; 0 if within chance:
     error_correlations: Array = field(default_factory=lambda: np.zeros(2))
+    # One sigma of all parameters together, that the covariance owes to the depths' prior:
+    depth_doubt: Array = field(default_factory=lambda: np.zeros(1))
     calibrated: bool = False
     camera_index: int = 0
 
@@ -172,21 +174,16 @@ class SphericalBelief:
     @cached_property
     def motor_covariance(self) -> Array:
         """The covariance of alpha given the rest. Shifts of the picture are known this well."""
-        return self._given_the_rest(np.r_[self.layout.alpha], np.arange(len(self.mean)))
+        return _given_the_rest(self.covariance, np.r_[self.layout.alpha], np.arange(len(self.mean)))
 
     @cached_property
     def covariance_at_seen_depths(self) -> Array:
-        """Without the doubt that is the typical depth's alone. A depth that was seen lacks it."""
-        entry, covariance = np.r_[self.layout.inverse_depth], self.covariance.copy()
+        """Without the doubt that is the depths' alone. A depth that was seen makes up for it."""
+        entry = np.r_[self.layout.inverse_depth]
+        covariance = self.covariance - np.outer(self.depth_doubt, self.depth_doubt)
         among = np.delete(np.arange(len(self.mean)), self.layout.depths)
-        covariance[entry, entry] -= self._given_the_rest(entry, among)[0]
-        return covariance
-
-    def _given_the_rest(self, entries: Array, among: Array) -> Array:
-        sigmas, rows = self.sigmas[among], np.searchsorted(among, entries)
-        correlations = self.covariance[np.ix_(among, among)] / (np.outer(sigmas, sigmas) + _TINY**4)
-        precision = np.linalg.inv(correlations + _TINY * np.eye(len(among)))[np.ix_(rows, rows)]
-        return np.asarray(np.linalg.inv(precision) * np.outer(sigmas[rows], sigmas[rows]))
+        covariance[entry, entry] -= _given_the_rest(covariance, entry, among)[0]
+        return np.asarray(covariance)
 
     @cached_property
     def axis_sigma(self) -> Array:
@@ -205,8 +202,13 @@ class SphericalBelief:
         wobble = np.broadcast_to(np.eye(3), about_axes[..., :1, :, :].shape)
         return np.concatenate([about_axes, wobble], -3)
 
-    def noise(self, kinematics: Kinematics, cautious: bool = True) -> Array:
-        """The covariance of where a move ends, in the camera's frame.
+    def noise(self, kinematics: Kinematics) -> Array:
+        """The covariance of where a move ends, in the camera's frame."""
+        scales, shapes = self.noise_scales(kinematics), self.noise_shapes(kinematics)
+        return np.asarray(np.einsum("...c,...cij->...ij", scales, shapes))
+
+    def noise_scales(self, kinematics: Kinematics, cautious: bool = True) -> Array:
+        """The `noise_variances`, with what the play adds to them after these moves.
 
         Caution widens a variance that rests on few samples, as Student's distribution does.
         """
@@ -219,9 +221,7 @@ class SphericalBelief:
         loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * play**2
         loose += kinematics.tipping * self.motors.gears.lean**2
         loose *= (kinematics.by_q**2).sum(-2)
-        scales = variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1)
-        noise: Array = np.einsum("...c,...cij->...ij", scales, self.noise_shapes(kinematics))
-        return noise
+        return np.asarray(variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1))
 
     def expect(self, trail: Array) -> Gaze:
         kinematics = self.motors.after(trail)
@@ -345,7 +345,7 @@ class SphericalBelief:
             return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
         return unit(self._top - self._forward_axes[joint] * along[joint])  # only a tilt has moved
 
-    def with_values(self, entries: slice | Array, values: Array | float) -> SphericalBelief:
+    def with_values(self, entries: slice | Array, values: Array | float) -> Self:
         mean = self.mean.copy()
         mean[entries] = values
         return replace(self, mean=mean)
@@ -354,10 +354,17 @@ class SphericalBelief:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}
 
     @classmethod
-    def from_fields(cls, stored: Mapping[str, Any]) -> SphericalBelief:
+    def from_fields(cls, stored: Mapping[str, Any]) -> Self:
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
         tuples = "servos", "lens_models", "rival_readings"
         values.update({name: tuple(values[name].tolist()) for name in tuples})
         values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)
+
+
+def _given_the_rest(covariance: Array, entries: Array, among: Array) -> Array:
+    sigmas, rows = np.sqrt(np.diag(covariance)[among]), np.searchsorted(among, entries)
+    correlations = covariance[np.ix_(among, among)] / (np.outer(sigmas, sigmas) + _TINY**4)
+    precision = np.linalg.inv(correlations + _TINY * np.eye(len(among)))[np.ix_(rows, rows)]
+    return np.asarray(np.linalg.inv(precision) * np.outer(sigmas[rows], sigmas[rows]))

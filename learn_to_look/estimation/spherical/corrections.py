@@ -21,6 +21,7 @@ from learn_to_look.geometry.rotations import log
 
 _CHANCE_CHI2 = 9.0  # three sigmas: a part that is exact is seldom corrected all the same
 _INEXACT_CHI2 = 4.0  # once a part has proved to be off, the others are not likely to be exact
+_LEAST_SAG_RAD = np.radians(0.05)  # less is the rounding of an arm's encoders
 _HELD = 1e-8  # radians or metres: a sigma below this is rounding
 
 
@@ -62,6 +63,15 @@ class Corrections:
         sigmas = np.sqrt(np.diag(covariance + accidents @ belief.covariance @ accidents.T).clip(0))
         is_measured = sigmas > _HELD
         return cls(head, errors * is_measured, sigmas * is_measured)
+
+    @classmethod
+    def of_arm(cls, origins: Origins, belief: SphericalBelief, sag: Array) -> Corrections:
+        """Its belief holds the links as they are drawn, and so only zeros and the mount change."""
+        accidents, mean = origins.accidents(belief), belief.mean.copy()
+        mean[belief.layout.zero] -= np.where(np.abs(sag) > _LEAST_SAG_RAD, sag, 0)
+        errors = accidents @ mean
+        sigmas = np.sqrt(np.diag(accidents @ belief.covariance @ accidents.T))
+        return cls(origins.head, errors, sigmas * (errors != 0))
 
     def applied_to(self, written: HeadDescription) -> str:
         """The URDF's text. A camera's link stays a body frame, if it is one."""

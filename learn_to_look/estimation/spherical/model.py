@@ -49,35 +49,9 @@ class SphericalModel:
         endless: Array,
         description: HeadDescription | None = None,
     ) -> None:
-        self.settings, middle = settings, limits.mean(1)
-        servos, carried = (description.servos, description.carried) if description else _PAN_TILT
-        layout = layout_of(servos, carried)
-        readings = Readings(description) if description else None
-        prior = Prior.of(layout, sizes, np.ptp(limits, axis=1), settings, readings)
-        prior = replace(prior, endless=endless)
-        belief = SphericalBelief(
-            sizes=sizes,
-            mean=prior.told.mean,
-            covariance=prior.told.covariance,
-            reference_posture=0 * middle if description else middle,
-            noise_variances=prior.noise.variances,
-            noise_samples=prior.noise.samples,
-            forward_posture=middle if description else np.array(settings.forward_posture or middle),
-            balance=np.zeros((2, len(limits))),
-            travelled=0 * middle,
-            upside_down=settings.upside_down,
-            upper_edge=settings.upper_edge,
-            servos=servos,
-            carried=carried,
-            metric=bool(description) or any(settings.lens_offset_m),
-            lens_models=(PlumbBob.ros_model,) * len(sizes),
-        )
-        if readings:
-            belief = readings.applied_to(belief, readings.first(prior.span))
-        self._joints = description.joints if description else ("servo 0", "servo 1")
-        self._cameras = description.cameras if description else ("the camera",)
-        self._blank = Stay(prior, belief, settings, self._joints, self._cameras)
-        self._keeper = Keeper(self._blank.anew(prior))
+        self.settings = settings
+        self._blank = blank_stay(settings, sizes, limits, endless, description)
+        self._keeper = Keeper(self._blank.anew(self._blank.prior))
         self._attempt = Attempt(len(sizes))
         self.gazes: dict[int, Gaze] = {}
 
@@ -196,7 +170,7 @@ class SphericalModel:
         return Claim.of_description(name, self._blank)
 
     def summary(self) -> list[Quantity]:
-        return summary(self.belief, self._joints, self._cameras)
+        return summary(self.belief, self._blank.joints, self._blank.cameras)
 
     def predicted_view(self, gaze: Gaze) -> Array:
         return painting.view_from(self.belief, self.stay.room.photographs(), exp(gaze.pose))
@@ -232,3 +206,41 @@ class SphericalModel:
         ):
             self.stay.take_told_offset()
         keeper.await_confirmation()
+
+
+def blank_stay(
+    settings: Settings,
+    sizes: Array,
+    limits: Array,
+    endless: Array,
+    description: HeadDescription | None,
+) -> Stay:
+    """Returns one that knows what it is told here, and no more."""
+    middle = limits.mean(1)
+    servos, carried = (description.servos, description.carried) if description else _PAN_TILT
+    layout = layout_of(servos, carried)
+    readings = Readings(description) if description else None
+    prior = Prior.of(layout, sizes, np.ptp(limits, axis=1), settings, readings)
+    prior = replace(prior, endless=endless)
+    belief = SphericalBelief(
+        sizes=sizes,
+        mean=prior.told.mean,
+        covariance=prior.told.covariance,
+        reference_posture=0 * middle if description else middle,
+        noise_variances=prior.noise.variances,
+        noise_samples=prior.noise.samples,
+        forward_posture=middle if description else np.array(settings.forward_posture or middle),
+        balance=np.zeros((2, len(limits))),
+        travelled=0 * middle,
+        upside_down=settings.upside_down,
+        upper_edge=settings.upper_edge,
+        servos=servos,
+        carried=carried,
+        metric=bool(description) or any(settings.lens_offset_m),
+        lens_models=(PlumbBob.ros_model,) * len(sizes),
+    )
+    if readings:
+        belief = readings.applied_to(belief, readings.first(prior.span))
+    joints = description.joints if description else ("servo 0", "servo 1")
+    cameras = description.cameras if description else ("the camera",)
+    return Stay(prior, belief, settings, joints, cameras)

@@ -29,6 +29,7 @@ def rescale_to(stay: Stay, view: View) -> float:
         return Gaussian(mean, gaussian.covariance * np.outer(stretch, stretch))
 
     posterior = scaled(Gaussian(belief.mean, belief.covariance))
+    belief = replace(belief, depth_doubt=np.zeros(1))  # it was in the old pixels
     stay.belief = replace(belief, mean=posterior.mean, covariance=posterior.covariance, sizes=sizes)
     learned = scaled(prior.learned) if prior.learned else None
     stay.prior = replace(prior, told=scaled(prior.told), learned=learned)

@@ -63,6 +63,7 @@ class Stay:
         self.settings, self.joints, self.cameras = settings, tuple(joints), tuple(cameras)
         known = prior.learned or prior.told
         head = replace(head, mean=known.mean, covariance=known.covariance, depths=NO_DEPTHS)
+        head = replace(head, depth_doubt=np.zeros(1))
         self.belief = replace(
             head,
             **{name: getattr(prior.gaussian(head), name) for name in ("mean", "covariance")},
@@ -220,9 +221,11 @@ class Stay:
         if self.prior.readings and not self.prior.learned:
             others = (name for name in self.prior.readings if name != belief.reading)
             belief = replace(belief, rival_readings=self._selector.rivals(others))
+        doubt = self._depth_doubt(belief)
         self.belief = replace(
             belief,
-            covariance=belief.covariance + self._selector.doubt + self._lever_doubt(belief),
+            covariance=belief.covariance + self._selector.doubt + np.outer(doubt, doubt),
+            depth_doubt=doubt,
             tempering=fit.dispersion if choose and is_due else belief.tempering,
             calibrated=belief.calibrated or (choose and self._is_sound(fit)),
         )
@@ -250,16 +253,16 @@ class Stay:
         error = log(exp(expected.pose).T @ keyframe.R_world_camera)
         return mahalanobis2(error, expected.covariance) < _EXPECTED_CHI2
 
-    def _lever_doubt(self, belief: SphericalBelief) -> Array | float:
+    def _depth_doubt(self, belief: SphericalBelief) -> Array:
         """Without metres, the focal length leans on the depths' prior, and no room is quite so."""
         if belief.metric or self.prior.learned:
-            return 0.0
+            return np.zeros(len(belief.mean))
         parallax = np.linalg.norm(belief.motors.chain.pivots, axis=1).max() * belief.inverse_depth
         parallax = parallax and np.hypot(
             parallax * np.hypot(1, belief.depth_spread), _USUAL_PARALLAX
         )
         way = belief.covariance[FOCAL] / belief.covariance[FOCAL, FOCAL]
-        return np.asarray((_LEVER_DOUBT * parallax) ** 2 * np.outer(way, way))
+        return np.asarray(_LEVER_DOUBT * parallax * way)
 
     def _is_sound(self, fit: Fit) -> bool:
         linked = min(fit.keyframes.of(camera).linked for camera in range(fit.head.camera_count))

@@ -12,6 +12,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.gears import travelled
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.planning.clearance import Clearance
 from learn_to_look.planning.limits import one_turn, spread_postures
 from learn_to_look.planning.planner import REACHED_PX
 from learn_to_look.planning.spherical.accuracy import miss_variances
@@ -23,7 +24,13 @@ _OTHER_STARTS = 289  # postures, for a target that lies the long way round
 _CHANCE_CHI2 = 16.0  # a gaze much further from the motors' was taken in motion, or after a knock
 
 
-def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> Aim:
+def aim(
+    belief: SphericalBelief,
+    gaze: Gaze,
+    target: Target,
+    limits: Array,
+    clearance: Clearance | None = None,
+) -> Aim:
     if np.abs(belief.motors.gears.creep).max() > _LEAST_CREEP:
         belief = replace(belief, travelled=travelled(gaze.trail))
     motors = belief.motors
@@ -47,7 +54,9 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     motor_error = log(start.R_world_camera.T @ exp(gaze.pose))
     standing = shafts + np.linalg.lstsq(start.by_shafts, motor_error, rcond=1e-3)[0]
     unclipped = motors.gears.set_points(wanted, standing)
-    posture = unclipped.clip(*limits.T)
+    posture = within_limits = unclipped.clip(*limits.T)
+    if clearance:
+        posture = clearance.shortened(gaze.posture, within_limits)
     trail = extend_trail(gaze.trail, posture)
     end = motors.after(trail)
     short_rad = max(short_rad, float(np.linalg.norm((unclipped - posture) * motors.gains)))
@@ -65,7 +74,13 @@ def aim(belief: SphericalBelief, gaze: Gaze, target: Target, limits: Array) -> A
     reachable = short_rad <= max(tolerance_rad, np.sqrt(belief.noise_variances[:-1].min()))
     expected = Gaze(trail, log(end.R_world_camera), noise)
     return Aim(
-        posture, bool(reachable), sigma_rad * belief.focal_px, sigma_rad, expected, unseen**0.5
+        posture,
+        bool(reachable),
+        sigma_rad * belief.focal_px,
+        sigma_rad,
+        expected,
+        unseen**0.5,
+        is_beyond_clearance=not np.array_equal(posture, within_limits),
     )
 
 

@@ -110,8 +110,8 @@ def _gaze(belief: SphericalBelief, pose: Kinematics, in_world: Target) -> _Task:
 
 
 def _level(belief: SphericalBelief, pose: Kinematics) -> list[_Task]:
-    """Only while the head has a roll joint to spare."""
-    if len(belief.reference_posture) <= 2:
+    """Only while the head has a roll joint to spare. An arm's camera has no upright."""
+    if len(belief.reference_posture) <= 2 or belief.model == "arm":
         return []
     rolls = np.abs(unit(belief.motors.axes)[:, 2]) > _ALONG_THE_GAZE
     up = belief.R_base_world[2]

@@ -17,6 +17,7 @@ from learn_to_look.planning.limits import one_turn, short_way
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
 from learn_to_look.planning.spherical.centring import centring, eyes
+from learn_to_look.planning.spherical.checking import check_postures
 from learn_to_look.planning.targets import Aim, Sighting, Target
 
 _LAST_STEP_RAD = 0.025  # of a centring: it leaves under a fifth of a fine servo's tick
@@ -26,7 +27,11 @@ class SphericalPlanner(Planner[SphericalBelief]):
     usual_fixations = 30
 
     def aim(self, gaze: Gaze, target: Target) -> Aim:
-        return aiming.aim(self.belief, gaze, target, self.limits)
+        return aiming.aim(self.belief, gaze, target, self.limits, self.clearance)
+
+    def check_postures(self, start: Array) -> list[Array]:
+        """Returns the few that a check visits. The last is the start again."""
+        return check_postures(self.belief, start, self.limits)
 
     @property
     def half_backlash(self) -> Array:

@@ -56,9 +56,22 @@ class Values:
         return kinematics_of(self.head, self.keyframes)
 
     @cached_property
-    def motor_errors(self) -> Array:
+    def turn_errors(self) -> Array:
         """The turn from there to each keyframe."""
         return log(transposed(self.kinematics.R_world_camera) @ self.R_world_cameras)
+
+    @property
+    def motor_errors(self) -> Array:
+        """What the motors' noise must explain. For a head, that is the turn alone."""
+        return self.turn_errors
+
+    @property
+    def error_entries(self) -> Array:
+        return self.turn_entries
+
+    @property
+    def noise_shapes(self) -> Array:
+        return self.head.noise_shapes(self.kinematics)
 
     @property
     def positions(self) -> Array:
@@ -87,12 +100,11 @@ class Values:
             mean[lever] = np.where(step[lever], product, mean[lever])
         bounds = self.head.sizes.max(1) / 2 / np.tan(_VIEW_RANGE_RAD[:, None] / 2)
         mean[focal] = mean[focal].clip(*np.log(bounds))
-        return Values(
-            replace(self.head, mean=mean),
-            self.keyframes,
-            self.R_world_cameras @ exp(step[self.turn_entries]),
-            self.shifts + step[self.shift_entries],
-            self.unsettled,
+        return replace(
+            self,
+            head=replace(self.head, mean=mean),
+            R_world_cameras=self.R_world_cameras @ exp(step[self.turn_entries]),
+            shifts=self.shifts + step[self.shift_entries],
         )
 
 

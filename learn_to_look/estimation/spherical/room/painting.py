@@ -26,7 +26,7 @@ _OWN_EXPOSURE = 0.04  # how far a picture keeps its exposure, against matching i
 
 
 def panorama(
-    belief: SphericalBelief, photographs: Sequence[Photograph], mosaic: SphereMosaic
+    belief: SphericalBelief, photographs: Sequence[Photograph], mosaic: SphereMosaic | None = None
 ) -> Panorama:
     """All that has been seen, upright in the base frame."""
     lens = _picture_lens(belief)
@@ -41,7 +41,9 @@ def panorama(
             box = np.s_[rows[0] : rows[-1] + 1, run[0] : run[-1] + 1]
             canvas[box] += _project(layers, lens, directions[box] @ R_base_camera)
     seen = canvas[..., 3] > 0
-    cells = mosaic.sample(directions @ belief.R_base_world.astype(np.float32))
+    cells = np.dstack([0 * seen, seen, 0 * seen])
+    if mosaic:
+        cells = mosaic.sample(directions @ belief.R_base_world.astype(np.float32))
     uncertainty = np.sqrt((1 - cells[..., 1]).clip(0, 1))
     return Panorama(_developed(canvas), uncertainty, cells[..., 2].clip(0, 1), seen, grid)
 

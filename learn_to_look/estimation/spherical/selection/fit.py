@@ -137,6 +137,10 @@ class Fit:
             explanation, solution, motors, landmarks, landmarks.expansions if landmarks else {}
         )
 
+    def again(self, explanation: Explanation, values: Values, least_score: float = -np.inf) -> Fit:
+        """Returns another fit of the same pictures."""
+        return Fit.of(explanation, values, self.expansions, least_score)
+
     @property
     def score(self) -> float:
         """The log posterior probability of its explanation, but for a constant."""
@@ -154,6 +158,7 @@ class Fit:
         head = replace(
             values.head,
             covariance=self.solution.posterior.covariance,
+            depth_doubt=np.zeros(1),
             noise_variances=noise.variances,
             noise_samples=noise.samples,
         )
@@ -213,7 +218,7 @@ class Fit:
             change = np.log(fit.head.noise_variances / fit.solution.values.head.noise_variances)
             if fit.head.noise_samples @ change**2 / 4 < _SETTLED_NATS:
                 break
-            fit = Fit.of(fit.explanation, fit.values, fit.expansions, least_score)
+            fit = fit.again(fit.explanation, fit.values, least_score)
         return fit
 
     def afresh(self) -> Fit:
@@ -224,7 +229,7 @@ class Fit:
         stale = {key: replace(each, lens_models=()) for key, each in self.expansions.items()}
         fits = [Fit.of(self.explanation, self.values, stale).settled()]
         if self.is_rough:
-            fits.append(Fit.of(self.explanation, self.quieted, fits[0].expansions).settled())
+            fits.append(fits[0].again(self.explanation, self.quieted).settled())
         return max(fits, key=lambda each: each.score)
 
     def place_keyframes(self) -> SphericalBelief:
@@ -251,7 +256,7 @@ class Fit:
     def _poses_given_the_head(self) -> tuple[Array, Array]:
         """How each keyframe's turn follows the parameters, and its covariance given them."""
         values = self.solution.values
-        rows = values.turn_entries - len(values.head.mean)
+        rows = values.error_entries - len(values.head.mean)
         covariance = self.solution.own_covariance[rows[:, :, None], rows[:, None]]
         return self.solution.own_by_head[rows], covariance
 
@@ -259,5 +264,5 @@ class Fit:
     def _error_covariances(self) -> Array:
         values, (slopes, given) = self.solution.values, self._poses_given_the_head
         design = slopes.copy()
-        design[..., values.head.layout.alpha] -= values.kinematics.by_alpha
+        design[:, :3, values.head.layout.alpha] -= values.kinematics.by_alpha
         return np.asarray(given + design @ self.solution.posterior.covariance @ transposed(design))

@@ -29,14 +29,14 @@ CHANGE = "change"  # the group of those that tell of an accident, or of a URDF t
 LINKS = "links"  # the group of the one that tells of false matches
 READING = "reading"  # the group of the URDF's readings
 _LEVER = "lever"
-_RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
+RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
 
 
 def table(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> list[Proposal]:
     rows = [
-        *_lenses(prior, head, cameras),
+        *lenses(prior, head, cameras),
         *_gears(prior, head, joints),
         *_lever(prior, head),
         *_PICTURES,
@@ -55,7 +55,7 @@ def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]
 
 
 # fmt: off
-def _lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
+def lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
     for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
         yield Proposal(f"oblong pixels {index}", f"the pixels of {camera} are oblong", -8,
                        frees=[(lens[ASPECT, None], 0.2)])
@@ -80,7 +80,7 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
         yield Proposal("mixed servos", "each servo turns both joints", -6,
                        frees=[(layout.couplings, 1.0)])
     for servo, (joint, gain) in enumerate(zip(joints, gains, strict=True)):
-        yield Proposal(f"creep {servo}", f"{joint} loses steps", -4 if is_first else _RARE,
+        yield Proposal(f"creep {servo}", f"{joint} loses steps", -4 if is_first else RARE,
                        frees=[(_entry(layout.creep, servo), 0.01)])
         if is_first:
             play = _entry(layout.half_backlash, servo)
@@ -102,13 +102,13 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     layout, forward, is_first = head.layout, np.r_[head.layout.forward_offset], not prior.learned
     made_up = [] if is_first else stand_ins(head)
     if head.metric:
-        yield Proposal("wrong offset", "the lens is not where it was said to be", _RARE,
+        yield Proposal("wrong offset", "the lens is not where it was said to be", RARE,
                        frees=[(layout.mount_shifts, 0.05)], group="" if is_first else CHANGE)
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
-        yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else _RARE,
+        yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else RARE,
                        moves=[(forward, starts.AHEAD_M)], frees=made_up,
                        group=_LEVER, start=starts.with_parallax, is_always_so=is_first)
-        yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else _RARE,
+        yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else RARE,
                        moves=[(forward, starts.AHEAD_M / 2)], group=_LEVER,
                        frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
                               *made_up])
@@ -132,7 +132,7 @@ def _changes(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> Iterator[Proposal]:
     layout, gains = head.layout, prior.gains(head)
-    change = partial(Proposal, log_odds=_RARE + prior.suspicion, group=CHANGE)
+    change = partial(Proposal, log_odds=RARE + prior.suspicion, group=CHANGE)
     play = layout.half_backlash, 2 * PLAY_SIGMA_RAD / gains
     if prior.learned:
         yield change("new backlash", "the backlash has changed", frees=[play])
@@ -151,7 +151,7 @@ def _changes(
         yield change(f"remount {index}", f"{camera} has been mounted another way",
                      frees=[(turn, np.pi / 2), (shift, 0.02)],
                      start=partial(starts.remounted, camera=index))
-    yield change("everything", "the head is not the one that was learned", log_odds=1.5 * _RARE,
+    yield change("everything", "the head is not the one that was learned", log_odds=1.5 * RARE,
                  frees=[(layout.lens, np.sqrt(np.diag(prior.told.covariance))[layout.lens]),
                         (layout.axes, np.repeat(gains[list(layout.servos)], 3)), play,
                         (_entry(layout.placement, 0, 3), 0.2)],

@@ -248,7 +248,7 @@ def _fitted(fit: Fit, starts: dict[_Neighbour, Start]) -> Iterator[tuple[_Neighb
         # One that is always so is fitted for its gap, even when it has no chance.
         least_score = fit.score - _NO_RIVAL_NATS if each.proposal.is_always_so else -np.inf
         with suppress(np.linalg.LinAlgError):
-            rival = Fit.of(explanation, start.values, fit.expansions, least_score)
+            rival = fit.again(explanation, start.values, least_score)
             yield each, rival.settled(least_score)
 
 

@@ -2,7 +2,8 @@
 
     e = Log(R_motors' R_keyframe),    e ~ Student(0, Q)
 
-Q has a variance about each servo's axis, and a wobble about all. Those are fitted too.
+Q has a variance about each servo's axis, and a wobble about all. Those are fitted too. For an arm,
+e goes on with the keyframe's shift.
 """
 
 from __future__ import annotations
@@ -37,8 +38,9 @@ class MotorFactor:
 
     def __init__(self, values: Values, expected: Noise) -> None:
         head, self._expected = values.head, expected
-        self._variances, self._shapes = head.noise_variances, head.noise_shapes(values.kinematics)
-        covariances = head.noise(values.kinematics, cautious=False)
+        self._variances, self._shapes = head.noise_variances, values.noise_shapes
+        scales = head.noise_scales(values.kinematics, cautious=False)
+        covariances = np.einsum("kc,kcij->kij", scales, self._shapes)
         if values.unsettled:
             up = head.R_base_world[2] @ values.kinematics.R_world_camera[: values.unsettled]
             covariances[: values.unsettled] += _BASE_TURN_RAD**2 * up[:, :, None] * up[:, None]
@@ -49,13 +51,19 @@ class MotorFactor:
 
     def linearise(self, values: Values) -> Terms:
         errors, chi2 = values.motor_errors, self.chi2(values)
-        by_turn = np.linalg.inv(right_jacobian(errors))
-        jacobians = np.concatenate([-transposed(by_turn) @ values.kinematics.by_alpha, by_turn], -1)
-        whiteners = self._whiteners * np.sqrt(_weights(chi2))[:, None, None]
+        by_turn, (count, size) = np.linalg.inv(right_jacobian(values.turn_errors)), errors.shape
+        by_alpha = values.kinematics.by_alpha
+        jacobians = np.zeros((count, size, by_alpha.shape[-1] + size))
+        jacobians[..., -size:] = np.eye(size)
+        jacobians[:, :3, : by_alpha.shape[-1] + 3] = np.dstack(
+            [-transposed(by_turn) @ by_alpha, by_turn]
+        )
+        whiteners = self._whiteners * np.sqrt(self.weights(values))[:, None, None]
+        cost = (_STUDENT_DEGREES + size) / 2 * np.log1p(chi2 / _STUDENT_DEGREES).sum()
         return Terms.of(
-            self._normaliser + (_STUDENT_DEGREES + 3) / 2 * np.log1p(chi2 / _STUDENT_DEGREES).sum(),
+            self._normaliser + cost,
             np.r_[values.head.layout.alpha],
-            values.turn_entries,
+            values.error_entries,
             np.einsum("kij,kj->ki", whiteners, errors),
             whiteners @ jacobians,
         )
@@ -66,7 +74,8 @@ class MotorFactor:
         )
 
     def weights(self, values: Values) -> Array:
-        return _weights(self.chi2(values))
+        size = self._whiteners.shape[-1]
+        return np.asarray((_STUDENT_DEGREES + size) / (_STUDENT_DEGREES + self.chi2(values)))
 
     def fitted_noise(self, values: Values, error_covariances: Array) -> Noise:
         """Each variance is its share of the squared errors over its share of their freedom.
@@ -86,7 +95,3 @@ class MotorFactor:
         squares += self._expected.samples * self._expected.variances
         samples += self._expected.samples
         return Noise(squares / samples, samples)
-
-
-def _weights(chi2: Array) -> Array:
-    return np.asarray((_STUDENT_DEGREES + 3) / (_STUDENT_DEGREES + chi2))

@@ -1,0 +1,38 @@
+"""A camera that the URDF lacks, and an arm of which only the flange's poses are known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from learn_to_look.description.head import HeadDescription, link_named
+from learn_to_look.description.links import is_arm
+from learn_to_look.description.urdf import Urdf
+
+_FLANGE, _CAMERA = "flange", "camera_optical_frame"
+# The flange is the base of a head whose one joint never turns.
+_BARE_FLANGE = f"""<robot name="flange"><link name="{_FLANGE}"/><link name="tool"/>
+<joint name="tool" type="continuous"><parent link="{_FLANGE}"/><child link="tool"/></joint>
+</robot>"""
+
+
+def with_cameras(text: str, flange: str, frames: Sequence[str]) -> str:
+    """Returns the URDF with those frames that it lacks, on the link that carries them."""
+    flange = link_named(Urdf(text), flange, "flange")
+    for frame in (each.strip().lstrip("/") for each in frames):
+        if frame not in Urdf(text).links:
+            text = Urdf(text).with_link(frame, flange)
+    return text
+
+
+def bare_flange() -> HeadDescription:
+    """Returns the head of a table of poses. Each picture comes with its base's pose."""
+    return HeadDescription.from_urdf(with_cameras(_BARE_FLANGE, "tool", [_CAMERA]), _CAMERA)
+
+
+def is_bare_flange(head: HeadDescription) -> bool:
+    return head.text == bare_flange().text
+
+
+def learns_as_arm(head: HeadDescription) -> bool:
+    """Whether its camera is placed by landmarks in 3D. Several cameras are learned as a head's."""
+    return len(head.cameras) == 1 and (is_bare_flange(head) or is_arm(head))

@@ -1,0 +1,1 @@
+"""A camera on an arm: the same belief, solver and choice, with features in place of patches."""

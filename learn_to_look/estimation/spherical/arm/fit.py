@@ -1,0 +1,79 @@
+"""An arm's graph: each keyframe has a place as well as a turn, and tracks join them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from learn_to_look.estimation.spherical.arm.belief import ArmBelief
+from learn_to_look.estimation.spherical.arm.pairs import ArmKeyframe, arm_kinematics
+from learn_to_look.estimation.spherical.graph.factors.motors import MotorFactor
+from learn_to_look.estimation.spherical.graph.factors.tracks import TrackFactor
+from learn_to_look.estimation.spherical.graph.solve import Graph, solve
+from learn_to_look.estimation.spherical.graph.variables import Values
+from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.motors import Kinematics
+
+
+@dataclass(frozen=True, eq=False)
+class ArmValues(Values):
+    """A keyframe's motor error is its turn, and then its shift."""
+
+    head: ArmBelief
+    keyframes: Sequence[ArmKeyframe] = ()
+
+    @classmethod
+    def of(cls, head: ArmBelief, keyframes: Sequence[ArmKeyframe]) -> ArmValues:
+        """With the keyframes where they stand."""
+        poses = np.array([each.T_world_camera for each in keyframes])
+        shifts = poses[:, :3, 3] - arm_kinematics(head, keyframes).position
+        return cls(head, keyframes, poses[:, :3, :3], shifts)
+
+    @cached_property
+    def kinematics(self) -> Kinematics:
+        return arm_kinematics(self.head, self.keyframes)
+
+    @property
+    def motor_errors(self) -> Array:
+        return np.hstack([self.turn_errors, self.shifts])
+
+    @property
+    def error_entries(self) -> Array:
+        return np.hstack([self.turn_entries, self.shift_entries])
+
+    @property
+    def noise_shapes(self) -> Array:
+        return self.head.pose_noise_shapes(self.kinematics)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArmFit(Fit):
+    tracks: TrackFactor
+
+    @classmethod
+    def with_tracks(
+        cls,
+        explanation: Explanation,
+        values: Values,
+        tracks: TrackFactor,
+        least_score: float = -np.inf,
+    ) -> ArmFit:
+        motors = MotorFactor(values, explanation.prior.noise)
+        prior = explanation.gaussian(explanation.prior.gaussian(values.head))
+        solution = solve(Graph(values, prior, [motors, tracks]), least_score - explanation.log_odds)
+        return cls(explanation, solution, motors, None, tracks=tracks)
+
+    def again(self, explanation: Explanation, values: Values, least_score: float = -np.inf) -> Fit:
+        return self.with_tracks(explanation, values, self.tracks, least_score)
+
+    def afresh(self) -> Fit:
+        return self.settled()
+
+    @property
+    def quieted(self) -> Values:
+        """With all its noise: no false link hides in that, as it may for a head."""
+        return self.values

@@ -1,0 +1,30 @@
+"""What an arm has seen, for people: its landmarks in colour, and where its pictures were taken."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from learn_to_look.estimation.results import Scene
+from learn_to_look.estimation.spherical.arm.belief import ArmBelief
+from learn_to_look.estimation.spherical.arm.pairs import ArmKeyframe
+from learn_to_look.geometry.lens import rescale
+
+
+def scene_of(belief: ArmBelief, keyframes: Sequence[ArmKeyframe]) -> Scene:
+    places, colours = [np.zeros((0, 3))], [np.zeros((0, 3), np.uint8)]
+    for each in keyframes:
+        is_placed, picture = np.isfinite(each.landmarks[:, 0]), each.view.picture
+        pixels = rescale(each.features.pixels[is_placed], each.view.scale).round().astype(int)
+        columns, rows = pixels.clip(0, np.array(picture.shape[1::-1]) - 1).T
+        places.append(each.landmarks[is_placed])
+        colours.append(picture[rows, columns])
+    in_world, firsts = np.unique(np.concatenate(places), axis=0, return_index=True)
+    T_base_world = belief.T_base_world
+    poses = [T_base_world @ each.T_world_camera for each in keyframes if each.is_fitted]
+    return Scene(
+        landmarks=in_world @ T_base_world[:3, :3].T + T_base_world[:3, 3],
+        colours=np.concatenate(colours)[firsts],
+        T_base_cameras=np.reshape(poses, (-1, 4, 4)),
+    )

@@ -1,0 +1,46 @@
+"""The postures in which no link of an arm is far from where its user put it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from learn_to_look.description.links import Links
+from learn_to_look.geometry.arrays import Array
+
+_PLANNED_SHARE = 0.9  # of the clearance: the rest is for servos that sag or overshoot
+_ELSEWHERE = 1.5  # clearances: an arm that is this far out was put there by somebody else
+_STEP_RAD = 0.02  # between the postures of a way that are tried
+
+
+@dataclass(frozen=True, eq=False)
+class Clearance:
+    links: Links
+    start: Array
+    distance_m: float
+
+    def found_at(self, posture: Array) -> Clearance:
+        """Returns one that starts there, if the arm has been moved away: it must not go back."""
+        is_away = self.links.travel_m(self.start, posture) > _ELSEWHERE * self.distance_m
+        return replace(self, start=posture) if is_away else self
+
+    def allows(self, postures: Array) -> Array:
+        """For each posture of a way. One that begins outside may not lead further out."""
+        travels_m = self.links.travel_m(self.start, postures)
+        return np.asarray(travels_m <= np.maximum(self.planned_m, travels_m[..., :1]))
+
+    def shortened(self, posture: Array, wanted: Array) -> Array:
+        """Returns where the straight way from a posture ends: as wanted, or at the clearance."""
+        way = straight_way(posture, wanted)
+        is_allowed = self.allows(way)
+        return wanted if is_allowed.all() else np.asarray(way[is_allowed.argmin() - 1])
+
+    @property
+    def planned_m(self) -> float:
+        return _PLANNED_SHARE * self.distance_m
+
+
+def straight_way(start: Array, end: Array) -> Array:
+    """Returns postures from one to the other, so close that nothing happens between them."""
+    return np.linspace(start, end, 2 + int(np.abs(end - start).max() / _STEP_RAD))
