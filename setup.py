@@ -33,7 +33,9 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={"": ["py.typed", "*.jpg", "*.md", "*.txt", "*.html", "*.css", "scenes/*"]},
+    package_data={
+        "": ["py.typed", "*.jpg", "*.md", "*.txt", "*.html", "*.css", "*.urdf", "scenes/*"]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),

@@ -20,6 +20,7 @@ SECTIONS = {
     "recovery": "changes:recovery",
     "alarms": "changes:alarms",
     "checks": "checks:checks",
+    "wrists": "wrists:wrists",
     "pursuit": "pursuit:pursuit",
     "ros_processor": "ros_nodes:processor",
     "ros_timing": "ros_nodes:timing",

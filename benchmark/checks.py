@@ -12,6 +12,7 @@ from learn_to_look import Learner
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.offline.checking import check
+from learn_to_look.offline.growth import Picture
 from learn_to_look.planning.spherical.checking import check_postures
 from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
@@ -68,5 +69,5 @@ def _fails(learner: Learner, head: Head) -> bool:
     head.move(start)
     for posture in check_postures(learner.belief, start, np.array(head.limits)):
         trail = extend_trail(trail, posture)
-        pictures.append((View.of(head.look(posture)), trail))
+        pictures.append(Picture("", View.of(head.look(posture)), trail))
     return bool(check(pictures, Learner(), learner)[-1].objection)

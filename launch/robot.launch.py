@@ -37,6 +37,8 @@ ARGUMENTS = {
     "joint_states_topic": ("", "With joint_faults beside it. Empty: joint_states."),
     "tf_topic": ("", "With tf_static beside it. Empty: /tf."),
     "camera_frame": ("", "Each camera's optical frame in the URDF, with commas. Empty: no URDF."),
+    "flange": ("", "The link that carries an arm's camera, if the URDF lacks that."),
+    "clearance_m": ("", "How far an arm's links may go from where you put it. Empty: 0.1."),
     "description_topic": ("", "Where the URDF is latched. Empty: robot_description."),
     "world_frame": ("", "A TF frame that stays put while the base drives. Empty: odom."),
     "params_file": ("", "Parameters to lay over config/head.yaml."),
@@ -121,12 +123,14 @@ def start_nodes(context):
             on_exit=end_if_refused,
         )
 
-    planning = chosen("camera_frame", "controller", "trajectory_action", "joint_group")
+    planning = chosen("camera_frame", "flange", "controller", "trajectory_action", "joint_group")
+    if given["clearance_m"]:
+        planning["clearance_m"] = float(given["clearance_m"])
     if is_on("calibrate"):
         planning["calibrate_at_start"] = True
     nodes = [
         *(node("image_subscriber", camera=camera) for camera in range(len(sources))),
-        node("estimator", **chosen("calibration_file", "camera_frame")),
+        node("estimator", **chosen("calibration_file", "camera_frame", "flange")),
         node("saccade_planner", **planning),
     ]
     if given["port"]:

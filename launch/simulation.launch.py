@@ -23,6 +23,16 @@ from learn_to_look.simulator import HEADS
 from learn_to_look.simulator.chain import Chain
 
 SHARE = Path(get_package_share_directory("learn_to_look"))
+# The arguments of robot.launch.py for each robot in MuJoCo, by the argument `head`.
+PHYSICAL = {
+    "": {"camera_frame": "camera_color_optical_frame", "fixed_frame": "link_head"},
+    "arm": {
+        "camera_frame": "camera_optical_frame",
+        "flange": "tool0",
+        "joints": "waist,shoulder,elbow,forearm_roll,wrist_pitch,wrist_roll",
+        "fixed_frame": "base_link",
+    },
+}
 
 
 def start_simulation(context):
@@ -49,10 +59,14 @@ def start_simulation(context):
     atexit.register(shutil.rmtree, folder)
     port, head = "", {"head": given("head")} if given("head") else {}
     frames, servos = given("camera_frame"), []
-    if is_on("physics"):
-        if head or is_on("dynamixel"):
-            raise ValueError("physics has a head of its own: leave out head and dynamixel")
-        frames = "camera_color_optical_frame"
+    robot_arguments = {"fixed_frame": given("fixed_frame")}
+    if is_on("physics") or given("head") == "arm":
+        if given("head") not in PHYSICAL or is_on("dynamixel"):
+            raise ValueError(
+                "physics has robots of its own: leave out dynamixel, and any head but arm"
+            )
+        robot_arguments = PHYSICAL[given("head")] | {k: v for k, v in robot_arguments.items() if v}
+        frames = robot_arguments["camera_frame"]
     if (spec := HEADS.get(given("head"))) and spec.joints:  # only a URDF can describe it
         chain = Chain(spec)
         frames = frames or ",".join(chain.cameras)
@@ -63,8 +77,8 @@ def start_simulation(context):
     if frames or is_on("rviz"):  # only then, since all robots share one /tf
         head["odometry"] = "tf"
     nodes = [node("simulator", **head)]
-    if is_on("physics"):
-        nodes = [node("physics_simulator")]
+    if "camera_frame" in robot_arguments:
+        nodes = [node("physics_simulator", robot=given("head") or "stretch")]
     if is_on("dynamixel"):
         port = str(folder / "port")
         nodes = [
@@ -79,7 +93,7 @@ def start_simulation(context):
             ("port", port),
             ("image_topic", ",".join(topics)),
             ("camera_frame", frames),
-            ("fixed_frame", given("fixed_frame") or ("link_head" if is_on("physics") else "")),
+            *robot_arguments.items(),
             ("calibration_file", given("calibration_file") or str(folder / "calibration.npz")),
         ],
     )
@@ -88,7 +102,7 @@ def start_simulation(context):
 
 def generate_launch_description():
     arguments = {
-        "head": ("", "Which simulated head, such as smart, hobby, service, stereo or humanoid."),
+        "head": ("", "Which robot, such as smart, hobby, service, stereo, humanoid or arm."),
         "dynamixel": ("false", "Put the real driver and an emulated servo bus in between."),
         "physics": ("false", "Simulate Hello Robot's Stretch in MuJoCo, which must be installed."),
         # Its own, so that a simulation never moves a real head on the same network.

@@ -220,8 +220,9 @@ class Learner:
         """The same for an arm's views that are all at hand, each with its trail and base pose."""
         self._fit_size(pictures[0][0])
         assert isinstance(self._model, ArmModel)
-        self._model.take((view.masked(self._mask), trail, pose) for view, trail, pose in pictures)
-        self._model.fit_all()
+        self._model.learn_all(
+            (view.masked(self._mask), trail, pose) for view, trail, pose in pictures
+        )
         self.fixations = len(self._model.stay.linked)
         return self._model.stay
 
@@ -396,6 +397,8 @@ class Learner:
             return ""
         if self.fault or self.alarmed:
             return self.status
+        if self.is_arm:
+            return "a look that turns the camera by over 5 degrees, at clutter, would confirm it"
         return (
             "a look that turns the head by over 2 degrees, at a view with detail, would confirm it"
         )
@@ -448,7 +451,7 @@ class Learner:
         """A sentence for whatever is exported before the calibration is `done`."""
         if not self.calibrated:
             return "Not finished: the lens is learned, but not yet how every joint turns it."
-        if (progress := self.progress()).done:
+        if (progress := self.progress()).done or self.is_arm:  # whose export states its own error
             return ""
         miss_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
         return (

@@ -12,3 +12,4 @@ float64[] lower_limits_rad
 float64[] upper_limits_rad
 bool is_check                  # its picture is for a check, and is not learned from
 float64 ramp_s                 # of the duration, to speed up; it takes as long to slow down
+bool is_arm                    # its frames at rest are wanted in detail

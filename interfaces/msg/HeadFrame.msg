@@ -23,3 +23,5 @@ float64[] positions      # as the joints report them, if they do and it has sett
 
 uint8 phase
 string reason            # why it is restless or astray
+
+sensor_msgs/Image detail # mono8, and larger than the picture; only of an arm that has settled

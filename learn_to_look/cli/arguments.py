@@ -72,7 +72,7 @@ def _add_replay(add: Add) -> None:
         "source",
         metavar="SOURCE",
         type=Path,
-        help="a ROS 1 or ROS 2 bag, a recording, or a table with the columns file,pan_deg,tilt_deg",
+        help="a ROS 1 or ROS 2 bag, a recording, or a table of pictures with angles or poses",
     )
     _add_out(replay)
     replay.add_argument(
@@ -106,7 +106,7 @@ def _add_check(add: Add) -> None:
 
 def _add_bag_choices(parser: ArgumentParser) -> None:
     bag = parser.add_argument_group(
-        "for a bag in which several could be meant, or that lacks a URDF"
+        "for a bag in which several could be meant, or a bag or table that lacks a URDF"
     )
     bag.add_argument(
         "--image-topic",
@@ -120,6 +120,9 @@ def _add_bag_choices(parser: ArgumentParser) -> None:
     )
     bag.add_argument("--joints", metavar="NAME", nargs="+", default=[], help="the head's, in order")
     bag.add_argument("--urdf", metavar="FILE", type=Path, help="in place of the bag's own")
+    bag.add_argument(
+        "--flange", metavar="LINK", default="", help="that carries a camera which the URDF lacks"
+    )
 
 
 def _add_live_commands(add: Add) -> None:
@@ -140,6 +143,9 @@ def _add_live_commands(add: Add) -> None:
     _add_out(report)
 
     calibrate.add_argument("--mosaic", action="store_true", help="go on to see all that it can")
+    calibrate.add_argument(
+        "--dry-run", action="store_true", help="show an arm's poses in RViz; nothing moves"
+    )
     calibrate.add_argument(
         "--accuracy-deg",
         metavar="DEG",

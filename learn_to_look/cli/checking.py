@@ -27,7 +27,12 @@ def choices_of(options: Namespace) -> Choices:
     joints = tuple(names_in(",".join(options.joints)))
     urdf = read_urdf(options.urdf) if options.urdf else ""
     return Choices(
-        options.image_topic, options.joint_states_topic, options.camera_frame, joints, urdf
+        options.image_topic,
+        options.joint_states_topic,
+        options.camera_frame,
+        joints,
+        urdf,
+        options.flange,
     )
 
 

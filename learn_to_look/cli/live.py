@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from learn_to_look.control.requests import HOW_FAR
+
 if TYPE_CHECKING:
     from learn_to_look.nodes.terminal import Terminal
 
@@ -16,10 +18,15 @@ _BAR = "Calibrating: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 def calibrate(options: Namespace) -> None:
     with open_terminal() as terminal, terminal.client(options.namespace) as head:
+        if options.dry_run:
+            _conclude(head.calibrate(dry_run=True))
+            return
         for kind in (0, 1) if options.mosaic else (0,):
             with tqdm(total=1.0, bar_format=_BAR) as bar:
 
                 def show(feedback: Any, bar: Any = bar) -> None:
+                    if feedback.message.startswith(HOW_FAR):
+                        bar.write(feedback.message)
                     bar.n = min(max(bar.n, feedback.progress), 1.0)
                     bar.set_postfix_str(_progress_text(feedback))
 
@@ -27,9 +34,13 @@ def calibrate(options: Namespace) -> None:
                 outcome = head.calibrate(show, kind=kind, accuracy_rad=accuracy_rad)
                 bar.n = 1.0 if outcome.success else bar.n
                 bar.set_postfix_str(_progress_text(outcome))
-            if not outcome.success:
-                raise ValueError(f"it could not finish: {outcome.message}")
-            print(outcome.message)
+            _conclude(outcome)
+
+
+def _conclude(outcome: Any) -> None:
+    if not outcome.success:
+        raise ValueError(f"it could not finish: {outcome.message}")
+    print(outcome.message)
 
 
 def look(options: Namespace) -> None:

@@ -163,6 +163,7 @@ class Arbiter:
         if head.move is None and head.limits is not None:
             if position is not None:
                 head.adopt(head.reported_trail(now_s), now_s)
+                head.note_rest(now_s)
             elif not head.reports and frame and frame.move_id and frame.phase is Phase.SETTLED:
                 head.adopt(frame.trail, now_s)  # what this node's predecessor had commanded
         if head.under_way and state.phase is not Phase.MOVING:
@@ -175,6 +176,7 @@ class Arbiter:
         """Ends the stream's move in a silence, and notes where somebody else has put the head."""
         state = self.state
         head, now_s = state.head, state.now_s
+        head.note_rest(now_s)
         if head.under_way and (state.silence() or head.failure):
             head.halt(now_s)
         elif state.phase is Phase.ASTRAY and head.displaced(now_s):

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from learn_to_look.control.requests import Calibration, CalibrationReport, Ending, Status, Steps
+from learn_to_look.control.commander import Commander
+from learn_to_look.control.requests import (
+    HOW_FAR,
+    Calibration,
+    CalibrationReport,
+    Ending,
+    Status,
+    Steps,
+)
 from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Coverage
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.planning.arm.planner import ArmPlanner
 from learn_to_look.timing.settling import PLAIN_MOVE_RAD, Phase
 
 _FAILED_MOVES = 5  # in a row
+_TRIES, _PREVIEWED = 30, 24  # postures
 _FULL_MOSAIC = 0.98  # of the field of regard; the last corners take as long as all the rest
 _IDLE_MOVES = 20  # that add nothing to the mosaic, before it counts as complete
 _LEAST_GROWTH = 0.005  # of the goal, in those moves
@@ -59,18 +71,57 @@ def calibrate(
         if trail is not None and home is None:
             home = trail[-1]
         purpose = "mosaic" if goal.fills_mosaic and known.belief.calibrated else "calibrate"
-        planner = state.planner
-        posture = planner.next_posture(coverage, trail, rng, policy, purpose)
-        if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
-            posture = planner.next_posture(coverage, trail, rng, "brownian")
+        if head.guard and not report.fixations:
+            report.message = how_far(head)
+            tell()
+        posture = yield from _free_posture(state, coverage, rng, policy, purpose)
         head.go(posture, goal.max_speed_rad_s, state.now_s)
         state.exploring = True
         report.fixations += 1
-    if ending.status is Status.REACHED and home is not None:  # rather than stare into a corner
+    is_done = ending.status is Status.REACHED
+    if is_done and home is not None and not (yield from state.collision(home)):
         head.go(home, goal.max_speed_rad_s, state.now_s)
         state.exploring = True
         yield from fixation(state)
     return ending
+
+
+def preview(
+    state: PlannerState, rng: np.random.Generator, show: Callable[[list[Array]], None]
+) -> Steps[Ending]:
+    """Shows the camera's poses in a calibration of an arm, and moves nothing."""
+    yield from state.wait_until_ready(STARTING_S)
+    planner, start = state.explorer, state.head.position(state.now_s)
+    if not isinstance(planner, ArmPlanner) or start is None:
+        return Ending(Status.INVALID, "only an arm has a dry run: a head keeps to its limits")
+    belief, postures = planner.belief, planner.preview(start, rng, _PREVIEWED)
+    show([belief.optical_pose(planner.gaze_at(each)) for each in postures])
+    shown = "poses like those that it will choose are on planned_poses, and nothing has moved"
+    return Ending(Status.PLANNED, f"{how_far(state.head)}; {shown}")
+
+
+def how_far(head: Commander) -> str:
+    """Returns a sentence for the owner of an arm."""
+    assert head.guard
+    return (
+        f"{HOW_FAR} {100 * head.guard.clearance_m:g} cm from where the arm was"
+        f" put, and no joint faster than {head.caps.speeds_rad_s.max():.2g} rad/s"
+    )
+
+
+def _free_posture(
+    state: PlannerState, coverage: Coverage, rng: np.random.Generator, policy: str, purpose: str
+) -> Steps[Array]:
+    """Returns the next to learn from, to which the way is not known to be blocked."""
+    for _ in range(_TRIES):
+        planner, trail = state.explorer, state.head.trail(state.now_s)
+        posture = planner.next_posture(coverage, trail, rng, policy, purpose)
+        if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
+            posture = planner.next_posture(coverage, trail, rng, "brownian")
+        if not (collision := (yield from state.collision(posture))):
+            return posture
+        coverage = replace(coverage, postures=np.vstack([coverage.postures, posture]))
+    raise Ending(Status.MISSED, f"{collision}, and on {_TRIES - 1} other ways: give it more room")
 
 
 def fixation(state: PlannerState, must_learn: bool = True) -> Steps[tuple[str, Coverage]]:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from learn_to_look.control.calibrating import STARTING_S, fixation
 from learn_to_look.control.requests import Checking, CheckReport, Ending, Status, Steps
 from learn_to_look.control.state import PlannerState
-from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.planning.spherical.checking import check_postures
+from learn_to_look.planning.spherical.planner import SphericalPlanner
 
 
 def check(
@@ -21,14 +20,18 @@ def check(
     """`judge` takes the first move's id. With 0, it only raises if there is nothing to check."""
     head = state.head
     yield from state.wait_until_ready(STARTING_S)
-    if not isinstance(state.known.belief, SphericalBelief):
+    if not isinstance(state.explorer, SphericalPlanner):
         return Ending(Status.INVALID, "only the spherical model can be checked")
     yield from judge(0)
     yield from fixation(state, must_learn=False)
     start = head.position(state.now_s)
     start = head.free_limits.mean(1) if start is None else start
-    postures, first_move_id = check_postures(state.known.belief, start, head.free_limits), 0
+    planner, first_move_id = state.explorer, 0
+    assert isinstance(planner, SphericalPlanner)
+    postures = planner.check_postures(start)
     for posture in postures:
+        if (yield from state.collision(posture)):
+            continue
         head.go(posture, goal.max_speed_rad_s, state.now_s, is_check=True)
         assert head.move
         state.exploring, first_move_id = True, first_move_id or head.move.id
@@ -39,4 +42,6 @@ def check(
         report.moves += 1
         report.progress = report.moves / len(postures)
         tell()
+    if not first_move_id:
+        return Ending(Status.FAULT, "MoveIt finds every move of the check in collision")
     return (yield from judge(first_move_id))

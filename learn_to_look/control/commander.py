@@ -10,6 +10,7 @@ from functools import reduce
 import numpy as np
 
 from learn_to_look.control.actuators import Actuator, Command
+from learn_to_look.control.keeping_clear import ArmGuard
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.timing.feedback import Feedback
@@ -46,12 +47,14 @@ class Commander:
         tolerance: float,
         actuator: Actuator,
         announce: Announce,
+        guard: ArmGuard | None = None,
     ) -> None:
         self.feedback = Feedback(joints)
         self.joints = JointHistory()
         self.limits = limits
         self.caps = caps
         self.actuator = actuator
+        self.guard = guard  # an arm's
         self.move: Move | None = None
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
@@ -138,6 +141,8 @@ class Commander:
             trajectory = Trajectory(start_s + np.array([0, travel_s]), postures[[0, 0]])
         else:
             start = position
+            if self.guard and (clearance := self.guard.for_looks):
+                postures = clearance.shortened(position, postures[-1])[None]
             takeover = self._takeover(position, now_s, start_s)
             trajectory = ramped(takeover, postures, caps, limits)
             if takeover.velocity.any():  # a joint may overshoot, and come back through its play
@@ -148,7 +153,15 @@ class Commander:
         self._drive(start, trail, trajectory, caps, now_s, is_check=is_check)
 
     def glide(self, trajectory: Trajectory, speed: float, now_s: float) -> None:
-        """Sends a pursuit's plan, which keeps to the limits and the caps itself."""
+        """Sends a pursuit's plan, which keeps to the limits and the caps itself.
+
+        An arm waits at the edge of its clearance, for a plan that stays within it.
+        """
+        clearance = self.guard and self.guard.for_looks
+        if clearance and not clearance.allows(trajectory.postures).all():
+            if self.under_way:
+                self.halt(now_s)
+            return
         start, end = trajectory.postures[[0, -1]]
         passed = self._trail_before if self.under_way or not self.move else self.move.trail
         self._trail_before = extend_trail(passed, start)
@@ -226,6 +239,12 @@ class Commander:
             return f"{self.feedback.joints[servo]} stays at {positions[-1, servo]:.2f} rad"
         return ""
 
+    def note_rest(self, now_s: float) -> None:
+        """While no request has an arm: its clearance follows whoever else moves it."""
+        position = self.position(now_s)
+        if self.guard and position is not None and not self.under_way:
+            self.guard.found_at(position)
+
     def forget_obstacles(self) -> None:
         self._clear = np.array([[-math.inf, math.inf]] * len(self.feedback.joints))
 
@@ -273,6 +292,8 @@ class Commander:
         is_check: bool = False,
     ) -> None:
         self.joints.command(trajectory)
+        if self.guard:
+            self.guard.left_at = trail[-1]
         duration_s = float(trajectory.times_s[-1] - now_s)
         move = Move(self._new_id(), now_s, start, trail, duration_s, trajectory.ramp_s)
         self._begin(move, 1.0, is_check)

@@ -173,7 +173,7 @@ def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
             not plan.reachable and np.abs(plan.posture - move.posture).max() < dead_zone_rad
         ):
             return False
-    state.set_off(plan, target, look.max_speed_rad_s)
+    yield from state.set_off(plan, target, look.max_speed_rad_s)
     return True
 
 

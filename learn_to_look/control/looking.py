@@ -26,6 +26,9 @@ _CAUGHT_UP_RAD, _CAUGHT_UP_S = 0.005, 0.15  # a moving target is held this near 
 _CATCHING_UP_S = 1.5  # at most, beyond the travel
 _MOST_MOVES = 255  # that an answer can count
 _UNREACHABLE = "the target lies beyond the head's limits"
+_TOO_FAR = (
+    "the arm would have to leave its clearance: raise clearance_m, or give the joints' limits"
+)
 
 
 def look_at(state: PlannerState, look: Look, report: LookReport) -> Steps[Ending]:
@@ -53,7 +56,9 @@ class _Look:
             self._left_rad = 0.0 if plan.reachable else self._left_by(plan)
             self._note(plan, goal.pose_sigma_rad)
             if state.is_refused(plan):
-                return Ending(Status.UNREACHABLE, _UNREACHABLE)
+                return Ending(
+                    Status.UNREACHABLE, _TOO_FAR if plan.is_beyond_clearance else _UNREACHABLE
+                )
             if self._look.dry_run:
                 return self._answer(Status.PLANNED, "planned; the head did not move")
             steps = self._catch_up if goal.is_moving(state.now_s) else self._move_and_correct
@@ -87,7 +92,7 @@ class _Look:
         most_px = _MOST_TOLERANCE * state.known.belief.size[0]
         usual_px = min(max(_USUAL_SIGMAS * seen_px * plan.reachable, _LEAST_TOLERANCE_PX), most_px)
         for moves in range(1, look.corrections + 2):
-            state.set_off(plan, goal.at(state.now_s), look.max_speed_rad_s)
+            yield from state.set_off(plan, goal.at(state.now_s), look.max_speed_rad_s)
             self._count_move()
             frame = yield from state.wait_for_arrival(lambda: goal.is_moving(state.now_s))
             if frame is None:
@@ -194,7 +199,9 @@ class _Look:
         if unseen_rad * state.known.belief.focal_px < _LEAST_TOLERANCE_PX:
             return Ending(status, message)
         cause = "the lens's offset from the pivot: set lens_offset_m or camera_frame"
-        if state.has_urdf:
+        if state.known.belief.model == "arm":
+            cause = "the errors of the arm's own links"
+        elif state.has_urdf:
             cause = "the head's place on the robot: show it known points by observe_point"
         elif self._placement_rad:
             cause = "the head's place on the robot: set camera_frame, and use observe_point"

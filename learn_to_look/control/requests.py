@@ -11,6 +11,8 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
 
+HOW_FAR = "no link will go further than"  # begins the feedback before an arm's first move
+
 _CORRECTIONS = 3  # by default; each leaves little but the servos' own noise
 
 

@@ -17,6 +17,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.planning import planner_for
+from learn_to_look.planning.clearance import straight_way
 from learn_to_look.planning.eyes_first import route
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.targets import Aim, Target
@@ -101,7 +102,18 @@ class PlannerState:
 
     @property
     def planner(self) -> Planner[Belief]:
-        return planner_for(self.known.belief, self.head.free_limits)
+        guard = self.head.guard
+        return planner_for(
+            self.known.belief, self.head.free_limits, guard.for_looks if guard else None
+        )
+
+    @property
+    def explorer(self) -> Planner[Belief]:
+        """The planner for the moves that nobody has chosen. An arm's keep to its clearance."""
+        guard = self.head.guard
+        return planner_for(
+            self.known.belief, self.head.free_limits, guard.clearance if guard else None
+        )
 
     @property
     def phase(self) -> Phase:
@@ -170,12 +182,21 @@ class PlannerState:
         room = np.abs(plan.posture[:, None] - self.head.free_limits).min(axis=1)
         play = 2 * np.abs(self.planner.half_backlash).max()  # an aim may end on either side of it
         at_limit = room <= play + _AT_LIMIT_RAD
-        return not plan.reachable and bool(at_limit.any())
+        return not plan.reachable and (plan.is_beyond_clearance or bool(at_limit.any()))
 
-    def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> None:
-        """With the eyes first."""
+    def collision(self, posture: Array) -> Steps[str]:
+        """Returns a sentence if whoever knows an arm's surroundings objects to the way there."""
+        guard, start = self.head.guard, self.head.position(self.now_s)
+        if not (guard and guard.referee) or start is None:
+            return ""
+        return (yield from guard.referee(self.head.feedback.joints, straight_way(start, posture)))
+
+    def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> Steps[None]:
+        """A head goes with the eyes first, and an arm straight."""
+        if collision := (yield from self.collision(plan.posture)):
+            raise Ending(Status.UNREACHABLE, collision)
         start, postures = self.head.position(self.now_s), plan.posture
-        if start is not None:
+        if start is not None and not self.head.guard:
             postures = route(self.planner, target, start, plan.posture)
         self.head.go(postures, speed_rad_s, self.now_s)
 

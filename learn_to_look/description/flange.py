@@ -8,7 +8,9 @@ from learn_to_look.description.head import HeadDescription, link_named
 from learn_to_look.description.links import is_arm
 from learn_to_look.description.urdf import Urdf
 
-_FLANGE, _CAMERA = "flange", "camera_optical_frame"
+USUAL_CAMERA = "camera_optical_frame"
+
+_FLANGE = "flange"
 # The flange is the base of a head whose one joint never turns.
 _BARE_FLANGE = f"""<robot name="flange"><link name="{_FLANGE}"/><link name="tool"/>
 <joint name="tool" type="continuous"><parent link="{_FLANGE}"/><child link="tool"/></joint>
@@ -26,7 +28,9 @@ def with_cameras(text: str, flange: str, frames: Sequence[str]) -> str:
 
 def bare_flange() -> HeadDescription:
     """Returns the head of a table of poses. Each picture comes with its base's pose."""
-    return HeadDescription.from_urdf(with_cameras(_BARE_FLANGE, "tool", [_CAMERA]), _CAMERA)
+    return HeadDescription.from_urdf(
+        with_cameras(_BARE_FLANGE, "tool", [USUAL_CAMERA]), USUAL_CAMERA
+    )
 
 
 def is_bare_flange(head: HeadDescription) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ MOST_JOINTS, MOST_CAMERAS = 8, 4
 
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
 _JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
+_JOINTS_OF_A_NECK = 4  # a camera on more is an arm's, and may hang on its gripper
 _FACE_M = 0.3  # from a camera: as far as a jaw, an eyelid or an ear reaches
 _ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has none
 
@@ -291,6 +292,24 @@ def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -
         stretch = [joint for joint in stretches[index] if joint not in taken]
         moving = [place for place, joint in enumerate(stretch) if joint.type != "fixed"]
         if rigid := stretch[max(moving, default=-1) + 1 :] or stretch:
+            if (
+                len(cameras) == 1
+                and len(_commanded(urdf, urdf.path(cameras[0]))) > _JOINTS_OF_A_NECK
+            ):
+                rigid = _of_the_camera(rigid)
             holders[index] = next((j for j in rigid[::-1] if j.child in urdf.bodies), rigid[0]).name
         taken.update(stretch)
     return holders
+
+
+def _of_the_camera(rigid: list[Joint]) -> list[Joint]:
+    """Returns the last joints, whose links are named like the optical frame, unlike a gripper's."""
+
+    def likeness(link: str) -> int:
+        words = zip(link.split("_"), rigid[-1].child.split("_"), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], words)))
+
+    first = next(
+        (i for i, j in enumerate(rigid) if likeness(j.child) > likeness(rigid[0].parent)), -1
+    )
+    return rigid[first:]

@@ -29,6 +29,12 @@ class StaticFrames:
                 parent = each.header.frame_id.lstrip("/")
                 self._parents[each.child_frame_id.lstrip("/")] = parent, T_parent_child
 
+    def root_of(self, frame: str) -> str:
+        """Returns the topmost frame that static frames lead to, such as a camera's body."""
+        for _ in self._parents:
+            frame = self._parents[frame][0] if frame in self._parents else frame
+        return frame
+
     def added_to(self, text: str, frame: str) -> str:
         """Returns the URDF, with that frame if static frames lead from it to a link."""
         urdf, link, T_link_frame = Urdf(text), frame, np.eye(4)

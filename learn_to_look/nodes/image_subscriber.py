@@ -15,7 +15,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 from std_msgs.msg import Bool
 
-from learn_to_look.estimation.view import shrink
+from learn_to_look.estimation.view import detail_of, shrink
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
@@ -60,6 +60,7 @@ class ImageSubscriber(Node):
         self._observations = PublisherWithReleased(self, HeadFrame, "head_frame", qos.EVENTS)
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
+        self._is_arm = False
         self._announce(at_rest=False)
         self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED_EVENTS)
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
@@ -92,6 +93,7 @@ class ImageSubscriber(Node):
     def _on_command(self, command: HeadCommand) -> None:
         if self._left_out:  # so that all which were left out lie between two of the same rest
             self._pass_on(*self._left_out)
+        self._is_arm = command.is_arm
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         trail = trail_of(command)
         move = Move(command.move_id, now_s, start, trail, command.duration_s, command.ramp_s)
@@ -124,7 +126,8 @@ class ImageSubscriber(Node):
         exposed_ns = now_ns - 1e9 * self._detector.timing_model.delay_s
         try:
             frame = decode_compressed(image) if self._given.compressed else decode(image)
-            picture = shrink(cv2.flip(frame, 1) if self._given.mirrored else frame)
+            frame = cv2.flip(frame, 1) if self._given.mirrored else frame
+            picture = shrink(frame)
         except ValueError as error:
             self._error = f"{self._topic}: {error}"
             return
@@ -146,6 +149,8 @@ class ImageSubscriber(Node):
             positions = self._detector.feedback.positions(now_s)
             if state.phase is Phase.SETTLED and positions is not None:
                 observation.positions = floats(positions)
+            if state.phase is Phase.SETTLED and self._is_arm:
+                observation.detail = image_message(detail_of(frame), image.header)
         self._observations.publish(observation)
         self._reason = observation.reason
         self._announce(at_rest=observation.phase == Phase.SETTLED)

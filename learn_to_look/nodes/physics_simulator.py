@@ -1,4 +1,4 @@
-"""Stretch's head in MuJoCo, behind the simulator's topics."""
+"""A robot in MuJoCo, behind the simulator's topics."""
 
 from __future__ import annotations
 
@@ -24,6 +24,9 @@ _JOINT_PERIOD_S = 1 / 30  # as Stretch's driver reports
 
 @dataclass(frozen=True)
 class Parameters:
+    robot: str = parameter(
+        "stretch", "Stretch's head, or a made-up arm.", choices=("stretch", "arm")
+    )
     seed: int = parameter(0, "Of the errors of assembly, and the noise.", between=(0, 2**31 - 1))
     frame_rate_hz: float = parameter(15.0, "Frames a second, at most.", between=(1, 120))
 
@@ -36,10 +39,11 @@ class PhysicsSimulator(Node):
         parameters = declare(self, Parameters)
         self._stopwatch, self._rendering = Stopwatch(self), ThreadPoolExecutor(1)
         try:
-            from learn_to_look.simulator.physics import camera, robot
+            from learn_to_look.simulator.physics import builds, camera, robot
 
-            self._joints, self._frame_id = robot.JOINTS, robot.CAMERA_FRAME
-            self._robot = robot.PhysicsRobot(parameters.seed)
+            build = builds.BUILDS[parameters.robot]
+            self._joints, self._frame_id = build.joints, build.camera_frame
+            self._robot = robot.PhysicsRobot(parameters.seed, build)
             making = self._rendering.submit(camera.PhysicsCamera, self._robot, parameters.seed)
             self._camera = making.result()
         except (ImportError, AttributeError) as error:  # PyOpenGL raises the second for no library

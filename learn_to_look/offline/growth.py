@@ -1,5 +1,7 @@
 """Learning from pictures that are all at hand, in the order in which they match best."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +38,7 @@ class Picture:
     view: View
     trail: Array
     origin: str = ""  # where its angles were read, for when they seem to be wrong
+    base_pose: Array | None = None  # the flange's, in a table that has no joints
 
 
 def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bool) -> Run:

@@ -78,6 +78,8 @@ class Run:
         learner, steps = self.learner, self.history.steps
         if self.objection or learner.calibrated:
             return self.objection or learner.export_refusal
+        if learner.is_arm:
+            return learner.coverage.cause or "the arm is not calibrated yet"
         matched = not steps or any(step.fixation.gaze.registered for step in steps)
         if not matched or learner.fixations < 2:
             return "no two pictures matched"

@@ -45,12 +45,19 @@ class Entry:
     base_pose: Array | None
     camera: int = 0
     positions: Array | None = None  # as the joints reported them
+    detail_path: Path | None = None  # of an arm's larger picture
 
     def view(self) -> View:
-        picture = cv2.imread(str(self.path)) if self.path.is_file() else None
-        if picture is None:
-            raise RecordingError("the file is missing, or cannot be read as a picture")
-        return View(picture, self.size, camera=self.camera)
+        detail = _picture(self.detail_path, cv2.IMREAD_GRAYSCALE) if self.detail_path else None
+        picture = _picture(self.path, cv2.IMREAD_COLOR)
+        return View(picture, self.size, camera=self.camera, detail=detail)
+
+
+def _picture(path: Path, flags: int) -> Array:
+    picture = cv2.imread(str(path), flags) if path.is_file() else None
+    if picture is None:
+        raise RecordingError("the file is missing, or cannot be read as a picture")
+    return np.asarray(picture)
 
 
 class Recorder:
@@ -82,6 +89,10 @@ class Recorder:
         lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
             (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
+            if view.detail is not None:
+                lists["detail"] = f"{self._frames:06}.detail.png"
+                encoded = cv2.imencode(".png", view.detail)[1]
+                (self.folder / lists["detail"]).write_bytes(encoded.tobytes())
             self._append({"file": name, **lists, "learn": learn, "camera": view.camera})
         self._frames += 1
 
@@ -129,7 +140,11 @@ def _entry(folder: Path, record: dict[str, Any]) -> Entry:
     base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
     learn, camera = bool(record["learn"]), int(record.get("camera", 0))
     positions = np.array(read, float) if (read := record.get("positions")) else None
-    return Entry(folder / record["file"], size, trail, limits, learn, base_pose, camera, positions)
+    path, detail = (
+        folder / record["file"],
+        folder / record["detail"] if "detail" in record else None,
+    )
+    return Entry(path, size, trail, limits, learn, base_pose, camera, positions, detail)
 
 
 @contextmanager

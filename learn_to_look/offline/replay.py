@@ -8,14 +8,13 @@ from typing import cast
 
 from tqdm import tqdm
 
-from learn_to_look.estimation.view import View
-from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.growth import Picture
 from learn_to_look.offline.history import History, Run
 from learn_to_look.offline.recording import INDEX, RecordingError, read_recording
-from learn_to_look.offline.tables import replay_table, table_pictures
+from learn_to_look.offline.tables import read_footage, replay_table
+from learn_to_look.settings import Settings
 
 _LAST = 40  # frames of a recording
 _TABLES = (".csv", ".tsv")
@@ -35,26 +34,29 @@ def replay(
         return cast(Run, _bags().replay_bag(path, choices, upside_down, show_progress))
     if path.name == INDEX:
         return _replay_recording(path.parent, upside_down, show_progress)
-    return replay_table(path, upside_down, show_progress)
+    return replay_table(path, choices, upside_down, show_progress)
 
 
 def pictures_in(
     source: Path | str, choices: Choices, show_progress: bool = False
-) -> tuple[list[tuple[View, Array]], Learner]:
-    """Each with its trail, and a learner that knows only the source's URDF and lenses."""
+) -> tuple[list[Picture], Learner]:
+    """Returns them, and a learner that knows only the source's URDF and lenses."""
     path = _checked(source, choices)
     if _is_bag(path):
         pictures, told = _bags().bag_pictures(path, choices, show_progress)
     elif path.name == INDEX:
         pictures, told = _recorded_pictures(path.parent)
     else:
-        pictures, told = table_pictures(path, show_progress), Learner()
-    return [(each.view, each.trail) for each in pictures], told
+        footage = read_footage(path, choices, show_progress)
+        pictures, head = footage.pictures, footage.head
+        told = footage.new_learner(head.limits, Settings()) if head else Learner()
+    return pictures, told
 
 
 def _checked(source: Path | str, choices: Choices) -> Path:
     path = _find(Path(source))
-    if choices != Choices() and not _is_bag(path):
+    has_topics = choices.image_topic or choices.joint_states_topic
+    if (has_topics or (choices != Choices() and path.name == INDEX)) and not _is_bag(path):
         raise ValueError(
             f"{source} is not a bag, so it has no topics, frames, joints or URDF to choose"
         )

@@ -1,34 +1,60 @@
-"""Learning from a table of pictures and their angles."""
+"""Learning from a table of pictures, each with its joints' angles or its flange's pose."""
+
+from __future__ import annotations
 
 import hashlib
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
+from learn_to_look.description import HeadDescription
+from learn_to_look.description.flange import USUAL_CAMERA, bare_flange, learns_as_arm, with_cameras
+from learn_to_look.description.mounting import turning_joints
+from learn_to_look.description.urdf import Urdf
 from learn_to_look.estimation.results import Quality
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner import Learner
+from learn_to_look.offline.arms import learn_arm
+from learn_to_look.offline.bags.choices import Choices, the_only
 from learn_to_look.offline.growth import Picture, grow, limits_of
 from learn_to_look.offline.history import Run
 from learn_to_look.settings import Settings
 from learn_to_look.storage.pictures import read_pictures
-from learn_to_look.storage.table import Row, TableError, read_table
+from learn_to_look.storage.poses import POSES, flange_poses, misreadings
+from learn_to_look.storage.table import ANGLE, PAN_TILT, Column, Row, TableError, read_table
 
 _OUTSIDE_GAP = 1.5  # times the next widest: no longer the scatter of even steps
 _MOST_GAIN = 3.0  # true degrees for a nominal one, or the reverse; a hobby servo is within 1.5
 
 
-def replay_table(path: Path, upside_down: bool, show_progress: bool) -> Run:
-    def new_learner(limits: Array, settings: Settings) -> Learner:
-        return Learner(limits=limits, settings=replace(settings, upside_down=upside_down))
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """A table's pictures, the robot that took them if that is known, and its poses' misreadings."""
 
-    pictures = table_pictures(path, show_progress)
+    pictures: list[Picture]
+    head: HeadDescription | None = None
+    misreadings: dict[str, Array] | None = None
+
+    def new_learner(self, limits: Array, settings: Settings) -> Learner:
+        return Learner(limits=limits, settings=settings, description=self.head)
+
+
+def replay_table(path: Path, choices: Choices, upside_down: bool, show_progress: bool) -> Run:
+    def new_learner(limits: Array, settings: Settings) -> Learner:
+        return footage.new_learner(limits, replace(settings, upside_down=upside_down))
+
+    footage = read_footage(path, choices, show_progress)
+    pictures, head = footage.pictures, footage.head
+    if head and learns_as_arm(head):
+        return learn_arm(pictures, new_learner(head.limits, Settings()), footage.misreadings)
+    if head:
+        return grow(pictures, new_learner, show_progress)
     run = replace(grow(pictures, new_learner, show_progress), joints=("pan", "tilt"))
     refusal = run.refusal
     if not (refusal or 1 / _MOST_GAIN < run.gain < _MOST_GAIN):
@@ -38,18 +64,53 @@ def replay_table(path: Path, upside_down: bool, show_progress: bool) -> Run:
     return replace(run, objection=refusal)
 
 
-def table_pictures(path: Path, show_progress: bool) -> list[Picture]:
-    rows = read_table(path)
-    angles_deg = np.array([(row.pan_deg, row.tilt_deg) for row in rows])
+def read_footage(path: Path, choices: Choices, show_progress: bool) -> Footage:
+    head = _described(choices)
+    layouts = [tuple(Column(name, ANGLE) for name in head.joints)] if head else [PAN_TILT, *POSES]
+    table = read_table(path, layouts)
+    rows = table.rows
+    if table.layout in POSES:
+        poses, views = flange_poses(table), _read_views(rows, True, show_progress)
+        trail = extend_trail(None, np.zeros(1))
+        pictures = [
+            Picture(row.name, view, trail, base_pose=pose)
+            for row, view, pose in zip(rows, views, poses, strict=True)
+        ]
+        return Footage(pictures, bare_flange(), misreadings(table))
+    angles_deg = np.array([row.values for row in rows])
     postures = np.radians(np.column_stack([unwrap(axis) for axis in angles_deg.T]))
     if not np.ptp(postures, axis=0).any():
         raise TableError("all pictures have the same angles, so they show nothing of the motors")
-    views = _read_views(rows, show_progress)
+    views = _read_views(rows, bool(head and learns_as_arm(head)), show_progress)
     trails = accumulate(postures[1:], extend_trail, initial=extend_trail(None, postures[0]))
-    return [
-        Picture(row.name, view, trail, f"line {row.line}: {row.pan_deg:g}°, {row.tilt_deg:g}°")
+    pictures = [
+        Picture(row.name, view, trail, f"line {row.line}: {', '.join(map(_angle, row.values))}")
         for row, view, trail in zip(rows, views, trails, strict=True)
     ]
+    return Footage(pictures, head)
+
+
+def _angle(degrees: float) -> str:
+    return f"{degrees:g}°"
+
+
+def _described(choices: Choices) -> HeadDescription | None:
+    """By default, the table has a column for every joint that turns the camera."""
+    if not choices.urdf:
+        if choices != Choices():
+            raise ValueError("a table's frames and joints are a URDF's: give --urdf too")
+        return None
+    text, frame = choices.urdf, choices.camera_frame.lstrip("/")
+    if choices.flange:
+        frame = frame or USUAL_CAMERA
+        text = with_cameras(text, choices.flange, [frame])
+    urdf = Urdf(text)
+    if not (frame or urdf.optical_frames):
+        raise ValueError("the URDF has no optical frame: name the camera's link with --flange")
+    frame = frame or the_only(urdf.optical_frames, "optical frame", "--camera-frame")
+    return HeadDescription.from_urdf(
+        text, frame, choices.joints or turning_joints(urdf, frame) or None
+    )
 
 
 def unwrap(angles_deg: Array) -> Array:
@@ -67,17 +128,17 @@ def unwrap(angles_deg: Array) -> Array:
     return np.asarray(joined - 360 * np.rint(joined.mean() / 360))
 
 
-def _read_views(rows: list[Row], show_progress: bool) -> list[View]:
+def _read_views(rows: list[Row], in_detail: bool, show_progress: bool) -> list[View]:
     views: list[View] = []
     firsts: dict[bytes, Row] = {}
     frames = zip(rows, read_pictures(rows), strict=True)
     for row, frame in tqdm(frames, "Reading", len(rows), unit=" files", disable=not show_progress):
         try:
-            views.append(view := View.of(frame))
+            views.append(view := View.of(frame, in_detail=in_detail))
         except ValueError as error:
             raise TableError(f"{row.name}: {error}") from error
         first = firsts.setdefault(hashlib.sha256(view.picture.tobytes()).digest(), row)
-        turns = np.array([row.pan_deg - first.pan_deg, row.tilt_deg - first.tilt_deg]) % 360
+        turns = np.subtract(row.values, first.values) % 360
         if turns.any() and view.quality is Quality.GOOD:
             raise TableError(
                 f"lines {first.line} and {row.line} give different angles to the very same "

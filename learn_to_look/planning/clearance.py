@@ -31,10 +31,15 @@ class Clearance:
         return np.asarray(travels_m <= np.maximum(self.planned_m, travels_m[..., :1]))
 
     def shortened(self, posture: Array, wanted: Array) -> Array:
-        """Returns where the straight way from a posture ends: as wanted, or at the clearance."""
+        """Returns where the straight way from a posture ends: as wanted, or at the clearance.
+
+        It never ends outside, or an arm that sags would creep out move by move.
+        """
         way = straight_way(posture, wanted)
         is_allowed = self.allows(way)
-        return wanted if is_allowed.all() else np.asarray(way[is_allowed.argmin() - 1])
+        end = wanted if is_allowed.all() else way[is_allowed.argmin() - 1]
+        is_inside = self.links.travel_m(self.start, end) <= self.planned_m
+        return np.asarray(end) if is_inside else self.shortened(self.start, end)
 
     @property
     def planned_m(self) -> float:

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from learn_to_look.estimation.results import Panorama
+from learn_to_look.estimation.results import Panorama, Scene
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.report.markup import Markup, image
 
@@ -20,6 +20,9 @@ _LINE = "#dfe3e8"
 _UNSEEN_BGR = (240, 236, 233)
 _WIDEST_PICTURE_PX = 2048  # twice the page's width
 _HALF_IN, _WHOLE_IN = (4.6, 2.8), (9.6, 3.6)  # a chart of one column, and of both
+_SQUARE_IN = 4.6, 4.2
+_CORNERS = np.array([[0, 0, 0], [-1, -0.7, 1.5], [1, -0.7, 1.5], [1, 0.7, 1.5], [-1, 0.7, 1.5]])
+_PYRAMID = _CORNERS[[0, 1, 2, 0, 3, 4, 0, 2, 3, 4, 1]]  # in one stroke
 _OVERLAY_PX = 640  # across
 _MOST_DOTS = 100  # on a curve: more would merge
 STILL_SHARE = 0.01  # of the other joint's travel: a joint that turned less never moved
@@ -79,6 +82,31 @@ def motion_map(panorama: Panorama) -> Markup:
     bar.ax.set_yticklabels(["still", "keeps\nchanging"])
     bar.ax.tick_params(colors=_SOFT, labelsize=9, length=0)
     bar.ax.spines["outline"].set_color(_LINE)
+    return _render(axes, title)
+
+
+def scene(seen: Scene, title: str, elevation_deg: float) -> Markup:
+    """The landmarks in 3D, with a pyramid for each of the camera's poses. Far ones are left out."""
+    axes = Figure(_SQUARE_IN, constrained_layout=True).add_subplot(projection="3d")
+    places = seen.T_base_cameras[:, :3, 3]
+    distances = np.linalg.norm(seen.landmarks - places.mean(0), axis=1)
+    typical_m = float(np.median(distances))
+    is_near = distances < 2 * typical_m
+    landmarks = seen.landmarks[is_near]
+    axes.scatter(*landmarks.T, c=seen.colours[is_near, ::-1] / 255, s=4, lw=0, depthshade=False)
+    for pose in seen.T_base_cameras:
+        corners = pose[:3, 3] + 0.05 * typical_m * _PYRAMID @ pose[:3, :3].T
+        axes.plot(*corners.T, c=_COLOURS[0], lw=0.6)
+    axes.set_proj_type("ortho")
+    axes.view_init(elevation_deg, -60 if elevation_deg else -90)
+    axes.set_box_aspect(np.ptp(np.vstack([landmarks, places]), axis=0) + 0.1 * typical_m, zoom=0.85)
+    axes.set(xlabel="x", ylabel="y" if elevation_deg else "", zlabel="z")
+    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+        axis.set_major_locator(MaxNLocator(4))
+    if not elevation_deg:
+        axes.set_yticks([])
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.tick_params(colors=_SOFT, labelsize=9)
     return _render(axes, title)
 
 

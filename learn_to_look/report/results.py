@@ -6,14 +6,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from learn_to_look.description.flange import is_bare_flange
 from learn_to_look.description.head import MOST_CAMERAS
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
-from learn_to_look.report import sections
+from learn_to_look.report import arm, sections
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
-from learn_to_look.storage import files
+from learn_to_look.storage import files, hand_eye
 from learn_to_look.storage.camera_info import numbered, retire_camera_info, write_camera_infos
 from learn_to_look.storage.urdf import retire_urdf, write_urdf
 
@@ -29,7 +30,7 @@ def write_results(
 ) -> Path:
     """Write calibration.npz, camera_info.yaml, mosaic.png and report.html, and name the last.
 
-    With a URDF, there is calibrated.urdf too.
+    With a URDF, there is calibrated.urdf too. An arm has hand_eye.yaml in place of the mosaic.
     `source` says where the pictures came from, and `misses_deg` are looks measured against a
     simulator's truth. `more` sections follow the verdict. A run that learned nothing leaves an
     earlier result whole, and then calls its report failed.html.
@@ -39,7 +40,10 @@ def write_results(
     parts, name = [sections.opening(judge(run, misses_deg)), *more], "report.html"
     if (run.fruitful or run.learner.mistake) and (checks := run.learner.cross_check()):
         parts.append(sections.check(checks))
-    if run.fruitful:
+    if run.fruitful and run.learner.is_arm:
+        parts += _arm_sections(run)
+        _write_files(folder, run.learner, None)
+    elif run.fruitful:
         panorama = run.learner.panorama()
         parts += [
             sections.quantities(run),
@@ -50,7 +54,7 @@ def write_results(
         if run.history.steps:  # a saved calibration has none
             parts += [sections.learning(run), sections.growth(run, panorama)]
         _write_files(folder, run.learner, panorama)
-    elif (folder / "calibration.npz").exists():
+    elif (folder / "calibration.npz").exists() or (folder / hand_eye.YAML).exists():
         name = _FAILED
     if run.notes:
         parts.append(sections.notes(run.notes))
@@ -59,17 +63,36 @@ def write_results(
     return _write_report(folder / name, source, parts)
 
 
-def _write_files(folder: Path, learner: Learner, panorama: Panorama) -> None:
+def _arm_sections(run: Run) -> list[Markup]:
+    learner, scene = run.learner, run.learner.panorama().scene
+    parts = [arm.mount(learner.hand_eye()), sections.quantities(run)]
+    if _has_urdf(learner):
+        parts.append(sections.corrections(learner))
+    if scene and len(scene.landmarks):
+        parts.append(arm.scene(scene))
+    return parts
+
+
+def _has_urdf(learner: Learner) -> bool:
+    head = learner.description
+    return bool(head and learner.calibrated and not is_bare_flange(head))
+
+
+def _write_files(folder: Path, learner: Learner, panorama: Panorama | None) -> None:
     """Nothing of an earlier result stays beside them. Whatever can fail comes before the lens."""
-    has_urdf = learner.description and learner.calibrated
-    urdf, caveat = learner.calibrated_urdf() if has_urdf else "", learner.caveat
+    urdf, caveat = learner.calibrated_urdf() if _has_urdf(learner) else "", learner.caveat
     if not _holds(folder / "calibration.npz", learner):
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
     if urdf:
         write_urdf(folder / "calibrated.urdf", urdf, caveat)
     else:
         retire_urdf(folder / "calibrated.urdf")
-    files.write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
+    if panorama:
+        files.write(folder / "mosaic.png", cv2.imencode(".png", panorama.colour)[1].tobytes())
+        hand_eye.retire_hand_eye(folder)
+    else:
+        hand_eye.write_hand_eye(folder, learner.hand_eye())
+        (folder / "mosaic.png").unlink(missing_ok=True)
     written = write_camera_infos(folder / "camera_info.yaml", learner.cameras, caveat=caveat)
     for camera in range(len(written), MOST_CAMERAS):
         retire_camera_info(numbered(folder / "camera_info.yaml", camera))

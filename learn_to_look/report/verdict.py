@@ -14,6 +14,7 @@ from learn_to_look.planning.planner import Progress
 from learn_to_look.report.charts import STILL_SHARE
 
 _GOOD_DEG = 0.5  # about a hundredth of a usual picture
+_GOOD_MM = 5.0  # a gripper allows about that much
 _POOR_DEG = 2.0  # no better than an uncalibrated URDF
 
 
@@ -33,6 +34,8 @@ class Verdict:
 
 def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     """Misses measured against a simulator's truth, if there are any, outweigh the expected one."""
+    if run.learner.is_arm:
+        return _judge_arm(run)
     learner, progress = run.learner, run.learner.progress()
     expected_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
     measured = len(misses_deg) > 0
@@ -67,6 +70,29 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     if run.unused:
         advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
     return Verdict(tone, headline, figures, advice)
+
+
+def _judge_arm(run: Run) -> Verdict:
+    learner = run.learner
+    if not run.fruitful:
+        return Verdict("poor", "The camera's mount is not known.", {}, [_sentence(run.refusal)])
+    mount = learner.hand_eye()
+    sigma_deg, sigma_mm = np.degrees(mount.sigma_rad), 1e3 * mount.sigma_m
+    focal_px = learner.belief.focal_px
+    figures = {
+        "Error of the turn": _angle(sigma_deg),
+        "Error of the place": f"{sigma_mm:.1f} mm",
+        "Focal length": f"{focal_px:.1f} ± {focal_px * learner.belief.focal_sigma_share:.1f} px",
+        "Pictures used": str(learner.fixations),
+    }
+    is_good = sigma_deg < _GOOD_DEG and sigma_mm < _GOOD_MM
+    advice = [] if is_good else ["Wider turns, nearer to the scene, would bring that down."]
+    if learner.disagreement:
+        advice.append(_sentence(learner.disagreement))
+    if run.unused:
+        advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
+    headline = f"The camera's mount is good to {_angle(sigma_deg)} and {sigma_mm:.1f} mm."
+    return Verdict("good" if is_good else "fair", headline, figures, advice)
 
 
 def joint_names(run: Run) -> tuple[str, ...]:

@@ -1,20 +1,20 @@
-"""A table of pictures and the angles they were taken at, as spreadsheets and gimbals write it."""
+"""A table of pictures and where they were taken, as spreadsheets, gimbals and arms write it."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-COLUMNS = ("file", "pan_deg", "tilt_deg")
 MOST_PICTURES = 500  # the learner keeps at most 512 keyframes
 MOST_BYTES = 1_000_000  # 2 kB a row: anything larger is another kind of file
 MOST_DEGREES = 3600  # ten turns: more is a count of encoder ticks
 
 _SEPARATORS = ",;\t| "
-_ANGLE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(°|deg|rad)?", re.IGNORECASE)
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(°|deg|rad|mm|m)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9],\d{3}")
 
 
 class TableError(ValueError):
@@ -22,25 +22,61 @@ class TableError(ValueError):
 
 
 @dataclass(frozen=True)
+class Unit:
+    suffix: str
+    name: str
+    factor: float  # to degrees or metres
+
+
+ANGLE = Unit("deg", "degrees", 1), Unit("rad", "radians", 180 / math.pi)
+LENGTH = Unit("m", "metres", 1), Unit("mm", "millimetres", 0.001)
+NUMBER = (Unit("", "", 1),)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Its heading is its name and the suffix of one of its units."""
+
+    name: str
+    units: tuple[Unit, ...]
+
+    @property
+    def headings(self) -> dict[str, Unit]:
+        return {_heading(f"{self.name} {unit.suffix}"): unit for unit in self.units}
+
+
+Layout = tuple[Column, ...]
+PAN_TILT: Layout = Column("pan", ANGLE), Column("tilt", ANGLE)
+
+
+@dataclass(frozen=True)
 class Row:
-    """One picture, with its nominal angles."""
+    """One picture, with a value in degrees or metres for each column of the layout."""
 
     name: str  # as the table spells it
     path: Path
-    pan_deg: float
-    tilt_deg: float
+    values: tuple[float, ...]
     line: int
 
 
-def read_table(path: Path) -> list[Row]:
-    """The rows in the order written, which is taken to be the order of the moves."""
+@dataclass(frozen=True)
+class Table:
+    """The rows are in the order written, which is taken to be the order of the moves."""
+
+    layout: Layout
+    headings: tuple[str, ...]
+    rows: list[Row]
+
+
+def read_table(path: Path, layouts: Sequence[Layout] = (PAN_TILT,)) -> Table:
+    """Returns the columns of the first of the layouts that the table has whole."""
     try:
-        rows = list(_parse(_text(path), path.parent))
+        table = _parse(_text(path), path.parent, layouts)
     except (TableError, csv.Error) as error:
         raise TableError(f"{path}: {error}") from error
-    if not 2 <= len(rows) <= MOST_PICTURES:
-        raise TableError(f"{path}: it must list 2 to {MOST_PICTURES} pictures, not {len(rows)}")
-    return rows
+    if not 2 <= (count := len(table.rows)) <= MOST_PICTURES:
+        raise TableError(f"{path}: it must list 2 to {MOST_PICTURES} pictures, not {count}")
+    return table
 
 
 def _text(path: Path) -> str:
@@ -52,12 +88,15 @@ def _text(path: Path) -> str:
         raise TableError('neither a recording nor UTF-8 text; save it as "CSV UTF-8"') from error
 
 
-def _parse(text: str, folder: Path) -> Iterator[Row]:
-    header, lines = _find_header(text)
-    columns = [c if c in header else c.replace("_deg", "_rad") for c in COLUMNS]
-    for column in columns:
-        if header.count(column) > 1:
-            raise TableError(f"the header names {column} twice")
+def _parse(text: str, folder: Path, layouts: Sequence[Layout]) -> Table:
+    layout, header, lines = _find_header(text, layouts)
+    units = dict(
+        next(each for each in column.headings.items() if each[0] in header) for column in layout
+    )
+    for heading in ("file", *units):
+        if header.count(heading) > 1:
+            raise TableError(f"the header names {heading} twice")
+    rows = []
     for number, cells in lines:
         if not any(cells) or _headings(cells) == header:
             continue
@@ -67,25 +106,37 @@ def _parse(text: str, folder: Path) -> Iterator[Row]:
                 "commas, quote them or separate the cells with semicolons"
             )
         cell = dict(zip(header, cells, strict=False))
-        if missing := [column for column in columns if not cell.get(column)]:
+        if missing := [heading for heading in ("file", *units) if not cell.get(heading)]:
             raise TableError(f"line {number} ({' '.join(cells).strip()!r}) has no {missing[0]}")
-        pan, tilt = (_degrees(cell[column], number, column) for column in columns[1:])
-        yield Row(cell["file"], folder / cell["file"].replace("\\", "/"), pan, tilt, number)
+        has_points = any("." in cell[heading] for heading in units)
+        values = tuple(
+            _value(cell[heading], unit, f"line {number}, {heading}", has_points)
+            for heading, unit in units.items()
+        )
+        rows.append(Row(cell["file"], folder / cell["file"].replace("\\", "/"), values, number))
+    return Table(layout, tuple(units), rows)
 
 
-def _find_header(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The first line that some separator splits into the columns, and the lines after it."""
-    nearest: set[str] = set()
+def _find_header(
+    text: str, layouts: Sequence[Layout]
+) -> tuple[Layout, list[str], Iterator[tuple[int, list[str]]]]:
+    """The first line that some separator splits into a layout's columns, and the lines after it."""
+    wanted = [[{"file"}, *(set(column.headings) for column in each)] for each in layouts]
+    most, nearest, nearest_header = -1, layouts[0], list[str]()
     for separator in _SEPARATORS:
         lines = _split(text, separator)
         for _, cells in lines:
             header = _headings(cells)
-            found = set(COLUMNS).intersection(re.sub("_rad$", "_deg", each) for each in header)
-            if len(found) == len(COLUMNS):
-                return header, lines
-            nearest = max(nearest, found, key=len)
-    missing = ", ".join(column for column in COLUMNS if column not in nearest)
-    raise TableError(f"no line names the columns {', '.join(COLUMNS)}; missing: {missing}")
+            for layout, columns in zip(layouts, wanted, strict=True):
+                found = sum(not each.isdisjoint(header) for each in columns)
+                if found == len(columns):
+                    return layout, header, lines
+                if found > most:
+                    most, nearest, nearest_header = found, layout, header
+    usual = [["file"], *(list(column.headings) for column in nearest)]
+    missing = [each[0] for each in usual if set(each).isdisjoint(nearest_header)]
+    names = ", ".join(each[0] for each in usual)
+    raise TableError(f"no line names the columns {names}; missing: {', '.join(missing)}")
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -95,24 +146,29 @@ def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         yield number, [cell.strip() for cell in cells]
 
 
-def _headings(cells: list[str]) -> list[str]:
+def _heading(cell: str) -> str:
     """'Pan (deg)' and 'PAN_DEG' are both pan_deg. A separator left inside a cell stays."""
-    headings = [re.sub(r"[\s_()\[\]#-]+", "_", cell.lower()).strip("_") for cell in cells]
+    return re.sub(r"[\s_()\[\]#-]+", "_", cell.lower()).strip("_")
+
+
+def _headings(cells: list[str]) -> list[str]:
+    headings = list(map(_heading, cells))
     while headings and not headings[-1]:
         headings.pop()
     return headings
 
 
-def _degrees(cell: str, line: int, heading: str) -> float:
-    where, in_radians = f"line {line}, {heading}", heading.endswith("_rad")
-    # No angle reaches the thousands, so a comma can only be a decimal one.
-    match = _ANGLE.fullmatch(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    if not match or (match[2] and in_radians != (match[2].lower() == "rad")):
-        unit = "radians" if in_radians else "degrees"
-        raise TableError(f"{where}: {cell!r} is not a number of {unit}")
-    if (
-        abs(angle := math.degrees(float(match[1])) if in_radians else float(match[1]))
-        > MOST_DEGREES
-    ):
-        raise TableError(f"{where}: {cell} is beyond {MOST_DEGREES} degrees")
-    return angle
+def _value(cell: str, unit: Unit, where: str, has_points: bool) -> float:
+    """A comma is a decimal one. Only millimetres reach the thousands."""
+    if unit.suffix == "mm" and has_points and _THOUSANDS.match(cell):
+        raise TableError(f"{where}: write {cell} without a comma between its thousands")
+    match = _NUMBER.fullmatch(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    if not match or (match[2] and match[2].lower().replace("°", "deg") != unit.suffix):
+        raise TableError(f"{where}: {cell!r} is not a number of {unit.name}".removesuffix(" of "))
+    value = float(match[1]) * unit.factor
+    if unit in ANGLE and abs(value) > MOST_DEGREES:
+        hint = "; if those are degrees, end its heading in _deg" if unit.suffix == "rad" else ""
+        raise TableError(f"{where}: {cell} is beyond {MOST_DEGREES} degrees{hint}")
+    if not math.isfinite(value):
+        raise TableError(f"{where}: {cell} is too large")
+    return value

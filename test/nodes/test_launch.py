@@ -92,6 +92,15 @@ def test_the_physics_calibrates_and_looks_and_tf_has_each_pictures_stamp(ros):
 
 
 @needs_launch
+def test_the_arm_says_how_far_it_will_go_and_calibrates(ros):
+    pytest.importorskip("mujoco")
+    launched = launch(ros, "simulation.launch.py", head="arm", calibrate=True, clearance_m=0.08)
+    ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
+    assert "no link will go further than 8 cm" in launched.log
+    assert "the calibration has ended: the predicted miss" in launched.log
+
+
+@needs_launch
 def test_a_preset_gives_the_launch_its_robots_names_unless_they_are_given(ros):
     pytest.importorskip("control_msgs")
     ros.start("simulator", joints=["joint_head_pan", "joint_head_tilt"], head="service")

@@ -24,9 +24,9 @@ from hardware.chain import wait_for_followers  # noqa: E402
 from learn_to_look.geometry.pointing import angle_between  # noqa: E402
 from learn_to_look.nodes.common.clock import nanoseconds  # noqa: E402
 from learn_to_look.simulator.lens import Lens  # noqa: E402
-from learn_to_look.simulator.physics.camera import SPEC  # noqa: E402
+from learn_to_look.simulator.physics.builds import STRETCH  # noqa: E402
 
-JOINTS, LENS = list(physics.JOINTS), Lens(SPEC)
+JOINTS, LENS = list(STRETCH.joints), Lens(STRETCH.camera)
 LIMITS = {"lower_limits_rad": [-0.9, -0.6], "upper_limits_rad": [0.9, 0.3]}
 BEHIND_A_DRIVER = {name: f"/simulated/{name}" for name in ("commands", "joint_trajectory")}
 SERVERS = {  # with the package of their messages, and the planner's parameters
@@ -43,7 +43,7 @@ class PhysicalRobot(Robot):
     """`twin` turns the angles on `head_truth` into poses."""
 
     def __init__(self, ros, controller):
-        described, planner, remap = {"camera_frame": physics.CAMERA_FRAME}, {}, {}
+        described, planner, remap = {"camera_frame": STRETCH.camera_frame}, {}, {}
         if controller in SERVERS:
             package, planner = SERVERS[controller]
             pytest.importorskip(package, reason=f"needs {package}, which has no wheel")

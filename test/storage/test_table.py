@@ -39,8 +39,8 @@ def noise(width=80, height=64):
     ],
 )
 def test_each_way_of_saving_gives_the_same_rows(tmp_path, text):
-    rows = read_table(table(tmp_path, text))
-    assert [(row.path, row.pan_deg, row.tilt_deg) for row in rows] == [
+    rows = read_table(table(tmp_path, text)).rows
+    assert [(row.path, *row.values) for row in rows] == [
         (tmp_path / "a.png", -1.5, 2),
         (tmp_path / "b c.png", 170, 90),
     ]
@@ -71,7 +71,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, text, cause):
 
 def test_every_missing_picture_is_named_before_any_is_read(tmp_path):
     with pytest.raises(TableError, match=r"missing .*a\.png \(line 2\), b\.png \(line 3\)"):
-        read_pictures(read_table(table(tmp_path, TWO)))
+        read_pictures(read_table(table(tmp_path, TWO)).rows)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_bad_picture_is_named_from_its_header(tmp_path, write, cause):
     cv2.imwrite(str(tmp_path / "a.png"), noise())
     write(tmp_path / "b.png")
     with pytest.raises(TableError, match=f"b.png {cause}"):
-        read_pictures(read_table(table(tmp_path, TWO)))
+        read_pictures(read_table(table(tmp_path, TWO)).rows)
 
 
 def test_a_jpeg_that_was_cut_off_is_named(tmp_path):
@@ -95,7 +95,7 @@ def test_a_jpeg_that_was_cut_off_is_named(tmp_path):
     (tmp_path / "a.jpg").write_bytes(whole)
     (tmp_path / "b.jpg").write_bytes(whole[: len(whole) // 2])
     with pytest.raises(TableError, match=r"b\.jpg cannot be read"):
-        list(read_pictures(read_table(table(tmp_path, TWO.replace("png", "jpg")))))
+        list(read_pictures(read_table(table(tmp_path, TWO.replace("png", "jpg"))).rows))
 
 
 @pytest.mark.parametrize(("tags", "shape"), [((6, 6), (80, 64, 3)), ((6, 1), (64, 80, 3))])
@@ -104,5 +104,5 @@ def test_orientation_tags_count_only_if_they_agree(tmp_path, tags, shape):
         exif = Image.Exif()
         exif[0x0112] = orientation
         Image.fromarray(noise()).save(tmp_path / f"{name}.jpg", exif=exif)
-    frames = read_pictures(read_table(table(tmp_path, TWO.replace("png", "jpg"))))
+    frames = read_pictures(read_table(table(tmp_path, TWO.replace("png", "jpg"))).rows)
     assert [frame.shape for frame in frames] == [shape, shape]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from learn_to_look.geometry.lens import CENTRE, FOCAL, LENSES, RADIAL, TANGENTIA
 from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
 from learn_to_look.geometry.rotations import exp, hat, log, right_jacobian, rigid
 from learn_to_look.settings import EDGES
+
+Kind = TypeVar("Kind", bound="SphericalBelief")
 
 _LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere must hold the lens
 USUAL_TEMPERING = 2.0
@@ -345,7 +347,7 @@ class SphericalBelief:
             return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
         return unit(self._top - self._forward_axes[joint] * along[joint])  # only a tilt has moved
 
-    def with_values(self, entries: slice | Array, values: Array | float) -> Self:
+    def with_values(self: Kind, entries: slice | Array, values: Array | float) -> Kind:
         mean = self.mean.copy()
         mean[entries] = values
         return replace(self, mean=mean)
@@ -354,7 +356,7 @@ class SphericalBelief:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}
 
     @classmethod
-    def from_fields(cls, stored: Mapping[str, Any]) -> Self:
+    def from_fields(cls: type[Kind], stored: Mapping[str, Any]) -> Kind:
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
         values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
         tuples = "servos", "lens_models", "rival_readings"

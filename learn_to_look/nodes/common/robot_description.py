@@ -11,6 +11,7 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.flange import with_cameras
 from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.polling import Polled
@@ -24,7 +25,11 @@ _DRIVER_S = 15.0  # for a camera's driver that is launched with us to publish it
 
 
 def read_description(
-    node: Node, camera_frame: str, joints: Sequence[str] = (), limits: ArrayLike | None = None
+    node: Node,
+    camera_frame: str,
+    joints: Sequence[str] = (),
+    limits: ArrayLike | None = None,
+    flange: str = "",
 ) -> HeadDescription:
     """Waits for the URDF. Its base is the link that carries the head: TF has what lies below.
 
@@ -34,7 +39,7 @@ def read_description(
     text = _wait_for_text(node)
     try:
         cameras = names_in(camera_frame)
-        text = _with_static_frames(node, text, cameras)
+        text = _with_static_frames(node, text, cameras, flange)
         head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
         # A URDF calls many a joint continuous that has cables.
         limits = one_turn(np.broadcast_to(head.limits, (len(head.joints), 2)))
@@ -43,14 +48,22 @@ def read_description(
         raise StartError(f"robot_description: {error}") from error
 
 
-def _with_static_frames(node: Node, text: str, cameras: Sequence[str]) -> str:
-    """Adds the optical frames that only the camera's driver publishes, as RealSense's does."""
+def _with_static_frames(node: Node, text: str, cameras: Sequence[str], flange: str) -> str:
+    """Adds the optical frames that only the camera's driver publishes, as RealSense's does.
+
+    A camera that is joined to no link is put on the `flange`, by its root.
+    """
     missing = [frame.lstrip("/") for frame in cameras if frame.lstrip("/") not in Urdf(text).links]
     if not missing:
         return text
     reader, deadline_s = StaticFrameReader(node), time.monotonic() + _DRIVER_S
     for frame in missing:
-        while (grown := reader.read().added_to(text, frame)) == text:
+        while reader.messages and reader.read().root_of(frame) == frame:
+            if time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
+                break
+        if flange:
+            text = with_cameras(text, flange, [reader.read().root_of(frame)])
+        while (grown := reader.read().added_to(text, frame)) == text and not flange:
             if not reader.messages or time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
                 break
         text = grown

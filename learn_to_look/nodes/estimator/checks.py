@@ -21,6 +21,7 @@ from learn_to_look.nodes.common.messages import floats
 from learn_to_look.nodes.estimator.learners import Learners
 from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.offline.checking import check, check_inputs, lines_of
+from learn_to_look.offline.growth import Picture
 
 _MOST_MOVES = 2 * MOST_JOINTS + 2
 
@@ -47,7 +48,9 @@ class Checks:
 
     async def _on_check(self, request: CheckPictures.Request, _: object) -> CheckPictures.Response:
         first = request.first_move_id
-        pictures = [(view, trail) for move, view, trail in self._pictures if move >= first]
+        pictures = [
+            Picture("", view, trail) for move, view, trail in self._pictures if move >= first
+        ]
 
         def judge() -> CheckPictures.Response:
             try:

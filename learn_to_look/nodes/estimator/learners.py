@@ -27,7 +27,7 @@ class Learners:
         self._described: HeadDescription | None = None
         if parameters.camera_frame:
             self._described = read_description(
-                node, parameters.camera_frame, parameters.joints, _ANY_LIMITS
+                node, parameters.camera_frame, parameters.joints, _ANY_LIMITS, parameters.flange
             )
         self.camera_count = len(self._described.cameras) if self._described else 1
 

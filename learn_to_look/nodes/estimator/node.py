@@ -158,7 +158,7 @@ class Estimator(Node):
         for stream in self._streams if learner.size else ():
             learned, sent = learner.belief.of(stream.camera).size, stream.size
             is_guess = self._streams[1:] and not (learner.calibrated or stream.is_known)
-            scales = sent and learner.model == "spherical" and is_resized(sent, learned)
+            scales = sent and learner.belief.model == "spherical" and is_resized(sent, learned)
             if sent and not (is_guess or scales) and learned != sent:
                 camera = f"camera {stream.camera + 1}" if self._streams[1:] else "the camera"
                 words = "the calibration is for frames of {}x{}, but {} sends {}x{}"

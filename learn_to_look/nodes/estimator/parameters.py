@@ -33,6 +33,7 @@ class Parameters:
         "", "The cameras' optical frames in the URDF, with commas; empty: use no URDF."
     )
     joints: tuple[str, ...] = parameter((), "With a URDF: the head's joints; empty: find them.")
+    flange: str = parameter("", "The link that carries a camera which the URDF lacks.")
     base_frame: str = parameter(
         "head_base",
         "Without a URDF: at the pivot, z along the carrying axis, x as `forward_posture` looks.",

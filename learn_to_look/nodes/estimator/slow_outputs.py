@@ -101,12 +101,19 @@ class SlowOutputs:
 
 
 def _cloud(panorama: Panorama, frame: str) -> PointCloud2:
-    """The mosaic on a sphere of 1 m. Its stamp is zero, which RViz takes for the latest TF."""
-    stride = max(1, math.ceil(math.sqrt(np.count_nonzero(panorama.seen) / _MOST_POINTS)))
-    rows, columns = stride * np.argwhere(panorama.seen[::stride, ::stride]).T
-    points = np.zeros((len(rows), 4), "<f4")
-    points[:, :3] = panorama.grid.direction(columns, rows)
-    points.view(np.uint8)[:, 12:15] = panorama.colour[rows, columns]  # the bits 0x00RRGGBB
+    """An arm's landmarks, or else the mosaic on a sphere of 1 m.
+
+    Its stamp is zero, which RViz takes for the latest TF.
+    """
+    if scene := panorama.scene:
+        places, colours = scene.landmarks, scene.colours
+    else:
+        stride = max(1, math.ceil(math.sqrt(np.count_nonzero(panorama.seen) / _MOST_POINTS)))
+        rows, columns = stride * np.argwhere(panorama.seen[::stride, ::stride]).T
+        places, colours = panorama.grid.direction(columns, rows), panorama.colour[rows, columns]
+    points = np.zeros((len(places), 4), "<f4")
+    points[:, :3] = places
+    points.view(np.uint8)[:, 12:15] = colours  # the bits 0x00RRGGBB
     fields = [
         PointField(name=name, offset=4 * place, datatype=PointField.FLOAT32, count=1)
         for place, name in enumerate(("x", "y", "z", "rgb"))

@@ -77,7 +77,9 @@ class Stream:
         return flipped(lens) if self.mirrored else lens
 
     def view_of(self, frame: HeadFrame) -> View:
-        return View(decode(frame.picture), (frame.width, frame.height), camera=self.camera)
+        detail = decode(frame.detail)[..., 0].copy() if frame.detail.data else None
+        size = frame.width, frame.height
+        return View(decode(frame.picture), size, camera=self.camera, detail=detail)
 
     def is_silent(self, now_s: float) -> bool:
         return now_s - self.heard_s > _SILENCE_S

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PointStamped, PoseStamped
+from geometry_msgs.msg import PointStamped, PoseArray, PoseStamped
 from learn_to_look_interfaces.action import Calibrate, Check, Follow
 from learn_to_look_interfaces.msg import HeadCommand, Target
 from learn_to_look_interfaces.srv import LookAt
@@ -20,11 +20,12 @@ from std_srvs.srv import Trigger
 
 from learn_to_look.control.actuators import STREAM_PERIOD_S
 from learn_to_look.control.arbiter import Answer, Arbiter, Job
-from learn_to_look.control.calibrating import calibrate
+from learn_to_look.control.calibrating import calibrate, how_far, preview
 from learn_to_look.control.checking import check
 from learn_to_look.control.commander import Commander
 from learn_to_look.control.following import follow
 from learn_to_look.control.frames import Frames
+from learn_to_look.control.keeping_clear import ArmGuard
 from learn_to_look.control.looking import look_at
 from learn_to_look.control.requests import (
     Calibration,
@@ -38,7 +39,10 @@ from learn_to_look.control.requests import (
     Status,
 )
 from learn_to_look.control.state import PlannerState
+from learn_to_look.description import HeadDescription
+from learn_to_look.description.links import Links, is_arm
 from learn_to_look.description.urdf import Urdf, names_in
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
@@ -47,11 +51,12 @@ from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.robot_description import read_description
-from learn_to_look.nodes.common.running import run
+from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
 from learn_to_look.nodes.saccade_planner.actuators import make_actuator
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
 from learn_to_look.nodes.saccade_planner.judge import Judge
+from learn_to_look.nodes.saccade_planner.moveit import MoveIt
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
 from learn_to_look.nodes.saccade_planner.tf import TfClient
 from learn_to_look.storage.files import home_of
@@ -73,7 +78,9 @@ class SaccadePlanner(Node):
         joints, limits = given.joints or ("pan", "tilt"), given.limits()
         description = None
         if given.camera_frame:
-            description = read_description(self, given.camera_frame, given.joints, limits)
+            description = read_description(
+                self, given.camera_frame, given.joints, limits, given.flange
+            )
             joints, limits = description.joints, description.limits
         self._actuator = make_actuator(self, stopwatch, joints, given)
         self._actuator_timer = self.create_timer(STREAM_PERIOD_S, self._step_actuator)
@@ -81,7 +88,9 @@ class SaccadePlanner(Node):
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
         caps = Caps(np.full(len(joints), given.max_speed_rad_s), given.max_acceleration_rad_s2)
-        head = Commander(joints, limits, caps, tolerance, self._actuator, self._announce)
+        guard = self._guard_for(description) if description and is_arm(description) else None
+        caps = caps.lowered_to(given.arm_speed_rad_s) if guard else caps
+        head = Commander(joints, limits, caps, tolerance, self._actuator, self._announce, guard)
         self._tf = TfClient(self, stopwatch, self._step)
         self._judge = Judge(self, stopwatch, self._step)
         self._state = PlannerState(
@@ -115,6 +124,20 @@ class SaccadePlanner(Node):
         for action in self._actions:
             action.server.destroy()
         super().destroy_node()
+
+    def _guard_for(self, arm: HeadDescription) -> ArmGuard:
+        given, links = self._given, Links(arm)
+        if not given.feedback:
+            raise StartError("an arm's joints must report, since it starts where you put it")
+        self._planned = self.create_publisher(PoseArray, "planned_poses", qos.LATCHED)
+        moveit = MoveIt(self, self._stopwatch, self._step, given.validity_service)
+        bounds_looks = links.has_urdfs_limits(arm.limits)
+        return ArmGuard(links, given.clearance_m, bounds_looks, moveit.objection)
+
+    def _show_poses(self, poses: list[Array]) -> None:
+        planned = PoseArray(poses=list(map(arrow_message, poses)))
+        planned.header.frame_id = self._state.known.base_frame
+        self._planned.publish(planned)
 
     def _serve(self) -> None:
         waiting = ReentrantCallbackGroup()  # a handler that awaits must not hold up the others
@@ -189,6 +212,7 @@ class SaccadePlanner(Node):
             lower_limits_rad=floats(head.limits[:, 0]),
             upper_limits_rad=floats(head.limits[:, 1]),
             is_check=is_check,
+            is_arm=head.guard is not None,
         )
         command.header.stamp = self.get_clock().now().to_msg()
         self._commands.publish(command)
@@ -269,10 +293,19 @@ class SaccadePlanner(Node):
         given = self._given
         most = asked.max_fixations or given.max_fixations
         goal = Calibration(asked.kind, asked.accuracy_rad, most, asked.max_speed_rad_s)
-        job = Job(calibrate(self._state, goal, self._rng, given.exploration, report, tell), answer)
-        if self._admits(goal, job):
+        steps = calibrate(self._state, goal, self._rng, given.exploration, report, tell)
+        if asked.dry_run:
+            steps = preview(self._state, self._rng, self._show_poses)
+        job = Job(steps, answer)
+        if not self._admits(goal, job):
+            return job
+        if asked.dry_run:
+            self._arbiter.look(job, dry_run=True)
+        else:
             self._arbiter.calibrate(job)
-            self._step()
+        if self._state.head.guard:
+            self.get_logger().info(how_far(self._state.head))
+        self._step()
         return job
 
     def _on_check(
@@ -343,7 +376,7 @@ class SaccadePlanner(Node):
 
 def _calibration_result(ending: Ending, report: CalibrationReport) -> Calibrate.Result:
     return Calibrate.Result(
-        success=ending.status is Status.REACHED,
+        success=ending.status in (Status.REACHED, Status.PLANNED),
         message=ending.message,
         fixations=report.fixations,
         predicted_error_rad=report.predicted_error_rad,

@@ -9,7 +9,7 @@ import numpy as np
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.parameters import parameter
 from learn_to_look.nodes.common.running import StartError
-from learn_to_look.settings import POLICIES
+from learn_to_look.settings import MOST_CLEARANCE_M, POLICIES, Settings
 from learn_to_look.timing.ramps import ACCELERATION_RAD_S2
 
 
@@ -17,6 +17,7 @@ from learn_to_look.timing.ramps import ACCELERATION_RAD_S2
 class Parameters:
     joints: tuple[str, ...] = parameter((), "The head's. Empty: the URDF's, else pan and tilt.")
     camera_frame: str = parameter("", "Optical frames in the URDF, with commas; empty: no URDF.")
+    flange: str = parameter("", "The link that carries a camera which the URDF lacks.")
     controller: str = parameter(
         "trajectory",
         "What takes the head's commands: see [Controllers](robots.md#controllers).",
@@ -42,6 +43,17 @@ class Parameters:
     )
     max_speed_rad_s: float = parameter(
         2.0, "The speed cap. A joint's lower limit in the URDF holds too.", between=(0.025, 20)
+    )
+    arm_speed_rad_s: float = parameter(
+        0.3, "A further speed cap for an [arm](arms.md).", between=(0.025, 20)
+    )
+    clearance_m: float = parameter(
+        Settings.clearance_m,
+        "How far an arm's links may go from where you put it.",
+        between=(0.005, MOST_CLEARANCE_M),
+    )
+    validity_service: str = parameter(
+        "/check_state_validity", "MoveIt's. If it runs, it is asked about each move of an arm."
     )
     max_acceleration_rad_s2: float = parameter(
         ACCELERATION_RAD_S2, "How fast a joint may change its speed.", between=(0.5, 200)

@@ -17,6 +17,7 @@ class Choices:
     camera_frame: str = ""
     joints: tuple[str, ...] = ()
     urdf: str = ""
+    flange: str = ""
 
 
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:

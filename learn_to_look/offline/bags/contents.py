@@ -90,7 +90,12 @@ class Contents:
         return stated_camera(info, is_rectified(image_topic)) if info else None
 
     def views(
-        self, topic: str, numbers: Collection[int], task: str, camera: int = 0
+        self,
+        topic: str,
+        numbers: Collection[int],
+        task: str,
+        camera: int = 0,
+        in_detail: bool = False,
     ) -> Iterator[tuple[int, View]]:
         """Another pass, for those of a topic's frames with these numbers that can be decoded."""
         wanted, hidden = set(numbers), not self._show_progress
@@ -101,7 +106,8 @@ class Contents:
         ):
             if number in wanted:
                 with suppress(ValueError):
-                    yield number, View.of(_DECODERS[message.kind](self._bag.read(message)), camera)
+                    frame = _DECODERS[message.kind](self._bag.read(message))
+                    yield number, View.of(frame, camera, in_detail)
 
     def _note_image(self, message: Message, image: Any) -> None:
         self.images[message.topic].add(image and image.header, message)

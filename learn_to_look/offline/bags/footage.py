@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.flange import learns_as_arm
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.offline.bags import frames, head
@@ -51,6 +52,7 @@ class Footage:
         if not (moving := [name for name in moving if name in series]):
             raise ValueError(f"none of these joints moves: {', '.join(series)}")
 
+        self.is_arm = bool(mountings) and learns_as_arm(_described(mountings, tuple(series)))
         readings = [series[name] for name in moving]
         by_stamps = all(
             each.is_stamped for each in (*map(contents.images.__getitem__, topics), *readings)
@@ -65,7 +67,14 @@ class Footage:
             pairs = frames.pairs_in_motion([tracks[name] for name in moving], times_s - offset_s)
             shifts = Shifts.measure(contents.views(topic, pairs, "Timing"), times_s)
             self._joints = self._joints if names else _find_joints(shifts, tracks, offset_s)
-            self._cameras.append(_timed(topic, times_s, shifts, self._joints, offset_s, by_stamps))
+            camera = _timed(topic, times_s, shifts, self._joints, offset_s, by_stamps)
+            if not (camera.offset_note or self.is_arm) and shifts.show_motion:
+                raise ValueError(
+                    "the picture moves, but does not move with"
+                    f" {', '.join(each.name for each in self._joints)}: name the head's camera with"
+                    " --image-topic, or its joints with --joints"
+                )
+            self._cameras.append(camera)
 
         self.joint_names = tuple(each.name for each in self._joints)
         place = head.place_of(contents, mountings, topics[0])
@@ -112,7 +121,7 @@ class Footage:
         pictures = []
         for index, camera in enumerate(self._cameras):
             numbers = choose(self._joints, camera.times_s, camera.step_rad)
-            pictures += _pictures(self._contents, camera, index, self._joints, numbers)
+            pictures += _pictures(self._contents, camera, index, self._joints, numbers, self.is_arm)
         return pictures
 
 
@@ -129,16 +138,16 @@ def _timed(
             f"A frame of {topic} is {how} {1e3 * abs(offset_s):.0f} ms {side} the joints it shows."
         )
         return _Camera(topic, times_s - offset_s, _STEP * view_rad, note)
-    if shifts.show_motion:
-        raise ValueError(
-            f"the picture moves, but does not move with {', '.join(each.name for each in joints)}: "
-            "name the head's camera with --image-topic, or its joints with --joints"
-        )
     return _Camera(topic, times_s - near_s, _STEP * _USUAL_VIEW_RAD, "")
 
 
 def _pictures(
-    contents: Contents, camera: _Camera, index: int, joints: list[Track], numbers: Array
+    contents: Contents,
+    camera: _Camera,
+    index: int,
+    joints: list[Track],
+    numbers: Array,
+    in_detail: bool,
 ) -> list[Picture]:
     if len(numbers) < 2:
         raise ValueError(f"no joint was read to move while {camera.topic} was recorded")
@@ -146,7 +155,7 @@ def _pictures(
         zip(numbers.tolist(), frames.trails(joints, camera.times_s[numbers]), strict=True)
     )
     pictures = []
-    for number, view in contents.views(camera.topic, trails, "Choosing", index):
+    for number, view in contents.views(camera.topic, trails, "Choosing", index, in_detail):
         view.speeds = frames.speeds(joints, camera.times_s[number])
         pictures.append(Picture(f"frame {number} of {camera.topic}", view, trails[number]))
     pictures = [each for each in pictures if each.view.size == pictures[0].view.size]
@@ -178,6 +187,10 @@ def _find_joints(shifts: Shifts, tracks: Mapping[str, Track], offset_s: float) -
     return joints[::-1] if gains[1, 0] + gains[0, 1] > gains[0, 0] + gains[1, 1] else joints
 
 
+def _described(mountings: Sequence[head.Mounting], joints: tuple[str, ...]) -> HeadDescription:
+    return HeadDescription.from_urdf(mountings[0].urdf, [each.frame for each in mountings], joints)
+
+
 def _learner(
     mountings: Sequence[head.Mounting],
     joints: tuple[str, ...],
@@ -188,7 +201,7 @@ def _learner(
     if mountings:
         urdf, links = mountings[0].urdf, [each.frame for each in mountings]
         # The base frame that the live nodes take: TF carries whatever lies below it.
-        base = HeadDescription.from_urdf(urdf, links, joints).mount_link
+        base = _described(mountings, joints).mount_link
         return Learner.from_urdf(urdf, joints, links, limits, 0, base, settings)
     settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
     return Learner(limits=limits, settings=settings)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.flange import learns_as_arm, with_cameras
 from learn_to_look.description.head import MOST_JOINTS
 from learn_to_look.description.mounting import is_fixed, optical_frames_for, turning_joints
 from learn_to_look.description.urdf import Urdf, names_in
@@ -27,6 +28,10 @@ def head_joints(mountings: Sequence[Mounting], moving: list[str]) -> tuple[str, 
     """Those that the URDF shows to be the head's, unless others turned a camera too."""
     turning = tuple(dict.fromkeys(name for each in mountings for name in each.turning))
     moved = tuple(name for name in turning if name in moving)
+    with suppress(ValueError):  # an arm's joint that stood still need not have stood at zero
+        whole = HeadDescription.from_urdf(mountings[0].urdf, [m.frame for m in mountings], turning)
+        if len(moved) > 2 and learns_as_arm(whole):
+            return turning
     with suppress(ValueError):
         usual = HeadDescription.from_urdf(mountings[0].urdf, [m.frame for m in mountings]).joints
         if set(moved) <= set(usual) and (len(usual) <= 2 or set(moved) == set(usual)):
@@ -73,8 +78,11 @@ def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[M
         raise ValueError(f"--camera-frame takes one frame for each of {', '.join(topics)}")
     text = _urdf(contents, topics[0])
     for named, topic in zip(frames, topics, strict=True):
+        frame = named.lstrip("/") or contents.frame_ids[topic]
+        if choices.flange and text:
+            text = with_cameras(text, choices.flange, [contents.static.root_of(frame)])
         with suppress(ValueError):
-            text = contents.static.added_to(text, named.lstrip("/") or contents.frame_ids[topic])
+            text = contents.static.added_to(text, frame)
     stamped = [contents.frame_ids[topic] for topic in topics]
     found = [_mounting(text, *each) for each in zip(frames, stamped, strict=True)]
     if len(topics) > 1 and not all(found):

@@ -11,6 +11,7 @@ import numpy as np
 
 from learn_to_look.description.readings import IN_DEGREES
 from learn_to_look.learner import Learner
+from learn_to_look.offline.arms import learn_arm
 from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.bags.contents import Contents
 from learn_to_look.offline.bags.footage import Footage
@@ -69,7 +70,10 @@ def _opened(
 
 
 def _learned(footage: Footage, pictures: list[Picture], where: str, show_progress: bool) -> Run:
-    run = grow(pictures, footage.new_learner, show_progress)
+    if footage.is_arm:
+        run = learn_arm(pictures, footage.new_learner(limits_of(pictures), Settings()))
+    else:
+        run = grow(pictures, footage.new_learner, show_progress)
     told = f"It chose {len(pictures)} of {footage.frame_count} frames, taken {where}."
     run = replace(run, joints=footage.joint_names, notes=(*footage.notes, told, *run.notes))
     if np.ptp(limits_of(pictures), axis=1).max() > _MANY_TURNS and run.gain < _TINY_GAIN:

@@ -1,4 +1,4 @@
-"""Hello Robot's Stretch in MuJoCo: dynamics and rendering that this package did not write.
+"""Robots in MuJoCo: dynamics and rendering that this package did not write.
 
 It needs the extra `physics`, and an OpenGL that works without a screen.
 """

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import cv2
 import mujoco
 import numpy as np
@@ -12,16 +10,14 @@ from learn_to_look.simulator._types import Array
 from learn_to_look.simulator.lens import Lens
 from learn_to_look.simulator.physics.robot import PhysicsRobot
 from learn_to_look.simulator.sensor import Sensor
-from learn_to_look.simulator.spec import HEADS
-
-SPEC = replace(HEADS["smart"], size=(424, 240), hfov_deg=69.0)  # Stretch's low resolution
 
 
 class PhysicsCamera:
     """OpenGL binds it to the thread that made it."""
 
     def __init__(self, robot: PhysicsRobot, seed: int = 0) -> None:
-        lens, (width, height) = Lens(SPEC), SPEC.size
+        spec = robot.build.camera
+        lens, (width, height) = Lens(spec), spec.size
         rays = lens.ray(np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1))
         pinhole_px = lens.focal_px * rays[..., :2] / rays[..., 2:]
         half_px = np.ceil(np.abs(pinhole_px).max(axis=(0, 1))).astype(int) + 1
@@ -31,8 +27,9 @@ class PhysicsCamera:
         self._model.vis.quality.offsamples = 0
         self._model.vis.headlight.active = 0
         self._model.vis.map.znear = 0.01
+        self._model.vis.global_.offwidth, self._model.vis.global_.offheight = 2 * half_px
         self._renderer = mujoco.Renderer(self._model, 2 * half_px[1], 2 * half_px[0])
-        self._sensor = Sensor(SPEC, np.random.default_rng(seed))
+        self._sensor = Sensor(spec, np.random.default_rng(seed))
 
     def photograph(self, angles: Array) -> Array:
         """Returns a BGR frame of the robot at those angles."""

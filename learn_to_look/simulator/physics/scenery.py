@@ -1,4 +1,4 @@
-"""The simulator's room as MuJoCo's planes, each painted by projecting the photograph onto it."""
+"""The simulator's room, or a cluttered table, as MuJoCo's planes painted from the photograph."""
 
 from __future__ import annotations
 
@@ -11,35 +11,54 @@ import mujoco
 import numpy as np
 
 from learn_to_look.simulator._types import Array
-from learn_to_look.simulator.room import Room, bearings, load_texture
+from learn_to_look.simulator.room import FURNITURE, Room, bearings, load_texture
 
 _TEXELS_PER_M = 170  # about a texel for each pixel of a small frame, from the room's middle
 _PHOTOGRAPH_PX = 2048
+_TABLE_M, _BOXES, _PRINT_PX = (1.6, 1.6, 0), 14, 128
 
 
-def furnish(spec: Any, room: Room) -> None:
+def furnish(spec: Any) -> None:
     """Adds the walls and the furniture to an MjSpec whose origin is on the floor."""
+    room = Room(furniture=FURNITURE)
     photograph, half = load_texture(room.photograph, _PHOTOGRAPH_PX), np.array(room.half_extents_m)
     faces = list(_faces(-half, half, outwards=False))
     for box in room.furniture:
         faces += _faces(np.array(box.low_m), np.array(box.high_m), outwards=True)
-    for number, (middle, across, up) in enumerate(faces):
-        name, paint = f"face {number}", _paint(photograph, room.heading_deg, middle, across, up)
-        texture = spec.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, nchannel=3)
-        texture.height, texture.width = paint.shape[:2]
-        texture.data = paint.tobytes()
-        material = spec.add_material(name=name, emission=1, specular=0)
-        material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
-        size = np.linalg.norm([across, up], axis=1)
-        spec.worldbody.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_PLANE,
-            pos=middle + np.array([0, 0, half[2]]),
-            xyaxes=np.r_[across, up],
-            size=[*size, 1],
-            material=name,
-            contype=0,
-            conaffinity=0,
-        )
+    for middle, across, up in faces:
+        paint = _paint(photograph, room.heading_deg, middle, across, up)
+        _add_plane(spec, middle + np.array([0, 0, half[2]]), across, up, paint)
+
+
+def lay_table(spec: Any) -> None:
+    """Adds a table with boxes on it, each side printed with another part of the photograph."""
+    photograph = cv2.cvtColor(load_texture(Room().photograph, _PHOTOGRAPH_PX), cv2.COLOR_BGR2RGB)
+    band, rng = photograph[len(photograph) // 4 : -len(photograph) // 4], np.random.default_rng(0)
+    across, along = np.diag(_TABLE_M)[:2] / 2
+    _add_plane(spec, across * (0.6, 0, 0), across, along, np.vstack(np.hsplit(band, 2)))
+    for _ in range(_BOXES):
+        low = np.append(rng.uniform((0.25, -0.4), (0.8, 0.4)), 0)
+        for face in _faces(low, low + rng.uniform(0.04, 0.11, 3), outwards=True):
+            row, column = rng.integers(np.subtract(band.shape[:2], _PRINT_PX))
+            _add_plane(spec, *face, band[row : row + _PRINT_PX, column : column + _PRINT_PX])
+
+
+def _add_plane(spec: Any, middle: Array, across: Array, up: Array, paint: Array) -> None:
+    name = f"face {len(spec.textures)}"
+    texture = spec.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, nchannel=3)
+    texture.height, texture.width = paint.shape[:2]
+    texture.data = paint.tobytes()
+    material = spec.add_material(name=name, emission=1, specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    spec.worldbody.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_PLANE,
+        pos=middle,
+        xyaxes=np.r_[across, up],
+        size=[*np.linalg.norm([across, up], axis=1), 1],
+        material=name,
+        contype=0,
+        conaffinity=0,
+    )
 
 
 def _faces(low: Array, high: Array, outwards: bool) -> Iterator[tuple[Array, Array, Array]]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from learn_to_look.estimation.results import Check
@@ -34,7 +32,7 @@ def allowed_px(belief: ArmBelief, trail: Array) -> float:
 
 def check(name: str, belief: ArmBelief, stay: ArmStay) -> Check:
     """Returns the verdict on a claim, by the pictures of a stay."""
-    pairs: Sequence[Pair] = [each for each in stay.pairs if each.holds]
+    pairs = stay.true_pairs
     if len(pairs) < _LEAST_PAIRS:
         return Check(name, np.zeros(0), belief.focal_px, stay.objection)
     moves = [[miss_px(pair, belief) for pair in pairs if pair.b is end] for end in stay.linked]

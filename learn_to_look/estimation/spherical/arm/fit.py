@@ -16,6 +16,7 @@ from learn_to_look.estimation.spherical.graph.solve import Graph, solve
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.lens import TANGENTIAL, PlumbBob
 from learn_to_look.geometry.motors import Kinematics
 
 
@@ -64,6 +65,8 @@ class ArmFit(Fit):
     ) -> ArmFit:
         motors = MotorFactor(values, explanation.prior.noise)
         prior = explanation.gaussian(explanation.prior.gaussian(values.head))
+        if values.head.lens.ros_model != PlumbBob.ros_model:  # a fisheye's CameraInfo has none
+            prior = prior.held(values.head.lens_entries[TANGENTIAL], 0)
         solution = solve(Graph(values, prior, [motors, tracks]), least_score - explanation.log_odds)
         return cls(explanation, solution, motors, None, tracks=tracks)
 

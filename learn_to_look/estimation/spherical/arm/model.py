@@ -147,15 +147,12 @@ class ArmModel:
         if not self.stay.objection:
             self.scene = scene_of(self.belief, self.stay.keyframes)
 
-    def take(self, pictures: Iterable[tuple[View, Array, Array | None]]) -> None:
-        """Adds pictures that are all at hand, each with its trail and its base's pose."""
+    def learn_all(self, pictures: Iterable[tuple[View, Array, Array | None]]) -> None:
+        """Learns from pictures that are all at hand, each with its trail and its base's pose."""
         self.stay.keyframes += [self._keyframe(*each) for each in pictures]
         for keyframe in self.stay.keyframes:
             self.stay.join(self.stay.pairs_for(keyframe))
         self._frames = self._fixations = len(self.stay.keyframes)
-
-    def fit_all(self) -> None:
-        """Learns from all that it has taken."""
         self.stay.refit()
         self._adopt()
         self.scene = scene_of(self.belief, self.stay.keyframes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +32,9 @@ class Mounting:
     share: float
 
 
-def find_mounting(pairs: Sequence[Pair], flanges: dict[ArmKeyframe, Array], lens: Lens) -> Mounting:
+def find_mounting(
+    pairs: Sequence[Pair], flanges: Mapping[ArmKeyframe, Array], lens: Lens
+) -> Mounting:
     """Returns the best for pairs that hold. `flanges` has the pose of what carries the camera."""
     search = _Search(pairs, flanges, lens)
     mounts = rigid(_CUBE, np.zeros(3))
@@ -51,7 +53,7 @@ class _Search:
     """A sample of the witnesses. Its methods take a stack of mounts, each with a focal length."""
 
     def __init__(
-        self, pairs: Sequence[Pair], flanges: dict[ArmKeyframe, Array], lens: Lens
+        self, pairs: Sequence[Pair], flanges: Mapping[ArmKeyframe, Array], lens: Lens
     ) -> None:
         chosen = [pairs[index] for index in scattered(len(pairs))[:_MOST_PAIRS]]
         self._moves = np.array([np.linalg.solve(flanges[p.a], flanges[p.b]) for p in chosen])

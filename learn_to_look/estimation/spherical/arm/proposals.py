@@ -14,6 +14,7 @@ from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
 from learn_to_look.estimation.spherical.selection import proposals
 from learn_to_look.estimation.spherical.selection.fit import Proposal
 from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.lens import TANGENTIAL
 
 REMOUNT = "remount"  # the one that any mount and lens can start from
 
@@ -22,9 +23,13 @@ _ZERO_RAD = np.radians(2)  # one sigma of a joint's zero that was set by eye
 
 
 def arm_prior(prior: Prior, layout: Layout) -> Prior:
-    """Returns a head's prior with the links held as they are drawn, and with any mount."""
+    """Returns a head's prior with the links held as they are drawn, and with any mount.
+
+    The lens may always be decentred: to leave that out would tilt the mount.
+    """
     sigmas = np.zeros(len(layout.names))
     sigmas[layout.lens] = np.sqrt(np.diag(prior.told.covariance))[layout.lens]
+    sigmas[layout.lenses[:, TANGENTIAL]] = proposals.DECENTRING
     sigmas[layout.mount_turns] = _ANY_TURN_RAD
     sigmas[layout.mount_shifts] = _ANY_SHIFT_M
     return replace(prior, told=Gaussian(prior.told.mean, np.diag(sigmas**2)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -11,6 +11,7 @@ import numpy as np
 from learn_to_look.estimation.spherical.arm import proposals
 from learn_to_look.estimation.spherical.arm.belief import ArmBelief
 from learn_to_look.estimation.spherical.arm.fit import ArmFit, ArmValues
+from learn_to_look.estimation.spherical.arm.misreadings import likeliest_misreading, misread_joints
 from learn_to_look.estimation.spherical.arm.motion import missing_motion
 from learn_to_look.estimation.spherical.arm.mounting import find_mounting
 from learn_to_look.estimation.spherical.arm.pairs import (
@@ -25,7 +26,7 @@ from learn_to_look.estimation.spherical.arm.tracks import FITTED_SHARE, tracks_o
 from learn_to_look.estimation.spherical.graph.factors.tracks import TrackFactor
 from learn_to_look.estimation.spherical.graph.marginalise import marginalise
 from learn_to_look.estimation.spherical.graph.prior import Prior
-from learn_to_look.estimation.spherical.selection.fit import Explanation, Proposal
+from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal
 from learn_to_look.estimation.spherical.selection.select import Selector
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import FOCAL, Lens
@@ -36,6 +37,7 @@ _PARTNERS = 5  # the nearest keyframes, that a picture is matched with
 _LINKED_TO_FIT, _LINKED_TO_TRUST = 4, 7
 _FIRST_NOISE_PX, _LEAST_NOISE_PX = 0.5, 0.03
 _FIRST_NOISE_RAD = np.radians(0.5)  # of the motors, so that the first fit follows the pictures
+_INDEPENDENT_POSES = 6  # an arm errs smoothly, so that more of its poses do not average out
 _PLACED_SIGMA = 0.05  # of its distance: a landmark that is known this well is shown and used
 # A fit is trusted if it explains this share of the witnesses, with motors no noisier than this:
 _LEAST_SHARE, _MOST_NOISE_RAD, _MOST_WOBBLE_RAD = 0.7, *np.radians([2.0, 0.7])
@@ -45,7 +47,8 @@ _UNMATCHED = (
     "too few pictures match each other: point the camera at a cluttered scene that stands still,"
     " and keep half of it in view from one picture to the next"
 )
-UNEXPLAINED = (
+_TOO_FEW = f"it needs pictures from at least {_LINKED_TO_TRUST} poses"
+_UNEXPLAINED = (
     "no mount of the camera explains the pictures by the arm's poses: check that those are right"
     " and of the same moments, and that the scene stands still and shows more than a pattern"
 )
@@ -61,7 +64,7 @@ class ArmStay:
         self.keyframes: list[ArmKeyframe] = []
         self.pairs: list[Pair] = []
         self.adopted: tuple[Proposal, ...] = ()
-        self.objection = _UNMATCHED
+        self.objection, self._is_explained = _TOO_FEW, False
         self.miss_px = np.nan  # the median, of a landmark in a keyframe
         known = prior.gaussian(replace(head, mean=prior.told.mean))
         self.belief = self._start = replace(
@@ -93,6 +96,12 @@ class ArmStay:
         ends = {end for pair in self.pairs if pair.holds for end in (pair.a, pair.b)}
         return [each for each in self.keyframes if each in ends]
 
+    @property
+    def true_pairs(self) -> list[Pair]:
+        """Those that hold, less those that its fit shows to join two look-alikes."""
+        held = [each for each in self.pairs if each.holds]
+        return [p for p in held if not self._is_explained or self._explained_share(p) > 1 / 2]
+
     def pairs_for(self, keyframe: ArmKeyframe) -> list[Pair]:
         """Returns its pairs with the nearest other keyframes, but for those that it has."""
         paired = {pair.b for pair in self.pairs if pair.a is keyframe}
@@ -112,22 +121,29 @@ class ArmStay:
             pair.b.is_carried[pair.still[:, 1]] = True
 
     def refit(self) -> None:
-        if len(self.linked) < _LINKED_TO_FIT:
-            self.objection = _UNMATCHED
-            return
-        try:
-            if self.objection in (_UNMATCHED, UNEXPLAINED):
-                self._start_over()
-                self._fit(choose=False)  # it places the keyframes, so that more can be matched
-            self._fit(choose=len(self.linked) >= _LINKED_TO_TRUST)
-        except np.linalg.LinAlgError:
-            self.belief, self.objection = self._start, UNEXPLAINED
+        linked = len(self.linked)
+        if linked >= _LINKED_TO_FIT:
+            try:
+                if not self._is_explained:
+                    self._start_over()
+                    self._fit(choose=False)  # it places the keyframes, so that more can be matched
+                self._fit(choose=linked >= _LINKED_TO_TRUST)
+            except np.linalg.LinAlgError:
+                self.belief, self._is_explained = self._start, False
+        self.objection = self._objection()
 
-    def flange_poses(self) -> dict[ArmKeyframe, Array]:
-        """Returns where each keyframe would be, if the camera were mounted as it is drawn."""
+    def misreading(self, others: Mapping[str, Array]) -> str:
+        """Returns the name of other poses of the flange, if those explain the pictures better."""
+        return likeliest_misreading(self._flange_poses(), others, self.pairs, self._start.lens)
+
+    @property
+    def drawn(self) -> ArmBelief:
+        """With the camera mounted as it is drawn, which stands for the flange."""
         layout = self.belief.layout
-        drawn = self._start.with_values(np.r_[layout.mount_turns, layout.mount_shifts], 0)
-        return dict(zip(self.keyframes, motor_poses(drawn, self.keyframes), strict=True))
+        return self._start.with_values(np.r_[layout.mount_turns, layout.mount_shifts], 0)
+
+    def _flange_poses(self) -> dict[ArmKeyframe, Array]:
+        return dict(zip(self.keyframes, motor_poses(self.drawn, self.keyframes), strict=True))
 
     def _apart_rad(self, keyframe: ArmKeyframe) -> Array:
         poses = motor_poses(self._start, [keyframe, *self.keyframes])
@@ -136,7 +152,7 @@ class ArmStay:
     def _start_over(self) -> None:
         """From the mount that the witnesses show, whatever was believed before."""
         pairs, head = [each for each in self.pairs if each.holds], self._start
-        found = find_mounting(pairs, self.flange_poses(), head.lens)
+        found = find_mounting(pairs, self._flange_poses(), head.lens)
         layout, mount = head.layout, found.T_flange_camera
         head = head.with_values(layout.mount_turns, log(mount[:3, :3]))
         head = head.with_values(layout.mount_shifts, mount[:3, 3])
@@ -153,7 +169,7 @@ class ArmStay:
         keyframes, head = self.keyframes, self.belief
         tracks = tracks_of(keyframes, self.pairs, head.lens)
         if len(tracks.firsts) < LEAST_MATCHES:
-            self.objection = UNEXPLAINED
+            self._is_explained = False
             return
         factor, rows = TrackFactor(tracks, self._noise_px), self._table()
         adopted = tuple(row for row in rows if row.name in {each.name for each in self.adopted})
@@ -163,9 +179,13 @@ class ArmStay:
             fit = self._selector.select(fit, rows, len(keyframes))
         self.adopted = fit.explanation.adopted
         head = cast(ArmBelief, fit.head)
-        self.belief = replace(head, covariance=head.covariance + self._selector.doubt)
+        covariance = head.covariance + self._selector.doubt + _shared_errors(fit, len(self.linked))
+        self.belief = replace(head, covariance=covariance)
         self._place(cast(ArmValues, fit.values), factor)
-        self.objection = self._objection()
+        *servos_rad, wobble_rad = np.sqrt(head.noise_variances)
+        is_quiet = max(servos_rad) < _MOST_NOISE_RAD and wobble_rad < _MOST_WOBBLE_RAD
+        shares = [self._explained_share(each) for each in self.pairs if each.holds]
+        self._is_explained = bool(is_quiet and np.mean(shares) >= _LEAST_SHARE)
 
     def _table(self) -> list[Proposal]:
         return proposals.table(self.prior, self.belief, self.joints, self.camera)
@@ -197,23 +217,34 @@ class ArmStay:
             self.belief = replace(head, depths=depths.astype(np.float32))
 
     def _objection(self) -> str:
-        head, fitted = self.belief, [each for each in self.keyframes if each.is_fitted]
-        *servos_rad, wobble_rad = np.sqrt(head.noise_variances)
-        is_noisy = max(servos_rad) > _MOST_NOISE_RAD or wobble_rad > _MOST_WOBBLE_RAD
-        if is_noisy or self._explained_share() < _LEAST_SHARE:
-            return UNEXPLAINED
-        if len(fitted) < _LINKED_TO_TRUST:
+        head, linked = self.belief, self.linked
+        if self._is_explained:
+            linked = [each for each in self.keyframes if each.is_fitted]
+        if len(linked) < _LINKED_TO_TRUST and len(linked) + 1 < len(self.keyframes):
             return _UNMATCHED
+        is_suspect = not self._is_explained and len(linked) >= _LINKED_TO_TRUST
+        others = misread_joints(self.drawn, self.keyframes, self.joints) if is_suspect else {}
+        if mistake := self.misreading(others):
+            return mistake
+        arm, frame = (head, "camera") if self._is_explained else (self.drawn, "flange")
+        if missing := missing_motion(motor_poses(arm, linked or self.keyframes), frame):
+            return missing
+        if len(linked) < _LINKED_TO_TRUST:
+            return _TOO_FEW
         is_vague = head.mount_sigma_rad > _MOST_SIGMA_RAD or head.mount_sigma_m > _MOST_SIGMA_M
-        is_vague |= head.focal_sigma_share > _MOST_FOCAL_SIGMA
-        missing = missing_motion(motor_poses(head, fitted), "camera")
-        return missing or (_VAGUE if is_vague else "")
+        if not self._is_explained:
+            return _UNEXPLAINED
+        return _VAGUE if is_vague or head.focal_sigma_share > _MOST_FOCAL_SIGMA else ""
 
-    def _explained_share(self) -> float:
-        """Of the witnesses, in the mean over the pairs."""
-        lens, shares = self.belief.lens, []
-        for pair in filter(lambda each: each.holds, self.pairs):
-            poses = np.array([pair.a.T_world_camera, pair.b.T_world_camera])
-            misses_px = pair.misses_px(pair.witnesses, lens, poses)
-            shares.append(np.mean(misses_px < FITTED_SHARE * max(lens.size)))
-        return float(np.mean(shares))
+    def _explained_share(self, pair: Pair) -> float:
+        """Of its witnesses."""
+        lens, poses = self.belief.lens, np.array([pair.a.T_world_camera, pair.b.T_world_camera])
+        misses_px = pair.misses_px(pair.witnesses, lens, poses)
+        return float(np.mean(misses_px < FITTED_SHARE * max(lens.size)))
+
+
+def _shared_errors(fit: Fit, keyframes: int) -> Array:
+    """Returns the covariance to add, for errors that neighbouring poses have in common."""
+    covariance = fit.solution.posterior.covariance
+    of_the_pictures = covariance @ fit.solution.measured.hessian @ covariance
+    return np.asarray(max(keyframes / _INDEPENDENT_POSES - 1, 0) * of_the_pictures)

@@ -28,6 +28,7 @@ from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIA
 CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
 LINKS = "links"  # the group of the one that tells of false matches
 READING = "reading"  # the group of the URDF's readings
+DECENTRING = 0.001  # one sigma of a usual lens's tangential terms
 _LEVER = "lever"
 RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
 
@@ -66,9 +67,9 @@ def lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Itera
                            narrows=[(lens[FOCAL, None], np.array([0.007])),
                                     (lens[CENTRE], 0.005 * head.sizes[index]),
                                     (lens[RADIAL], np.array([0.02, 0.02]))])
-        if head.lens_models[index] == PlumbBob.ros_model:
+        if head.lens_models[index] == PlumbBob.ros_model and head.model != "arm":
             yield Proposal(f"decentred lens {index}", f"the lens of {camera} is decentred", -4,
-                           frees=[(lens[TANGENTIAL], 0.001)])
+                           frees=[(lens[TANGENTIAL], DECENTRING)])
 
 
 def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
