@@ -12,10 +12,23 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import rigid
-from learn_to_look.testing.wrist import BOARD_CORNERS, FLANGE, SIZE, SQUARE_M, START, Wrist
+from learn_to_look.testing.wrist import (
+    BOARD_CORNERS,
+    BOARD_MIDDLE,
+    FLANGE,
+    SIZE,
+    SQUARE_M,
+    START,
+    Wrist,
+)
 
 _PICTURES, _SPREAD_RAD = 20, np.array([0.2, 0.15, 0.2, 0.4, 0.35, 0.8])
 _NOISE_RAD = np.radians(0.01)  # of an industrial arm's joints
+_OFF_THE_BOARD = 0.3  # a tangent: any further, and it cannot be in view whole
+_SLIPPED_PX = 0.3
+_BOARD = SQUARE_M * np.mgrid[: BOARD_CORNERS[0], : BOARD_CORNERS[1], :1].T.reshape(-1, 3).astype(
+    "f4"
+)
 _METHODS = "TSAI", "PARK", "HORAUD", "ANDREFF", "DANIILIDIS"
 
 
@@ -35,15 +48,28 @@ def _errors(seed: int) -> dict[str, tuple[float, float]]:
     frames, corners, flanges = [], [], []
     while len(frames) < _PICTURES:
         posture = START + rng.uniform(-1, 1, len(START)) * _SPREAD_RAD
+        towards = np.linalg.solve(arm.camera_pose(posture), [*BOARD_MIDDLE, 1])
+        if np.hypot(*towards[:2]) > _OFF_THE_BOARD * towards[2]:
+            continue
         frame = arm.look(posture)
-        is_found, found = cv2.findChessboardCorners(frame, BOARD_CORNERS, cv2.CALIB_CB_FAST_CHECK)
-        if is_found:
-            stop = cv2.TERM_CRITERIA_EPS + cv2.TERM_CRITERIA_COUNT, 40, 0.001
-            corners.append(cv2.cornerSubPix(frame, found, (5, 5), (-1, -1), stop))
+        if (found := _corners(frame)) is not None:
+            corners.append(found)
             frames.append(frame)
             flanges.append(arm.link_pose(FLANGE, posture))
     mounts = {"learn_to_look": _ours(frames, flanges), **_opencvs(corners, np.array(flanges))}
     return {name: arm.mount_error(mount) for name, mount in mounts.items()}
+
+
+def _corners(frame: Array) -> Array | None:
+    """As a careful user would, it drops a picture in which some corner has slipped."""
+    is_found, found = cv2.findChessboardCorners(frame, BOARD_CORNERS, cv2.CALIB_CB_FAST_CHECK)
+    if not is_found:
+        return None
+    stop = cv2.TERM_CRITERIA_EPS + cv2.TERM_CRITERIA_COUNT, 40, 0.001
+    corners = cv2.cornerSubPix(frame, found, (7, 7), (-1, -1), stop)
+    flat = np.ascontiguousarray(_BOARD[:, None, :2])
+    misses = cv2.perspectiveTransform(flat, cv2.findHomography(flat, corners)[0]) - corners
+    return corners if np.abs(misses).max() < _SLIPPED_PX else None
 
 
 def _ours(frames: list[Array], flanges: list[Array]) -> Array:
@@ -56,11 +82,8 @@ def _ours(frames: list[Array], flanges: list[Array]) -> Array:
 
 def _opencvs(corners: list[Array], flanges: Array) -> dict[str, Array]:
     """It learns the same terms of the lens, and is told the squares' true size."""
-    columns, rows = BOARD_CORNERS
-    board = np.zeros((columns * rows, 3), np.float32)
-    board[:, :2] = SQUARE_M * np.mgrid[:columns, :rows].T.reshape(-1, 2)
     flags = cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST | cv2.CALIB_FIX_ASPECT_RATIO
-    boards = [board] * len(corners)
+    boards = [_BOARD] * len(corners)
     *_, turns, shifts = cv2.calibrateCamera(boards, corners, SIZE, np.eye(3), None, flags=flags)
     poses = list(flanges[:, :3, :3]), list(flanges[:, :3, 3]), turns, shifts
     mounts = {}

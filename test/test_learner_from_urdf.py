@@ -74,7 +74,7 @@ def test_a_wrong_first_point_is_named_once_others_outvote_it(robot):
 
 def test_the_calibrated_urdf_differs_only_in_origins_and_puts_the_camera_right(robot):
     learner, head = robot
-    show_points(learner, head, 6)
+    show_points(learner, head, 24)  # six cannot tell a lean of 0.4 degrees from a shift of 3 mm
     text = learner.calibrated_urdf()
     assert re.sub("<origin.*?>", "", text) == re.sub("<origin.*?>", "", head.urdf())
     for pan, tilt in [(0.0, 0.0), (0.9, 0.5), (-0.8, -0.3)]:

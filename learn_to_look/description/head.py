@@ -309,7 +309,7 @@ def _of_the_camera(rigid: list[Joint]) -> list[Joint]:
         words = zip(link.split("_"), rigid[-1].child.split("_"), strict=False)
         return len(list(takewhile(lambda pair: pair[0] == pair[1], words)))
 
-    first = next(
-        (i for i, j in enumerate(rigid) if likeness(j.child) > likeness(rigid[0].parent)), -1
-    )
+    named = [i for i, j in enumerate(rigid) if likeness(j.child) > likeness(rigid[0].parent)]
+    last_own = len(rigid) - 2 if rigid[-1].name.endswith(BORROWED) else len(rigid) - 1
+    first = max(min([*named, last_own]), 0)
     return rigid[first:]

@@ -18,7 +18,8 @@ URDF = Path(simulator.__file__).with_name("physics").joinpath("arm.urdf").read_t
 JOINTS = "waist", "shoulder", "elbow", "forearm_roll", "wrist_pitch", "wrist_roll"
 FLANGE, CAMERA = "tool0", "camera_optical_frame"
 START = np.array([0.0, 0.1, 1.6, 0.0, 1.1, 0.0])
-SIZE, BOARD_CORNERS, SQUARE_M = (640, 480), (8, 5), 0.025
+SIZE, BOARD_CORNERS, SQUARE_M = (640, 480), (8, 5), 0.015
+BOARD_MIDDLE = np.array([0.53, 0, 0.14])
 
 _SUPERSAMPLING = 2
 _PRINTS, _PRINT_PX = 16, 128
@@ -49,7 +50,9 @@ class Wrist:
             place = np.append(rng.uniform((0.2, -0.3), (0.8, 0.4)), height_m)
             self._prints.append((band[row:, column:][:_PRINT_PX, :_PRINT_PX], place, 0.0008))
         if board:
-            self._prints.append((_board(), np.array([0.43, 0.1, 0.14]), SQUARE_M / 40))
+            squares, step_m = _board(), SQUARE_M / 40
+            corner = BOARD_MIDDLE + step_m / 2 * np.array([-squares.shape[1], len(squares), 0])
+            self._prints.append((squares, corner, step_m))
         self._fingers = band[100:200, 900:1060]
 
     def link_pose(self, link: str, posture: Array) -> Array:

@@ -128,6 +128,7 @@ def test_a_bad_parameter_or_a_missing_file_ends_the_launch(ros, tmp_path):
 def test_one_process_runs_the_papers_model_and_publishes_what_rviz_reads(ros):
     manager = yaml.safe_load((CONFIG / "head.rviz").read_text())["Visualization Manager"]
     kinds = {"Image": "Image", "PointCloud2": "PointCloud2", "Pose": "PoseStamped"}
+    kinds["PoseArray"] = "PoseArray"
     ros.start("all_in_one", "eye", arguments=["--simulate"], head="small", model="planar")
     robot = Robot(ros, "eye", **ELSEWHERE)
     robot.wait_until_at_rest()

@@ -86,6 +86,7 @@ class SaccadePlanner(Node):
         self._actuator_timer = self.create_timer(STREAM_PERIOD_S, self._step_actuator)
         self._commands = PublisherWithReleased(self, HeadCommand, "head_command", qos.LATCHED)
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
+        self._planned = self.create_publisher(PoseArray, "planned_poses", qos.LATCHED)
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
         caps = Caps(np.full(len(joints), given.max_speed_rad_s), given.max_acceleration_rad_s2)
         guard = self._guard_for(description) if description and is_arm(description) else None
@@ -129,7 +130,6 @@ class SaccadePlanner(Node):
         given, links = self._given, Links(arm)
         if not given.feedback:
             raise StartError("an arm's joints must report, since it starts where you put it")
-        self._planned = self.create_publisher(PoseArray, "planned_poses", qos.LATCHED)
         moveit = MoveIt(self, self._stopwatch, self._step, given.validity_service)
         bounds_looks = links.has_urdfs_limits(arm.limits)
         return ArmGuard(links, given.clearance_m, bounds_looks, moveit.objection)
