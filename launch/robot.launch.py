@@ -27,6 +27,7 @@ ARGUMENTS = {
     ),
     "camera": ("/dev/video0", "The USB cameras to start, unless image_topic is given."),
     "image_topic": ("", "The frames of camera drivers that are started elsewhere."),
+    "depth_topic": ("", "Depth that is aligned to the first camera's frames. Empty: none."),
     "joints": ("", "The head's, with commas. Empty: the URDF's, else pan and tilt."),
     "controller": ("", "trajectory, forward, action, stretch or interbotix. Empty: trajectory."),
     "trajectory_topic": ("", "Of a joint trajectory controller. Empty: joint_trajectory."),
@@ -129,7 +130,8 @@ def start_nodes(context):
     if is_on("calibrate"):
         planning["calibrate_at_start"] = True
     nodes = [
-        *(node("image_subscriber", camera=camera) for camera in range(len(sources))),
+        node("image_subscriber", **chosen("depth_topic")),
+        *(node("image_subscriber", camera=camera) for camera in range(1, len(sources))),
         node("estimator", **chosen("calibration_file", "camera_frame", "flange")),
         node("saccade_planner", **planning),
     ]

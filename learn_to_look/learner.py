@@ -16,6 +16,7 @@ from learn_to_look.description import HeadDescription
 from learn_to_look.description.flange import learns_as_arm, with_cameras
 from learn_to_look.description.links import Links, is_arm
 from learn_to_look.estimation.comparison import disagreement
+from learn_to_look.estimation.depth_images import shrink_depth
 from learn_to_look.estimation.model import Belief, LocatedFrame, Model, prefixed, section
 from learn_to_look.estimation.planar.belief import Features, linear_features
 from learn_to_look.estimation.planar.model import PlanarModel
@@ -57,6 +58,7 @@ _MOST_SAGS = 100  # rests, over which the joints' play and noise average out
 _BANDED_FRAMES, _BANDED_SHARE = 12, 0.34  # blinds band one frame, and lamps most of the last few
 _FLICKER = "the light flickers, and its bands are taken out of the pictures"
 _UNSTARTED = "an arm starts where you put it: observe a frame from there first"
+_MISALIGNED = "the depth disagrees with the pictures, and is not used: align it to the frames"
 _URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
 
@@ -146,11 +148,13 @@ class Learner:
         posture: ArrayLike,
         learn: bool = True,
         base_pose: ArrayLike | None = None,
+        depth_m: Array | None = None,
     ) -> Fixation:
         """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture.
 
         With several cameras it takes a list, with None for one that has no frame, and reports on
         the first. `base_pose` is the base's 4x4 pose in a frame that stays put, from odometry.
+        `depth_m` is along the optical axis, aligned to the first camera's frame; 0 or NaN is none.
         """
         count, trail = self.belief.camera_count, self._trail_to(posture)
         frames: list[Any] = (
@@ -163,6 +167,8 @@ class Learner:
         ]
         if len(frames) != count or not views:
             raise ValueError(f"give a list with a frame of each of the {count} cameras")
+        if depth_m is not None and not views[0].camera:
+            views[0].depth_m = shrink_depth(depth_m, views[0].size, views[0].picture.shape)
         for view in reversed(views):  # the first last, so that its gaze is the freshest
             self.rescale_for(view)
             located = self.locate(view, trail, base_pose=base_pose)
@@ -190,11 +196,7 @@ class Learner:
         cameras' views may come in any order, each when it is ready.
         """
         self._fit_size(view)
-        pose = None if base_pose is None else _checked(base_pose, (4, 4), "base_pose")
-        if pose is not None and not np.allclose(
-            pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3
-        ):
-            raise ValueError(f"base_pose must hold a rotation, not {pose[:3, :3].tolist()}")
+        pose = None if base_pose is None else _checked_pose(base_pose, "base_pose")
         located = self._model.locate(*_frame(view, trail, slack, self.belief, self._mask), pose)
         if located.at_rest and self._links:
             posture, clearance_m = located.fixation.gaze.posture, self.settings.clearance_m
@@ -280,12 +282,21 @@ class Learner:
         A few of them fix the head's place on the robot. The sentence says how many are used, and
         names earlier ones that now seem wrong. A ValueError names this one if it does.
         """
-        model, gaze = self._described("known points"), gaze or self._last_gaze()
-        if isinstance(model, ArmModel):
-            raise ValueError("an arm needs no known points: its own moves place its camera")
-        pixel = Target.at_pixel(self.belief, None, gaze, (u, v)).pixel
-        assert pixel is not None
+        model, gaze, pixel = self._sighted(u, v, gaze)
         return model.observe_point(gaze, pixel, _checked(point, (3,), "a point"))
+
+    def observe_marker(
+        self, u: float, v: float, T_base_link: ArrayLike, gaze: Gaze | None = None
+    ) -> str:
+        """The same for a pixel that shows the one spot which is fixed on a link with that pose.
+
+        The spot's place on the link is learned. The sentence says which turn of it is missing.
+        """
+        model, gaze, pixel = self._sighted(u, v, gaze)
+        view = self._views.get(0) if np.array_equal(gaze.trail, self._last_gaze().trail) else None
+        reading = view.inverse_depth_at(pixel) if view else None
+        pose = _checked_pose(T_base_link, "T_base_link")
+        return model.observe_marker(gaze, pixel, pose, 1 / reading[0] if reading else 0.0)
 
     def observe_joints(self, posture: ArrayLike, positions: ArrayLike) -> None:
         """At rest at these set-points, the joints read these positions, as a head that sags does.
@@ -416,7 +427,7 @@ class Learner:
         state = "calibrated" if self.calibrated else "not calibrated yet"
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
-        coverage = self.coverage
+        coverage, belief = self.coverage, self.belief
         banded = sum(self._banded) > _BANDED_SHARE * len(self._banded)
         notes = (
             self.mistake,
@@ -424,6 +435,9 @@ class Learner:
             coverage.cause,
             self.disagreement,
             _FLICKER * banded,
+            _MISALIGNED
+            if isinstance(belief, SphericalBelief) and belief.is_depth_misaligned
+            else "",
         )
         return "; ".join(filter(None, (state, *notes)))
 
@@ -655,6 +669,14 @@ class Learner:
             raise ValueError(f"for {wanted}, calibrate first: {self.status}")
         return self._model
 
+    def _sighted(self, u: float, v: float, gaze: Gaze | None) -> tuple[SphericalModel, Gaze, Array]:
+        model, gaze = self._described("known points"), gaze or self._last_gaze()
+        if isinstance(model, ArmModel):
+            raise ValueError("an arm needs no known points: its own moves place its camera")
+        pixel = Target.at_pixel(self.belief, None, gaze, (u, v)).pixel
+        assert pixel is not None
+        return model, gaze, pixel
+
     def _corrections(self, model: SphericalModel | ArmModel) -> Corrections:
         sag = np.mean(self._sags, axis=0) if self._sags else np.zeros(self._servos)
         return model.corrections(one_turn(self._limits).mean(1), sag)
@@ -676,6 +698,13 @@ def _checked(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
             f"{what} must be {'x'.join(map(str, shape))} finite numbers, not {values!r}"
         )
     return array
+
+
+def _checked_pose(values: ArrayLike, what: str) -> Array:
+    pose = _checked(values, (4, 4), what)
+    if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3):
+        raise ValueError(f"{what} must hold a rotation, not {pose[:3, :3].tolist()}")
+    return pose
 
 
 def _frame(

@@ -25,3 +25,4 @@ uint8 phase
 string reason            # why it is restless or astray
 
 sensor_msgs/Image detail # mono8, and larger than the picture; only of an arm that has settled
+sensor_msgs/Image depth  # 16UC1, of the picture's size; only from a depth camera, once it has settled

@@ -40,11 +40,12 @@ class Frame:
     arrived_s: float = 0.0
     gaze: Gaze | None = None
     camera: int = 0
+    depth_m: Array | None = None
 
     @property
     def view(self) -> View:
         """Made anew each time, since a view keeps its pyramid."""
-        return View(self.picture, self.size, camera=self.camera)
+        return View(self.picture, self.size, camera=self.camera, depth_m=self.depth_m)
 
 
 class Frames:

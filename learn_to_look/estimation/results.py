@@ -156,7 +156,7 @@ class Regard:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """An arm's landmarks in the base frame, their BGR colours, and its keyframes' poses."""
+    """Points of the base frame, their BGR colours, and the poses that they were seen from."""
 
     landmarks: Array
     colours: Array
@@ -172,7 +172,7 @@ class Panorama:
     motion: Array
     seen: Array
     grid: Grid
-    scene: Scene | None = None  # an arm's, whose pictures hold only its newest view
+    scene: Scene | None = None  # an arm's landmarks, or what a depth camera has seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.depth_images import read_depth
 from learn_to_look.estimation.flicker import evened, row_gains
 from learn_to_look.estimation.results import Quality
 from learn_to_look.geometry.arrays import Array
@@ -72,6 +73,7 @@ class View:
 
     `camera` counts from 0, on a head that has several. `speeds` are the servos' in set-points a
     second, for a frame of a sweep: a rolling shutter shears it by them. Only an arm's has `detail`.
+    `depth_m` is a depth camera's reading for each pixel of the picture, or 0.
     """
 
     def __init__(
@@ -82,11 +84,13 @@ class View:
         camera: int = 0,
         speeds: Array | None = None,
         detail: Array | None = None,
+        depth_m: Array | None = None,
     ) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self.size = (int(size[0]), int(size[1]))
         self.mask, self.camera, self.speeds = mask, camera, speeds
         self.scale, self.detail = picture_scale(self.size), detail
+        self.depth_m = depth_m
 
     @classmethod
     def of(cls, frame: Array, camera: int = 0, in_detail: bool = False) -> View:
@@ -95,13 +99,23 @@ class View:
         return cls(picture, size, camera=camera, detail=detail_of(frame) if in_detail else None)
 
     def without_detail(self) -> View:
-        return View(self.picture, self.size, self.mask, self.camera, self.speeds)
+        return View(
+            self.picture, self.size, self.mask, self.camera, self.speeds, None, self.depth_m
+        )
 
     def masked(self, mask: Array | None) -> View:
         """With another mask, unless it has that one."""
         if mask is self.mask:
             return self
-        return View(self.picture, self.size, mask, self.camera, self.speeds, self.detail)
+        return View(
+            self.picture, self.size, mask, self.camera, self.speeds, self.detail, self.depth_m
+        )
+
+    def inverse_depth_at(self, pixel: Array) -> tuple[float, float] | None:
+        """Returns the depth camera's reading at a pixel of the frame, if any, and its sigma."""
+        return (
+            None if self.depth_m is None else read_depth(self.depth_m, rescale(pixel, self.scale))
+        )
 
     @property
     def grey(self) -> Array:

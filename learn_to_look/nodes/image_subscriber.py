@@ -19,11 +19,12 @@ from learn_to_look.estimation.view import detail_of, shrink
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
-from learn_to_look.nodes.common.messages import floats, image_message, trail_of
+from learn_to_look.nodes.common.messages import depth_message, floats, image_message, trail_of
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import run
+from learn_to_look.nodes.depth_stream import DepthStream
 from learn_to_look.storage.camera_info import is_rectified
 from learn_to_look.storage.encodings import decode, decode_compressed
 from learn_to_look.timing.moves import Move
@@ -42,6 +43,9 @@ class Parameters:
     compressed: bool = parameter(False, "Read JPEG or PNG from `image_raw/compressed`.")
     mirrored: bool = parameter(
         False, "The camera delivers a mirror image. Pixel targets work without it; others do not."
+    )
+    depth_topic: str = parameter(
+        "", "[Depth](depth.md) that is aligned to the frames. Empty: none."
     )
 
 
@@ -66,6 +70,9 @@ class ImageSubscriber(Node):
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
         self._joint_states = Polled(self, JointState, "joint_states", qos.ANY_PUBLISHER)
         self._masks = Polled(self, Image, "mask", qos.LATCHED)
+        self._depth = (
+            DepthStream(self, self._given.depth_topic) if self._given.depth_topic else None
+        )
         suffix = "/compressed" if self._given.compressed else ""
         self._topic = self.resolve_topic_name("image_raw") + suffix
         self._camera = self._subscribe(ReliabilityPolicy.RELIABLE)
@@ -151,9 +158,22 @@ class ImageSubscriber(Node):
                 observation.positions = floats(positions)
             if state.phase is Phase.SETTLED and self._is_arm:
                 observation.detail = image_message(detail_of(frame), image.header)
+        self._add_depth(observation, picture.shape, now_s)
         self._observations.publish(observation)
         self._reason = observation.reason
         self._announce(at_rest=observation.phase == Phase.SETTLED)
+
+    def _add_depth(self, observation: HeadFrame, shape: tuple[int, ...], now_s: float) -> None:
+        size, is_settled = (
+            (observation.width, observation.height),
+            observation.phase == Phase.SETTLED,
+        )
+        if (
+            self._depth
+            and (depth_m := self._depth.take(now_s, is_settled, size, shape)) is not None
+        ):
+            depth_m = np.fliplr(depth_m) if self._given.mirrored else depth_m
+            observation.depth = depth_message(depth_m, observation.header)
 
     def _describe(self, observation: HeadFrame, state: FrameState) -> None:
         move = self._detector.move
@@ -194,8 +214,8 @@ class ImageSubscriber(Node):
             return Health(ERROR, f"no frames: {self._topic} {cause}")
         if self._error:
             return Health(ERROR, self._error)
-        if self._reason:
-            return Health(WARN, self._reason, values)
+        if complaint := self._reason or (self._depth and self._depth.complaint(self._passed_s)):
+            return Health(WARN, complaint, values)
         return Health(OK, f"frames arrive on {self._topic}", values)
 
 

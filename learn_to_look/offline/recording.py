@@ -20,6 +20,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import TRAIL_LENGTH
 from learn_to_look.learner import Learner
 from learn_to_look.settings import Settings
+from learn_to_look.storage.depth_encodings import from_millimetres, to_millimetres
 
 INDEX = "frames.jsonl"
 MOST_FRAMES = 20_000  # about 3 GB
@@ -46,11 +47,15 @@ class Entry:
     camera: int = 0
     positions: Array | None = None  # as the joints reported them
     detail_path: Path | None = None  # of an arm's larger picture
+    depth_path: Path | None = None
 
     def view(self) -> View:
         detail = _picture(self.detail_path, cv2.IMREAD_GRAYSCALE) if self.detail_path else None
         picture = _picture(self.path, cv2.IMREAD_COLOR)
-        return View(picture, self.size, camera=self.camera, detail=detail)
+        view = View(picture, self.size, camera=self.camera, detail=detail)
+        if self.depth_path:
+            view.depth_m = from_millimetres(_picture(self.depth_path, cv2.IMREAD_ANYDEPTH))
+        return view
 
 
 def _picture(path: Path, flags: int) -> Array:
@@ -89,10 +94,11 @@ class Recorder:
         lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
             (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
-            if view.detail is not None:
-                lists["detail"] = f"{self._frames:06}.detail.png"
-                encoded = cv2.imencode(".png", view.detail)[1]
-                (self.folder / lists["detail"]).write_bytes(encoded.tobytes())
+            depth_mm = None if view.depth_m is None else to_millimetres(view.depth_m)
+            for key, more in {"detail": view.detail, "depth": depth_mm}.items():
+                if more is not None:
+                    lists[key] = f"{self._frames:06}.{key}.png"
+                    (self.folder / lists[key]).write_bytes(cv2.imencode(".png", more)[1].tobytes())
             self._append({"file": name, **lists, "learn": learn, "camera": view.camera})
         self._frames += 1
 
@@ -140,11 +146,9 @@ def _entry(folder: Path, record: dict[str, Any]) -> Entry:
     base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
     learn, camera = bool(record["learn"]), int(record.get("camera", 0))
     positions = np.array(read, float) if (read := record.get("positions")) else None
-    path, detail = (
-        folder / record["file"],
-        folder / record["detail"] if "detail" in record else None,
-    )
-    return Entry(path, size, trail, limits, learn, base_pose, camera, positions, detail)
+    more = (folder / record[key] if key in record else None for key in ("detail", "depth"))
+    path = folder / record["file"]
+    return Entry(path, size, trail, limits, learn, base_pose, camera, positions, *more)
 
 
 @contextmanager

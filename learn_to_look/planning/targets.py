@@ -57,7 +57,7 @@ class Target:
     def at_pixel(
         cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike, depth_m: float = 0.0
     ) -> Target:
-        """`depth_m` is along the optical axis, or 0 if unknown."""
+        """`depth_m` is along the optical axis, or 0 to take the view's or the room's."""
         point, (width, height) = np.asarray(pixel, float), belief.size
         if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
             raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
@@ -65,7 +65,13 @@ class Target:
             raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
         pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
         told = float(direction @ pose[:3, 2] / (depth_m or np.inf))
-        depth = belief.inverse_depth_at(gaze, point, told)
+        if view and not told and (reading := view.inverse_depth_at(point)):
+            along = float(direction @ pose[:3, 2])
+            depth = belief.measured_inverse_depth(
+                gaze, point, along * reading[0], along * reading[1]
+            )
+        else:
+            depth = belief.inverse_depth_at(gaze, point, told)
         return cls(pose[:3, 3], direction, *depth, point, gaze, view)
 
     @classmethod

@@ -11,7 +11,7 @@ from learn_to_look.description.head import MOST_CAMERAS
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
-from learn_to_look.report import arm, sections
+from learn_to_look.report import sections, spatial
 from learn_to_look.report.markup import Markup, columns, document, section, table, tag
 from learn_to_look.report.verdict import judge
 from learn_to_look.storage import files, hand_eye
@@ -51,6 +51,8 @@ def write_results(
             sections.mosaic(run.learner, panorama),
             sections.maps(run, panorama),
         ]
+        if panorama.scene and len(panorama.scene.landmarks):
+            parts.append(spatial.scene(panorama.scene, "The room in 3D", "points"))
         if run.history.steps:  # a saved calibration has none
             parts += [sections.learning(run), sections.growth(run, panorama)]
         _write_files(folder, run.learner, panorama)
@@ -65,11 +67,11 @@ def write_results(
 
 def _arm_sections(run: Run) -> list[Markup]:
     learner, scene = run.learner, run.learner.panorama().scene
-    parts = [arm.mount(learner.hand_eye()), sections.quantities(run)]
+    parts = [spatial.mount(learner.hand_eye()), sections.quantities(run)]
     if _has_urdf(learner):
         parts.append(sections.corrections(learner))
     if scene and len(scene.landmarks):
-        parts.append(arm.scene(scene))
+        parts.append(spatial.scene(scene, "The cameras and the landmarks", "landmarks"))
     return parts
 
 

@@ -101,7 +101,10 @@ def known_points(values, rng):
         )
         for each in values.keyframes
     ]
-    return KnownPointFactor(points, values.head, 1.0)
+    points[1::2] = [
+        replace(each, marker=0, R_base_link=exp(rng.normal(0, 0.5, 3))) for each in points[1::2]
+    ]
+    return KnownPointFactor(points, values.head, 1.0, [Gaussian(np.zeros(3), 1e-6 * np.eye(3))])
 
 
 def landmarks(values, _):

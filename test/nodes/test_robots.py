@@ -1,11 +1,13 @@
 """A head on a robot that drives, and that has a URDF."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pytest
 from robot import Robot
+from scipy.spatial.transform import Rotation
 
 # isort: split
 from geometry_msgs.msg import Point, PointStamped, TransformStamped
@@ -123,6 +125,24 @@ def test_the_example_gives_known_points_in_a_tf_frame(ros):
         "'nowhere'"
         in robot.call(ObservePoint, "observe_point", header=Header(frame_id="nowhere")).message
     )
+
+
+def test_a_marker_on_a_link_of_tf_places_the_head(ros):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="tf2 has no wheels")
+    robot, rng = service_robot(ros, "tf", tf_adapter={}), np.random.default_rng(0)
+    arm, spot = tf2_ros.StaticTransformBroadcaster(ros.node), np.array([0.04, -0.03, 0.05])
+    for count, ((u, v), known) in enumerate(chain(robot.sightings(rng), robot.sightings(rng))):
+        turn, link = Rotation.from_rotvec(rng.uniform(-0.7, 0.7, 3)), TransformStamped()
+        link.header.frame_id, link.child_frame_id = "base_link", f"gripper_{count}"
+        place, quaternion = link.transform.translation, link.transform.rotation
+        place.x, place.y, place.z = (known - turn.apply(spot)).tolist()
+        quaternion.x, quaternion.y, quaternion.z, quaternion.w = turn.as_quat().tolist()
+        arm.sendTransform(link)
+        header = Header(frame_id=link.child_frame_id)
+        answer = robot.call(ObservePoint, "observe_marker", header=header, u=float(u), v=float(v))
+        assert answer.success, answer.message
+    assert robot.look_at_point(np.array([0.62, 0.1, 1.25]))[1] < 0.35
+    assert "name the link" in robot.call(ObservePoint, "observe_marker").message
 
 
 def test_a_start_waits_for_the_urdf_and_names_a_wrong_frame(ros):

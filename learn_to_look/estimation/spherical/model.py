@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.keeper import Keeper
 from learn_to_look.estimation.spherical.checking.claims import Claim
 from learn_to_look.estimation.spherical.corrections import Corrections
+from learn_to_look.estimation.spherical.depth_camera import room_in_3d
 from learn_to_look.estimation.spherical.findings import findings
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
@@ -153,6 +153,12 @@ class SphericalModel:
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
         return self._keeper.points.add(self.stay.belief, self.stay.prior, gaze, pixel, point)
 
+    def observe_marker(self, gaze: Gaze, pixel: Array, T_base_link: Array, read_m: float) -> str:
+        stay = self.stay
+        return self._keeper.points.add_sighting(
+            stay.belief, stay.prior, gaze, pixel, T_base_link, read_m
+        )
+
     @property
     def findings(self) -> list[Finding]:
         return findings(self.stay.belief, self.stay.prior)
@@ -191,7 +197,14 @@ class SphericalModel:
     def painter(self) -> Callable[[], Panorama]:
         room = self.stay.room
         mosaic = SphereMosaic(room.mosaic.cells.copy())
-        return partial(painting.panorama, self.belief, room.photographs(), mosaic)
+        belief, photographs = self.belief, room.photographs()
+        keyframes = [replace(each) for each in room.keyframes]
+
+        def paint() -> Panorama:
+            panorama = painting.panorama(belief, photographs, mosaic)
+            return replace(panorama, scene=room_in_3d(belief, keyframes))
+
+        return paint
 
     def state(self) -> dict[str, Any]:
         state = storing.state_of(self.stay, self._keeper.points)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depth_camera import depth_ratio
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions
 from learn_to_look.estimation.spherical.graph.marginalise import marginalise
@@ -62,8 +63,9 @@ class Stay:
         self.adopted: Collection[str] = ()
         self.settings, self.joints, self.cameras = settings, tuple(joints), tuple(cameras)
         known = prior.learned or prior.told
+        head = replace(head, earlier_depth_scale=head.depth_scale)
         head = replace(head, mean=known.mean, covariance=known.covariance, depths=NO_DEPTHS)
-        head = replace(head, depth_doubt=np.zeros(1))
+        head = replace(head, depth_doubt=np.zeros(1), depth_ratio=np.zeros(3))
         self.belief = replace(
             head,
             **{name: getattr(prior.gaussian(head), name) for name in ("mean", "covariance")},
@@ -226,6 +228,7 @@ class Stay:
             belief,
             covariance=belief.covariance + self._selector.doubt + np.outer(doubt, doubt),
             depth_doubt=doubt,
+            depth_ratio=depth_ratio(belief, self.room.keyframes),
             tempering=fit.dispersion if choose and is_due else belief.tempering,
             calibrated=belief.calibrated or (choose and self._is_sound(fit)),
         )

@@ -37,6 +37,7 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "noise_samples": belief.noise_samples,
         "misfit": belief.misfit,
         "depth_doubt": np.broadcast_to(belief.depth_doubt, belief.mean.shape),
+        "depth_scale": min(belief.depth_scale, points.depth_scale, key=lambda each: each[1]),
         "tempering": belief.tempering,
         "error_correlations": belief.error_correlations,
         "depths": belief.depths,
@@ -45,6 +46,11 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "known_trail": [each.trail for each in points.all],
         "known_motor_error": [each.motor_error for each in points.all],
         "known_covariance": [each.covariance for each in points.all],
+        "known_marker": [each.marker for each in points.all],
+        "known_link_turn": [each.R_base_link for each in points.all],
+        "known_read_m": [each.read_m for each in points.all],
+        "marker_means": [each.mean for each in points.markers],
+        "marker_covariances": [each.covariance for each in points.markers],
         **stay.room.state(),
     }
     if prior.learned:
@@ -102,6 +108,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         noise_samples=state["noise_samples"],
         misfit=float(state["misfit"]),
         depth_doubt=reorder @ state.get("depth_doubt", np.zeros(reorder.shape[1])),
+        earlier_depth_scale=state.get("depth_scale", head.earlier_depth_scale),
         tempering=float(state["tempering"]),
         error_correlations=state["error_correlations"],
         depths=state["depths"],
@@ -111,4 +118,9 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         each.pose_by_parameters = each.pose_by_parameters @ reorder.T
     columns = "point", "pixel", "trail", "motor_error", "covariance"
     rows = zip(*(state[f"known_{name}"] for name in columns), strict=True)
-    return stay, KnownPoints([KnownPoint(*row) for row in rows])
+    points = [KnownPoint(*row) for row in rows]
+    for index, marker in enumerate(state.get("known_marker", ())):
+        turn, read_m = state["known_link_turn"][index], float(state["known_read_m"][index])
+        points[index] = replace(points[index], marker=int(marker), R_base_link=turn, read_m=read_m)
+    markers = map(Gaussian, state.get("marker_means", ()), state.get("marker_covariances", ()))
+    return stay, KnownPoints(points, list(markers))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.results import Quantity
-from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.belief import UNKNOWN_DEPTH_SCALE, SphericalBelief
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
@@ -57,6 +57,8 @@ def summary(
         Quantity(f"{name} noise", float(noise), float(sigma), "deg")
         for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
     ]
+    if (scale := belief.depth_scale.tolist())[1] < UNKNOWN_DEPTH_SCALE:
+        quantities.append(Quantity("depth scale", scale[0], scale[0] * scale[1], "m read for 1 m"))
     quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
     if structured:
         left_deg = np.degrees(np.sqrt(belief.noise_variances.sum() * structured))

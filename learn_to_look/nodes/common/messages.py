@@ -14,8 +14,22 @@ from std_msgs.msg import Header
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common.clock import nanoseconds
+from learn_to_look.storage.depth_encodings import decode_depth, to_millimetres
 
 _BRIDGE = CvBridge()
+
+
+def depth_message(depth_m: Array, header: Header) -> Image:
+    height, width = depth_m.shape
+    data = array("B", to_millimetres(depth_m).astype("<u2").tobytes())
+    return Image(
+        header=header, height=height, width=width, encoding="16UC1", step=2 * width, data=data
+    )
+
+
+def depth_of(frame: Any) -> Array | None:
+    """Returns the metres of a HeadFrame, if it has any."""
+    return decode_depth(frame.depth) if frame.depth.data else None
 
 
 def image_message(picture: Array, header: Header) -> Image:

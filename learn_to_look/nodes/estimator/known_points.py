@@ -1,4 +1,4 @@
-"""Serves `observe_point`: ties a detector's pixel to its frame, and its point to the base frame."""
+"""Serves `observe_point` and `observe_marker`: ties a pixel to its frame, and its place to TF."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import PointStamped
+from geometry_msgs.msg import Point, PointStamped
 from learn_to_look_interfaces.msg import HeadFrame
 from learn_to_look_interfaces.srv import ObservePoint, TransformPoint
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -18,6 +18,7 @@ from std_msgs.msg import Header
 
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import rigid
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, vector_of
 from learn_to_look.nodes.common.clock import nanoseconds
@@ -38,7 +39,7 @@ class _Frame(NamedTuple):
 
 
 class KnownPoints:
-    """`learn` is given the pixel, the point in the base frame, and the gaze of that frame.
+    """`learn` is given the pixel, a point or a link's pose on the base, and that frame's gaze.
 
     It returns a sentence, or raises a ValueError.
     """
@@ -53,13 +54,10 @@ class KnownPoints:
         self._frames: deque[_Frame] = deque(maxlen=_FRAMES)
         group = ReentrantCallbackGroup()
         self._adapter = node.create_client(TransformPoint, "transform_point", callback_group=group)
-        node.create_service(
-            ObservePoint,
-            "observe_point",
-            self._serve,
-            qos_profile=qos.SERVICES,
-            callback_group=group,
-        )
+        for name, serve in (("observe_point", self._on_point), ("observe_marker", self._on_marker)):
+            node.create_service(
+                ObservePoint, name, serve, qos_profile=qos.SERVICES, callback_group=group
+            )
 
     def note(self, observation: HeadFrame, gaze: Gaze | None) -> None:
         stamp_ns, width = nanoseconds(observation.header.stamp), observation.width
@@ -72,15 +70,33 @@ class KnownPoints:
         """Gazes are in one learner's own coordinates."""
         self._frames.clear()
 
-    async def _serve(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
+    async def _on_point(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
+        return await self._serve(request, self._in_base_frame)
+
+    async def _on_marker(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
+        return await self._serve(request, self._link_pose)
+
+    async def _link_pose(self, request: ObservePoint.Request, frame: _Frame) -> Array:
+        """From where its origin and the ends of its axes are."""
+        if request.header.frame_id.lstrip("/") in ("", self._base_frame()):
+            raise ValueError("name the link that the marker is fixed on, as the frame_id")
+        places = []
+        for x, y, z in np.eye(4, 3).tolist():
+            end = ObservePoint.Request(header=request.header, point=Point(x=x, y=y, z=z))
+            places.append(await self._in_base_frame(end, frame))
+        return rigid(np.transpose(places[:3]) - places[3][:, None], places[3])
+
+    async def _serve(
+        self, request: ObservePoint.Request, place: Callable[[Any, _Frame], Awaitable[Array]]
+    ) -> ObservePoint.Response:
         try:
             frame = await self._frame(nanoseconds(request.header.stamp))
             if frame.rest is None:
                 raise ValueError("the head was not at rest in that frame")
             if not (gaze := await self._wait(lambda: self._gaze_in(frame), _WAIT_S)):
                 raise ValueError("the gaze in that frame is not known")
-            point = await self._in_base_frame(request, frame)
-            if not np.isfinite([request.u, request.v, *point]).all():
+            point = await place(request, frame)
+            if not np.isfinite([request.u, request.v, *point.flat]).all():
                 raise ValueError("the pixel and the point must be finite")
             u = frame.mirror_width - 1 - request.u if frame.mirror_width else request.u
             message = await self._learn(u, request.v, point, gaze)

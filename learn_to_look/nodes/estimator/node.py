@@ -416,8 +416,9 @@ class Estimator(Node):
 
     async def _learn_point(self, u: float, v: float, point: Array, gaze: Gaze) -> str:
         def learn() -> str | ValueError:
+            observe = self.learner.observe_marker if point.ndim == 2 else self.learner.observe_point
             try:
-                return self.learner.observe_point(u, v, point, gaze)
+                return observe(u, v, point, gaze)
             except ValueError as error:
                 return error
 

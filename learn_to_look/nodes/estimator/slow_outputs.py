@@ -101,7 +101,7 @@ class SlowOutputs:
 
 
 def _cloud(panorama: Panorama, frame: str) -> PointCloud2:
-    """An arm's landmarks, or else the mosaic on a sphere of 1 m.
+    """The scene in 3D if there is one, or else the mosaic on a sphere of 1 m.
 
     Its stamp is zero, which RViz takes for the latest TF.
     """

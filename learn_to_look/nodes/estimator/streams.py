@@ -15,6 +15,7 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.cameras import Camera
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
+from learn_to_look.nodes.common.messages import depth_of
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.estimator.outputs import CameraOutputs
 from learn_to_look.storage.camera_info import flipped, stated_camera
@@ -79,7 +80,9 @@ class Stream:
     def view_of(self, frame: HeadFrame) -> View:
         detail = decode(frame.detail)[..., 0].copy() if frame.detail.data else None
         size = frame.width, frame.height
-        return View(decode(frame.picture), size, camera=self.camera, detail=detail)
+        return View(
+            decode(frame.picture), size, camera=self.camera, detail=detail, depth_m=depth_of(frame)
+        )
 
     def is_silent(self, now_s: float) -> bool:
         return now_s - self.heard_s > _SILENCE_S

@@ -18,7 +18,7 @@ from learn_to_look.geometry.sphere import Grid
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import SenderClock, Stopwatch, nanoseconds
-from learn_to_look.nodes.common.messages import trail_of, unpack
+from learn_to_look.nodes.common.messages import depth_of, trail_of, unpack
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.storage.encodings import decode
 from learn_to_look.timing.settling import Phase
@@ -96,6 +96,7 @@ class Inputs:
             exposed_s=self._stopwatch.seconds_at(nanoseconds(observation.exposed)),
             camera_frame=observation.header.frame_id,
             camera=camera,
+            depth_m=depth_of(observation),
         )
         frames.add(frame, self._stopwatch.now_s())
 

@@ -1,4 +1,4 @@
-"""The parts of the report that only an arm has."""
+"""The report's parts in three dimensions: an arm's mount, and a scene."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ def mount(hand_eye: HandEye) -> Markup:
     )
 
 
-def scene(seen: Scene) -> Markup:
+def scene(seen: Scene, title: str, what: str) -> Markup:
     note = (
-        f"{len(seen.landmarks)} landmarks in their own colours, and the {len(seen.T_base_cameras)}"
-        " poses of the camera, in metres from the arm's base. What is flat should look flat, and"
+        f"{len(seen.landmarks)} {what} in their own colours, and the {len(seen.T_base_cameras)}"
+        " poses of the camera, in metres from the base. What is flat should look flat, and"
         " lie at its true height."
     )
     views = charts.scene(seen, "From above", 35), charts.scene(seen, "From the side", 0)
-    return section("The cameras and the landmarks", note, columns(*views))
+    return section(title, note, columns(*views))
