@@ -243,7 +243,7 @@ class Commander:
         """While no request has an arm: its clearance follows whoever else moves it."""
         position = self.position(now_s)
         if self.guard and position is not None and not self.under_way:
-            self.guard.found_at(position)
+            self.guard.found_at(position, now_s)
 
     def forget_obstacles(self) -> None:
         self._clear = np.array([[-math.inf, math.inf]] * len(self.feedback.joints))
@@ -293,7 +293,7 @@ class Commander:
     ) -> None:
         self.joints.command(trajectory)
         if self.guard:
-            self.guard.left_at = trail[-1]
+            self.guard.sent_to(trail[-1], float(trajectory.times_s[-1]))
         duration_s = float(trajectory.times_s[-1] - now_s)
         move = Move(self._new_id(), now_s, start, trail, duration_s, trajectory.ramp_s)
         self._begin(move, 1.0, is_check)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.clearance import Clearance
 
 _MOVED_SHARE = 0.3  # of the clearance: no servo sags so far
+_LATE_S = 2.0  # no controller is further behind
 
 Referee: TypeAlias = Callable[[Sequence[str], Array], Steps[str]]  # what is against a way
 
@@ -25,20 +27,31 @@ class ArmGuard:
     bounds_looks: bool = True
     referee: Referee | None = None
     clearance: Clearance | None = None  # None until the joints have reported
-    left_at: Array | None = None  # where our last command ended, unless it has been moved since
+    _left_at: Array | None = None  # where our last command ends, unless it was moved since
+    _left_s: float = -math.inf
+    _has_arrived: bool = False
 
     @property
     def for_looks(self) -> Clearance | None:
         return self.clearance if self.bounds_looks else None
 
-    def found_at(self, position: Array) -> None:
-        """Takes note of an arm at rest. The clearance is around where somebody else last put it."""
-        if self.clearance and self._is_where_it_was_left(position):
-            self.clearance = self.clearance.found_at(position)
-        else:
-            self.clearance, self.left_at = Clearance(self.links, position, self.clearance_m), None
+    def sent_to(self, posture: Array, arrival_s: float) -> None:
+        self._left_at, self._left_s, self._has_arrived = posture, arrival_s, False
 
-    def _is_where_it_was_left(self, position: Array) -> bool:
-        if self.left_at is None:
-            return False
-        return bool(self.links.travel_m(self.left_at, position) < _MOVED_SHARE * self.clearance_m)
+    def found_at(self, position: Array, now_s: float) -> None:
+        """The clearance is around where somebody else last put the arm.
+
+        An arm that is late, or has stalled, has not been put anywhere: that needs it to have
+        arrived first, and time for its controller to have ended all that we sent.
+        """
+        if self.clearance and self._left_at is not None:
+            is_there = (
+                self.links.travel_m(self._left_at, position) < _MOVED_SHARE * self.clearance_m
+            )
+            self._has_arrived |= bool(is_there)
+            if now_s < self._left_s + _LATE_S:
+                return
+            if is_there or not self._has_arrived:
+                self.clearance = self.clearance.found_at(position)
+                return
+        self.clearance, self._left_at = Clearance(self.links, position, self.clearance_m), None

@@ -47,6 +47,14 @@ class Move:
         """Of the servo that has furthest to go."""
         return float(np.abs(self.change).max())
 
+    def held_back_s(self, distance_rad: float) -> float:
+        """Returns how much later its ramp lets it come so far than full speed would."""
+        if not (self.ramp_s and self.distance):
+            return 0.0
+        cruising_s = distance_rad / self.distance * max(self.duration_s - self.ramp_s, _INSTANT_S)
+        cruising_s = min(cruising_s, self.ramp_s / 2)
+        return float(np.sqrt(2 * cruising_s * self.ramp_s) - cruising_s)
+
     def posture_after(self, elapsed_s: float, travel_s: float) -> Array:
         """Where a head is that goes in a straight line and takes `travel_s` for it."""
         ramp_s = max(min(self.ramp_s, travel_s / 2), _INSTANT_S)

@@ -131,7 +131,8 @@ class SettleDetector:
             departure.see(thumbnail, now_s)
             delay_s = departure.began_s - departure.issued_s
             if departure.seen and delay_s < LONGEST_DELAY_S:
-                self.timing_model.note_delay(delay_s)
+                held_back_s = self._moves[-1].held_back_s(_VISIBLE_MOVE_RAD)
+                self.timing_model.note_delay(max(delay_s - held_back_s, 0))
 
     def _began_s(self, move: Move) -> float | None:
         """When the frames showed this very move to begin."""

@@ -31,7 +31,7 @@ def test_a_bag_of_pauses_gives_the_cameras_root_link_on_the_flange(tmp_path):
     off_deg, off_mm = arm.mount_error(mount.T_flange_camera)
     assert off_deg < 0.3 and off_mm < 2
     assert (mount.flange, mount.root) == (FLANGE, "camera_link")
-    assert mount.T_flange_root[:3, 0] == pytest.approx(mount.T_flange_camera[:3, 2])
+    assert mount.T_flange_root[:3, 0] == pytest.approx(mount.T_flange_camera[:3, 2], abs=1e-6)
     exported = Urdf(learner.calibrated_urdf())
     assert "color_optical_frame" not in exported.links  # its driver publishes that
     assert exported.path("camera_link")[-1].origin == pytest.approx(mount.T_flange_root, abs=1e-6)

@@ -102,6 +102,9 @@ def test_it_looks_at_a_pixel_and_a_point_but_not_beyond_its_clearance(calibrated
     assert aim.reachable and np.degrees(angle_between(seen, learner.belief.lens.gaze)) < 0.15
     aim = learner.aim_at_pixel(400, 200)
     learner.observe(arm.look(aim.posture), aim.posture)
+    for _ in range(2):  # the pixel may be on the blank board, whose depth no feature shows
+        aim = learner.correct()
+        learner.observe(arm.look(aim.posture), aim.posture)
     assert learner.find_target() == pytest.approx(learner.belief.middle, abs=3)
     upwards = learner.aim_at_direction((0, 0, 1))
     assert not upwards.reachable and upwards.is_beyond_clearance

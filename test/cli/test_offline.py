@@ -48,7 +48,7 @@ def test_a_running_head_cannot_be_asked_without_ros():
         ("status {0}/nowhere.npz", "nowhere.npz"),
         ("status {0}/file", "is not a calibration"),
         ("report {0}/file --out {0}/loop", "cannot write to"),
-        ("replay {0}/file --joints pan tilt --out {0}/out", "is not a bag"),
+        ("replay {0}/file --image-topic left --out {0}/out", "is not a bag"),
         ("look --pixel 1 2 --frame map", "--frame is for a point"),
     ],
 )

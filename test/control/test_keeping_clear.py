@@ -52,8 +52,21 @@ def test_a_pursuit_waits_at_the_edge():
 def test_the_clearance_is_around_where_somebody_else_put_the_arm():
     head = commander()
     head.go(START + 0.02, 0, 1.0)
+    rest_at(head, START + 0.02, 5.0)
     rest_at(head, elsewhere := START - (0, 0.15, 0, 0, 0, 0), 10.0)
     assert head.guard.clearance.start == pytest.approx(elsewhere)
+
+
+def test_an_arm_that_lags_or_stalls_has_not_been_put_elsewhere():
+    head = commander()
+    head.go(FAR, 0, 1.0)
+    halfway = (START + head.move.posture) / 2
+    for position, now_s in [(halfway, 2.0), (halfway, 9.0)]:
+        rest_at(head, position, now_s)
+    head.halt(9.0)
+    for position, now_s in [(halfway, 9.1), (2 * halfway - START, 9.6), (halfway, 12.0)]:
+        rest_at(head, position, now_s)
+    assert head.guard.clearance.start == pytest.approx(START)
 
 
 def test_looks_are_free_within_limits_that_the_user_gave():

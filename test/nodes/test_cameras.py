@@ -73,7 +73,7 @@ def test_a_cancel_cuts_a_move_short_while_1080p_streams_and_the_mosaic_is_read(r
     ros.wait_until(lambda: clouds, "the mosaic")
     handle = robot.start_calibration(max_speed_rad_s=0.002)
     ros.wait_until(lambda: commands and commands[-1].duration_s > 2, "a slow move")
-    ros.wait_until(lambda: robot.truth[-1].in_motion, "motion")
+    ros.wait_until(lambda: robot.truth and robot.truth[-1].in_motion, "motion")
     move = commands[-1]
     handle.cancel_goal_async()
     assert robot.outcome(handle).message == "cancelled"

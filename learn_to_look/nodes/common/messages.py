@@ -1,5 +1,7 @@
 """Conversions between messages and arrays that more than one node needs."""
 
+from __future__ import annotations
+
 import io
 from array import array
 from collections.abc import Mapping, Sequence
@@ -64,13 +66,13 @@ def arrow_message(optical_pose: Array) -> Pose:
     return pose_message(arrow)
 
 
-def pack(fields: Mapping[str, Any]) -> "array[int]":
+def pack(fields: Mapping[str, Any]) -> array[int]:
     archive = io.BytesIO()
     np.savez(archive, **fields)
     return array("B", archive.getvalue())
 
 
-def unpack(data: "array[int]") -> dict[str, Any]:
+def unpack(data: array[int]) -> dict[str, Any]:
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return {name: archive[name][()] for name in archive.files}
 

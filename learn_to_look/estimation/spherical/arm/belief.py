@@ -33,12 +33,17 @@ class ArmBelief(SphericalBelief):
     def mount_sigma_m(self) -> float:
         return float(np.linalg.norm(self.sigmas[self.layout.mount_shifts]))
 
+    def noise_shapes(self, kinematics: Kinematics) -> Array:
+        return self.pose_noise_shapes(kinematics)[..., :3, :3]
+
     def pose_noise_shapes(self, kinematics: Kinematics) -> Array:
         """As `noise_shapes`, for a turn in the camera's frame and then a shift in the world."""
         shifts = kinematics.R_world_camera @ kinematics.shift_by_shafts
         twists = np.concatenate([kinematics.by_shafts, shifts], -2)
         twists = twists / np.linalg.norm(kinematics.by_shafts, axis=-2, keepdims=True)
         about_axes = np.einsum("...ic,...jc->...cij", twists, twists)
+        if len(self.servos) == 1:  # the joint of a bare flange never turns, and so never errs
+            about_axes = np.zeros_like(about_axes)
         wobble = np.diag(np.repeat([1, _WOBBLE_LEVER_M**2], 3))
         wobbles = np.broadcast_to(wobble, about_axes[..., :1, :, :].shape)
         return np.concatenate([about_axes, wobbles], -3)

@@ -110,6 +110,9 @@ class Keeper:
         self._points_before = min(self._points_before, len(self.points.all))
         if is_first:
             self._trial = Trial(stay.anew(stay.legacy(len(self.points.all))))
+            # A room that has just moved though the wheels stood was this same accident.
+            is_unexplained = stay.prior.suspicion == _AGAINST_ODOMETRY_NATS
+            self._trial.is_counted = is_unexplained and stay.room.fixations < _NEW_FIXATIONS
         if found.alignments:
             self._strays = [*self._strays, (view, trail, found)][-len(stay.cameras) :]
             postures = np.array([each.partner.trail[-1] for each in found.links])
