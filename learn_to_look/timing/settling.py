@@ -59,6 +59,7 @@ class SettleDetector:
         self.mask: Array | None = None  # zero where the picture is to be ignored
         self._stillness, self._tremor = Stillness(), Tremor()
         self._departure: Departure | None = None
+        self._held_back_s = 0.0  # by which its move's ramp delays that departure
         self._resting: Thumbnail | None = None  # the last frame, if it showed the head at rest
         self._frame_s = math.inf
         self._begin(0.0, 0.0)
@@ -79,6 +80,7 @@ class SettleDetector:
         if joints != self.feedback.joints:
             self.feedback = Feedback(joints)
         if self._resting is not None:
+            self._held_back_s = move.held_back_s(_VISIBLE_MOVE_RAD)
             watchable = move.distance > 0 and not self._resting.blank
             self._departure = (
                 Departure(self._resting, move.issued_s, self._tremor.extent_px)
@@ -131,8 +133,7 @@ class SettleDetector:
             departure.see(thumbnail, now_s)
             delay_s = departure.began_s - departure.issued_s
             if departure.seen and delay_s < LONGEST_DELAY_S:
-                held_back_s = self._moves[-1].held_back_s(_VISIBLE_MOVE_RAD)
-                self.timing_model.note_delay(max(delay_s - held_back_s, 0))
+                self.timing_model.note_delay(max(delay_s - self._held_back_s, 0))
 
     def _began_s(self, move: Move) -> float | None:
         """When the frames showed this very move to begin."""
