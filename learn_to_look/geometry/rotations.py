@@ -57,6 +57,16 @@ def between(start: Array, end: Array) -> Array:
     return exp(normal * np.arctan2(sine, start @ end) / sine)
 
 
+def spread_of_turns(rotations: Array) -> tuple[float, float, str]:
+    """Returns a frame's RMS turns about its two chief axes, and the axis to turn about next.
+
+    That is whichever of its own x, y and z is least like the first of those.
+    """
+    variances, axes = np.linalg.eigh(np.cov(log(rotations[0].T @ rotations).T, bias=True))
+    _, second_rad, first_rad = np.sqrt(variances.clip(0)).tolist()
+    return first_rad, second_rad, "xyz"[int(np.abs(axes[:, -1]).argmin())]
+
+
 def rigid(rotation: Array, translation: Array) -> Array:
     """The 4x4 transforms T_a_b, from R_a_b and b's origin in a."""
     transform = np.zeros((*rotation.shape[:-2], 4, 4))

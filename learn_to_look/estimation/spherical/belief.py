@@ -294,7 +294,7 @@ class SphericalBelief:
             return self.earlier_depth_scale
         sigma = np.sqrt(sigma**2 + scatter**2 + self.covariance_at_seen_depths[entry, entry].item())
         present = np.array([np.exp(ratio) * self.inverse_depth, sigma])
-        return min(present, self.earlier_depth_scale, key=lambda each: each[1])
+        return surer_scale(present, self.earlier_depth_scale)
 
     def measured_inverse_depth(
         self, gaze: Gaze, pixel: Array, reading: float, sigma: float
@@ -398,6 +398,11 @@ class SphericalBelief:
         values.update({name: tuple(values[name].tolist()) for name in tuples})
         values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)
+
+
+def surer_scale(first: Array, second: Array) -> Array:
+    """Returns the `depth_scale` with the smaller sigma, and of equals the first."""
+    return first if first[1] <= second[1] else second
 
 
 def _given_the_rest(covariance: Array, entries: Array, among: Array) -> Array:

@@ -15,7 +15,11 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.estimation.results import Gaze
-from learn_to_look.estimation.spherical.belief import UNKNOWN_DEPTH_SCALE, SphericalBelief
+from learn_to_look.estimation.spherical.belief import (
+    UNKNOWN_DEPTH_SCALE,
+    SphericalBelief,
+    surer_scale,
+)
 from learn_to_look.estimation.spherical.graph.factors.known_points import (
     KnownPoint,
     KnownPointFactor,
@@ -27,7 +31,7 @@ from learn_to_look.estimation.spherical.graph.solve import Graph, solve
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
-from learn_to_look.geometry.rotations import exp, log
+from learn_to_look.geometry.rotations import exp, log, spread_of_turns
 
 _WRONG_CHI2 = 36.0  # six sigmas from where all the others put it
 _TRUST_IN_NOISE = 4  # the samples that a good detector's and a good arm's sigmas count as
@@ -146,9 +150,7 @@ class KnownPoints:
     ) -> tuple[SphericalBelief, dict[int, float]]:
         if not (self._last and self._last[0] is belief):
             after, _, wrong = self._given(belief, range(prior.points_learned, len(self.all)))
-            self.depth_scale = min(
-                after.earlier_depth_scale, self.depth_scale, key=lambda each: each[1]
-            )
+            self.depth_scale = surer_scale(after.earlier_depth_scale, self.depth_scale)
             if self.depth_scale[1] < after.earlier_depth_scale[1]:
                 after = replace(after, earlier_depth_scale=self.depth_scale)
             self._last = belief, after, wrong
@@ -200,18 +202,15 @@ def _with_depth_scale(head: SphericalBelief, whitened: Whitened, read_m: Array) 
     of_places = whitened.depth_sigma(is_used / count / whitened.depths_m, head.covariance)
     sigma = np.hypot(of_places, ratios[is_used].std(ddof=1) / np.sqrt(count))
     found = np.array([ratios[is_used].mean(), sigma])
-    return replace(
-        head, earlier_depth_scale=min(found, head.earlier_depth_scale, key=lambda each: each[1])
-    )
+    return replace(head, earlier_depth_scale=surer_scale(found, head.earlier_depth_scale))
 
 
 def _advice(R_base_links: Array) -> str:
     """Only turns about two axes tell the marker's place on its link from the head's own."""
-    turns = log(R_base_links[0].T @ R_base_links)
-    variances, axes = np.linalg.eigh(np.cov(turns.T, bias=True))
-    if variances[1] < _ENOUGH_TURN_RAD**2:
-        return f"turn the link about its {'xyz'[int(np.abs(axes[:, -1]).argmin())]} axis too"
-    return "show it near and far" if len(turns) < _ENOUGH_SIGHTINGS else "that is enough"
+    _, second_rad, missing_axis = spread_of_turns(R_base_links)
+    if second_rad < _ENOUGH_TURN_RAD:
+        return f"turn the link about its {missing_axis} axis too"
+    return "show it near and far" if len(R_base_links) < _ENOUGH_SIGHTINGS else "that is enough"
 
 
 def _fit(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.description.readings import AS_WRITTEN
+from learn_to_look.estimation.spherical.belief import surer_scale
 from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
 from learn_to_look.estimation.spherical.graph.factors.motors import Noise
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
@@ -37,7 +38,7 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "noise_samples": belief.noise_samples,
         "misfit": belief.misfit,
         "depth_doubt": np.broadcast_to(belief.depth_doubt, belief.mean.shape),
-        "depth_scale": min(belief.depth_scale, points.depth_scale, key=lambda each: each[1]),
+        "depth_scale": surer_scale(belief.depth_scale, points.depth_scale),
         "tempering": belief.tempering,
         "error_correlations": belief.error_correlations,
         "depths": belief.depths,

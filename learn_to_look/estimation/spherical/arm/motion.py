@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.rotations import log
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import spread_of_turns
 
 _LEAST_TURN_RAD = np.radians(1.5)  # RMS. With less, a millimetre of error becomes four centimetres
 _LEAST_SHIFT_M = 0.005  # RMS, of the point on the flange that has moved least
@@ -14,14 +14,11 @@ _LEAST_SHIFT_M = 0.005  # RMS, of the point on the flange that has moved least
 def missing_motion(poses: Array, frame: str) -> str:
     """Returns a sentence, or nothing. The 4x4 `poses` are those of the frame that is so named."""
     rotations = poses[:, :3, :3]
-    turns = log(transposed(rotations[0]) @ rotations)
-    variances, axes = np.linalg.eigh(np.cov(turns.T, bias=True))
-    _, second_rad, first_rad = np.sqrt(variances.clip(0))
+    first_rad, second_rad, axis = spread_of_turns(rotations)
     cannot = "which cannot show where the camera is mounted"
     if first_rad < _LEAST_TURN_RAD:
         return f"the arm has made no turns, {cannot}: turn about the {frame}'s x and y axes"
     if second_rad < _LEAST_TURN_RAD:
-        axis = "xyz"[int(np.abs(axes[:, -1]).argmin())]
         return f"all turns were about one axis, {cannot}: turn about the {frame}'s {axis} axis"
     levers = (rotations - rotations.mean(0)).reshape(-1, 3)
     shifts = (poses[:, :3, 3] - poses[:, :3, 3].mean(0)).ravel()

@@ -65,7 +65,6 @@ class ArmStay:
         self.pairs: list[Pair] = []
         self.adopted: tuple[Proposal, ...] = ()
         self.objection, self._is_explained = _TOO_FEW, False
-        self.miss_px = np.nan  # the median, of a landmark in a keyframe
         known = prior.gaussian(replace(head, mean=prior.told.mean))
         self.belief = self._start = replace(
             head,
@@ -194,7 +193,6 @@ class ArmStay:
         """Gives each keyframe its pose and its landmarks."""
         landmarks, tracks = factor.landmarks(values), factor.tracks
         self._noise_px = max(landmarks.noise_px, _LEAST_NOISE_PX)
-        self.miss_px = float(np.median(landmarks.misses_px))
         places = landmarks.places[tracks.landmark]
         distances = np.linalg.norm(places - values.positions[tracks.keyframe], axis=1)
         is_off = tracks.summed(landmarks.misses_px > FITTED_SHARE * max(values.head.size)) > 0
