@@ -10,6 +10,7 @@ from collections.abc import Callable
 SECTIONS = {
     "aim": "aiming:aim",
     "robots": "aiming:robots",
+    "outlines": "outlines:outlines",
     "methods": "methods:methods",
     "cost": "methods:cost",
     "speed": "speed:speed",

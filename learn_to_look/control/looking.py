@@ -112,7 +112,12 @@ class _Look:
             at_worst = off_px + margin_px, off_rad + margin_px / belief.focal_px
             is_sure = _within_tolerance(look, at_worst[0] / 2, at_worst[1] / 2, usual_px)
             reached, is_last = seems_reached and is_sure, moves > look.corrections
-            if not reached and (margin_px > max(off_px, _VAGUE_PX) or (seems_reached and is_last)):
+            # A usual tolerance is wide while the model is poor, and is no reason to be vague.
+            is_sharp = _within_tolerance(
+                look, margin_px / 2, margin_px / 2 / belief.focal_px, _VAGUE_PX
+            )
+            is_vague = not is_sharp and (seems_reached or margin_px > max(off_px, _VAGUE_PX))
+            if is_vague or (seems_reached and is_last and not reached):
                 return self._too_vague(margin_px)
             if reached or is_last:
                 break
@@ -120,7 +125,7 @@ class _Look:
             if not plan.reachable:
                 break
             self._note(plan)
-        return self._judge(reached)
+        return self._judge(reached, margin_px)
 
     def _check_arrival(self, frame: Frame) -> Steps[None]:
         state = self._state
@@ -162,8 +167,10 @@ class _Look:
             Status.UNVERIFIED, f"moved there, but {why}: it is blank, or at an outline"
         )
 
-    def _judge(self, reached: bool) -> Ending:
+    def _judge(self, reached: bool, margin_px: float) -> Ending:
         known, off = self._state.known, f"{self._report.measured_error_px:.1f} px from the middle"
+        if margin_px > _VAGUE_PX:
+            off += f", give or take {margin_px:.1f} px"
         if not known.verified:
             why = f"frames have yet to confirm the calibration: {known.unconfirmed or known.status}"
             return self._answer(Status.UNVERIFIED, f"{off}, but {why}")

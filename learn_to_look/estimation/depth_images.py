@@ -9,9 +9,13 @@ from learn_to_look.geometry.arrays import Array
 
 _RANGE_M = 0.05, 60.0  # what lies outside is a driver's code for no reading
 _WIDEST_GAP = 0.03  # between the shapes of the two images: sides get rounded
-_RADII_PX = 2, 5, 10, 20  # of the picture: how far around a pixel it looks for readings
-_LEAST_READINGS, _LEAST_SIGMA = 12, 0.005  # the sigma is a share
+_REACH_PX = 24  # of the picture: how far around a pixel it looks for readings
+_OUTLINE_PX = 2.0  # an outline may lie this much further from the readings than they suggest
+_LEAST_READINGS, _LEAST_SIGMA = 5, 0.005  # the sigma is a share
 _SLOPE_PER_PX = 0.004  # as a share: how fast a slanted floor's depth changes
+_PATCH_PX, _LEAST_READ_SHARE = 13, 0.6  # a patch with less of it read lies at an outline
+_NOISE_PER_M = 0.002  # of inverse depth: a stereo camera's, whose error grows with depth squared
+_TEXTURE_OFF_CENTRE = 0.5  # of a patch's scatter: its match has the depth of its texture
 _MILLIMETRES_M = 100.0  # a typical depth beyond this is in another unit
 
 
@@ -37,21 +41,35 @@ def shrink_depth(depth_m: Array, frame_size: tuple[int, int], shape: tuple[int, 
     return np.where((_RANGE_M[0] < small) & (small < _RANGE_M[1]), small, np.float32(0))
 
 
+def read_patches(depth_m: Array, pixels: Array) -> tuple[Array, Array]:
+    """Returns the mean inverse depth around pixels of the picture, or 0, and its variance."""
+    height, width = depth_m.shape
+    inverse = np.divide(1, depth_m, np.zeros_like(depth_m), where=depth_m > 0)
+    columns, rows = np.rint(pixels).clip(0, (width - 1, height - 1)).astype(int).T
+    moments = cv2.merge([(depth_m > 0).astype(np.float32), inverse, inverse**2])
+    share, total, squares = cv2.blur(moments, (_PATCH_PX, _PATCH_PX))[rows, columns].T.astype(float)
+    is_read = share > _LEAST_READ_SHARE
+    mean = is_read * total / share.clip(_LEAST_READ_SHARE)
+    scatter2 = is_read * (squares / share.clip(_LEAST_READ_SHARE) - mean**2).clip(0)
+    return mean, _TEXTURE_OFF_CENTRE**2 * scatter2 + (_LEAST_SIGMA * mean) ** 2 + _NOISE_PER_M**2
+
+
 def read_depth(depth_m: Array, pixel: Array) -> tuple[float, float] | None:
     """Returns the inverse depth at a pixel of the picture and its sigma, or None in a wide hole.
 
-    Readings that disagree, as at an outline, widen the sigma until it covers them all.
+    Readings that disagree, as at an outline, widen the sigma until twice that covers them all.
     """
     column, row = np.rint(pixel).astype(int).tolist()
-    for radius in _RADII_PX:
-        top, left = max(row - radius, 0), max(column - radius, 0)
-        window = depth_m[top : row + radius + 1, left : column + radius + 1]
-        rows, columns = np.nonzero(window)
-        if len(rows) >= _LEAST_READINGS:
-            inverse = 1 / window[rows, columns]
-            gaps_px = np.hypot(rows + top - pixel[1], columns + left - pixel[0])
-            nearest = float(np.median(inverse[np.argsort(gaps_px)[: _LEAST_READINGS // 2]]))
-            share = np.hypot(_LEAST_SIGMA, _SLOPE_PER_PX * gaps_px.min())
-            scatter = np.sqrt(np.mean((inverse - nearest) ** 2))
-            return nearest, float(np.hypot(scatter, share * nearest))
-    return None
+    top, left = max(row - _REACH_PX, 0), max(column - _REACH_PX, 0)
+    window = depth_m[top : row + _REACH_PX + 1, left : column + _REACH_PX + 1]
+    rows, columns = np.nonzero(window)
+    gaps_px = np.hypot(rows + top - pixel[1], columns + left - pixel[0])
+    if np.count_nonzero(gaps_px < _REACH_PX) < _LEAST_READINGS:
+        return None
+    inverse, hole_px = 1 / window[rows, columns], gaps_px.min()
+    closest = np.argpartition(gaps_px, _LEAST_READINGS - 1)[:_LEAST_READINGS]
+    reading = float(np.median(inverse[closest]))
+    is_around = gaps_px <= max(2 * hole_px + _OUTLINE_PX, gaps_px[closest].max())
+    widest = np.abs(inverse[is_around] - reading).max()
+    share = np.hypot(_LEAST_SIGMA, _SLOPE_PER_PX * hole_px)
+    return reading, float(np.hypot(widest / 2, share * reading))

@@ -76,10 +76,8 @@ class Belief(Protocol):
     def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
         """Of what a pixel shows, per metre along its ray, and one sigma. It may be `told`."""
 
-    def measured_inverse_depth(
-        self, gaze: Gaze, pixel: Array, reading: float, sigma: float
-    ) -> tuple[float, float]:
-        """The same, given a depth camera's reading."""
+    def read_inverse_depth(self, reading: float) -> float:
+        """The inverse depth that a depth camera's reading of it stands for, or 0 if none."""
 
     def fields(self) -> dict[str, Any]:
         """Arrays and numbers, from which `belief_from` makes it again."""

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
-from learn_to_look.estimation.depth_images import read_depth
+from learn_to_look.estimation.depth_images import read_depth, read_patches
 from learn_to_look.estimation.flicker import evened, row_gains
 from learn_to_look.estimation.results import Quality
 from learn_to_look.geometry.arrays import Array
@@ -116,6 +116,12 @@ class View:
         return (
             None if self.depth_m is None else read_depth(self.depth_m, rescale(pixel, self.scale))
         )
+
+    def patch_inverse_depths(self, pixels: Array) -> tuple[Array, Array]:
+        """Returns the readings of patches around pixels of the frame, or 0, and their variances."""
+        if self.depth_m is None:
+            return np.zeros(len(pixels)), np.ones(len(pixels))
+        return read_patches(self.depth_m, rescale(pixels, self.scale))
 
     @property
     def grey(self) -> Array:

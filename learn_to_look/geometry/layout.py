@@ -29,6 +29,7 @@ class Layout:
         )
         self.lenses = np.arange(self.lens.stop).reshape(-1, len(LENS_NAMES))  # for each camera
         self.readout = self._block("readout_s")  # from a rolling shutter's first row to its last
+        self.depth_scale = self._block("log_depth_scale")  # what a depth camera reads for a metre
         self.axes = self._vectors(*(f"axis{joint}" for joint in joints))
         self.curvature = self._block(*(f"curvature{servo}" for servo in count))
         self.half_backlash = self._block(*(f"half_backlash{servo}" for servo in count))

@@ -114,9 +114,8 @@ class Planner(ABC, Generic[B]):
             self.belief.direction(gaze, pixel),
         )
         depth = target.inverse_depth / float(np.linalg.norm(target.vector_from(origin)))
-        plan = self.aim(
-            gaze, Target(origin, direction, depth, target.inverse_depth_sigma, pixel, gaze, view)
-        )
+        found = replace(target, origin=origin, direction=direction, inverse_depth=depth)
+        plan = self.aim(gaze, replace(found, pixel=pixel, gaze=gaze, view=view))
         if target.gaze is None:  # no correction removes what pictures cannot see
             first = self.aim(gaze, target)
             return replace(first, posture=plan.posture, reachable=plan.reachable, gaze=plan.gaze)

@@ -52,6 +52,7 @@ class Target:
     pixel: Array | None = None
     gaze: Gaze | None = None
     view: View | None = None
+    is_depth_read: bool = False  # by a depth camera
 
     @classmethod
     def at_pixel(
@@ -64,15 +65,14 @@ class Target:
         if not 0 <= depth_m < np.inf:
             raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
         pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
-        told = float(direction @ pose[:3, 2] / (depth_m or np.inf))
-        if view and not told and (reading := view.inverse_depth_at(point)):
-            along = float(direction @ pose[:3, 2])
-            depth = belief.measured_inverse_depth(
-                gaze, point, along * reading[0], along * reading[1]
-            )
-        else:
-            depth = belief.inverse_depth_at(gaze, point, told)
-        return cls(pose[:3, 3], direction, *depth, point, gaze, view)
+        along = float(direction @ pose[:3, 2])
+        reading = view.inverse_depth_at(point) if view and not depth_m else None
+        if reading and (read := along * belief.read_inverse_depth(reading[0])):
+            mean, sigma = belief.inverse_depth_at(gaze, point, read)
+            sigma = float(np.hypot(sigma, along * reading[1]))
+            return cls(pose[:3, 3], direction, mean, sigma, point, gaze, view, mean == read)
+        mean, sigma = belief.inverse_depth_at(gaze, point, along / (depth_m or np.inf))
+        return cls(pose[:3, 3], direction, mean, sigma, point, gaze, view)
 
     @classmethod
     def along(cls, direction: ArrayLike) -> Target:

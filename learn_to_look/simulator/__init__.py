@@ -2,6 +2,7 @@
 
 from learn_to_look.simulator.chain import BASE_LINK, CAMERA_FRAME
 from learn_to_look.simulator.head import Head
+from learn_to_look.simulator.marker import Marker
 from learn_to_look.simulator.room import FURNITURE, HOTEL_ROOM, Box, Panel, Room
 from learn_to_look.simulator.sliding import SlidingPicture
 from learn_to_look.simulator.spec import HEADS, CameraSpec, HeadSpec, JointSpec
@@ -19,6 +20,7 @@ __all__ = [
     "Head",
     "HeadSpec",
     "JointSpec",
+    "Marker",
     "Panel",
     "Room",
     "SlidingPicture",

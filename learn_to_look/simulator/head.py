@@ -8,6 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,7 +17,9 @@ from scipy.optimize import least_squares
 
 from learn_to_look.simulator import chain
 from learn_to_look.simulator._types import Array, Limits, Triple
+from learn_to_look.simulator.depth_camera import DepthCamera
 from learn_to_look.simulator.lens import Lens
+from learn_to_look.simulator.marker import Marker
 from learn_to_look.simulator.movers import Movers
 from learn_to_look.simulator.renderer import Renderer
 from learn_to_look.simulator.room import Room, bearings
@@ -75,6 +78,7 @@ class Head:
             spec, servo_rng, np.zeros(len(spec.gain)) if posture is None else posture
         )
         self.movers = Movers(spec.movers, mover_rng)
+        self.markers: list[Marker] = []  # they hide whatever else is there
         self.brightness = 1.0  # of the room's lights
         self.covered = False  # the lens cap
         self.blocked = False  # a cloth hangs before the lens
@@ -117,6 +121,21 @@ class Head:
         others = range(1, len(self._cameras))
         return [first, *(self.photograph(angles, angles, camera=camera) for camera in others)]
 
+    def depth(self, angles: Array | None = None, base_pose: Array | None = None) -> Array:
+        """The metres that a depth camera reads, now or at these angles. It misses the movers."""
+        T_base_optical = self.chain.camera_pose(self.servos.angles if angles is None else angles)
+        lens = (self.base_pose if base_pose is None else base_pose) @ T_base_optical
+        rays = self._depth_camera.rays
+        origin = lens[:3, 3].astype(np.float32)
+        distances_m = self.room.reach(origin, cv2.transform(rays, lens[:3, :3].copy()))
+        for marker in self.markers:
+            distances_m = np.minimum(distances_m, marker.reach(T_base_optical, rays))
+        return self._depth_camera.read(distances_m)
+
+    @cached_property
+    def _depth_camera(self) -> DepthCamera:
+        return DepthCamera(self.lens, self._rng)
+
     def photograph(
         self, opening: Array, closing: Array, base_pose: Array | None = None, camera: int = 0
     ) -> Array:
@@ -140,6 +159,10 @@ class Head:
         if self.spec.movers:
             light = light.copy()
             self.movers.draw(light, still.azimuth, still.elevation)
+        if self.markers:
+            light = light.copy()
+        for marker in self.markers:
+            marker.draw(light, self.lenses[camera], np.linalg.solve(base_pose, lens))
         if (opening != closing).any():
             # A box as large as the streak stands in for it, at a cost that does not grow.
             turn = self.pose(opening, camera)[0].T @ self.pose(closing, camera)[0][:, 2]

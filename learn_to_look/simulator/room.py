@@ -86,13 +86,17 @@ class Room:
 
     def hit(self, origin: Array, rays: Array) -> Array:
         """The points (..., 3) at which unit rays from `origin` first meet something."""
+        return np.asarray(origin + rays * self.reach(origin, rays)[..., None])
+
+    def reach(self, origin: Array, rays: Array) -> Array:
+        """Metres along each ray to that point."""
         gaps = np.array(self.half_extents_m, rays.dtype) - np.sign(rays) * origin
         walls = gaps / np.maximum(np.abs(rays), 1e-9)
         reach = np.minimum(np.minimum(walls[..., 0], walls[..., 1]), walls[..., 2])
         things: list[Panel | Box] = [*self.panels, *self.furniture]
         for thing in things:
             reach = np.minimum(reach, thing.reach(origin, rays))
-        return np.asarray(origin + rays * reach[..., None])
+        return np.asarray(reach)
 
 
 def bearings(points: Array) -> tuple[Array, Array]:

@@ -1,10 +1,10 @@
 from copy import deepcopy
 
 import pytest
-from bench import Bench
 from heads import small_head, taught
 
 from learn_to_look import Settings
+from learn_to_look.testing.bench import Bench
 
 LIMITS = (-1.2, 1.2), (-0.5, 0.5)
 # The middle of its picture is along the base's own x, so that TF's base frame is the learned one.

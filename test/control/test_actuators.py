@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-from bench import DIRECTION, PIXEL, Bench, Topic
 from control.test_following import detect, rms, swaying
 from heads import small_head
 
@@ -12,6 +11,7 @@ from learn_to_look import Learner
 from learn_to_look.control.actuators import SetPointStream, wrong_group, wrong_joints
 from learn_to_look.control.goals import STRETCH_PERIOD_S, Goals, cruising_speeds
 from learn_to_look.control.requests import Status
+from learn_to_look.testing.bench import DIRECTION, PIXEL, Bench, Topic
 from learn_to_look.timing.ramps import STEP_S
 
 

@@ -1,9 +1,9 @@
 """Who has the head, on a scripted clock."""
 
 import pytest
-from bench import DIRECTION, PIXEL
 
 from learn_to_look.control.requests import Status
+from learn_to_look.testing.bench import DIRECTION, PIXEL
 
 
 def set_off(bench):

@@ -1,10 +1,10 @@
 """Calibration goals, on a scripted clock."""
 
-from bench import DIRECTION, Bench
 from heads import small_head
 
 from learn_to_look import Learner
 from learn_to_look.control.requests import Status
+from learn_to_look.testing.bench import DIRECTION, Bench
 
 
 def test_a_head_calibrates_from_nothing_and_fills_its_mosaic_to_the_end():

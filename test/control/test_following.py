@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from bench import DIRECTION, PIXEL, POINT
 
 from learn_to_look.control.requests import Status
 from learn_to_look.geometry.rotations import rigid
+from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT
 
 
 def towards(left, up=0.0):

@@ -5,12 +5,12 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from bench import DIRECTION, PIXEL, POINT, Bench
 from heads import small_head, taught
 
 from learn_to_look import Learner, Settings
 from learn_to_look.control.requests import LookReport, Status, shortfall
 from learn_to_look.simulator import Panel, Room
+from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT, Bench
 
 SPOT = (2.0, 0.3, 0.2)  # in the room, and so in `map`
 

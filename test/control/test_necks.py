@@ -8,11 +8,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-from bench import DIRECTION, PIXEL, POINT, Bench
 
 from learn_to_look import Learner
 from learn_to_look.control.requests import Status
 from learn_to_look.simulator import HEADS, Head, Panel, Room
+from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT, Bench
 
 NECK, EYES = slice(0, 2), slice(2, 6)
 

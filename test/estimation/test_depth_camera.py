@@ -97,6 +97,7 @@ def test_a_marker_that_the_depth_shows_gives_its_scale_for_good(robot, tmp_path)
 def test_depth_of_other_pixels_is_named_and_not_used():
     learner, head = taught(lambda depth: depth[::-1, ::-1])
     assert "depth disagrees" in learner.status
+    look(learner, head, (0, 0.2), lambda depth: depth[::-1, ::-1])
     point = head.point_at_pixel((260, 60))
     head.move(learner.aim_at_pixel(260, 60).posture)
     assert head.miss_deg(point) < 0.4

@@ -106,10 +106,8 @@ class PlanarBelief:
         right = unit(np.cross(forward, [0.0, 0, 1]))
         return rigid(np.stack([right, np.cross(forward, right), forward], -1), np.zeros(3))
 
-    def measured_inverse_depth(
-        self, gaze: Gaze, pixel: Array, reading: float, sigma: float
-    ) -> tuple[float, float]:
-        return self.inverse_depth_at(gaze, pixel, reading)
+    def read_inverse_depth(self, reading: float) -> float:
+        return 0.0
 
     def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
         return told, 0.0

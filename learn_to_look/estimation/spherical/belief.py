@@ -31,8 +31,6 @@ _LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere mus
 USUAL_TEMPERING = 2.0
 LEAST_TEMPERING = 1.4  # Cauchy's weights overstate the information of independent errors by this
 _SPREAD_CAUTION = 1.5  # depths have heavy tails
-UNKNOWN_DEPTH_SCALE = 0.05  # one sigma: users find their depth cameras 2 to 10% off
-_MISALIGNED = 0.2  # readings that stray from the landmarks by this share are of other pixels
 _TINY = 1e-12  # makes a covariance with held parameters invertible
 _SAME_THING = 4.0  # times as far: a unit of length that is only guessed is seldom further off
 _UPRIGHT = 0.3  # the least share of the carrying axis along the picture's top that shows "up"
@@ -68,7 +66,7 @@ class SphericalBelief:
     reading: str = AS_WRITTEN  # of the URDF; see `Readings`
     rival_readings: tuple[str, ...] = ()  # those that explain the pictures nearly as well
     fits_urdf: bool = True  # by that reading: whether its joints and frames are as written
-    metric: bool = False  # whether a URDF or the user has given the lever in metres
+    metric: bool = False  # whether a URDF, the user or a depth camera has given metres
     lens_models: tuple[str, ...] = ("plumb_bob",)
     depths: Array = field(default_factory=NO_DEPTHS.copy)  # see `depths.inverse_depths`
     rooms_inverse_depth: float = 0.0  # the typical one of earlier rooms; 0 in the first
@@ -78,10 +76,7 @@ class SphericalBelief:
     error_correlations: Array = field(default_factory=lambda: np.zeros(2))
     # One sigma of all parameters together, that the covariance owes to the depths' prior:
     depth_doubt: Array = field(default_factory=lambda: np.zeros(1))
-    # The log of a depth camera's reading over a landmark's depth as `depths` has it; the sigma of
-    # that, or 0 if this stay has not shown it; and how far single landmarks stray from it:
-    depth_ratio: Array = field(default_factory=lambda: np.zeros(3))
-    earlier_depth_scale: Array = field(default_factory=lambda: np.array([1, UNKNOWN_DEPTH_SCALE]))
+    is_depth_misaligned: bool = False  # a depth camera's, whose readings are then left aside
     calibrated: bool = False
     camera_index: int = 0
 
@@ -283,33 +278,12 @@ class SphericalBelief:
         return self.lens.project(unit(direction) @ self.R_base_world @ exp(gaze.pose))
 
     @property
-    def is_depth_misaligned(self) -> bool:
-        return bool(self.metric and self.depth_ratio[2] > _MISALIGNED)
+    def depth_scale(self) -> float:
+        """What the depth camera reads for a metre."""
+        return float(np.exp(self.mean[self.layout.depth_scale].item()))
 
-    @cached_property
-    def depth_scale(self) -> Array:
-        """What the depth camera reads for a metre, and one sigma of that as a share."""
-        (ratio, sigma, scatter), entry = self.depth_ratio, self.layout.inverse_depth
-        if not (sigma and self.metric) or self.is_depth_misaligned:
-            return self.earlier_depth_scale
-        sigma = np.sqrt(sigma**2 + scatter**2 + self.covariance_at_seen_depths[entry, entry].item())
-        present = np.array([np.exp(ratio) * self.inverse_depth, sigma])
-        return surer_scale(present, self.earlier_depth_scale)
-
-    def measured_inverse_depth(
-        self, gaze: Gaze, pixel: Array, reading: float, sigma: float
-    ) -> tuple[float, float]:
-        """As `inverse_depth_at`, given a depth camera's reading. The surer of the two serves."""
-        if self.is_depth_misaligned:
-            return self._inverse_depth_seen(gaze, pixel)
-        if not self.metric:
-            mean, doubt = self.inverse_depth_at(gaze, pixel, reading)
-            return mean, float(np.hypot(doubt, sigma * (mean == reading)))
-        scale, share = self.depth_scale.tolist()
-        measured = scale * reading, scale * float(np.hypot(sigma, share * reading))
-        seen = self._inverse_depth_seen(gaze, pixel)
-        agrees = abs(seen[0] - measured[0]) < 2 * measured[1]  # if not, something has moved there
-        return seen if agrees and seen[1] < measured[1] else measured
+    def read_inverse_depth(self, reading: float) -> float:
+        return 0.0 if self.is_depth_misaligned else self.depth_scale * reading
 
     def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
         """Metres that are told mean little to a head that knows its lever only by the room's depth.
@@ -398,11 +372,6 @@ class SphericalBelief:
         values.update({name: tuple(values[name].tolist()) for name in tuples})
         values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)
-
-
-def surer_scale(first: Array, second: Array) -> Array:
-    """Returns the `depth_scale` with the smaller sigma, and of equals the first."""
-    return first if first[1] <= second[1] else second
 
 
 def _given_the_rest(covariance: Array, entries: Array, among: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What a stay's depth images say: how they compare with its landmarks, and the room in 3D."""
+"""What a stay's depth images say: whether they are aligned to its pictures, and the room in 3D."""
 
 from __future__ import annotations
 
@@ -8,33 +8,36 @@ import numpy as np
 
 from learn_to_look.estimation.results import Scene
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.room.keyframe import Keyframe
-from learn_to_look.geometry.arrays import Array, scattered
+from learn_to_look.estimation.spherical.room.keyframe import Keyframe, Link
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
 from learn_to_look.geometry.rotations import rigid
 
-_SHARP_SIGMA = 0.05  # of a landmark's inverse depth, over the typical one
-_MOST_LANDMARKS, _LEAST_READINGS, _LEAST_KEYFRAMES = 600, 15, 4
-_LEAST_SIGMA = 0.002  # parallax is no better than this
-_MAD_TO_SIGMA = 1.48
+_LEAST_PATCHES = 100
+_SAME_DEPTH = 0.015  # as a share: what rough poses and a rough lens leave between two readings
+_MISALIGNED_SIGMAS = 2.0  # the typical gap between two readings of a patch; noise alone gives 0.7
 _MOST_POINTS = 150_000  # 2.4 MB, which RViz draws without a stutter
 
 
-def depth_ratio(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Array:
-    """Returns `SphericalBelief.depth_ratio`."""
-    with_depth = [each for each in keyframes if each.view.depth_m is not None]
-    if len(with_depth) < _LEAST_KEYFRAMES:
-        return np.zeros(3)
-    sharp = belief.depths[belief.depths[:, 3] < _SHARP_SIGMA, :3]
-    landmarks = sharp[scattered(len(sharp))[:_MOST_LANDMARKS]]
-    ratios = [_log_ratios(belief, each, landmarks) for each in with_depth]
-    ratios = [each for each in ratios if len(each) >= _LEAST_READINGS]
-    if len(ratios) < _LEAST_KEYFRAMES:
-        return np.zeros(3)
-    middle, medians = np.median(np.concatenate(ratios)), list(map(np.median, ratios))
-    sigma = np.hypot(np.std(medians, ddof=1) / np.sqrt(len(medians)), _LEAST_SIGMA)
-    scatter = _MAD_TO_SIGMA * np.median(np.abs(np.concatenate(ratios) - middle))
-    return np.array([middle, sigma, scatter])
+def has_depth(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> bool:
+    """Returns whether a depth camera has read any of their landmarks, and may be believed."""
+    is_read = (each.links and np.any(each.view.depth_m) for each in keyframes)
+    return not belief.is_depth_misaligned and any(is_read)
+
+
+def is_misaligned(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> bool | None:
+    """Returns whether linked keyframes read other depths for the same patches, if they can tell.
+
+    Depth that is not aligned shows other things than the picture does, and others from each pose.
+    """
+    gaps = [np.zeros(0)]
+    for holder in keyframes:
+        for link in holder.links:
+            if holder.view.depth_m is not None and link.partner.view.depth_m is not None:
+                gaps.append(_gaps_in_sigmas(belief, holder, link))
+    if len(pooled := np.concatenate(gaps)) < _LEAST_PATCHES:
+        return None
+    return bool(np.median(np.abs(pooled)) > _MISALIGNED_SIGMAS)
 
 
 def room_in_3d(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Scene | None:
@@ -49,21 +52,18 @@ def room_in_3d(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Scene 
         stride = int(np.ceil(np.sqrt(depth_m.size * len(with_depth) / _MOST_POINTS)))
         rows, columns = stride * np.argwhere(depth_m[::stride, ::stride]).T
         rays = each.lens(belief).rays(rescale(np.c_[columns, rows], 1 / view.scale))
-        scale = belief.depth_scale[0] if belief.metric else 1
-        seen = rays * (depth_m[rows, columns] / scale / rays[:, 2])[:, None]
+        seen = rays * (depth_m[rows, columns] / belief.depth_scale / rays[:, 2])[:, None]
         poses.append(belief.T_base_world @ rigid(each.R_world_camera, each.position))
         places.append(seen @ poses[-1][:3, :3].T + poses[-1][:3, 3])
         colours.append(view.picture[rows, columns])
     return Scene(np.concatenate(places), np.concatenate(colours), np.array(poses))
 
 
-def _log_ratios(belief: SphericalBelief, keyframe: Keyframe, landmarks: Array) -> Array:
-    """Of each reading over its landmark's depth, which is in units of the room's typical one."""
-    view, lens = keyframe.view, keyframe.lens(belief)
-    assert view.depth_m is not None
-    seen = (landmarks - keyframe.position * belief.inverse_depth) @ keyframe.R_world_camera
-    pixels = lens.project(seen)
-    inside = lens.contains(pixels, 2 / view.scale)
-    columns, rows = np.rint(rescale(pixels[inside], view.scale)).astype(int).T
-    ratios = view.depth_m[rows, columns] / seen[inside, 2]
-    return np.asarray(np.log(ratios[ratios > 0]))
+def _gaps_in_sigmas(belief: SphericalBelief, holder: Keyframe, link: Link) -> Array:
+    own, own_variances = holder.view.patch_inverse_depths(link.matches.pixels_b)
+    other, other_variances = link.partner.view.patch_inverse_depths(link.matches.pixels_a)
+    R_partner_holder, shift = holder.seen_from(link.partner, belief.depth_scale)
+    rays = holder.lens(belief).rays(link.matches.pixels_b)
+    expected = own / (rays / rays[:, 2:] @ R_partner_holder[2] + own * shift[2])
+    sigmas = np.sqrt(own_variances + other_variances + (_SAME_DEPTH * expected) ** 2)
+    return np.asarray((other - expected) / sigmas)[(own > 0) & (other > 0)]

@@ -15,18 +15,14 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.estimation.results import Gaze
-from learn_to_look.estimation.spherical.belief import (
-    UNKNOWN_DEPTH_SCALE,
-    SphericalBelief,
-    surer_scale,
-)
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.known_points import (
     KnownPoint,
     KnownPointFactor,
     Whitened,
 )
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
-from learn_to_look.estimation.spherical.graph.prior import Prior
+from learn_to_look.estimation.spherical.graph.prior import DEPTH_SCALE_SIGMA, Prior
 from learn_to_look.estimation.spherical.graph.solve import Graph, solve
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.geometry.arrays import Array
@@ -58,12 +54,10 @@ class KnownPoints:
     """They are a graph of their own, whose prior is the belief that the pictures give.
 
     `markers` has the prior of each place that the marker has had, the present one last.
-    `depth_scale` is the best that any points have given, as `SphericalBelief` has it.
     """
 
     def __init__(self, points: Sequence[KnownPoint] = (), markers: Sequence[Gaussian] = ()) -> None:
         self.all, self.markers = list(points), list(markers)
-        self.depth_scale = np.array([1, UNKNOWN_DEPTH_SCALE])
         self._last: tuple[SphericalBelief, SphericalBelief, dict[int, float]] | None = None
 
     def given(self, belief: SphericalBelief, prior: Prior) -> SphericalBelief:
@@ -141,18 +135,13 @@ class KnownPoints:
 
     def rescaled(self, scale: float) -> KnownPoints:
         points = [replace(each, pixel=rescale(each.pixel, scale)) for each in self.all]
-        rescaled = KnownPoints(points, self.markers)
-        rescaled.depth_scale = self.depth_scale
-        return rescaled
+        return KnownPoints(points, self.markers)
 
     def _solved(
         self, belief: SphericalBelief, prior: Prior
     ) -> tuple[SphericalBelief, dict[int, float]]:
         if not (self._last and self._last[0] is belief):
             after, _, wrong = self._given(belief, range(prior.points_learned, len(self.all)))
-            self.depth_scale = surer_scale(after.earlier_depth_scale, self.depth_scale)
-            if self.depth_scale[1] < after.earlier_depth_scale[1]:
-                after = replace(after, earlier_depth_scale=self.depth_scale)
             self._last = belief, after, wrong
         return self._last[1:]
 
@@ -192,17 +181,23 @@ class KnownPoints:
 
 
 def _with_depth_scale(head: SphericalBelief, whitened: Whitened, read_m: Array) -> SphericalBelief:
-    """A small marker may be lost in the depth, which then reads what is behind it."""
+    """Returns the belief given a depth camera's readings of the points too.
+
+    A small marker may be lost in the depth, which then reads what is behind it.
+    """
     ratios = read_m / whitened.depths_m
-    is_used = np.abs(ratios - 1) < 4 * UNKNOWN_DEPTH_SCALE
+    is_used = np.abs(ratios - 1) < 4 * DEPTH_SCALE_SIGMA
     if is_used.any():
         is_used &= np.abs(ratios - np.median(ratios[is_used])) < _SAME_SCALE
     if (count := is_used.sum()) < max(_LEAST_READINGS, np.count_nonzero(read_m) / 2):
         return head
-    of_places = whitened.depth_sigma(is_used / count / whitened.depths_m, head.covariance)
-    sigma = np.hypot(of_places, ratios[is_used].std(ddof=1) / np.sqrt(count))
-    found = np.array([ratios[is_used].mean(), sigma])
-    return replace(head, earlier_depth_scale=surer_scale(found, head.earlier_depth_scale))
+    logs = np.log(ratios[is_used] / head.depth_scale)
+    design, variance = whitened.depth_sum(is_used / count / whitened.depths_m)
+    design[head.layout.depth_scale] = 1
+    crossed = head.covariance @ design
+    gain = crossed / (design @ crossed + variance + logs.var(ddof=1) / count)
+    covariance = head.covariance - np.outer(gain, crossed)
+    return replace(head, mean=head.mean + gain * logs.mean(), covariance=covariance)
 
 
 def _advice(R_base_links: Array) -> str:

@@ -249,7 +249,7 @@ def blank_stay(
         upper_edge=settings.upper_edge,
         servos=servos,
         carried=carried,
-        metric=bool(description) or any(settings.lens_offset_m),
+        metric=prior.is_metric,
         lens_models=(PlumbBob.ros_model,) * len(sizes),
     )
     if readings:

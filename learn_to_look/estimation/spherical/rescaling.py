@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from learn_to_look.estimation.depth_images import shrink_depth
 from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.stay import Stay
@@ -37,10 +38,10 @@ def rescale_to(stay: Stay, view: View) -> float:
     for each in room.keyframes:
         own = scale if each.view.camera == camera else 1.0
         for index, link in enumerate(each.links):
-            old, other = link.matches, scale if link.partner.view.camera == camera else 1.0
-            pixels = rescale(old.pixels_a, other), rescale(old.pixels_b, own)
+            matches, other = link.matches, scale if link.partner.view.camera == camera else 1.0
+            pixels = rescale(matches.pixels_a, other), rescale(matches.pixels_b, own)
             each.links[index] = replace(
-                link, matches=Matches(*pixels, old.axes, old.variances * own**2)
+                link, matches=Matches(*pixels, matches.axes, matches.variances * own**2)
             )
         each.pose_by_parameters = each.pose_by_parameters / stretch
         each.linked_at_focal_px *= own
@@ -48,5 +49,8 @@ def rescale_to(stay: Stay, view: View) -> float:
         picture = cv2.resize(
             each.view.picture, view.picture.shape[1::-1], interpolation=cv2.INTER_AREA
         )
-        each.view = View(picture, view.size, each.view.mask, camera, each.view.speeds)
+        old = each.view
+        each.view = View(picture, view.size, old.mask, camera, old.speeds)
+        if old.depth_m is not None:
+            each.view.depth_m = shrink_depth(old.depth_m, view.size, picture.shape)
     return float(scale)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.depth_camera import depth_ratio
+from learn_to_look.estimation.spherical.depth_camera import has_depth, is_misaligned
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions
 from learn_to_look.estimation.spherical.graph.marginalise import marginalise
@@ -63,9 +63,8 @@ class Stay:
         self.adopted: Collection[str] = ()
         self.settings, self.joints, self.cameras = settings, tuple(joints), tuple(cameras)
         known = prior.learned or prior.told
-        head = replace(head, earlier_depth_scale=head.depth_scale)
         head = replace(head, mean=known.mean, covariance=known.covariance, depths=NO_DEPTHS)
-        head = replace(head, depth_doubt=np.zeros(1), depth_ratio=np.zeros(3))
+        head = replace(head, depth_doubt=np.zeros(1), metric=prior.is_metric)
         self.belief = replace(
             head,
             **{name: getattr(prior.gaussian(head), name) for name in ("mean", "covariance")},
@@ -196,8 +195,10 @@ class Stay:
 
         With `groups`, it chooses among their proposals alone.
         """
+        self._check_depth()
         keyframes, head = self.room.keyframes, rebalanced(self.belief, self.room.keyframes)
-        head = replace(head, travelled=travelled(keyframes[-1].trail))
+        is_metric = self.prior.is_metric or has_depth(head, keyframes)
+        head = replace(head, travelled=travelled(keyframes[-1].trail), metric=is_metric)
         rows = table(self.prior, head, self.joints, self.cameras)
         explanation = Explanation(self.prior, tuple(p for p in rows if p.name in self.adopted))
         values = Values(head, keyframes, np.array([each.R_world_camera for each in keyframes]))
@@ -228,7 +229,6 @@ class Stay:
             belief,
             covariance=belief.covariance + self._selector.doubt + np.outer(doubt, doubt),
             depth_doubt=doubt,
-            depth_ratio=depth_ratio(belief, self.room.keyframes),
             tempering=fit.dispersion if choose and is_due else belief.tempering,
             calibrated=belief.calibrated or (choose and self._is_sound(fit)),
         )
@@ -241,6 +241,18 @@ class Stay:
         twin.room.keyframes = self.room.keyframes.copy()
         twin.room.keyframes.drop([twin.room.keyframes[index]])
         return twin.belief if twin.refit(choose=False) else None
+
+    def _check_depth(self) -> None:
+        """Notes whether the newest depth images are aligned. Older ones may then not have been."""
+        keyframes, belief = self.room.keyframes, self.belief
+        verdict = is_misaligned(belief, keyframes[-RECENT:]) if belief.calibrated else None
+        if verdict is None or verdict == belief.is_depth_misaligned:
+            return
+        if not verdict:
+            for each in keyframes[: -RECENT // 2]:
+                each.view.depth_m = None
+        self.belief, self._expansions = replace(belief, is_depth_misaligned=verdict), {}
+        self.reconsider()
 
     def _can_wait(self, keyframe: Keyframe) -> bool:
         """A picture that is as expected adds little to a long stay, so a few are fitted at once."""

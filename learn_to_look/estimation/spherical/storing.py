@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from learn_to_look.description.readings import AS_WRITTEN
-from learn_to_look.estimation.spherical.belief import surer_scale
 from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
 from learn_to_look.estimation.spherical.graph.factors.motors import Noise
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
@@ -38,7 +37,7 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "noise_samples": belief.noise_samples,
         "misfit": belief.misfit,
         "depth_doubt": np.broadcast_to(belief.depth_doubt, belief.mean.shape),
-        "depth_scale": surer_scale(belief.depth_scale, points.depth_scale),
+        "metric": (prior.is_metric, belief.metric),
         "tempering": belief.tempering,
         "error_correlations": belief.error_correlations,
         "depths": belief.depths,
@@ -82,7 +81,8 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         return Gaussian(mean, covariance + np.outer(lacking, lacking) * prior.told.covariance)
 
     told = prior.told.held(lens, state["told_lens_mean"]).widened(lens, state["told_lens_sigmas"])
-    prior = replace(prior, told=told)
+    was_metric, is_metric = np.asarray(state.get("metric", (False, False))).tolist()
+    prior = replace(prior, told=told, is_metric=prior.is_metric or was_metric)
     if "earlier_mean" in state:
         before, learned = state["earlier_points"].tolist()
         noise = Noise(state["earlier_noise_variances"], state["earlier_noise_samples"])
@@ -109,7 +109,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         noise_samples=state["noise_samples"],
         misfit=float(state["misfit"]),
         depth_doubt=reorder @ state.get("depth_doubt", np.zeros(reorder.shape[1])),
-        earlier_depth_scale=state.get("depth_scale", head.earlier_depth_scale),
+        metric=prior.is_metric or is_metric,
         tempering=float(state["tempering"]),
         error_correlations=state["error_correlations"],
         depths=state["depths"],

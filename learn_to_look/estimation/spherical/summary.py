@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from learn_to_look.estimation.results import Quantity
-from learn_to_look.estimation.spherical.belief import UNKNOWN_DEPTH_SCALE, SphericalBelief
+from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
+from learn_to_look.estimation.spherical.graph.prior import DEPTH_SCALE_SIGMA
 from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
@@ -17,6 +18,7 @@ _Measure = tuple[str, float, str]  # a name, a value and its unit
 
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
 _MEASURED_READOUT_S = 0.01  # only the frames of a sweep bring its sigma below this
+_MEASURED_SHARE = 0.9  # of a prior sigma
 _NUDGE = 1e-3  # sigmas
 
 
@@ -37,6 +39,8 @@ def summary(
         readout = each.layout.readout
         if belief.sigmas[readout] < _MEASURED_READOUT_S:
             lenses.append(("readout time", 1e3 * abs(each.mean[readout].item()), "ms"))
+        if belief.sigmas[each.layout.depth_scale] < _MEASURED_SHARE * DEPTH_SCALE_SIGMA:
+            lenses.append(("depth scale", each.depth_scale, "m read for 1 m"))
         return [*lenses, *_gear_measures(each, joints)]
 
     measures = measures_of(belief)
@@ -57,8 +61,6 @@ def summary(
         Quantity(f"{name} noise", float(noise), float(sigma), "deg")
         for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
     ]
-    if (scale := belief.depth_scale.tolist())[1] < UNKNOWN_DEPTH_SCALE:
-        quantities.append(Quantity("depth scale", scale[0], scale[0] * scale[1], "m read for 1 m"))
     quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
     if structured:
         left_deg = np.degrees(np.sqrt(belief.noise_variances.sum() * structured))
@@ -116,6 +118,10 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
     if belief.described:  # its corrections say the rest
         return measures
     first, second = unit(motors.chain.axes)
+    if belief.metric:
+        offset_mm = 1e3 * belief.mean[belief.layout.offset]
+        for way, value in zip(("right", "down", "forward"), offset_mm, strict=True):
+            measures.append((f"lens offset {way}", value, "mm"))
     return [
         *measures,
         ("angle between the axes", np.degrees(np.arccos(np.clip(first @ second, -1, 1))), "deg"),

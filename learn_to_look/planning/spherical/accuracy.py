@@ -36,7 +36,7 @@ def miss_variances(
     picture has none, and shares most of the model's errors with the move, so that they cancel.
     """
     layout, gaze, first = belief.layout, belief.lens.gaze, belief.of(0)
-    is_seen = bool(target.inverse_depth_sigma)  # else the depth was given
+    is_seen = bool(target.inverse_depth_sigma) and not target.is_depth_read  # else it is in metres
     covariance = belief.covariance_at_seen_depths if is_seen else _metric_covariance(belief)
     if target.gaze is None:
         towards = in_world.vector_from(end.position)
@@ -49,6 +49,8 @@ def miss_variances(
     start = first.motors.after(target.gaze.trail)
     design = _move_design(first, belief, start, end, target.inverse_depth)
     by_depth = design[:, layout.inverse_depth] / max(target.inverse_depth, 1e-9)
+    if target.is_depth_read:
+        design[:, layout.depth_scale] = design[:, layout.inverse_depth]
     design[:, layout.inverse_depth] *= is_seen
     moved_rad = np.linalg.norm((end.R_world_camera - start.R_world_camera) @ gaze)
     variance = np.trace(design @ covariance @ design.T) + np.trace(target.gaze.covariance[:2, :2])

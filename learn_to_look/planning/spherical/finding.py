@@ -41,7 +41,8 @@ def find(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Sig
     by_motors = _Search(belief, target, view, *map(belief.expect, (target.gaze.trail, gaze.trail)))
     variance = np.trace((gaze.covariance + target.gaze.covariance)[:2, :2]) / 2 * belief.focal_px**2
     return (
-        by_gazes.sighting()
+        by_gazes.by_the_depth()
+        or by_gazes.sighting()
         or by_motors.sighting()
         or (by_gazes.sighting(variance) if gaze.registered else None)
     )
@@ -65,6 +66,7 @@ class _Search:
         self._stray = self._lens.project(ray - self._parallax) - self._pixel
         reach_px = np.linalg.norm(self._parallax) * self._lens.focal_px * self._scale
         self._has_parallax = bool(reach_px > _SURE_PX)
+        self._depth_scale = belief.depth_scale
         self._trust_nats = _TRUST_NATS * gazes[1].registered
 
     def sighting(self, gaze_variance: float = np.inf) -> Sighting | None:
@@ -84,16 +86,42 @@ class _Search:
                 return found
         return None
 
+    def by_the_depth(self) -> Sighting | None:
+        """A depth camera gives each patch its own parallax, so any of them shows the shift."""
+        first, target = self._first, self._target
+        if not target.is_depth_read:
+            return None
+        around = first.tile_centres[self._lens.contains(first.tile_centres, TILE_PX / self._scale)]
+        readings, variances = first.patch_inverse_depths(around)
+        along = self._lens.rays(around)[:, 2]
+        nearness = along * readings * self._depth_scale / target.inverse_depth
+        stray_px = float(np.linalg.norm(self._stray))
+        errors_px = stray_px * np.sqrt(variances) / target.inverse_depth
+        usable = np.flatnonzero((readings > 0) & (errors_px * self._scale < _PATCH_ERROR_PX))
+        distances = np.linalg.norm(around[usable] - self._pixel, axis=1)
+        chosen = usable[np.argsort(distances)[:_DISTANT_PATCHES]]
+        shifts, covariances = self._shifts(around[chosen], nearness[chosen, None])
+        if len(shifts) < _LEAST_PATCHES:
+            return None
+        shift, covariance = _agreed_shift(shifts, covariances, np.median(shifts, axis=0))
+        sigma_px = float(np.sqrt(np.linalg.eigvalsh(covariance)[-1]))
+        if sigma_px * self._scale > _SURE_PX:
+            return None
+        of_depth_px = stray_px * target.inverse_depth_sigma / target.inverse_depth
+        margin_px = _MARGIN_SIGMAS * float(np.hypot(sigma_px, of_depth_px))
+        return Sighting(self._carried((self._pixel + shift)[None])[0], margin_px)
+
     def _carried(self, pixels: Array, nearness: float = 1.0) -> Array:
         """From the first frame to the later one, at so many times the expected inverse depth."""
         parallax = -nearness * self._parallax @ self._R_first_later
         return self._lens.reproject(pixels, self._R_first_later.T, parallax)
 
-    def _shifts(self, around: Array) -> tuple[Array, Array]:
+    def _shifts(self, around: Array, nearness: Array | float = 1.0) -> tuple[Array, Array]:
         """Those of the patches that are found, and their covariances."""
         if len(around) < _LEAST_PATCHES:
             return np.zeros((0, 2)), np.zeros((0, 2, 2))
-        parallaxes, lenses = np.tile(self._parallax, (len(around), 1)), (self._lens, self._lens)
+        parallaxes = nearness * np.tile(self._parallax, (len(around), 1))
+        lenses = self._lens, self._lens
         matches, found, *_ = track(
             self._later, self._first, around, lenses, self._R_first_later, parallaxes, COARSE
         )
@@ -150,12 +178,18 @@ class _Search:
         expected = np.exp(-(steps**2) / (2 * ((share * stray_px) ** 2 + _SURE_PX**2)))
         prior = (1 - _SURPRISE) * expected / expected.sum() + _SURPRISE / len(steps)
         slopes = SLOPE_PER_RAD * (stray_px + steps.clip(0)) / (self._lens.focal_px * scale)
-        chances, nats = posterior(self._first, self._later, self._pixel, line, steps, prior, slopes)
+        surface = posterior(self._first, self._later, self._pixel, line, steps, prior, slopes)
         bounds = steps + (steps[1] - steps[0]) / 2
-        least, step, most = np.interp((_DOUBT / 2, 0.5, 1 - _DOUBT / 2), chances.cumsum(), bounds)
+        least, step, most = np.interp(
+            (_DOUBT / 2, 0.5, 1 - _DOUBT / 2), surface.chances.cumsum(), bounds
+        )
         (origin,), (motion,) = line(self._pixel[None])
+        if surface.rivals.size:  # either side of the outline may be the target's
+            least = min(least, surface.rivals.min() - _SURE_PX)
+            most = max(most, surface.rivals.max() + _SURE_PX)
+            step = (least + most) / 2
         margin = max(step - least, most - step)
-        return nats, origin + step * motion, margin * float(np.linalg.norm(motion))
+        return surface.nats, origin + step * motion, margin * float(np.linalg.norm(motion))
 
 
 def _agreed_shift(shifts: Array, covariances: Array, shift: Array) -> tuple[Array, Array]:

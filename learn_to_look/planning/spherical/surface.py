@@ -9,6 +9,7 @@ takes the depth of what is around it, and stays in doubt where that disagrees.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ _LEAST_UNLIKENESS = 0.02  # no two pictures of a cell agree better
 _OUTLINE_CHANCES = 0.02, 0.4  # in a smooth cell, and in one with a sharp edge
 _EDGE_GREY = 6.0  # the slope, for each pixel, from which an edge counts as sharp
 _SHARED = 0.5  # the worth of a sector, since neighbours cross the same outline
+_DISSENT = 2.0  # the odds by which a sector must prefer another step
 
 
 def _cells() -> tuple[Array, Array]:
@@ -43,6 +45,18 @@ def _cells() -> tuple[Array, Array]:
 _POINTS, _STARTS = _cells()
 
 
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A spot may be taken for the wrong side of an outline, since the edge moves with the nearer.
+
+    So `rivals` has the steps of the other surfaces that come up to the spot.
+    """
+
+    chances: Array  # of each step
+    nats: float  # the line's evidence
+    rivals: Array
+
+
 def posterior(
     first: View,
     later: View,
@@ -51,8 +65,8 @@ def posterior(
     steps: Array,
     prior: Array,
     slopes: Array,
-) -> tuple[Array, float]:
-    """The chance of each step, for a pixel of the first frame, and the line's evidence in nats.
+) -> Surface:
+    """Returns how far a pixel of the first frame has moved.
 
     `line` gives, for such pixels, their places in the later frame and their motion for a step of 1.
     `slopes` is one sigma of how a surface's step changes for each pixel of the picture.
@@ -72,7 +86,11 @@ def posterior(
         nats += np.log(evidence).sum()
         verdicts = verdicts @ (sloping / sloping.sum(0)) * (1 - outlines[ring]) + outlines[ring]
     chances = prior * likelihoods[0] * (verdicts**_SHARED).prod(0)
-    return chances / chances.sum(), float(nats + np.log(chances.sum()))
+    nats += np.log(chances.sum())
+    chances /= chances.sum()
+    median, theirs = np.searchsorted(chances.cumsum(), 0.5), (verdicts * prior).argmax(1)
+    dissents = verdicts[np.arange(_SECTORS), theirs] > _DISSENT * verdicts[:, median]
+    return Surface(chances, float(nats), steps[theirs[dissents]])
 
 
 def _likelihoods(own: Array, seen: Array) -> Array:

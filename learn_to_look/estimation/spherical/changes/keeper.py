@@ -100,6 +100,8 @@ class Keeper:
                 self._count_change()
                 self._take_change()
                 self._watch_afresh(self._new_until)
+                for each in self.watch.detectors:  # it was fitted to the pictures so far
+                    each.confirmations_due = CONFIRMATIONS
                 return True
         self._trial = None if self.watch.is_calm else self._trial
         return False

@@ -41,4 +41,5 @@ def marginalise(prior: Prior, posterior: SphericalBelief, linked: int, points: i
     noise = Noise(posterior.noise_variances, np.minimum(posterior.noise_samples, _NOISE_MEMORY))
     if prior.learned and linked < _NOISE_MEMORY * posterior.camera_count:
         noise = prior.noise
-    return replace(prior, learned=learned, noise=noise, suspicion=0.0, points_before=points)
+    prior = replace(prior, learned=learned, noise=noise, is_metric=posterior.metric)
+    return replace(prior, suspicion=0.0, points_before=points)

@@ -20,6 +20,7 @@ _STATED_FOCAL_SIGMA = 0.15  # of the logarithm, for one that the camera's driver
 _CENTRE_SIGMA = 0.02  # of the picture's longer side
 _RADIAL_SIGMAS = 0.2, 0.1
 _READOUT_S = 0.03
+DEPTH_SCALE_SIGMA = 0.05  # users find their depth cameras 2 to 10% off
 _TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of its servo
 _LEAST_TRAVEL_RAD = 0.3  # stands in for a gain that is still near zero
 _NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
@@ -51,6 +52,7 @@ class Prior:
     points_before: int = 0
     points_learned: int = 0
     readings: Readings | None = None  # of the URDF, if there is one
+    is_metric: bool = False  # whether the lens's offset was told, or has been learned, in metres
 
     @classmethod
     def of(
@@ -71,6 +73,7 @@ class Prior:
         mean[layout.room][:3] = np.log([1 / settings.scene_distance_m, *_SPREADS])
         sigmas[layout.room][:3] = ROOM_SIGMA, *_LOG_SPREAD_SIGMAS
         sigmas[layout.depth_shape] = _SHAPE_SIGMA
+        sigmas[layout.depth_scale] = DEPTH_SCALE_SIGMA
         if readings:
             mean[layout.order] = 1
         else:
@@ -82,7 +85,9 @@ class Prior:
             else:
                 sigmas[layout.inverse_depth] = _UNITLESS_ROOM_SIGMA
         told = Gaussian(mean, np.diag(sigmas**2))
-        prior = cls(told, span, nominal, usual_noise(len(span)), readings=readings)
+        is_metric = bool(readings) or any(settings.lens_offset_m)
+        noise = usual_noise(len(span))
+        prior = cls(told, span, nominal, noise, readings=readings, is_metric=is_metric)
         return prior.read_as(readings.first(span)) if readings else prior
 
     def read_as(self, name: str) -> Prior:

@@ -131,6 +131,11 @@ class Keyframes(list[Keyframe]):
                 for camera in {0, *(each.view.camera for each in self)}
             },
             **{f"keyframe_{name}": [getattr(each, name) for each in self] for name in _STORED},
+            **{
+                f"keyframe_depth_mm_{index}": np.rint(1000 * each.view.depth_m).astype(np.uint16)
+                for index, each in enumerate(self)
+                if each.view.depth_m is not None
+            },
             "links": [(number[link.partner], holder, len(link.matches)) for holder, link in links],
             "matches": np.concatenate([np.zeros((0, 10)), *rows]),
         }
@@ -143,6 +148,8 @@ class Keyframes(list[Keyframe]):
             picture, own = state[_pictures_of(camera)][len(keyframes.of(camera))], belief.of(camera)
             mask, speeds = None if camera else state.get("mask"), state["keyframe_speeds"][index]
             view = View(picture, own.size, mask, camera, speeds)
+            if (depth_mm := state.get(f"keyframe_depth_mm_{index}")) is not None:
+                view.depth_m = depth_mm / np.float32(1000)
             position = own.motors.after(values["trail"]).position
             keyframes.append(Keyframe(view=view, position=position, **values))
         rows = state["matches"]

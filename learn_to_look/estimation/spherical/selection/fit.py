@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.depth_camera import has_depth
 from learn_to_look.estimation.spherical.graph.factors.base import BaseFactor
 from learn_to_look.estimation.spherical.graph.factors.far_side import FarSideFactor
 from learn_to_look.estimation.spherical.graph.factors.gains import GainFactor
@@ -123,7 +124,8 @@ class Fit:
         factors: list[Factor] = [motors]
         if any(each.links for each in values.keyframes):
             factors.append(landmarks := LandmarkFactor(values, expansions))
-        if landmarks and not (values.head.described or moving):
+        knows_depths = values.head.described or has_depth(values.head, values.keyframes)
+        if landmarks and not (knows_depths or moving):
             told = float(np.exp(prior.told.mean[values.head.layout.inverse_depth].item()))
             if (far_side := FarSideFactor(landmarks, values, told)).shares:
                 factors.append(far_side)

@@ -102,9 +102,12 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
 def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     layout, forward, is_first = head.layout, np.r_[head.layout.forward_offset], not prior.learned
     made_up = [] if is_first else stand_ins(head)
-    if head.metric:
+    if prior.is_metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", RARE,
                        frees=[(layout.mount_shifts, 0.05)], group="" if is_first else CHANGE)
+    elif head.metric:
+        yield Proposal("offset in metres", "the lens is off the axes", 0, is_always_so=True,
+                       frees=[(layout.offset, 0.06), (layout.gaps, 0.03), *made_up])
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
         yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else RARE,
                        moves=[(forward, starts.AHEAD_M)], frees=made_up,

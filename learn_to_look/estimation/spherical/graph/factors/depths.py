@@ -36,6 +36,7 @@ class Structure:
     """Which link and landmark each match belongs to, and which keyframe holds each landmark."""
 
     link: Array
+    is_patch: Array  # else it is a depth camera's reading, which shares no link's noise
     landmark: Array
     holder: Array
     places: Array  # x and y of each landmark
@@ -83,10 +84,13 @@ class Depths:
         self._solve(
             1 / (variances + _FIRST_ERROR_PX**2), np.full(len(x), max(relief, _FIRST_RELIEF) ** 2)
         )
-        link_variances = _typical_excess(link, self.residuals[:, 0], variances[:, 0])
+        is_patch = structure.is_patch
+        link_variances = _typical_excess(
+            link[is_patch], self.residuals[is_patch, 0], variances[is_patch, 0]
+        )
         doubts, relief_doubts = np.zeros_like(by_depth), np.zeros(len(x))
         for _ in range(_ROUNDS):
-            totals = variances + link_variances[link, None]
+            totals = variances + (is_patch * link_variances[link])[:, None]
             trust = _cauchy(((self.residuals**2 + doubts) / totals).sum(1))
             relief_trust = _cauchy((self._relief**2 + relief_doubts) / relief**2)
             self._solve(trust[:, None] / totals, relief**2 / relief_trust)
@@ -96,8 +100,9 @@ class Depths:
             )
             # One step of Fisher scoring.
             free = (1 - self.weights * doubts) / totals
-            slope = np.bincount(link, (self.weights * self.residuals**2 / totals - free).sum(1))
-            change = slope / (_TAILS * np.bincount(link, (free**2).sum(1)) + 1e-30)
+            excess = (self.weights * self.residuals**2 / totals - free).sum(1)
+            information = _TAILS * np.bincount(link, is_patch * (free**2).sum(1))
+            change = np.bincount(link, is_patch * excess) / (information + 1e-30)
             link_variances = (link_variances + change).clip(
                 np.maximum(link_variances / 5, _LEAST_VARIANCE)
             )

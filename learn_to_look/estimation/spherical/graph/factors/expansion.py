@@ -7,8 +7,9 @@ A landmark is a patch of the keyframe b that holds the links. Each partner a sho
 where the parallax is b's position in a, times the room's typical inverse depth. Residuals are in
 pixels, since residuals between rays let the focal length collapse.
 
-The local variables are all lenses, the readout time, the room's `depths`, and then a turn,
-Exp(w) R_a_b, and a parallax for each link.
+The local variables are all lenses, the readout time, the log of the typical inverse depth as a
+depth camera reads it, the room's `depths`, and then a turn, Exp(w) R_a_b, and a parallax for each
+link.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from scipy.sparse import csr_matrix
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.depths import Depths, Structure
-from learn_to_look.estimation.spherical.graph.factors.sightings import Sightings
+from learn_to_look.estimation.spherical.graph.factors.sightings import DISPARITY_PX_M, Sightings
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import LENS_NAMES
@@ -35,7 +36,7 @@ _NUDGE = 1e-3  # of d
 class Site:
     """The local variables of one keyframe, or of a stack of them."""
 
-    shared: Array  # the lenses, the readout time and the room's depths
+    shared: Array  # those that come before the links'
     R_a_b: Array  # (MOST_LINKS, 3, 3)
     parallax: Array  # (MOST_LINKS, 3)
     spins: Array  # (MOST_LINKS, 2, 3): of a and of b while they were read out, in a, per second
@@ -65,7 +66,7 @@ def expand(
 ) -> list[Expansion]:
     """Several keyframes at once, which is far quicker than one by one. `guesses` are of d."""
     seen, structure = Sightings.joined(each)
-    landmark, room = structure.landmark, slice(head.layout.readout.stop, sites.shared.shape[1])
+    landmark, room = structure.landmark, slice(head.layout.depth_scale.stop, sites.shared.shape[1])
     model = _Model(seen, structure, sites, head)
     depths, design, bending = model.linearised(np.concatenate(guesses))
     design[..., room] = depths.by_depth[..., None] * depths.by_room[landmark, None]
@@ -130,6 +131,11 @@ class _Model:
         self._turned = np.einsum("nij,nj->ni", R_a_b, self.rays[structure.landmark])
         # How the point in a follows b's lens, and a turn of the link:
         self._by_source, self._by_turn = R_a_b @ by_lenses[structure.landmark], -hat(self._turned)
+        self._read = np.flatnonzero(seen.disparities)
+        read = structure.landmark[self._read]
+        along = self.rays[read, 2]
+        self._typical_px = DISPARITY_PX_M * head.inverse_depth / head.depth_scale / along
+        self._log_along_by_lenses = by_lenses[read, 2] / along[:, None]
 
     def linearised(self, d: Array) -> tuple[Depths, Array, Array]:
         """The depths, the residuals' Jacobian at them, and that Jacobian's derivative by d."""
@@ -138,6 +144,7 @@ class _Model:
         for passes_left in reversed(range(_MOST_PASSES)):
             residuals, by_parallax, design = self._at(d[landmark])
             by_depth = np.einsum("nij,nj->ni", by_parallax, self._parallax)
+            by_depth[self._read, 0] = self._typical_px
             at_typical = residuals - by_depth * d[landmark, None]
             depths = Depths(self._structure, room, at_typical, by_depth, self._seen.variances)
             change = (depths.means - d)[landmark]
@@ -145,7 +152,7 @@ class _Model:
             if not passes_left or np.mean(beyond_px > _LINEAR_PX) < 0.1:
                 break
             d = depths.means
-        if not lengths.any():
+        if not (lengths.any() or self._read.size):
             return depths, design, np.zeros_like(design)
         bending = (self._at(d[landmark] + _NUDGE)[2] - design) / _NUDGE
         return depths, design + change[:, None, None] * bending, bending
@@ -174,7 +181,12 @@ class _Model:
         design[..., self._shared :].reshape(count, 2, MOST_LINKS, 6)[
             np.arange(count), :, seen.link
         ] = by_link
-        return np.einsum("nij,nj->ni", seen.axes, misses), by_parallax, design
+        residuals = np.einsum("nij,nj->ni", seen.axes, misses)
+        disparities = (1 + d[self._read]) * self._typical_px
+        residuals[self._read, 0] = disparities - seen.disparities[self._read]
+        design[self._read, 0, head.layout.depth_scale.start] = disparities
+        design[self._read, 0, head.layout.lens] = -disparities[:, None] * self._log_along_by_lenses
+        return residuals, by_parallax, design
 
     def _by_camera(self, cameras: Array) -> Iterator[tuple[int, Array | slice, slice]]:
         """Each camera, which rows are its own, and where its lens stands."""

@@ -53,12 +53,11 @@ class Whitened:
         crossed = np.einsum("nrm,nrp->mp", self.by_markers, self.by_head)
         return np.asarray(-self.markers.covariance @ crossed)
 
-    def depth_sigma(self, shares: Array, covariance: Array) -> float:
-        """Returns that of a weighted sum of the points' depths."""
+    def depth_sum(self, shares: Array) -> tuple[Array, float]:
+        """Returns how a weighted sum of the depths follows the head, and its own variance."""
         by_markers = shares @ self.depths_by_markers
         by_head = shares @ self.depths_by_head + by_markers @ self.markers_by_head
-        of_markers = by_markers @ self.markers.covariance @ by_markers
-        return float(np.sqrt(by_head @ covariance @ by_head + of_markers))
+        return by_head, float(by_markers @ self.markers.covariance @ by_markers)
 
     def spread(self, covariance: Array) -> Array:
         """Returns the covariance (n, 2, 2) of the fitted pixels, for the head's posterior one."""

@@ -24,6 +24,7 @@ from learn_to_look.estimation.spherical.graph.variables import Terms, Values
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS
 from learn_to_look.estimation.view import picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
+from learn_to_look.geometry.layout import Layout
 from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.rotations import hat, log
 
@@ -141,9 +142,8 @@ class LandmarkFactor:
         """
         _, gradients, hessians = self._local(values, self._sites(values))
         scales = 1 / np.sqrt(np.einsum("hii->hi", hessians) + 1e-12)
-        scales[:, values.head.layout.readout.stop : -6 * MOST_LINKS] = (
-            0  # the room's are no measurement
-        )
+        room = slice(values.head.layout.depth_scale.start, -6 * MOST_LINKS)
+        scales[:, room] = 0  # they are no measurement
         gradients, hessians = gradients * scales, hessians * scales[:, None] * scales[..., None]
         inverses = np.linalg.inv(hessians + _UNSEEN * np.eye(hessians.shape[-1]))
         chi2 = self.tempering * np.einsum("hi,hij,hj->h", gradients, inverses, gradients)
@@ -160,7 +160,7 @@ class LandmarkFactor:
         """Those of a step that all keyframes' links depend on, and those that each one's do."""
         layout, ends = values.head.layout, np.c_[self._b, self._a]
         own = [each[ends] for each in (values.turn_entries, values.shift_entries) if len(each)]
-        shared = np.r_[layout.lens, layout.readout, layout.depths, layout.alpha, layout.parallax]
+        shared = np.r_[_local_entries(layout), layout.alpha, layout.parallax]
         return shared, np.concatenate(own, 1).reshape(len(ends), -1)
 
     def _sites(self, values: Values) -> Site:
@@ -169,7 +169,8 @@ class LandmarkFactor:
         shifts = np.einsum(
             "hlij,hlj->hli", R_a_world, positions[self._b, None] - positions[self._a]
         )
-        shared = head.mean[np.r_[layout.lens, layout.readout, layout.depths]]
+        shared = head.mean[_local_entries(layout)]
+        shared[layout.depth_scale] = np.log(head.inverse_depth / head.depth_scale)
         return Site(
             np.tile(shared, (len(self._b), 1)),
             R_a_world @ values.R_world_cameras[self._b, None],
@@ -206,13 +207,15 @@ class LandmarkFactor:
             return stale
         sites = sites[~stale]
         moved, hessians = _moved(sites, kept), np.array([each.hessian for each in kept])
-        spreads = moved[:, values.head.layout.readout.stop :][:, :2]
+        read = values.head.layout.depth_scale.start
+        spreads = moved[:, read + 1 : read + 3]
         longest = np.abs(sites.parallax).max((1, 2))
         shifted = np.abs(sites.parallax - [each.site.parallax for each in kept]).max((1, 2))
         shifted += longest * np.abs(spreads).max(1) / 2
         stale[~stale] = (
             (np.einsum("hi,hi->h", moved, np.einsum("hij,hj->hi", hessians, moved)) > _STALE_CHI2)
             | (np.abs(moved[:, values.head.layout.lenses[:, FOCAL]]).max(1) > _STALE_FOCAL)
+            | ((np.abs(moved[:, read]) > _STALE_PARALLAX) & (hessians[:, read, read] > 0))
             | (shifted > _STALE_PARALLAX * longest + _NO_PARALLAX_PX / _px_per_rad(values))
         )
         return stale
@@ -240,6 +243,8 @@ class LandmarkFactor:
             (len(self._b), shared + 6 * MOST_LINKS, shifts + (shifts - turns) * has_shifts)
         )
         chain[:, :shared, :shared] = np.eye(shared)
+        read = values.head.layout.depth_scale.start
+        chain[:, read, [read, turns - 1]] = -1, 1
         for link in range(MOST_LINKS):
             turn, parallax = np.split(chain[:, shared + 6 * link :][:, :6], 2, 1)
             own, partner = slice(0, 3), slice(3 * link + 3, 3 * link + 6)
@@ -253,6 +258,11 @@ class LandmarkFactor:
                 parallax[..., shifts:][..., own] = by_shift[:, link]
                 parallax[..., shifts:][..., partner] = -by_shift[:, link]
         return chain
+
+
+def _local_entries(layout: Layout) -> Array:
+    """Returns those of the head's parameters that an expansion has a variable for."""
+    return np.asarray(np.r_[layout.lens, layout.readout, layout.depth_scale, layout.depths])
 
 
 def _moved(sites: Site, expansions: list[Expansion]) -> Array:

@@ -1,9 +1,12 @@
-"""The matches of a keyframe's links, as the landmarks' factor takes them."""
+"""The matches of a keyframe's links, as the landmarks' factor takes them.
+
+A depth camera's reading of a landmark is one more match: its disparity in a stereo pair.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,9 +14,11 @@ from learn_to_look.estimation.patches import Matches
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.factors.depths import Structure
 from learn_to_look.estimation.spherical.room.keyframe import MOST_LINKS, Keyframe
+from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.lens import BY_SOURCE, CENTRE
 
+DISPARITY_PX_M = 20.0  # for an inverse depth of 1: a usual depth camera's, in the picture
 _NOISE_SHARE = 0.6  # of a patch's variance: the rest is how its two pictures differ in other ways
 
 
@@ -29,6 +34,7 @@ class Sightings:
     cameras: Array  # (n, 2): of a and of b
     link: Array
     landmark: Array
+    disparities: Array  # 0 but for the readings, whose `axes` are 0
     places: Array  # (landmarks, 2): across and down b's view, in radians
 
     @classmethod
@@ -57,10 +63,24 @@ class Sightings:
             cameras,
             link,
             landmark,
+            np.zeros(len(link)),
             lens.rays(matches.pixels_b[first])[:, :2],
         )
+        if view.depth_m is not None and not head.is_depth_misaligned:
+            sightings = sightings._with_readings(first, view)
         guesses = [np.broadcast_to(each.inverse_depths, len(each.matches)) for each in links]
         return sightings, np.concatenate(guesses)[first] - 1
+
+    def _with_readings(self, first: Array, view: View) -> Sightings:
+        """`first` has a match of each landmark."""
+        readings, variances = view.patch_inverse_depths(self.pixels_b[first])
+        is_read, count = readings > 0, len(self.link)
+        rows = np.r_[:count, first[is_read]]
+        longer = {name: values[rows] for name, values in vars(self).items() if name != "places"}
+        longer["axes"][count:] = 0
+        longer["variances"][count:] = DISPARITY_PX_M**2 * variances[is_read, None]
+        longer["disparities"][count:] = DISPARITY_PX_M * readings[is_read]
+        return replace(self, **longer)
 
     @classmethod
     def joined(cls, parts: Sequence[Sightings]) -> tuple[Sightings, Structure]:
@@ -71,6 +91,7 @@ class Sightings:
         first_landmarks = landmarks.cumsum() - landmarks
         return seen, Structure(
             MOST_LINKS * holders.repeat(matches) + seen.link,
+            seen.disparities == 0,
             first_landmarks.repeat(matches) + seen.landmark,
             holders.repeat(landmarks),
             seen.places,
