@@ -139,11 +139,11 @@ def _latency_to_servo(quick: bool) -> None:
 
 
 def processor(quick: bool) -> None:
-    """Each node's processor time on VGA at 30 Hz, at rest and while a face is followed."""
+    """Each node's processor time on VGA at 30 Hz: at rest, while it follows, and with depth."""
+    span_s = 5 if quick else 20
     with _robot({}) as robot:
         robot.calibrate()
         stream, head = robot.sandbox.publisher(Target, "target"), robot.head
-        sift_s = np.median([sift_seconds(head.capture()) for _ in range(9)])
 
         def detect(truth: Any) -> None:
             left = 0.25 * np.sin(1.2e-9 * nanoseconds(truth.exposed))
@@ -151,19 +151,25 @@ def processor(quick: bool) -> None:
             u, v = head.pixel_of_point(face, np.array(truth.angles)).tolist()
             stream.publish(Target(header=truth.header, x=u, y=v))
 
-        def row(name: str) -> list[object]:
-            time.sleep(3)
-            pids, frames = [robot.nodes[n].process.pid for n in NODES[1:]], len(robot.truth)
-            before_s, span_s = np.array(list(map(_busy_s, pids))), 5 if quick else 20
-            time.sleep(span_s)
-            busy_s, frames = list(map(_busy_s, pids)) - before_s, len(robot.truth) - frames
-            shares = (f"{each / span_s:.1%}" for each in busy_s)
-            return [name, *shares, round(frames / span_s), f"{busy_s.sum() / frames / sift_s:.2f}"]
-
-        rows = [row("at rest")]
+        rows = [["at rest", *_shares(robot, span_s)]]
         robot.sandbox.node.create_subscription(HeadTruth, "head_truth", detect, qos.NEWEST)
-        header = ["head     ", *NODES[1:], "frames a second", "SIFT times a frame"]
-        print_table("Shares of one core", header, [*rows, row("following")])
+        rows.append(["following", *_shares(robot, span_s)])
+    with _robot({"depth": True}) as robot:
+        robot.calibrate()
+        rows.append(["at rest, with depth", *_shares(robot, span_s)])
+    header = ["head               ", *NODES[1:], "frames a second", "SIFT times a frame"]
+    print_table("Shares of one core", header, rows)
+
+
+def _shares(robot: SimulatedRobot, span_s: float) -> list[object]:
+    sift_s = np.median([sift_seconds(robot.head.capture()) for _ in range(9)])
+    time.sleep(3)
+    pids, frames = [robot.nodes[n].process.pid for n in NODES[1:]], len(robot.truth)
+    before_s = np.array(list(map(_busy_s, pids)))
+    time.sleep(span_s)
+    busy_s, frames = list(map(_busy_s, pids)) - before_s, len(robot.truth) - frames
+    shares = (f"{each / span_s:.1%}" for each in busy_s)
+    return [*shares, round(frames / span_s), f"{busy_s.sum() / frames / sift_s:.2f}"]
 
 
 def memory(quick: bool) -> None:
@@ -202,7 +208,10 @@ def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[Simul
         if on_bus:
             for node in ("servo_emulator", "dynamixel_driver"):
                 sandbox.start(node, port=Path(folder, "port"))
-        robot = SimulatedRobot(sandbox, "", remap, simulator=simulator, saccade_planner=planner)
+        depth = {"depth_topic": "depth/image_raw"} if simulator.get("depth") else {}
+        robot = SimulatedRobot(
+            sandbox, "", remap, simulator=simulator, image_subscriber=depth, saccade_planner=planner
+        )
         robot.wait_until_at_rest()
         yield robot
 

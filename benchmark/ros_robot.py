@@ -35,8 +35,8 @@ _SPOT_M, _HOLDING_S = (2.0, 0.8, 1.2), 3.0  # in the base frame at the start; fo
 def driving(quick: bool) -> None:
     """Looks at random pixels, with a drive before each."""
 
-    def row(odometry: str) -> list[object]:
-        with _robot(odometry) as (robot, _):
+    def row(odometry: str, has_depth: bool) -> list[object]:
+        with _robot(odometry, has_depth=has_depth) as (robot, _):
             lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
             robot.sandbox.wait_until(lambda: lenses, "the lens")
             rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
@@ -59,6 +59,7 @@ def driving(quick: bool) -> None:
             )
             return [
                 {"tf": "TF", "topic": "base_pose", "none": "none"}[odometry],
+                "yes" if has_depth else "no",
                 len(looks),
                 np.sum(statuses == LookAt.Response.NOT_CALIBRATED),
                 f"{reached.mean():.1%}",
@@ -71,6 +72,7 @@ def driving(quick: bool) -> None:
 
     header = [
         "odometry",
+        "depth",
         "looks",
         "not calibrated",
         "reached",
@@ -81,7 +83,8 @@ def driving(quick: bool) -> None:
         "its error before",
         "after",
     ]
-    print_table("A base that drives", header, map(row, _odometries()))
+    cases = (_best_odometry(), True), (_best_odometry(), False), ("none", False)
+    print_table("A base that drives", header, (row(*case) for case in cases))
 
 
 def holding(quick: bool) -> None:
@@ -195,17 +198,13 @@ def _rms(values: ArrayLike) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def _odometries() -> tuple[str, ...]:
-    return _best_odometry(), "none"
-
-
 def _best_odometry() -> str:
     return "tf" if importlib.util.find_spec("tf2_ros") else "topic"
 
 
 @contextmanager
 def _robot(
-    odometry: str, head: str = "service", seed: int = 0
+    odometry: str, head: str = "service", seed: int = 0, has_depth: bool = False
 ) -> Iterator[tuple[SimulatedRobot, float]]:
     """In the furnished room, calibrated; and the seconds that calibrating took."""
     urdf = {"camera_frame": ",".join(Chain(HEADS[head]).cameras)}
@@ -213,7 +212,8 @@ def _robot(
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
         robot = SimulatedRobot(
             sandbox,
-            simulator=simulator,
+            simulator={**simulator, "depth": has_depth},
+            image_subscriber={"depth_topic": "depth/image_raw"} if has_depth else {},
             estimator=urdf,
             saccade_planner={**urdf, "seed": seed},
             tf_adapter={} if odometry == "tf" else None,

@@ -39,6 +39,7 @@ ARGUMENTS = {
     "tf_topic": ("", "With tf_static beside it. Empty: /tf."),
     "camera_frame": ("", "Each camera's optical frame in the URDF, with commas. Empty: no URDF."),
     "flange": ("", "The link that carries an arm's camera, if the URDF lacks that."),
+    "marker_link": ("", "A link with an ArUco marker, which the head follows until it is placed."),
     "clearance_m": ("", "How far an arm's links may go from where you put it. Empty: 0.1."),
     "description_topic": ("", "Where the URDF is latched. Empty: robot_description."),
     "world_frame": ("", "A TF frame that stays put while the base drives. Empty: odom."),
@@ -132,7 +133,7 @@ def start_nodes(context):
     nodes = [
         node("image_subscriber", **chosen("depth_topic")),
         *(node("image_subscriber", camera=camera) for camera in range(1, len(sources))),
-        node("estimator", **chosen("calibration_file", "camera_frame", "flange")),
+        node("estimator", **chosen("calibration_file", "camera_frame", "flange", "marker_link")),
         node("saccade_planner", **planning),
     ]
     if given["port"]:

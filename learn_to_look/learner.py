@@ -38,6 +38,7 @@ from learn_to_look.estimation.spherical.checking.claims import Claim
 from learn_to_look.estimation.spherical.checking.left_out import left_out
 from learn_to_look.estimation.spherical.corrections import Corrections
 from learn_to_look.estimation.spherical.model import SphericalModel
+from learn_to_look.estimation.spherical.own_axes import urdf_of
 from learn_to_look.estimation.view import View, is_resized
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
@@ -298,6 +299,11 @@ class Learner:
         pose = _checked_pose(T_base_link, "T_base_link")
         return model.observe_marker(gaze, pixel, pose, 1 / reading[0] if reading else 0.0)
 
+    @property
+    def marker_advice(self) -> str:
+        """What sightings of a marker would place the head on its robot. Empty once they have."""
+        return self._model.marker_advice if isinstance(self._model, SphericalModel) else ""
+
     def observe_joints(self, posture: ArrayLike, positions: ArrayLike) -> None:
         """At rest at these set-points, the joints read these positions, as a head that sags does.
 
@@ -314,6 +320,15 @@ class Learner:
             raise ValueError(f"corrected origins cannot make this URDF right: {refusal}")
         assert self.description
         return self._corrections(model).applied_to(self.description)
+
+    def own_urdf(
+        self, joints: Sequence[str] = ("pan", "tilt"), base_link: str = "head_base"
+    ) -> str:
+        """A URDF for a head that came without one. A ValueError says why there is none."""
+        belief = self.belief
+        if self.description or not (isinstance(belief, SphericalBelief) and belief.calibrated):
+            raise ValueError("only a calibrated head without a URDF has a URDF of its own")
+        return urdf_of(belief, base_link, joints, self._limits)
 
     def hand_eye(self) -> HandEye:
         """Where an arm's camera is on its flange. A ValueError says why that is not known."""

@@ -88,6 +88,23 @@ class Writer:
             self._add(topic, exposed_s + 0.06, f"sensor_msgs/msg/{kind}", header, *fields)
         return self
 
+    def depths(self, images, topic, frame_id=CAMERA_FRAME):
+        """Each is a time and metres."""
+        for exposed_s, depth_m in images:
+            header, depth_mm = (
+                self._header(exposed_s, frame_id),
+                np.rint(1e3 * depth_m).astype("<u2"),
+            )
+            if topic.endswith("/compressedDepth"):
+                data = np.r_[np.zeros(12, np.uint8), cv2.imencode(".png", depth_mm)[1].ravel()]
+                kind, fields = "CompressedImage", ("16UC1; compressedDepth png", data)
+            else:
+                height, width = depth_mm.shape
+                data = depth_mm.ravel().view(np.uint8)
+                kind, fields = "Image", (height, width, "16UC1", 0, 2 * width, data)
+            self._add(topic, exposed_s + 0.06, f"sensor_msgs/msg/{kind}", header, *fields)
+        return self
+
     def camera_info(self, focal_px, topic="/camera_info"):
         matrix = np.array([focal_px, 0, 160, 0, focal_px, 120, 0, 0, 1], float)
         region = self._types.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)

@@ -30,6 +30,17 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_check(add)
     scan = add("offline.scan", "list the Dynamixel and Feetech servos on a port; nothing moves")
     scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
+    marker = add("offline.marker", "write an ArUco marker to print, and to stick on a gripper")
+    marker.add_argument(
+        "file", metavar="FILE", nargs="?", type=Path, default="marker.pdf", help="a .pdf or a .png"
+    )
+    marker.add_argument(
+        "--side-mm",
+        metavar="MM",
+        type=_whole_number(10, 140),
+        default=50,
+        help="of the black square; any size works (default: %(default)s)",
+    )
     add("discovering.discover", "find a robot's head in ROS, and say how to launch; nothing moves")
     _add_live_commands(add)
     return parser.parse_args(arguments)
@@ -113,6 +124,9 @@ def _add_bag_choices(parser: ArgumentParser) -> None:
         metavar="TOPIC",
         default="",
         help="raw or compressed; commas between those of several cameras",
+    )
+    bag.add_argument(
+        "--depth-topic", metavar="TOPIC", default="", help="aligned to the first camera's frames"
     )
     bag.add_argument("--joint-states-topic", metavar="TOPIC", default="", help="of JointState")
     bag.add_argument(

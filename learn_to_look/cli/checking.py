@@ -33,6 +33,7 @@ def choices_of(options: Namespace) -> Choices:
         joints,
         urdf,
         options.flange,
+        options.depth_topic,
     )
 
 

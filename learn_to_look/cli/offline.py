@@ -15,6 +15,7 @@ from learn_to_look.offline.history import Run
 from learn_to_look.offline.simulation import examine, explore, learner_for, paper_experiment
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, Head, Room
+from learn_to_look.storage.marker import write_marker
 
 _MOST_NAMED = 20  # pictures that were not used: a screenful, and the report has the rest
 
@@ -48,6 +49,11 @@ def paper(options: Namespace) -> None:
 def scan(options: Namespace) -> None:
     for servo in ports.scan(options.port):
         print(servo, flush=True)
+
+
+def marker(options: Namespace) -> None:
+    write_marker(options.file, options.side_mm)
+    print(f"Wrote {options.file}. Print it, and keep its white margin when you cut it out.")
 
 
 def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = ()) -> None:

@@ -16,6 +16,7 @@ from sensor_msgs.msg import CompressedImage, Image, JointState
 from std_msgs.msg import Bool
 
 from learn_to_look.estimation.view import detail_of, shrink
+from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
@@ -33,6 +34,7 @@ from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 _SILENCE_S = 2.0  # without frames, before the diagnostics say so
 _MATCHING_S = 0.5  # between checks of who publishes frames, and who listens
 _RESTING_PERIOD_S = 0.085  # between the frames that are passed on at rest: every third at 30 Hz
+_DETAIL_PERIOD_S = 0.25  # between the frames in which a marker is sought
 _RESTED_S = 0.5  # before any is left out: by then the estimator has had its pick
 _FOR_EVERY_FRAME = "observation", "calibrated/camera_info"  # their readers pair them with frames
 _MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
@@ -62,6 +64,8 @@ class ImageSubscriber(Node):
         self._left_out: tuple[Any, float, int] | None = None
         self._passes_all = True
         self._observations = PublisherWithReleased(self, HeadFrame, "head_frame", qos.EVENTS)
+        self._detailed = self.create_publisher(HeadFrame, "detailed_frame", qos.NEWEST)
+        self._detailed_s = -math.inf
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
         self._is_arm = False
@@ -160,8 +164,16 @@ class ImageSubscriber(Node):
                 observation.detail = image_message(detail_of(frame), image.header)
         self._add_depth(observation, picture.shape, now_s)
         self._observations.publish(observation)
+        if observation.phase == Phase.SETTLED:
+            self._pass_on_in_detail(observation, frame, now_s)
         self._reason = observation.reason
         self._announce(at_rest=observation.phase == Phase.SETTLED)
+
+    def _pass_on_in_detail(self, observation: HeadFrame, frame: Array, now_s: float) -> None:
+        if now_s - self._detailed_s > _DETAIL_PERIOD_S and self._detailed.get_subscription_count():
+            self._detailed_s = now_s
+            observation.detail = image_message(detail_of(frame), observation.header)
+            self._detailed.publish(observation)
 
     def _add_depth(self, observation: HeadFrame, shape: tuple[int, ...], now_s: float) -> None:
         size, is_settled = (

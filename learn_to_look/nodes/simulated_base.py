@@ -13,19 +13,25 @@ from std_msgs.msg import Header, String
 
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
+from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import pose_message
 from learn_to_look.nodes.common.running import StartError
-from learn_to_look.simulator import BASE_LINK, TimedHead
+from learn_to_look.simulator import BASE_LINK, Marker, TimedHead
 from learn_to_look.simulator.chain import placed
 
 WORLD_FRAME = "odom"  # the room's frame, moved to where the base starts
+GRIPPER_LINK = "gripper"
+T_GRIPPER_MARKER = placed((0.03, -0.02, -0.04), (0.1, -0.1, 0.4))  # which no learner is told
 _PIVOT_FRAME = "head_base"  # the estimator's default base frame, where it reads no URDF
 _ODOMETRY_PERIOD_S = 0.02  # diff_drive_controller's default
 
 
 class SimulatedBase:
-    """Follows `cmd_vel`. `odometry` is "tf", "topic" or "none"."""
+    """Follows `cmd_vel`, and holds a marker at `gripper_pose`.
+
+    `odometry` is "tf", "topic" or "none". The topics are those that tf_adapter would publish.
+    """
 
     def __init__(
         self,
@@ -42,7 +48,10 @@ class SimulatedBase:
         description = node.create_publisher(String, "robot_description", qos.LATCHED)
         description.publish(String(data=head.head.urdf(joints)))
         node.create_subscription(Twist, "cmd_vel", self._on_velocity, qos.EVENTS)
+        self._T_base_gripper: Array | None = None
+        node.create_subscription(PoseStamped, "gripper_pose", self._on_gripper, qos.EVENTS)
         if odometry == "topic":
+            self._frame_poses = node.create_publisher(PoseStamped, "frame_poses", qos.EVENTS)
             self._poses = node.create_publisher(PoseStamped, "base_pose", qos.EVENTS)
             node.create_timer(_ODOMETRY_PERIOD_S, self._publish_pose)
         if odometry == "tf":
@@ -58,6 +67,10 @@ class SimulatedBase:
         velocity = twist.linear.x, twist.linear.y, twist.angular.z
         if all(map(math.isfinite, velocity)):
             self._head.roll(*velocity, self._stopwatch.now_s())
+
+    def _on_gripper(self, message: PoseStamped) -> None:
+        self._T_base_gripper = transform_of(message.pose)
+        self._head.head.markers = [Marker(self._T_base_gripper @ T_GRIPPER_MARKER)]
 
     def _start_tf(self, node: Node) -> None:
         try:
@@ -80,6 +93,9 @@ class SimulatedBase:
     def _publish_pose(self) -> None:
         header = Header(stamp=self._clock.now().to_msg(), frame_id=WORLD_FRAME)
         self._poses.publish(PoseStamped(header=header, pose=pose_message(self._odometry())))
+        if self._T_base_gripper is not None:
+            header.frame_id, pose = GRIPPER_LINK, pose_message(np.linalg.inv(self._T_base_gripper))
+            self._frame_poses.publish(PoseStamped(header=header, pose=pose))
 
     def _broadcast(self) -> None:
         shafts = self._head.shafts(self._stopwatch.now_s())
@@ -89,6 +105,8 @@ class SimulatedBase:
             for link in self._links
             if link.servo is not None
         ]
+        if self._T_base_gripper is not None:
+            moving.append(self._transform(BASE_LINK, GRIPPER_LINK, self._T_base_gripper))
         self._broadcaster.sendTransform(moving)
 
     def _transform(self, parent: str, child: str, T_parent_child: Array) -> TransformStamped:

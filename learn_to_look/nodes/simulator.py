@@ -18,7 +18,7 @@ from trajectory_msgs.msg import JointTrajectory
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
-from learn_to_look.nodes.common.messages import floats, image_message, waypoints_of
+from learn_to_look.nodes.common.messages import depth_message, floats, image_message, waypoints_of
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import StartError, run
@@ -27,6 +27,7 @@ from learn_to_look.simulator import (
     FURNITURE,
     HEADS,
     HOTEL_ROOM,
+    Exposure,
     Head,
     Panel,
     Room,
@@ -70,6 +71,9 @@ class Parameters:
     stamp_offset_s: float = parameter(0.0, "Added to the stamps of `exposure`.", between=(-10, 10))
     best_effort: bool = parameter(False, "Publish frames best effort, not reliable.")
     furnished: bool = parameter(False, "Put a table, a wardrobe and shelves in the room.")
+    depth: bool = parameter(
+        False, "Publish aligned depth on `depth/image_raw`. It reads 3% too far."
+    )
     odometry: str = parameter(
         "none",
         "Where the base's pose goes: to TF with the URDF's links, or to `base_pose`.",
@@ -126,6 +130,10 @@ class Simulator(Node):
             self.create_publisher(Image, camera_topic(camera, "image_raw"), frames)
             for camera in range(len(self._frame_ids))
         ]
+        self._depth = None
+        self._traced: tuple[bytes, Image] | None = None
+        if parameters.depth:
+            self._depth = self.create_publisher(Image, "depth/image_raw", qos.NEWEST)
         self._truth = PublisherWithReleased(self, HeadTruth, "head_truth", qos.EVENTS)
         self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
         self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
@@ -173,7 +181,20 @@ class Simulator(Node):
         if not camera:
             self._base.tell_truth(exposure.base_pose, truth.exposed)
             self._truth.publish(truth)
+            if self._depth:
+                self._depth.publish(self._depth_image(exposure, header))
         self._frames[camera].publish(image_message(exposure.picture, header))
+
+    def _depth_image(self, exposure: Exposure, header: Header) -> Image:
+        """A scene at rest is traced once, or that would fill a core."""
+        head = self._head.head
+        poses = exposure.angles, exposure.base_pose, *(m.T_base_marker for m in head.markers)
+        key = b"".join(each.tobytes() for each in poses)
+        if not self._traced or self._traced[0] != key:
+            depth_m = head.depth(exposure.angles, exposure.base_pose)
+            self._traced = key, depth_message(depth_m, header)
+        self._traced[1].header = header
+        return self._traced[1]
 
     def _publish_joints(self) -> None:
         echo = self._given.joint_reports == "echo"

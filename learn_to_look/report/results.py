@@ -1,6 +1,7 @@
 """Writes a run's files."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -42,7 +43,7 @@ def write_results(
         parts.append(sections.check(checks))
     if run.fruitful and run.learner.is_arm:
         parts += _arm_sections(run)
-        _write_files(folder, run.learner, None)
+        _write_files(folder, run, None)
     elif run.fruitful:
         panorama = run.learner.panorama()
         parts += [
@@ -55,7 +56,7 @@ def write_results(
             parts.append(spatial.scene(panorama.scene, "The room in 3D", "points"))
         if run.history.steps:  # a saved calibration has none
             parts += [sections.learning(run), sections.growth(run, panorama)]
-        _write_files(folder, run.learner, panorama)
+        _write_files(folder, run, panorama)
     elif (folder / "calibration.npz").exists() or (folder / hand_eye.YAML).exists():
         name = _FAILED
     if run.notes:
@@ -80,9 +81,18 @@ def _has_urdf(learner: Learner) -> bool:
     return bool(head and learner.calibrated and not is_bare_flange(head))
 
 
-def _write_files(folder: Path, learner: Learner, panorama: Panorama | None) -> None:
+def _urdf_of(learner: Learner, joints: Sequence[str]) -> str:
+    if _has_urdf(learner):
+        return learner.calibrated_urdf()
+    with suppress(ValueError):  # most heads without a URDF have no metres to write one with
+        return learner.own_urdf(joints)
+    return ""
+
+
+def _write_files(folder: Path, run: Run, panorama: Panorama | None) -> None:
     """Nothing of an earlier result stays beside them. Whatever can fail comes before the lens."""
-    urdf, caveat = learner.calibrated_urdf() if _has_urdf(learner) else "", learner.caveat
+    learner = run.learner
+    urdf, caveat = _urdf_of(learner, run.joints or ("pan", "tilt")), learner.caveat
     if not _holds(folder / "calibration.npz", learner):
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
     if urdf:

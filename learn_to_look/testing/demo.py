@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from learn_to_look.control.requests import Status
 from learn_to_look.learner import Learner
+from learn_to_look.nodes.simulated_base import GRIPPER_LINK
 from learn_to_look.offline.replay import replay
 from learn_to_look.report import sections, write_results
 from learn_to_look.simulator import CAMERA_FRAME
@@ -32,8 +33,9 @@ _ACQUIRED_S = 1.0  # the first saccade is over by then
 _LIMITS = {"lower_limits_rad": [-0.8, -0.4], "upper_limits_rad": [0.8, 0.4]}
 _NODES: dict[str, dict[str, dict[str, Any]]] = {
     "spherical": {
-        "simulator": {"head": "service", "furnished": True, "odometry": "topic"},
-        "estimator": {"camera_frame": CAMERA_FRAME},
+        "simulator": {"head": "service", "furnished": True, "odometry": "topic", "depth": True},
+        "image_subscriber": {"depth_topic": "depth/image_raw"},
+        "estimator": {"camera_frame": CAMERA_FRAME, "marker_link": GRIPPER_LINK},
         "saccade_planner": {"camera_frame": CAMERA_FRAME, **_LIMITS},
     },
     "planar": {
@@ -115,11 +117,9 @@ def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
 
 
 def _find_gripper(robot: SimulatedRobot) -> None:
-    print("look_at a gripper 0.4 m away, in metres, before and after six known points")
+    print("look_at a gripper 0.4 m away, in metres, before and after it has shown a marker")
     _print_look("by the URDF", *robot.look_at_point(_GRIPPER_M))
-    for pixel, point in robot.sightings(np.random.default_rng(0)):
-        if not (answer := robot.observe_point(pixel, point)).success:
-            print(f"  a point was refused: {answer.message}")
+    robot.show_marker(np.random.default_rng(0))
     _print_look("calibrated", *robot.look_at_point(_GRIPPER_M))
 
 

@@ -13,12 +13,14 @@ from learn_to_look_interfaces.srv import LookAt, ObservePoint
 from std_msgs.msg import Bool, Header
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import exp, rigid
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.action_client import ThreadSafeActionClient
 from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.nodes.common.handshake import Handshake
+from learn_to_look.nodes.common.messages import pose_message
 from learn_to_look.nodes.simulator import Parameters, build_head
 from learn_to_look.testing.sandbox import PATIENCE_S, Sandbox
 
@@ -34,6 +36,8 @@ _SIGHTINGS = (
     ((1.0, 0.6, 0.2), (0.85, 0.45), 0.8),
     ((1.0, 0.0, 0.0), (0.45, 0.55), 0.7),
 )
+_MOST_GRIPPER_POSES, _GRIPPER_PAUSE_S = 40, 5.0
+_SIGHTED = "sightings are used"  # in the estimator's log
 _STILL_NS = 10**8  # a few frames with no news of the base, whose truth is told only as it moves
 
 
@@ -175,6 +179,27 @@ class SimulatedRobot:
         return self.call(
             ObservePoint, "observe_point", header=header, u=u, v=v, point=Point(**_xyz(point))
         )
+
+    def show_marker(self, rng: np.random.Generator) -> None:
+        """Moves the gripper to one pose after another, as a user would, until that is enough."""
+        arm, estimator = (
+            self.sandbox.publisher(PoseStamped, self.name("gripper_pose")),
+            self.nodes["estimator"],
+        )
+        for count in range(_MOST_GRIPPER_POSES):
+            angles = rng.uniform((-0.7, -0.1), (0.7, 0.5))
+            place = self.head.point_at_pixel(self.head.lens.middle, angles, rng.uniform(0.35, 0.8))
+            turn = self.head.pose(angles)[0] @ exp(rng.uniform(-0.5, 0.5, 3))
+            sightings = estimator.log.count(_SIGHTED)
+            for share in np.linspace(0.9, 1, 4):  # the last few centimetres of its way
+                arm.publish(PoseStamped(pose=pose_message(rigid(turn, place * (share, 1, 1)))))
+                time.sleep(0.1)
+            deadline_s = time.monotonic() + (_GRIPPER_PAUSE_S if count else _GRIPPER_PAUSE_S / 2)
+            while time.monotonic() < deadline_s and estimator.log.count(_SIGHTED) == sightings:
+                time.sleep(0.05)
+            if "that is enough" in estimator.log:
+                return
+        raise TimeoutError(f"the marker was not seen often enough:\n{estimator.log}")
 
     def show_target(
         self, path: Callable[[float], Array], time_s: float

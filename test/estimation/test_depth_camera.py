@@ -1,35 +1,28 @@
 """A depth camera that reads 3% too far, and has holes."""
 
 from copy import deepcopy
+from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
-from heads import SHIFT, described
+from heads import SHIFT, described, focal_error
 
-from learn_to_look import Learner
+from learn_to_look import Learner, Settings
 from learn_to_look.estimation.depth_images import read_depth, shrink_depth
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import exp, rigid
 from learn_to_look.offline.recording import Recorder, read_recording
+from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
+from learn_to_look.simulator.depth_camera import SCALE
 
 pytestmark = pytest.mark.xdist_group("depth")
 
-SCALE = 1.03
-PIXELS = np.mgrid[:320:2, :240:2].T + 0.5
-
-
-def depth_of(head):
-    """At half the frames' resolution."""
-    R_base_optical, origin = head.pose()
-    true = ((head.point_at_pixel(PIXELS) - origin) @ R_base_optical[:, 2]).astype(np.float32)
-    at_outlines = cv2.morphologyEx(true, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0.1 * true
-    return np.where(at_outlines, np.nan, SCALE * true)
+PIXELS = np.mgrid[:320, :240].T
 
 
 def look(learner, head, posture, spoil=np.asarray):
-    return learner.observe(head.look(posture), posture, depth_m=spoil(depth_of(head)))
+    return learner.observe(head.look(posture), posture, depth_m=spoil(head.depth()))
 
 
 def taught(spoil=np.asarray):
@@ -81,7 +74,7 @@ def test_a_marker_that_the_depth_shows_gives_its_scale_for_good(robot, tmp_path)
     rng, spot = np.random.default_rng(SHIFT), np.array([0.03, -0.05, 0.02])
     for depth_m in np.linspace(0.4, 0.9, 12):
         posture, pixel = rng.uniform((-0.8, -0.3), (0.8, 0.5)), rng.uniform(40, 200, 2)
-        frame, depth = head.look(posture), depth_of(head)
+        frame, depth = head.look(posture), head.depth()
         depth[np.linalg.norm(PIXELS - pixel, axis=-1) < 15] = SCALE * depth_m
         learner.observe(frame, posture, learn=False, depth_m=depth)
         turn = exp(rng.uniform(-0.7, 0.7, 3))
@@ -92,6 +85,31 @@ def test_a_marker_that_the_depth_shows_gives_its_scale_for_good(robot, tmp_path)
         q for q in Learner.load(tmp_path / "head.npz").summary() if q.name == "depth scale"
     )
     assert scale.sigma < 0.005 and scale.value == pytest.approx(SCALE, abs=3 * scale.sigma)
+
+
+def test_a_head_with_no_urdf_gets_metres_and_a_urdf_that_another_learner_can_use(tmp_path):
+    spec = replace(HEADS["service"], size=(320, 240), gain=(0.8, -1.0))
+    head = Head(spec, Room(furniture=FURNITURE), SHIFT)
+    learner = Learner(limits=head.limits, settings=Settings(forward_posture=(0.3, 0.0)))
+    for _ in range(14):
+        look(learner, head, learner.next_posture())
+    learner.save(tmp_path / "head.npz")
+    learner = Learner.load(tmp_path / "head.npz")
+    for _ in range(4):
+        look(learner, head, learner.next_posture())
+    share, sigmas = focal_error(learner, head)
+    assert share < 0.003 and sigmas < 4
+    ahead = next(each for each in learner.summary() if each.name == "lens offset forward")
+    assert ahead.value == pytest.approx(SCALE * 98.5, abs=6) and ahead.sigma < 6
+    told = Learner.from_urdf(learner.own_urdf(), ["pan", "tilt"], "head_optical_frame")
+    for posture in (0.3, 0.0), (-0.9, 0.4), (1.1, -0.4):
+        (expected,), (written,) = learner.camera_poses(posture), told.camera_poses(posture)
+        assert written == pytest.approx(expected, abs=0.006)
+
+
+def test_without_metres_there_is_no_urdf(calibrated):
+    with pytest.raises(ValueError, match="a URDF needs metres"):
+        calibrated[0].own_urdf()
 
 
 def test_depth_of_other_pixels_is_named_and_not_used():
@@ -106,7 +124,7 @@ def test_depth_of_other_pixels_is_named_and_not_used():
 def test_a_recording_keeps_the_depth(robot, tmp_path):
     learner, head = robot
     view = View.of(head.look((0, 0)))
-    view.depth_m = shrink_depth(depth_of(head), view.size, view.picture.shape)
+    view.depth_m = shrink_depth(head.depth(), view.size, view.picture.shape)
     recorder = Recorder(tmp_path, learner)
     recorder.add(view, extend_trail(None, np.zeros(2)), learner.limits)
     (entry,) = read_recording(recorder.folder)[1]

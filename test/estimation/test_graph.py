@@ -38,7 +38,7 @@ def blank():
     return described(1)[0]._model.stay
 
 
-def drawn(stay, rng, count=8, sweeping=False, **told):
+def drawn(stay, rng, count=8, sweeping=False, has_depth=False, **told):
     """A head from the prior with a usual lens, and keyframes that it could have taken."""
     prior, layout = stay.prior.gaussian(stay.belief), stay.belief.layout
     mean = prior.mean.copy()
@@ -66,6 +66,10 @@ def drawn(stay, rng, count=8, sweeping=False, **told):
         )
         pixels = rng.uniform(0, SIZE, (70, 2))
         depths = 1 + rng.normal(0, 0.14) + rng.normal(0, 0.07, (len(pixels), 1))
+        if has_depth:
+            keyframe.view.depth_m = np.tile(np.linspace(2, 3, 320, dtype=np.float32), (240, 1))
+            inverse_depths = head.lens.rays(pixels)[:, 2:] / (2 + pixels[:, :1] / 319)
+            depths = head.depth_scale * inverse_depths / head.inverse_depth
         for partner in keyframes[-2:]:
             R_a_b, parallax = keyframe.seen_from(partner, head.inverse_depth)
             seen = head.lens.reproject(pixels, R_a_b, depths * parallax) + rng.normal(
@@ -140,13 +144,12 @@ FACTORS = {
 }
 
 
-@pytest.mark.parametrize("sweeping", [False, True], ids=["at rest", "sweeping"])
+@pytest.mark.parametrize("frames", ["at rest", "sweeping", "with depth"])
 @pytest.mark.parametrize(("make", "tolerance"), FACTORS.values(), ids=FACTORS)
-def test_a_factors_jacobian_meets_finite_differences(blank, make, tolerance, sweeping):
+def test_a_factors_jacobian_meets_finite_differences(blank, make, tolerance, frames):
     rng = np.random.default_rng(SHIFT)
-    values = drawn(
-        blank, rng, 3, sweeping, readout_s=0.001, zero1=0.02, camera0_turn_x=0.03, p1=1e-3
-    )
+    told = {"readout_s": 0.001, "zero1": 0.02, "camera0_turn_x": 0.03, "p1": 1e-3}
+    values = drawn(blank, rng, 3, frames == "sweeping", frames == "with depth", **told)
     values = replace(values, shifts=rng.normal(0, 1e-4, (3, 3)))
     factor = make(values, rng)
     hessian, gradient = np.zeros((values.size, values.size)), np.zeros(values.size)

@@ -6,10 +6,14 @@ from robot import Robot
 
 # isort: split
 from learn_to_look_interfaces.msg import HeadFrame
+from learn_to_look_interfaces.srv import UseFile
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
+from learn_to_look import Learner
 from learn_to_look.nodes.common.messages import depth_message, depth_of
+from learn_to_look.simulator import CAMERA_FRAME
+from learn_to_look.simulator.depth_camera import SCALE
 
 
 def test_it_is_passed_on_at_the_pictures_size_and_named_if_absent_or_of_another_shape(ros):
@@ -23,3 +27,25 @@ def test_it_is_passed_on_at_the_pictures_size_and_named_if_absent_or_of_another_
     assert depth_m.shape == (240, 320) and depth_m == pytest.approx(1.5)
     images.append(np.ones((120, 212)))
     robot.wait_for_diagnosis("image_subscriber", "not aligned")
+
+
+@pytest.mark.parametrize("odometry", ["topic", "tf"])
+def test_a_drawn_marker_places_the_head_and_gives_the_depths_scale(ros, odometry):
+    if odometry == "tf":
+        pytest.importorskip("tf2_ros", reason="tf2 has no wheels")
+    urdf = {"camera_frame": CAMERA_FRAME}
+    robot = Robot(
+        ros,
+        simulator={"head": "service", "odometry": odometry, "depth": True, "frame_rate_hz": 15},
+        image_subscriber={"depth_topic": "depth/image_raw"},
+        estimator={**urdf, "marker_link": "gripper"},
+        saccade_planner=urdf,
+        tf_adapter={} if odometry == "tf" else None,
+    )
+    assert robot.calibrate().success
+    robot.wait_for_diagnosis("estimator", "marker_link 'gripper'")
+    robot.show_marker(np.random.default_rng(0))
+    assert robot.look_at_point(np.array([0.62, 0.1, 1.25]))[1] < 0.35
+    saved = Learner.load(robot.call(UseFile, "save").message.removeprefix("saved "))
+    scale = next(each for each in saved.summary() if each.name == "depth scale")
+    assert scale.sigma < 0.01 and scale.value == pytest.approx(SCALE, abs=4 * scale.sigma)

@@ -2,20 +2,21 @@
 
 A sighting of a marker is such a point, but for the marker's place on its link, which is learned.
 
-None is ever dropped. Those seen before the head changed tell of the head as it was, so they go into
-the prior once, before that is widened by the change.
+None that was taken is ever dropped. Those seen before the head changed tell of the head as it was, so they go
+into the prior once, before that is widened by the change.
 """
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from enum import Enum, auto
 
 import numpy as np
 
-from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.spherical.belief import SphericalBelief
+from learn_to_look.estimation.spherical.changes.doubt import with_first_joint_slipped
 from learn_to_look.estimation.spherical.graph.factors.known_points import (
     KnownPoint,
     KnownPointFactor,
@@ -27,7 +28,7 @@ from learn_to_look.estimation.spherical.graph.solve import Graph, solve
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
-from learn_to_look.geometry.rotations import exp, log, spread_of_turns
+from learn_to_look.geometry.rotations import spread_of_turns
 
 _WRONG_CHI2 = 36.0  # six sigmas from where all the others put it
 _TRUST_IN_NOISE = 4  # the samples that a good detector's and a good arm's sigmas count as
@@ -35,8 +36,17 @@ _ROUNDS, _SETTLED = 4, 1.2  # of fitting their noise, until it grows by less
 _ANY_PLACE = Gaussian(np.zeros(3), 0.1**2 * np.eye(3))  # of a marker on its link, in metres
 _LEAST_READINGS, _SAME_SCALE = 6, 0.03  # of a depth camera, for its scale
 _SUSPECTS_ONE_IN = 4  # of the points, at most, are left out to judge the noise by the rest
-_MOVED_AFTER = 3  # sightings in a row that are wrong: a false detection does not last so long
+_LEAST_SUSPECTS, _MOST_SUSPECTS = 3, 8  # in a row: a false detection does not last so long
+_DECISIVE_NATS = 4.0  # by which one cause must explain them better than the other
+_MOST_SIGHTINGS = 40  # of one place: later ones are only checked, so that time stays bounded
 _ENOUGH_SIGHTINGS, _ENOUGH_TURN_RAD = 10, np.radians(12)  # RMS, about each of two axes
+
+
+class Cause(Enum):
+    """Of sightings that agree with each other, and not with the earlier ones."""
+
+    MOVED_MARKER = auto()
+    SLIPPED_JOINT = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +58,7 @@ class _Verdict:
     chi2: Array
     misses_px: Array
     markers: list[Gaussian]
+    evidence: float
 
 
 class KnownPoints:
@@ -58,17 +69,17 @@ class KnownPoints:
 
     def __init__(self, points: Sequence[KnownPoint] = (), markers: Sequence[Gaussian] = ()) -> None:
         self.all, self.markers = list(points), list(markers)
+        self._suspects: deque[KnownPoint] = deque(maxlen=_MOST_SUSPECTS)  # the last, if refused
         self._last: tuple[SphericalBelief, SphericalBelief, dict[int, float]] | None = None
 
     def given(self, belief: SphericalBelief, prior: Prior) -> SphericalBelief:
         """Those that the belief's prior has not learned from."""
         return self._solved(belief, prior)[0]
 
-    def add(
-        self, belief: SphericalBelief, prior: Prior, gaze: Gaze, pixel: Array, point: Array
-    ) -> str:
+    def add(self, belief: SphericalBelief, prior: Prior, point: KnownPoint) -> str:
         """Says how things stand. A ValueError names this point if it is the wrong one."""
-        self._append(belief, gaze, pixel, point)
+        self.all.append(point)
+        self._last = None
         wrong, count = self._solved(belief, prior)[1], len(self.all)
         complaints = {
             index: "point {} ({:.3f}, {:.3f}, {:.3f}) at pixel ({:.0f}, {:.0f})".format(
@@ -85,42 +96,62 @@ class KnownPoints:
             [f"{count - len(wrong)} of {count} known points are used", *complaints.values()]
         )
 
-    def add_sighting(
-        self,
-        belief: SphericalBelief,
-        prior: Prior,
-        gaze: Gaze,
-        pixel: Array,
-        T_base_link: Array,
-        read_m: float,
-    ) -> str:
-        """The same for the marker. One that is wrong for a while has been moved."""
+    def add_sighting(self, belief: SphericalBelief, prior: Prior, sighting: KnownPoint) -> float:
+        """Returns 0, or by how many radians it is off if it is refused."""
         self.markers = self.markers or [_ANY_PLACE]
-        marker, news = len(self.markers) - 1, ""
-        self._append(belief, gaze, pixel, T_base_link[:3, 3], marker, T_base_link[:3, :3], read_m)
-        wrong = self._solved(belief, prior)[1]
-        its = [index for index, each in enumerate(self.all) if each.marker == marker]
-        if len(its) > _MOVED_AFTER and all(index in wrong for index in its[-_MOVED_AFTER:]):
-            its, news = its[-_MOVED_AFTER:], "the marker has been moved; "
-            self.markers.append(_ANY_PLACE)
-            for index in its:
-                self.all[index] = replace(self.all[index], marker=marker + 1)
-            self._last = None
-            wrong = self._solved(belief, prior)[1]
-        if its[-1] in wrong:
-            raise ValueError(
-                f"the marker is {np.degrees(wrong[its[-1]]):.1f} degrees from where its other"
-                " sightings put it, and this one is not used"
-            )
-        used = np.array([self.all[index].R_base_link for index in its if index not in wrong])
-        return f"{news}{len(used)} of {len(its)} sightings are used: {_advice(used)}"
-
-    def _append(
-        self, belief: SphericalBelief, gaze: Gaze, pixel: Array, point: Array, *of_marker: Any
-    ) -> None:
-        error = log(belief.motors.after(gaze.trail).R_world_camera.T @ exp(gaze.pose))
-        self.all.append(KnownPoint(point, pixel, gaze.trail, error, gaze.covariance, *of_marker))
+        sighting, before = replace(sighting, marker=len(self.markers) - 1), self._last
+        self.all.append(sighting)
         self._last = None
+        off_rad = self._solved(belief, prior)[1].get(len(self.all) - 1, 0.0)
+        unlearned = self.all[prior.points_learned :]
+        if off_rad or sum(each.marker == sighting.marker for each in unlearned) > _MOST_SIGHTINGS:
+            del self.all[-1]
+            self._last = before
+        if off_rad:
+            self._suspects.append(sighting)
+        else:
+            self._suspects.clear()
+        return off_rad
+
+    def cause_of_refusals(self, belief: SphericalBelief, prior: Prior) -> Cause | None:
+        """Returns what explains the last sightings, once there are enough of them to tell."""
+        if len(self._suspects) < _LEAST_SUSPECTS:
+            return None
+        head, markers, _ = self._given(belief, range(prior.points_learned, len(self.all)))
+        slipped = with_first_joint_slipped(Gaussian(head.mean, head.covariance), head)
+        for first in range(len(self._suspects) - _LEAST_SUSPECTS + 1):  # the oldest may be false
+            suspects = list(self._suspects)[first:]
+            moved = _fit(head, suspects, [*markers[:-1], _ANY_PLACE])
+            turned = _fit(replace(head, covariance=slipped.covariance), suspects, markers)
+            lead = turned.evidence - moved.evidence
+            if (turned if lead > 0 else moved).chi2.max() < _WRONG_CHI2:
+                self._suspects = deque(suspects, _MOST_SUSPECTS)
+                if abs(lead) < _DECISIVE_NATS:
+                    return None
+                return Cause.SLIPPED_JOINT if lead > 0 else Cause.MOVED_MARKER
+        return None
+
+    def take_refused(self, cause: Cause) -> None:
+        if cause is Cause.MOVED_MARKER:
+            self.markers.append(_ANY_PLACE)
+        self.all += [replace(each, marker=len(self.markers) - 1) for each in self._suspects]
+        self._suspects.clear()
+        self._last = None
+
+    def tally(self, belief: SphericalBelief, prior: Prior) -> str:
+        """Returns how many sightings of its present place are used, and what is missing."""
+        its = [index for index, each in enumerate(self.all) if each.marker == len(self.markers) - 1]
+        used = len({*its} - {*self._solved(belief, prior)[1]})
+        return f"{used} of {len(its)} sightings are used: {self.advice or 'that is enough'}"
+
+    @property
+    def advice(self) -> str:
+        """What sightings are still needed, if any. Once the head is placed, none are."""
+        advice = "move the marker about in front of the head, and pause at each pose"
+        for marker in range(len(self.markers)):
+            turns = [each.R_base_link for each in self.all if each.marker == marker]
+            advice = advice and _advice(np.array(turns)) if turns else advice
+        return advice
 
     def learned_by(self, prior: Prior, head: SphericalBelief) -> Prior:
         """A later stay's prior, with the points from before that stay in it."""
@@ -205,7 +236,7 @@ def _advice(R_base_links: Array) -> str:
     _, second_rad, missing_axis = spread_of_turns(R_base_links)
     if second_rad < _ENOUGH_TURN_RAD:
         return f"turn the link about its {missing_axis} axis too"
-    return "show it near and far" if len(R_base_links) < _ENOUGH_SIGHTINGS else "that is enough"
+    return "show it near and far" if len(R_base_links) < _ENOUGH_SIGHTINGS else ""
 
 
 def _fit(
@@ -229,8 +260,9 @@ def _fit(
     following = whitened.markers_by_head
     places = whitened.markers.mean
     covariance = whitened.markers.covariance + following @ head.covariance @ following.T
-    each = [np.s_[first : first + 3] for first in range(0, len(places), 3)]
-    markers = [Gaussian(places[its], covariance[its, its]) for its in each]
-    return _Verdict(
-        head, widening, chi2, np.linalg.norm(factor.roots @ misses, axis=(1, 2)), markers
-    )
+    blocks = [np.s_[first : first + 3] for first in range(0, len(places), 3)]
+    placed = [Gaussian(places[its], covariance[its, its]) for its in blocks]
+    occam = np.linalg.slogdet(whitened.markers.covariance)[1] / 2
+    occam -= sum(np.linalg.slogdet(each.covariance)[1] for each in markers) / 2
+    misses_px = np.linalg.norm(factor.roots @ misses, axis=(1, 2))
+    return _Verdict(head, widening, chi2, misses_px, placed, solution.evidence + occam)

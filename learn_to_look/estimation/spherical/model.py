@@ -19,6 +19,7 @@ from learn_to_look.estimation.spherical.checking.claims import Claim
 from learn_to_look.estimation.spherical.corrections import Corrections
 from learn_to_look.estimation.spherical.depth_camera import room_in_3d
 from learn_to_look.estimation.spherical.findings import findings
+from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.matching.registrar import Registrar, Registration, report
@@ -151,13 +152,17 @@ class SphericalModel:
         keeper.await_confirmation(cropped_camera=view.camera)
 
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
-        return self._keeper.points.add(self.stay.belief, self.stay.prior, gaze, pixel, point)
+        known = KnownPoint.seen(self.stay.belief, gaze, pixel, point)
+        return self._keeper.points.add(self.stay.belief, self.stay.prior, known)
 
     def observe_marker(self, gaze: Gaze, pixel: Array, T_base_link: Array, read_m: float) -> str:
-        stay = self.stay
-        return self._keeper.points.add_sighting(
-            stay.belief, stay.prior, gaze, pixel, T_base_link, read_m
-        )
+        seen = KnownPoint.seen(self.stay.belief, gaze, pixel, T_base_link[:3, 3])
+        sighting = replace(seen, R_base_link=T_base_link[:3, :3], read_m=read_m)
+        return self._keeper.add_sighting(sighting)
+
+    @property
+    def marker_advice(self) -> str:
+        return self._keeper.points.advice
 
     @property
     def findings(self) -> list[Finding]:

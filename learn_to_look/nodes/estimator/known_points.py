@@ -70,6 +70,10 @@ class KnownPoints:
         """Gazes are in one learner's own coordinates."""
         self._frames.clear()
 
+    async def resting_gaze(self, stamp_ns: int) -> Gaze:
+        """Returns the gaze in the frame with that stamp. A ValueError says why there is none."""
+        return (await self._resting(stamp_ns))[1]
+
     async def _on_point(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
         return await self._serve(request, self._in_base_frame)
 
@@ -90,11 +94,7 @@ class KnownPoints:
         self, request: ObservePoint.Request, place: Callable[[Any, _Frame], Awaitable[Array]]
     ) -> ObservePoint.Response:
         try:
-            frame = await self._frame(nanoseconds(request.header.stamp))
-            if frame.rest is None:
-                raise ValueError("the head was not at rest in that frame")
-            if not (gaze := await self._wait(lambda: self._gaze_in(frame), _WAIT_S)):
-                raise ValueError("the gaze in that frame is not known")
+            frame, gaze = await self._resting(nanoseconds(request.header.stamp))
             point = await place(request, frame)
             if not np.isfinite([request.u, request.v, *point.flat]).all():
                 raise ValueError("the pixel and the point must be finite")
@@ -103,6 +103,14 @@ class KnownPoints:
         except ValueError as error:
             return ObservePoint.Response(message=str(error))
         return ObservePoint.Response(success=True, message=message)
+
+    async def _resting(self, stamp_ns: int) -> tuple[_Frame, Gaze]:
+        frame = await self._frame(stamp_ns)
+        if frame.rest is None:
+            raise ValueError("the head was not at rest in that frame")
+        if not (gaze := await self._wait(lambda: self._gaze_in(frame), _WAIT_S)):
+            raise ValueError("the gaze in that frame is not known")
+        return frame, gaze
 
     async def _frame(self, stamp_ns: int) -> _Frame:
         """A frame that this node dropped is as good as its neighbours, if they show one rest."""

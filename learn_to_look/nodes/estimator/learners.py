@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ class Learners:
 
     def __init__(self, node: Node, parameters: Parameters) -> None:
         self._model, self._settings = parameters.model, parameters.settings()
+        self._base_frame = parameters.base_frame
         self._described: HeadDescription | None = None
         if parameters.camera_frame:
             self._described = read_description(
@@ -53,12 +55,12 @@ class Learners:
             raise ValueError(f"{path} does not fit this robot: {error}") from error
         return learner
 
-    def calibrated_urdf(self, learner: Learner) -> str:
+    def calibrated_urdf(self, learner: Learner, joints: Sequence[str]) -> str:
         """The robot's present text, whose other parts may be newer than the calibration."""
-        if not learner.description:
-            raise ValueError("there is no URDF: start with camera_frame")
         if not learner.calibrated:
             raise ValueError("the head is not calibrated yet")
+        if not learner.description:
+            return learner.own_urdf(joints, self._base_frame)
         head = self._described or learner.description
         return head.corrected(head.corrections_to(learner.calibrated_urdf()))
 

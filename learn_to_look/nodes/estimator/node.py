@@ -32,6 +32,7 @@ from learn_to_look.nodes.estimator.checks import Checks
 from learn_to_look.nodes.estimator.files import Files, is_there
 from learn_to_look.nodes.estimator.known_points import KnownPoints
 from learn_to_look.nodes.estimator.learners import Learners
+from learn_to_look.nodes.estimator.marker import Marker
 from learn_to_look.nodes.estimator.outputs import Outputs
 from learn_to_look.nodes.estimator.parameters import Parameters
 from learn_to_look.nodes.estimator.slow_outputs import SlowOutputs
@@ -82,6 +83,13 @@ class Estimator(Node):
             raise StartError(f"{error}. Move it away, or name another calibration_file") from error
         if self.learner.size:
             self.get_logger().info(f"loaded {path}")
+        self._marker: Marker | None = None
+        if given.marker_link and self.learner.is_arm:
+            raise StartError("an arm needs no marker_link: its own moves place its camera")
+        if given.marker_link:
+            self._marker = Marker(
+                self, given.marker_link, lambda: self._state, self._points, self._learn_point
+            )
         self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED)
         self.create_timer(_RESTING_PERIOD_S, self._on_tick)
         self.create_service(
@@ -90,6 +98,8 @@ class Estimator(Node):
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
+        if self._marker:
+            self._marker.close()
         self._stand_in.close()
         self._worker.close()
         self._files.close()
@@ -119,7 +129,8 @@ class Estimator(Node):
         return [stream.mirrored for stream in self._streams]
 
     def calibrated_urdf(self) -> str:
-        return self._learners.calibrated_urdf(self.learner)
+        joints = self._command.joint_names if self._command else ("pan", "tilt")
+        return self._learners.calibrated_urdf(self.learner, joints)
 
     def _apply_mask(self) -> None:
         """The mask is drawn on the first camera's own frame."""
@@ -238,6 +249,8 @@ class Estimator(Node):
         if self._recording_error:
             return Health(WARN, self._recording_error, values)
         if state.calibrated and state.verified and not (state.disagreement or state.mistake):
+            if self._marker and (complaint := self._marker.complaint()):
+                return Health(WARN, complaint, values)
             return Health(OK, "calibrated, and confirmed by the pictures", values)
         return Health(WARN, state.status, values)
 

@@ -34,6 +34,9 @@ class Parameters:
     )
     joints: tuple[str, ...] = parameter((), "With a URDF: the head's joints; empty: find them.")
     flange: str = parameter("", "The link that carries a camera which the URDF lacks.")
+    marker_link: str = parameter(
+        "", "A TF frame that carries [an ArUco marker](urdf.md#a-marker-on-the-gripper)."
+    )
     base_frame: str = parameter(
         "head_base",
         "Without a URDF: at the pivot, z along the carrying axis, x as `forward_posture` looks.",
@@ -91,6 +94,8 @@ class Parameters:
             raise StartError("parameter 'base_frame' must be a name that does not start with /")
         if self.camera_frame and self.model == "planar":
             raise StartError("parameter 'camera_frame' needs the spherical model")
+        if self.marker_link and not self.camera_frame:
+            raise StartError("parameter 'marker_link' needs the robot's URDF: set camera_frame")
         (first, second), (right, down, forward) = self.forward_posture, self.lens_offset_m
         try:
             return Settings(

@@ -33,6 +33,7 @@ class LearnerState:
     disagreement: str
     mistake: str
     export_refusal: str
+    marker_advice: str
     fixations: int
     changes: int
     status: str
@@ -56,6 +57,7 @@ class LearnerState:
             disagreement=learner.disagreement,
             mistake=learner.mistake,
             export_refusal=learner.export_refusal,
+            marker_advice=learner.marker_advice,
             fixations=learner.fixations,
             changes=learner.changes,
             status=learner.status,

@@ -18,6 +18,7 @@ class Choices:
     joints: tuple[str, ...] = ()
     urdf: str = ""
     flange: str = ""
+    depth_topic: str = ""
 
 
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:

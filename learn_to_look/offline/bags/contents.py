@@ -19,6 +19,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
 from learn_to_look.storage.bags import Bag, Message
 from learn_to_look.storage.camera_info import is_rectified, stated_camera
+from learn_to_look.storage.depth_encodings import decode_compressed_depth, decode_depth
 from learn_to_look.storage.encodings import OWN_PICTURES, decode, decode_compressed
 
 _DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
@@ -63,6 +64,8 @@ class Contents:
         self.images: dict[str, Series] = defaultdict(Series)  # by topic
         self.frame_ids: dict[str, str] = {}  # of the topics whose pictures can be decoded
         self.undecodable: dict[str, str] = {}  # why the others' cannot
+        self.depths: dict[str, Series] = defaultdict(Series)  # by topic
+        self.depth_frame_ids: dict[str, str] = {}
         self.joints: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(Series))
         self.descriptions: dict[str, str] = {}
         self.static = StaticFrames()
@@ -73,6 +76,7 @@ class Contents:
             with suppress(ValueError):
                 fields = bag.read(message)
             if message.kind in _DECODERS:
+                self._note_depth(message, fields)
                 self._note_image(message, fields)
             elif fields and message.kind == _JOINT_STATE:
                 self._note_joints(message, fields)
@@ -109,7 +113,25 @@ class Contents:
                     frame = _DECODERS[message.kind](self._bag.read(message))
                     yield number, View.of(frame, camera, in_detail)
 
+    def depth_images(self, topic: str, numbers: Collection[int]) -> Iterator[tuple[int, Array]]:
+        """Another pass, for the metres of a depth topic's images with these numbers."""
+        messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
+        for number, message in zip(range(max(numbers, default=-1) + 1), messages, strict=False):
+            if number in numbers:
+                decoder = decode_compressed_depth if _is_compressed_depth(topic) else decode_depth
+                with suppress(ValueError):
+                    yield number, decoder(self._bag.read(message))
+
+    def _note_depth(self, message: Message, image: Any) -> None:
+        is_depth = image and getattr(image, "encoding", "").upper() in ("16UC1", "32FC1")
+        if is_depth or _is_compressed_depth(message.topic) or message.topic in self.depths:
+            self.depths[message.topic].add(image and image.header, message)
+            if image:
+                self.depth_frame_ids[message.topic] = image.header.frame_id.lstrip("/")
+
     def _note_image(self, message: Message, image: Any) -> None:
+        if _is_compressed_depth(message.topic):
+            return
         self.images[message.topic].add(image and image.header, message)
         if image and message.topic not in self.frame_ids:
             try:
@@ -132,9 +154,13 @@ def _last_two_intervals_s(series: Series) -> float:
     return series.stamps_s[-1] - series.stamps_s[-3]
 
 
+def _is_compressed_depth(topic: str) -> bool:
+    return topic.endswith("/compressedDepth")
+
+
 def _is_of_a_head(topic: str, kind: str) -> bool:
     name = topic.rpartition("/")[2]
     if kind in _DECODERS:
-        return name not in OWN_PICTURES and name != "compressedDepth"
+        return name not in OWN_PICTURES
     named = (_STRING, "robot_description"), (_TF, "tf_static")
     return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind, name) in named

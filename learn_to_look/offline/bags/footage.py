@@ -11,7 +11,7 @@ from learn_to_look.description import HeadDescription
 from learn_to_look.description.flange import learns_as_arm
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
-from learn_to_look.offline.bags import frames, head
+from learn_to_look.offline.bags import depth, frames, head
 from learn_to_look.offline.bags.choices import Choices, as_named
 from learn_to_look.offline.bags.contents import Contents, Series
 from learn_to_look.offline.bags.motion import STILL_RAD, Shifts, Track
@@ -84,6 +84,8 @@ class Footage:
         if mountings and upside_down:
             self.notes.append("The URDF says which way up the camera is.")
         self.notes += [each.offset_note or _UNTIMED for each in self._cameras]
+        self._depth_topic = depth.topic_for(contents, choices, topics[0])
+        self.depth_note = ""  # on the pictures that were chosen last
 
     @property
     def frame_count(self) -> int:
@@ -118,10 +120,16 @@ class Footage:
         return learner
 
     def _pictures(self, choose: Callable[[list[Track], Array, float], Array]) -> list[Picture]:
-        pictures = []
+        pictures: list[Picture] = []
         for index, camera in enumerate(self._cameras):
             numbers = choose(self._joints, camera.times_s, camera.step_rad)
-            pictures += _pictures(self._contents, camera, index, self._joints, numbers, self.is_arm)
+            numbered = _pictures(self._contents, camera, index, self._joints, numbers, self.is_arm)
+            if self._depth_topic and not index:
+                views = {number: each.view for number, each in numbered.items()}
+                self.depth_note = depth.add_to(
+                    views, self._contents, self._depth_topic, camera.topic
+                )
+            pictures += numbered.values()
         return pictures
 
 
@@ -148,17 +156,18 @@ def _pictures(
     joints: list[Track],
     numbers: Array,
     in_detail: bool,
-) -> list[Picture]:
+) -> dict[int, Picture]:
+    """Returns them by their frames' numbers."""
     if len(numbers) < 2:
         raise ValueError(f"no joint was read to move while {camera.topic} was recorded")
     trails = dict(
         zip(numbers.tolist(), frames.trails(joints, camera.times_s[numbers]), strict=True)
     )
-    pictures = []
+    pictures: dict[int, Picture] = {}
     for number, view in contents.views(camera.topic, trails, "Choosing", index, in_detail):
         view.speeds = frames.speeds(joints, camera.times_s[number])
-        pictures.append(Picture(f"frame {number} of {camera.topic}", view, trails[number]))
-    pictures = [each for each in pictures if each.view.size == pictures[0].view.size]
+        if all(view.size == each.view.size for each in pictures.values()):
+            pictures[number] = Picture(f"frame {number} of {camera.topic}", view, trails[number])
     if len(pictures) < 2:
         raise ValueError(f"{camera.topic} has no two frames at different postures")
     return pictures

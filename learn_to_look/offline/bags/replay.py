@@ -75,6 +75,7 @@ def _learned(footage: Footage, pictures: list[Picture], where: str, show_progres
     else:
         run = grow(pictures, footage.new_learner, show_progress)
     told = f"It chose {len(pictures)} of {footage.frame_count} frames, taken {where}."
+    told = f"{told} {footage.depth_note}".strip()
     run = replace(run, joints=footage.joint_names, notes=(*footage.notes, told, *run.notes))
     if np.ptp(limits_of(pictures), axis=1).max() > _MANY_TURNS and run.gain < _TINY_GAIN:
         return replace(run, objection=IN_DEGREES)

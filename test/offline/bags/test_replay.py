@@ -13,6 +13,7 @@ from learn_to_look.offline.bags import frames as choosing
 from learn_to_look.offline.bags.choices import Choices
 from learn_to_look.offline.bags.motion import Shifts, Track
 from learn_to_look.offline.replay import replay
+from learn_to_look.simulator import CAMERA_FRAME
 
 
 def assert_learned(run, offset_ms, where):
@@ -46,6 +47,29 @@ def test_a_sweep_with_no_urdf(tmp_path, storage, late_s, offset_ms):
     readings, frames = footage("sweep")
     bag = Writer(tmp_path, storage).joints(readings).images(frames, "/eye/compressed", late_s)
     assert_learned(replay(bag.close()), offset_ms, "along the sweep")
+
+
+@pytest.mark.parametrize(
+    ("topic", "frame_id", "choices"),
+    [
+        ("/aligned/image_raw", CAMERA_FRAME, Choices()),
+        ("/depth/compressedDepth", "other_frame", Choices(depth_topic="depth/compressedDepth")),
+    ],
+    ids=["found", "named"],
+)
+def test_depth_in_a_bag_gives_its_scale_and_the_room_in_3d(tmp_path, topic, frame_id, choices):
+    head, readings, (frames,) = still_footage("service")
+    postures = (np.array(list(positions.values())) for _, positions in readings[::20])
+    depths = []
+    for (time_s, _), posture in zip(frames, postures, strict=True):
+        head.move(posture)
+        depths.append((time_s + 0.03, head.depth()[::2, ::2]))
+    bag = Writer(tmp_path).description(head.urdf()).joints(readings).images(frames, late_s=0)
+    run = replay(bag.depths(depths, topic, frame_id).close(), choices=choices)
+    assert f"frames have depth from {topic}" in " ".join(run.notes)
+    scale = next(each for each in run.learner.summary() if each.name == "depth scale")
+    assert scale.value == pytest.approx(1.03, abs=3 * scale.sigma)
+    assert len(run.learner.panorama().scene.landmarks) > 20_000
 
 
 def sheared(head, posture, speeds, readout_s):

@@ -51,6 +51,12 @@ class Surprise:
         return replace(belief, covariance=wider.covariance)
 
 
+def with_first_joint_slipped(known: Gaussian, head: SphericalBelief) -> Gaussian:
+    """Returns the belief after that joint's horn has slipped by an unknown angle."""
+    carrier = unit(head.motors.chain.axes[head.motors.carrier])
+    return with_place_in_doubt(known, head, _USUAL_CHANGE_RAD * carrier)
+
+
 def with_place_in_doubt(known: Gaussian, head: SphericalBelief, turn: Array) -> Gaussian:
     """After the room has turned and no odometry says why: the base did it, or the first joint.
 

@@ -10,20 +10,27 @@ import numpy as np
 from learn_to_look.estimation.results import Coverage, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import CONFIRMATIONS, TELLING_MOVE_RAD
-from learn_to_look.estimation.spherical.changes.doubt import Surprise, with_place_in_doubt
+from learn_to_look.estimation.spherical.changes.doubt import (
+    Surprise,
+    with_first_joint_slipped,
+    with_place_in_doubt,
+)
 from learn_to_look.estimation.spherical.changes.trial import Trial
 from learn_to_look.estimation.spherical.changes.watch import Watch
-from learn_to_look.estimation.spherical.known_points import KnownPoints
+from learn_to_look.estimation.spherical.graph.factors.known_points import KnownPoint
+from learn_to_look.estimation.spherical.known_points import Cause, KnownPoints
 from learn_to_look.estimation.spherical.matching.registrar import Registration
 from learn_to_look.estimation.spherical.selection.proposals import CHANGE
 from learn_to_look.estimation.spherical.stay import Stay
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import log
 
 _CROPPED_ZOOM = 0.5  # a picture that is cropped by half is then missed by two sigmas
 _NEW_FIXATIONS = 4  # for which a change of the head is news
 # A room that is out of its place speaks for an accident, and more so if the wheels have not turned:
 _WITHOUT_ODOMETRY_NATS, _AGAINST_ODOMETRY_NATS = 3.0, 8.0
+_SLIP_RAD = np.radians(0.5)  # a head that was placed turns by less for any other cause
 _MOST_OWN_ERROR_RAD = np.radians(15)  # no gears are further off, but two people may look alike
 
 
@@ -78,6 +85,41 @@ class Keeper:
         if self._changed() and not before and self.stay.prior.learned:
             self._take_change()
         return is_kept
+
+    def add_sighting(self, sighting: KnownPoint) -> str:
+        """Returns how things stand with the marker. A ValueError says why it is not used."""
+        points, stay, news = self.points, self.stay, ""
+        before = None if points.advice else self.belief.R_base_world
+        if off_rad := points.add_sighting(stay.belief, stay.prior, sighting):
+            cause = points.cause_of_refusals(stay.belief, stay.prior)
+            if cause is None:
+                raise ValueError(
+                    f"the marker is {np.degrees(off_rad):.1f} degrees from where its other"
+                    " sightings put it, and this one is not used"
+                )
+            if cause is Cause.SLIPPED_JOINT:
+                self._free_first_joint()
+            else:
+                news = "the marker has been moved; "
+            points.take_refused(cause)
+        if before is not None:
+            turn_rad = np.linalg.norm(log(before.T @ self.belief.R_base_world))
+            if turn_rad > _SLIP_RAD:
+                joint = stay.joints[stay.belief.layout.servos[stay.belief.motors.carrier]]
+                news = (
+                    f"{joint} has slipped by {np.degrees(turn_rad):.1f} degrees, which is fixed; "
+                )
+        return news + points.tally(self.stay.belief, self.stay.prior)
+
+    def _free_first_joint(self) -> None:
+        """Begins a new stay, whose prior holds all that was seen before the slip."""
+        stay = self.stay
+        prior = self.points.learned_by(stay.legacy(len(self.points.all)), stay.belief)
+        assert prior.learned
+        slipped = with_first_joint_slipped(prior.learned, stay.belief)
+        self.stay = stay.anew(replace(prior, learned=slipped))
+        self.changes += 1
+        self._watch_afresh()
 
     def adapt(self, view: View, trail: Array, found: Registration) -> bool:
         """For each picture that a calibrated head takes at rest. True if the head has changed."""

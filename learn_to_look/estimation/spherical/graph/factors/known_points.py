@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import block_diag
 
+from learn_to_look.estimation.results import Gaze
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.variables import Terms, Values
 from learn_to_look.estimation.view import picture_scale
 from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.rotations import exp, hat
+from learn_to_look.geometry.rotations import exp, hat, log
 
 _DETECTOR_PX = 0.3  # of the picture: one sigma of a good detector
 _ARM_M = 0.0006  # one sigma of a good arm
@@ -33,6 +34,11 @@ class KnownPoint:
     marker: int = -1  # which place on a link it shows, if any
     R_base_link: Array = field(default_factory=lambda: np.eye(3))
     read_m: float = 0.0  # its depth by a depth camera, or 0
+
+    @classmethod
+    def seen(cls, belief: SphericalBelief, gaze: Gaze, pixel: Array, point: Array) -> KnownPoint:
+        error = log(belief.motors.after(gaze.trail).R_world_camera.T @ exp(gaze.pose))
+        return cls(point, pixel, gaze.trail, error, gaze.covariance)
 
 
 @dataclass(frozen=True, eq=False)

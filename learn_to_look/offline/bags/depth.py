@@ -1,0 +1,46 @@
+"""A bag's depth images, each given to the frame that it was taken with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from learn_to_look.estimation.depth_images import shrink_depth
+from learn_to_look.estimation.view import View
+from learn_to_look.offline.bags.choices import Choices, as_named
+from learn_to_look.offline.bags.contents import Contents
+
+_AT_REST_S = 0.1  # between a frame and its depth: within the pause that a frame at rest lies in
+_IN_MOTION_RAD = 0.003  # that the head may turn between the two
+
+
+def topic_for(contents: Contents, choices: Choices, image_topic: str) -> str:
+    """Returns the chosen one, or one in the pictures' own frame: drivers label aligned depth so."""
+    if choices.depth_topic:
+        return as_named(choices.depth_topic, contents.depths, "depth topic")
+    frame_id = contents.frame_ids[image_topic]
+    aligned = [topic for topic, own in contents.depth_frame_ids.items() if own == frame_id != ""]
+    return min(aligned, default="")
+
+
+def add_to(views: Mapping[int, View], contents: Contents, topic: str, image_topic: str) -> str:
+    """Gives the views, by their frames' numbers, the depth of their moments. Returns a note."""
+    depths, images = contents.depths[topic], contents.images[image_topic]
+    by_stamps = depths.is_stamped and images.is_stamped
+    depth_times_s, frame_times_s = depths.times_s(by_stamps), images.times_s(by_stamps)
+    waiting = {}
+    for number, view in views.items():
+        gaps_s = np.abs(depth_times_s - frame_times_s[number])
+        nearest = int(np.nanargmin(gaps_s))
+        speed_rad_s = 0.0 if view.speeds is None else np.linalg.norm(view.speeds)
+        if gaps_s[nearest] < _AT_REST_S and gaps_s[nearest] * speed_rad_s < _IN_MOTION_RAD:
+            waiting[nearest] = view
+    for number, depth_m in contents.depth_images(topic, waiting):
+        view = waiting[number]
+        try:
+            view.depth_m = shrink_depth(depth_m, view.size, view.picture.shape)
+        except ValueError as error:
+            return f"{topic} is not used: {error}."
+    count = sum(view.depth_m is not None for view in views.values())
+    return f"{count} frames have depth from {topic}."
