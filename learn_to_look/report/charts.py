@@ -85,7 +85,7 @@ def motion_map(panorama: Panorama) -> Markup:
     return _render(axes, title)
 
 
-def scene(seen: Scene, title: str, elevation_deg: float) -> Markup:
+def scene(seen: Scene, title: str, elevation_deg: float, azimuth_deg: float) -> Markup:
     """The landmarks in 3D, with a pyramid for each of the camera's poses. Far ones are left out."""
     axes = Figure(_SQUARE_IN, constrained_layout=True).add_subplot(projection="3d")
     places = seen.T_base_cameras[:, :3, 3]
@@ -98,7 +98,7 @@ def scene(seen: Scene, title: str, elevation_deg: float) -> Markup:
         corners = pose[:3, 3] + 0.05 * typical_m * _PYRAMID @ pose[:3, :3].T
         axes.plot(*corners.T, c=_COLOURS[0], lw=0.6)
     axes.set_proj_type("ortho")
-    axes.view_init(elevation_deg, -60 if elevation_deg else -90)
+    axes.view_init(elevation_deg, azimuth_deg)
     axes.set_box_aspect(np.ptp(np.vstack([landmarks, places]), axis=0) + 0.1 * typical_m, zoom=0.85)
     axes.set(xlabel="x", ylabel="y" if elevation_deg else "", zlabel="z")
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):

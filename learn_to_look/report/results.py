@@ -53,7 +53,7 @@ def write_results(
             sections.maps(run, panorama),
         ]
         if panorama.scene and len(panorama.scene.landmarks):
-            parts.append(spatial.scene(panorama.scene, "The room in 3D", "points"))
+            parts.append(spatial.room(panorama.scene))
         if run.history.steps:  # a saved calibration has none
             parts += [sections.learning(run), sections.growth(run, panorama)]
         _write_files(folder, run, panorama)
@@ -72,7 +72,7 @@ def _arm_sections(run: Run) -> list[Markup]:
     if _has_urdf(learner):
         parts.append(sections.corrections(learner))
     if scene and len(scene.landmarks):
-        parts.append(spatial.scene(scene, "The cameras and the landmarks", "landmarks"))
+        parts.append(spatial.landmarks(scene))
     return parts
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from learn_to_look.description.urdf import roll_pitch_yaw
@@ -10,6 +12,8 @@ from learn_to_look.estimation.spherical.arm.hand_eye import HandEye
 from learn_to_look.report import charts
 from learn_to_look.report.markup import Markup, columns, section, table, tag
 from learn_to_look.storage.hand_eye import publisher_line
+
+_HEADROOM_M = 0.7  # above the camera
 
 
 def mount(hand_eye: HandEye) -> Markup:
@@ -27,11 +31,28 @@ def mount(hand_eye: HandEye) -> Markup:
     )
 
 
-def scene(seen: Scene, title: str, what: str) -> Markup:
-    note = (
+def landmarks(seen: Scene) -> Markup:
+    views = charts.scene(seen, "From above", 35, -60), charts.scene(seen, "From the side", 0, -90)
+    return section("The cameras and the landmarks", _note(seen, "landmarks"), columns(*views))
+
+
+def room(seen: Scene) -> Markup:
+    """Its ceiling is left out, or that would hide the rest."""
+    is_low = seen.landmarks[:, 2] < seen.T_base_cameras[:, 2, 3].mean() + _HEADROOM_M
+    if is_low.any():
+        seen = replace(seen, landmarks=seen.landmarks[is_low], colours=seen.colours[is_low])
+    x, y, _ = seen.T_base_cameras[:, :3, 2].mean(0)
+    behind_deg = np.degrees(np.arctan2(-y, -x))
+    views = [
+        charts.scene(seen, "From behind the head", 25, behind_deg + 15),
+        charts.scene(seen, "From above", 75, behind_deg),
+    ]
+    return section("The room in 3D", _note(seen, "points below the ceiling"), columns(*views))
+
+
+def _note(seen: Scene, what: str) -> str:
+    return (
         f"{len(seen.landmarks)} {what} in their own colours, and the {len(seen.T_base_cameras)}"
         " poses of the camera, in metres from the base. What is flat should look flat, and"
         " lie at its true height."
     )
-    views = charts.scene(seen, "From above", 35), charts.scene(seen, "From the side", 0)
-    return section(title, note, columns(*views))

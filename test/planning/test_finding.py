@@ -47,7 +47,7 @@ def test_beside_an_outline_the_margin_covers_the_other_side(has_depth):
             found = planner.find(target, later, later_gaze)
             rows.append((np.linalg.norm(found.pixel - head.pixel_of_point(point)), found.margin_px))
     errors_px, margins_px = np.transpose(rows)
-    # The panel has the paint of the wall behind it, so where that is blank no picture shows its outline.
+    # The panel has the paint of the wall behind it. Where that is blank, nothing shows its outline.
     assert np.mean(errors_px < margins_px + 1.5) >= (1.0 if has_depth else 0.95)
     assert np.mean(margins_px < 1) > 0.2 or not has_depth
 

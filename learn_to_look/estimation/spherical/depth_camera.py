@@ -21,7 +21,8 @@ _MOST_POINTS = 150_000  # 2.4 MB, which RViz draws without a stutter
 
 def has_depth(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> bool:
     """Returns whether a depth camera has read any of their landmarks, and may be believed."""
-    is_read = (each.links and np.any(each.view.depth_m) for each in keyframes)
+    images = (each.view.depth_m for each in keyframes if each.links)
+    is_read = (depth_m is not None and depth_m.any() for depth_m in images)
     return not belief.is_depth_misaligned and any(is_read)
 
 

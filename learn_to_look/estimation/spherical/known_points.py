@@ -2,8 +2,8 @@
 
 A sighting of a marker is such a point, but for the marker's place on its link, which is learned.
 
-None that was taken is ever dropped. Those seen before the head changed tell of the head as it was, so they go
-into the prior once, before that is widened by the change.
+None that was taken is ever dropped. Those seen before the head changed tell of the head as it was,
+so they go into the prior once, before that is widened by the change.
 """
 
 from __future__ import annotations
