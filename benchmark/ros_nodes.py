@@ -5,18 +5,19 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from learn_to_look_interfaces.msg import (
     FreeEnergy,
+    HeadCommand,
+    HeadFrame,
     HeadTruth,
-    MoveCommand,
     MoveTiming,
-    Observation,
     Target,
 )
 from learn_to_look_interfaces.srv import LookAt
@@ -42,7 +43,7 @@ def timing(quick: bool) -> None:
             timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
             lags_ns: list[int] = []
             robot.sandbox.node.create_subscription(
-                Observation, "observation", partial(_note_lag, robot, lags_ns), qos.EVENTS
+                HeadFrame, "head_frame", partial(_note_lag, robot, lags_ns), qos.EVENTS
             )
             began_s, result = time.monotonic(), robot.calibrate()
             took = f"{time.monotonic() - began_s:.1f}" if result.success else result.message
@@ -62,7 +63,7 @@ def timing(quick: bool) -> None:
     print_table("The time course", header, map(row, (0.4,) if quick else (0.03, 0.1, 0.2, 0.4)))
 
 
-def _note_lag(robot: SimulatedRobot, lags_ns: list[int], observation: Observation) -> None:
+def _note_lag(robot: SimulatedRobot, lags_ns: list[int], observation: HeadFrame) -> None:
     """How much later than the truth a frame is believed to have been exposed."""
     for truth in robot.truth[-10:]:
         if truth.header.stamp == observation.header.stamp:
@@ -78,7 +79,7 @@ def _latency_to_command(quick: bool) -> None:
     """From sending a request until the planner stamps its command, with 1080p streaming in."""
     with _robot({"size": _FULL_HD}) as robot:
         robot.calibrate()
-        commands = robot.listen(MoveCommand, "move_command")
+        commands = robot.listen(HeadCommand, "head_command")
         rng, frames, began_s = np.random.default_rng(0), len(robot.truth), time.monotonic()
         waits_ms: dict[str, list[float]] = {"look_at": [], "stop": [], "cancel": []}
 
@@ -143,22 +144,58 @@ def processor(quick: bool) -> None:
     span_s = 5 if quick else 20
     with _robot({}) as robot:
         robot.calibrate()
-        stream, head = robot.sandbox.publisher(Target, "target"), robot.head
-
-        def detect(truth: Any) -> None:
-            left = 0.25 * np.sin(1.2e-9 * nanoseconds(truth.exposed))
-            face = 2 * np.array([np.cos(left), np.sin(left), 0])
-            u, v = head.pixel_of_point(face, np.array(truth.angles)).tolist()
-            stream.publish(Target(header=truth.header, x=u, y=v))
-
         rows = [["at rest", *_shares(robot, span_s)]]
-        robot.sandbox.node.create_subscription(HeadTruth, "head_truth", detect, qos.NEWEST)
+        _follow_a_face(robot)
         rows.append(["following", *_shares(robot, span_s)])
     with _robot({"depth": True}) as robot:
         robot.calibrate()
         rows.append(["at rest, with depth", *_shares(robot, span_s)])
     header = ["head               ", *NODES[1:], "frames a second", "SIFT times a frame"]
     print_table("Shares of one core", header, rows)
+
+
+def busy(quick: bool) -> None:
+    """Following a face while other processes spin, at 320x240 so that the simulator keeps up."""
+    span_s = 8 if quick else 25
+    with _robot({"size": (320, 240)}) as robot:
+        robot.calibrate()
+        misses_deg = _follow_a_face(robot)
+        reports = robot.sandbox.listen(DiagnosticArray, "/diagnostics")
+
+        def row(spinners: int) -> list[object]:
+            with ExitStack() as ending:
+                for _ in range(spinners):
+                    spinner = robot.sandbox.run(["sh", "-c", "while true; do :; done"])
+                    ending.callback(spinner.kill)
+                time.sleep(2)
+                frames, heard = len(misses_deg), len(reports)
+                time.sleep(span_s)
+            own = [r.status[0] for r in reports[heard:] if r.status[0].name == "/saccade_planner"]
+            behind_s = [float(v.value) for each in own for v in each.values if v.key == "behind, s"]
+            return [
+                spinners,
+                f"{np.sqrt(np.mean(np.square(misses_deg[frames:]))):.2f}",
+                f"{1e3 * np.mean(behind_s):.0f}",
+                f"{np.mean(['behind' in each.message for each in own]):.0%}",
+            ]
+
+        header = ["busy processes", "RMS miss, deg", "behind, ms", "warned"]
+        print_table("On a busy computer", header, map(row, (0, 1, 0, 1, 2, 12)))
+
+
+def _follow_a_face(robot: SimulatedRobot) -> list[float]:
+    """Plays a detector from now on. Returns a list that grows by each frame's miss in degrees."""
+    stream, head, misses_deg = robot.sandbox.publisher(Target, "target"), robot.head, []
+
+    def detect(truth: Any) -> None:
+        left = 0.25 * np.sin(1.2e-9 * nanoseconds(truth.exposed))
+        face, angles = 2 * np.array([np.cos(left), np.sin(left), 0]), np.array(truth.angles)
+        u, v = head.pixel_of_point(face, angles).tolist()
+        stream.publish(Target(header=truth.header, x=u, y=v))
+        misses_deg.append(head.miss_deg(face, angles))
+
+    robot.sandbox.node.create_subscription(HeadTruth, "head_truth", detect, qos.NEWEST)
+    return misses_deg
 
 
 def _shares(robot: SimulatedRobot, span_s: float) -> list[object]:

@@ -28,6 +28,9 @@ ARGUMENTS = {
     "camera": ("/dev/video0", "The USB cameras to start, unless image_topic is given."),
     "image_topic": ("", "The frames of camera drivers that are started elsewhere."),
     "depth_topic": ("", "Depth that is aligned to the first camera's frames. Empty: none."),
+    "detections_topic": ("", "A detector's vision_msgs/Detection2DArray. Empty: none."),
+    "target_class": ("", "Of the detections to follow. Empty: follow none."),
+    "search_s": ("", "How long to search for a streamed target that is lost. Empty: 0."),
     "joints": ("", "The head's, with commas. Empty: the URDF's, else pan and tilt."),
     "controller": ("", "trajectory, forward, action, stretch or interbotix. Empty: trajectory."),
     "trajectory_topic": ("", "Of a joint trajectory controller. Empty: joint_trajectory."),
@@ -126,8 +129,8 @@ def start_nodes(context):
         )
 
     planning = chosen("camera_frame", "flange", "controller", "trajectory_action", "joint_group")
-    if given["clearance_m"]:
-        planning["clearance_m"] = float(given["clearance_m"])
+    planning |= chosen("detections_topic", "target_class")
+    planning |= {name: float(given[name]) for name in ("clearance_m", "search_s") if given[name]}
     if is_on("calibrate"):
         planning["calibrate_at_start"] = True
     nodes = [

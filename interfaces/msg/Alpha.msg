@@ -18,5 +18,7 @@ float64[] lower_limits_rad  # stored with the calibration; empty if there are no
 float64[] upper_limits_rad
 
 uint8[] archive         # the whole belief, for this package's nodes; its content may change
-string mistake         # in the URDF or a driver, with its mend, if the pictures show one
-string export_refusal  # those of the mistakes that no corrected URDF can mend
+string mistake          # in the URDF or a driver, with its fix, if the pictures show one
+string export_refusal   # those of the mistakes that no corrected URDF can fix
+string fault            # a sentence while the camera or a joint is stuck
+string unconfirmed      # what would confirm a calibration that is not verified

@@ -1,7 +1,7 @@
 # Where the camera looked in one frame.
 
 std_msgs/Header header           # the frame's stamp, and the base frame
-uint64 frame_number              # of the Observation
+uint64 frame_number              # of the HeadFrame
 uint64 move_id
 builtin_interfaces/Time exposed  # on this system's clock, whatever the camera's stamps say
 
@@ -12,4 +12,4 @@ bool settled
 
 float64[3] pose                  # in the model's own coordinates
 float64[9] covariance            # of pose, row by row
-float64[] trail                  # as in MoveCommand
+float64[] trail                  # as in HeadCommand

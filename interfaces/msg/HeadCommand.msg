@@ -13,3 +13,4 @@ float64[] upper_limits_rad
 bool is_check                  # its picture is for a check, and is not learned from
 float64 ramp_s                 # of the duration, to speed up; it takes as long to slow down
 bool is_arm                    # its frames at rest are wanted in detail
+bool is_pursuit                # another command will follow before this one ends

@@ -29,6 +29,7 @@ class Actuator:
     """Takes the planner's commands to one kind of controller. Each replaces the one before."""
 
     free_s = -math.inf  # a move may begin from this time on; a hold, at any time
+    needs_steps = False
     failure = ""  # a sentence once the controller has refused or given up the last command
 
     def hindrance(self) -> str:
@@ -45,6 +46,8 @@ class Actuator:
 
 class SetPointStream(Actuator):
     """For a controller that knows no time or speed: it gets each set-point when that is due."""
+
+    needs_steps = True
 
     def __init__(self, publish: Callable[[Array], None]) -> None:
         self._publish = publish

@@ -6,10 +6,13 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from learn_to_look.control.commander import Purpose
+from learn_to_look.control.detections import Detections, Detector, Picker, Wanted
 from learn_to_look.control.following import follow_stream
 from learn_to_look.control.requests import Ending, Look, Status, Steps
 from learn_to_look.control.state import PlannerState
@@ -56,10 +59,12 @@ class Arbiter:
         """`complain` hears of the stream's targets that could not be followed."""
         self.state = state
         self.stopped = False
+        self.detector = Detector()
+        self._picker = Picker(Wanted())
         self._window, self._complain = window, complain
         self._look: Job | None = None
         self._calibration: Job | None = None
-        self._goal: Job | None = None  # of the follow action
+        self._goal: Job | None = None  # of the follow action, or of the find action
         self._stream: Job | None = None
         self._dry_runs: list[Job] = []
         self._inbox: deque[Look] = deque(maxlen=1)  # the newest target waits, even for a slow TF
@@ -68,12 +73,20 @@ class Arbiter:
     def activity(self) -> str:
         if self._look or self._calibration:
             return "looking" if self._look else "calibrating"
+        if self.state.search:
+            return "searching"
         return "following" if self._goal or self._stream else "idle"
 
     @property
     def is_waiting(self) -> bool:
         """Whether a request waits for news."""
         return self.activity != "idle" or bool(self._dry_runs) or self.state.head.under_way
+
+    @property
+    def needs_frames(self) -> bool:
+        """Whether each frame should bring a step. A stream's pursuit has its targets for that."""
+        is_pursuing = self._stream and self.state.head.purpose is Purpose.PURSUIT
+        return self.is_waiting and not (is_pursuing and not self._dry_runs)
 
     def look(self, job: Job, dry_run: bool) -> None:
         if dry_run:
@@ -86,14 +99,31 @@ class Arbiter:
         if self._admit(job, self._calibration, f"a later {action} goal"):
             self._calibration = job
 
-    def follow(self, job: Job) -> None:
+    def follow(self, job: Job, action: str = "follow") -> None:
         """It begins once no look or calibration has the head."""
-        if self._admit(job, None, "a later follow goal"):
+        if self._admit(job, None, f"a later {action} goal"):
             self._goal = job
 
     def stream(self, target: Look) -> None:
         if not (self.stopped or self._look or self._calibration or self._goal):
             self._inbox.append(target)
+
+    def choose(self, wanted: Wanted) -> None:
+        """Follows those detections from now on, or none if nothing is wanted."""
+        self._picker = Picker(wanted)
+        if self._stream and self.detector.newest:
+            self._inbox.clear()
+            self._stream.end(Ending(Status.PREEMPTED, "another target was chosen"))
+            self._stream = None
+            self.state.head.halt(self.state.now_s)
+
+    def hear(self, detections: Detections) -> None:
+        self.detector.note(self.state, detections)
+        assert self.detector.newest
+        if self._picker.wanted and (
+            look := self._picker.target_in(self.state, self.detector.newest)
+        ):
+            self.stream(look)
 
     def stop(self, now_s: float) -> None:
         self.state.head.halt(now_s)
@@ -120,7 +150,9 @@ class Arbiter:
         if self._look or self._calibration:
             return
         if self._inbox and not self._stream:
-            self._stream = Job(follow_stream(state, self._inbox, self._complain), self._complain)
+            places = partial(self.detector.places, self._picker.wanted.class_id)
+            steps = follow_stream(state, self._inbox, self._complain, places)
+            self._stream = Job(steps, self._complain)
         if job := self._goal or self._stream:
             job.step(now_s)
             self._clear_away()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from learn_to_look.control.calibrating import STARTING_S, fixation
+from learn_to_look.control.commander import Purpose
 from learn_to_look.control.requests import Checking, CheckReport, Ending, Status, Steps
 from learn_to_look.control.state import PlannerState
 from learn_to_look.planning.spherical.planner import SphericalPlanner
@@ -32,7 +33,7 @@ def check(
     for posture in postures:
         if (yield from state.collision(posture)):
             continue
-        head.go(posture, goal.max_speed_rad_s, state.now_s, is_check=True)
+        head.go(posture, goal.max_speed_rad_s, state.now_s, Purpose.CHECK)
         assert head.move
         state.exploring, first_move_id = True, first_move_id or head.move.id
         reason, _ = yield from fixation(state, must_learn=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from functools import reduce
 
 import numpy as np
@@ -30,7 +31,16 @@ _HOLD_REPEAT_S, _HOLD_REPEATS = 0.3, 3  # a hold may get lost; a sound head has 
 _STALL_S, _STALL_TOLERANCES = 1.0, 2  # a joint that stands this long this far from its set-points
 
 
-Announce = Callable[[Move, float, bool], None]  # with its tolerance, and whether it is a check
+class Purpose(Enum):
+    """Of a move."""
+
+    LOOK = auto()
+    CHECK = auto()  # whose picture is not learned from
+    PURSUIT = auto()
+    HOLD = auto()
+
+
+Announce = Callable[[Move, float, Purpose], None]  # with its tolerance
 
 
 class Commander:
@@ -56,6 +66,7 @@ class Commander:
         self.actuator = actuator
         self.guard = guard  # an arm's
         self.move: Move | None = None
+        self.purpose = Purpose.HOLD  # of that move
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
         self._margin = _OUTSIDE_WINDOW_RAD if limits is None else _OUTSIDE_LIMITS_RAD
@@ -125,7 +136,15 @@ class Commander:
             return False
         return bool(np.abs(positions - self.move.posture).max() > self._move_tolerance)
 
-    def go(self, postures: Array, speed: float, now_s: float, is_check: bool = False) -> None:
+    def has_arrived(self, now_s: float) -> bool:
+        """Whether the last move's time is over, and the joints do not say otherwise."""
+        move = self.move
+        is_due = not move or now_s >= move.issued_s + move.duration_s + self.joints.lag_s
+        return is_due and not self.displaced(now_s)
+
+    def go(
+        self, postures: Array, speed: float, now_s: float, purpose: Purpose = Purpose.LOOK
+    ) -> None:
         """Sets off to a posture, or through several, within the limits and the caps.
 
         A `speed` of zero is the cap.
@@ -150,7 +169,7 @@ class Commander:
                 ways = [takeover.velocity < 0, takeover.velocity > 0]
                 postures = np.vstack([np.select(ways, [lowest, highest], start), postures])
         trail = reduce(extend_trail, postures[1:], extend_trail(self._trail_before, postures[0]))
-        self._drive(start, trail, trajectory, caps, now_s, is_check=is_check)
+        self._drive(start, trail, trajectory, caps, now_s, purpose)
 
     def glide(self, trajectory: Trajectory, speed: float, now_s: float) -> None:
         """Sends a pursuit's plan, which keeps to the limits and the caps itself.
@@ -166,7 +185,7 @@ class Commander:
         passed = self._trail_before if self.under_way or not self.move else self.move.trail
         self._trail_before = extend_trail(passed, start)
         trail = extend_trail(self._trail_before, end)
-        self._drive(start, trail, trajectory, self.caps.lowered_to(speed), now_s)
+        self._drive(start, trail, trajectory, self.caps.lowered_to(speed), now_s, Purpose.PURSUIT)
 
     def halt(self, now_s: float) -> None:
         """Brakes, and holds. Which side the gears then rest on is unknown."""
@@ -179,7 +198,7 @@ class Commander:
             start_s = min(self.earliest_s(now_s), now_s + _CANCELLING_S)
             stop = braking(self._takeover(position, now_s, start_s), self.caps, self.limits)
             start, end = stop.postures[[0, -1]]
-            self._drive(start, extend_trail(None, end), stop, self.caps, now_s, is_hold=True)
+            self._drive(start, extend_trail(None, end), stop, self.caps, now_s, Purpose.HOLD)
             self._hold_repeats = repeats
 
     def repeat_hold(self, now_s: float) -> None:
@@ -208,7 +227,9 @@ class Commander:
     def adopt(self, trail: Array, now_s: float) -> None:
         """Takes note of where the head was found, and does not move it."""
         self.joints.command(Trajectory(np.array([now_s]), trail[-1:]))
-        self._begin(Move(self._new_id(), now_s, trail[-1], trail, 0.0), _ADOPTED_SHARE)
+        self._begin(
+            Move(self._new_id(), now_s, trail[-1], trail, 0.0), _ADOPTED_SHARE, Purpose.HOLD
+        )
 
     def back_off(self, now_s: float) -> None:
         """After a move that ended short: stop pushing, and keep away from what was in the way."""
@@ -288,15 +309,15 @@ class Commander:
         trajectory: Trajectory,
         caps: Caps,
         now_s: float,
-        is_hold: bool = False,
-        is_check: bool = False,
+        purpose: Purpose,
     ) -> None:
+        is_hold = purpose is Purpose.HOLD
         self.joints.command(trajectory)
         if self.guard:
             self.guard.sent_to(trail[-1], float(trajectory.times_s[-1]))
         duration_s = float(trajectory.times_s[-1] - now_s)
         move = Move(self._new_id(), now_s, start, trail, duration_s, trajectory.ramp_s)
-        self._begin(move, 1.0, is_check)
+        self._begin(move, 1.0, purpose)
         self.under_way = not is_hold
         self._unsent = self.actuator.hindrance()
         if not self._unsent:
@@ -307,8 +328,8 @@ class Commander:
         self._next_id += 1
         return self._next_id
 
-    def _begin(self, move: Move, tolerance_share: float, is_check: bool = False) -> None:
-        self.move = move
+    def _begin(self, move: Move, tolerance_share: float, purpose: Purpose) -> None:
+        self.move, self.purpose = move, purpose
         self.under_way, self.blocked, self._hold_repeats = False, None, 0
         self._move_tolerance = self._tolerance * tolerance_share
-        self._announce(move, self._move_tolerance, is_check)
+        self._announce(move, self._move_tolerance, purpose)

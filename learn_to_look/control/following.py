@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import numpy as np
 
 from learn_to_look.control.frames import HISTORY_S, Frame
 from learn_to_look.control.requests import Ending, FollowReport, Look, Status, Steps, TargetKind
+from learn_to_look.control.searching import can_search, look_around, new_search
 from learn_to_look.control.state import PlannerState
 from learn_to_look.control.targets import (
     LATE_S,
@@ -31,8 +33,9 @@ from learn_to_look.planning.pursuit.tracking import LOST_S
 from learn_to_look.planning.targets import Target
 
 _PERIOD_S = 0.025  # the least between two samples of a target's frame
+_USUAL_PERIOD_S = 0.1  # between those samples, even if TF is slow
 _OLDEST_POSE_S = 0.1  # beyond this age, the pose that TF gave last is carried on to the present
-_FEEDBACK_S = 0.1  # between reports of the error
+FEEDBACK_S = 0.1  # between reports of the error
 _ENDED_S = 0.2, 0.4  # a stream that is silent for two of its intervals, within these, has ended
 _RANGING_S, _RANGING_GAIN = 0.25, 0.5  # between two triangulations, and the newest one's weight
 _RANGING_EVERY = 5  # detections, at least: on a slow processor it would crowd them out
@@ -65,9 +68,34 @@ class _Range:
 
 
 def follow_stream(
-    state: PlannerState, inbox: deque[Look], complain: Callable[[Ending], None]
+    state: PlannerState,
+    inbox: deque[Look],
+    complain: Callable[[Ending], None],
+    places: Callable[[], Sequence[Array]] = tuple,
 ) -> Steps[Ending]:
-    """Takes targets from the inbox until none come. The first makes one move, as a look does."""
+    """Pursues a stream, and searches for a target that it loses. Its like has been at `places`."""
+    search, speed_rad_s, until_s, interval_s = None, 0.0, 0.0, 0.0
+    while inbox:
+        speed_rad_s = inbox[-1].max_speed_rad_s
+        pursuit = yield from pursue_stream(state, inbox, complain)
+        if pursuit and state.search_s and can_search(state):  # a lone detection may be false
+            search = new_search(state, pursuit.clue(), places())
+            until_s, interval_s = state.now_s + state.search_s, pursuit.interval_s
+        if not search:
+            return Ending(Status.UNVERIFIED, "the stream has ended")
+        with closing(look_around(state, search, speed_rad_s, interval_s)) as looks:
+            while not inbox and state.now_s < until_s:
+                yield next(looks)
+    return Ending(Status.MISSED, f"the target was lost, and not found within {state.search_s:g} s")
+
+
+def pursue_stream(
+    state: PlannerState, inbox: deque[Look], complain: Callable[[Ending], None]
+) -> Steps[Pursuit | None]:
+    """Takes targets from the inbox until none come. The first makes one move, as a look does.
+
+    Returns the pursuit if it was of pixels, and of more than one.
+    """
     look, heard_s = inbox.pop(), state.now_s
     inbox.clear()
     yield from prepare(state, look)
@@ -84,6 +112,7 @@ def follow_stream(
                 yield from prepare(state, look)
                 yield from _see(state, pursuit, look, ranging)
                 _steer(state, pursuit, look)
+                _note_pace(state, look)
             except Ending as ending:
                 if ending.status is not Status.INVALID:
                     raise
@@ -94,7 +123,7 @@ def follow_stream(
             has_followers = False  # its last place is an order, and no glimpse of a passer-by
             yield from _saccade(state, look)
         yield
-    return Ending(Status.UNVERIFIED, "the stream has ended")
+    return pursuit if has_followers and look.kind == TargetKind.PIXEL else None
 
 
 def follow(
@@ -105,7 +134,7 @@ def follow(
     holding = hold(state, look, goal, report)
     while True:
         next(holding)
-        if state.now_s - told_s >= _FEEDBACK_S:
+        if state.now_s - told_s >= FEEDBACK_S:
             told_s = state.now_s
             tell()
         yield
@@ -114,6 +143,7 @@ def follow(
 def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowReport) -> Steps[None]:
     """Keeps the gaze on the target, and the report up to date. It never ends by itself."""
     pursuit, seen_s = _pursuit(state, look, 0.0), -math.inf
+    steered_s = state.now_s
     while True:
         now_s = state.now_s
         if hindrance := state.hindrance():
@@ -122,7 +152,9 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
         newest_s = goal.poses.newest_s if goal.poses else now_s
         time_s = newest_s if now_s - _OLDEST_POSE_S < newest_s < now_s else now_s
         if time_s >= seen_s + _PERIOD_S:
-            seen_s = time_s
+            state.pace.note(now_s, max(now_s - steered_s, _USUAL_PERIOD_S), "steps")
+            seen_s, steered_s = time_s, now_s
+            report.behind_s = state.pace.behind_s(now_s)
             pursuit.see(goal.at(time_s), time_s)
             _steer(state, pursuit, look)
             planner, shafts = state.planner, state.head.joints.shafts(np.array([now_s]))[0]
@@ -202,14 +234,19 @@ def _see(state: PlannerState, pursuit: Pursuit, look: Look, ranging: _Range) -> 
     pursuit.see_pixel(pixel[0], pixel[1], time_s, look.coordinates[2] or ranging.depth_m)
 
 
+def _note_pace(state: PlannerState, look: Look) -> None:
+    """A detection's age holds every delay from the camera to here."""
+    if look.kind == TargetKind.PIXEL and look.stamp and state.frames.stamps_keep_time:
+        state.pace.note(state.now_s, state.now_s - look.stamp_s, "stamps")
+    else:
+        state.pace.note(state.now_s, state.now_s - look.received_s, "arrivals")
+
+
 def _steer(state: PlannerState, pursuit: Pursuit, look: Look) -> None:
     head = state.head
     if fault := head.failure or head.stall(state.now_s):
         raise Ending(Status.FAULT, fault)
     pursuit.use(state.known.belief, head.free_limits)
-    caps = head.caps.lowered_to(look.max_speed_rad_s)
-    if not head.reports and state.timing.moves:  # nothing else would show that it lags behind
-        caps = caps.lowered_to(state.timing.speed_rad_s)
-    pursuit.max_speed_rad_s = caps.speeds_rad_s
+    pursuit.max_speed_rad_s = state.caps_for(look.max_speed_rad_s).speeds_rad_s
     if trajectory := pursuit.plan(head.earliest_s(state.now_s)):
         head.glide(trajectory, look.max_speed_rad_s, state.now_s)

@@ -40,6 +40,8 @@ class Server(Protocol):
 class Goals(Actuator):
     """Sends goals no nearer together than `period_s`. A newer goal pre-empts the one before."""
 
+    needs_steps = True
+
     def __init__(self, server: Server, name: str, period_s: float) -> None:
         self.name = name
         self._server, self._period_s = server, period_s

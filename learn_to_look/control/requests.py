@@ -101,6 +101,29 @@ class FollowReport:
 
     error_rad: float = math.nan
     reachable: bool = True
+    behind_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The fields of a Find goal."""
+
+    class_id: str = ""
+    track_id: str = ""
+    timeout_s: float = 0.0
+    max_speed_rad_s: float = 0.0
+
+    def check(self) -> None:
+        _check_amounts(self, "timeout_s", "max_speed_rad_s")
+
+
+@dataclass
+class FindReport:
+    """The fields of Find's feedback, and of its result."""
+
+    seen_share: float = 0.0
+    behind_s: float = 0.0
+    track_id: str = ""
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,12 @@ from learn_to_look.planning import planner_for
 from learn_to_look.planning.clearance import straight_way
 from learn_to_look.planning.eyes_first import route
 from learn_to_look.planning.planner import Planner
+from learn_to_look.planning.spherical.search import Search
 from learn_to_look.planning.targets import Aim, Target
 from learn_to_look.timing.moves import LONGEST_DELAY_S
+from learn_to_look.timing.pace import Pace
 from learn_to_look.timing.poses import PoseHistory
+from learn_to_look.timing.ramps import Caps
 from learn_to_look.timing.settling import Phase
 from learn_to_look.timing.stamps import StampOffset
 
@@ -83,6 +86,7 @@ class PlannerState:
     tf: Tf
     dead_zone_rad: float = 0.0
     has_urdf: bool = False
+    search_s: float = 0.0  # for a streamed target that is lost
     now_s: float = 0.0
     timing: Timing = field(default_factory=Timing)
     stamps: StampOffset = field(default_factory=StampOffset)
@@ -91,6 +95,8 @@ class PlannerState:
     knowledge: Knowledge | None = None
     coverage: tuple[int, Coverage] | None = None  # with its move_id
     mosaics: dict[int, Grid] = field(default_factory=dict)  # by stamp
+    search: Search | None = None  # that is going on
+    pace: Pace = field(default_factory=Pace)
     was_ready: bool = False  # all that a move needs has been there, at some time
     looking: bool = False  # a look has the head, or waits for it
     exploring: bool = False  # a calibration's move is in flight
@@ -151,6 +157,21 @@ class PlannerState:
         offset_s = -self.timing.delay_s - _DETECTOR_S
         self.stamps.expect(offset_s, _GUESS_SIGMA_S, "detections", may_be_exact=False)
         return look.received_s
+
+    def exposure_of(self, look: Look) -> float:
+        """Returns about when the frame of a detection was exposed, without waiting for it."""
+        if look.stamp and self.frames.stamps_keep_time:
+            return look.stamp_s + self.frames.stamp_offset_s
+        if look.stamp and (frame := self.frames.with_stamp(look.stamp)):
+            return frame.exposed_s
+        return look.received_s - self.timing.delay_s - _DETECTOR_S
+
+    def caps_for(self, speed_rad_s: float) -> Caps:
+        """Servos that do not report keep to their learned speed: nothing would show their lag."""
+        caps = self.head.caps.lowered_to(speed_rad_s)
+        if not self.head.reports and self.timing.moves:
+            return caps.lowered_to(self.timing.speed_rad_s)
+        return caps
 
     def silence(self) -> str:
         """A sentence if the camera or the estimator has gone quiet."""

@@ -193,6 +193,7 @@ class Coverage:
     cause: str = ""  # of a calibration that stalls, if the pictures show it
     revisit: Array = field(default_factory=lambda: np.zeros(0))  # a posture to look at next
     discarded: int = 0  # of the fixations, for having been taken while the base moved
+    motions: Array = field(default_factory=lambda: np.zeros((0, 1, 1)))  # as `textures`
 
     def fields(self) -> dict[str, Any]:
         return dict(vars(self))

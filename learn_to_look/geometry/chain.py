@@ -10,6 +10,7 @@ that carry other cameras.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,10 +43,27 @@ class Chain:
     pivots: Array  # (joints, 3)
     order: float = 1.0
 
+    def poses(self, angles: Array, R_mount: Array, mount_position: Array) -> tuple[Array, Array]:
+        """Returns the camera's rotation and position alone, in a fraction of the time of `at`."""
+        joints, shares = self._steps
+        turns = exp((angles[..., joints] * shares)[..., None] * self.axes[joints])
+        R_world_camera, position = R_mount, mount_position[:, None]
+        for step in reversed(range(len(joints))):
+            turn, pivot = turns[..., step, :, :], self.pivots[joints[step], :, None]
+            R_world_camera = turn @ R_world_camera
+            position = pivot + turn @ (position - pivot)
+        return R_world_camera, position[..., 0]
+
+    @cached_property
+    def _steps(self) -> tuple[list[int], Array]:
+        """The joints in the order in which they turn, and each one's share of its angle."""
+        count = len(self.axes)
+        return [*range(count), 0], np.r_[self.order, np.ones(count - 1), 1 - self.order]
+
     def at(self, angles: Array, R_mount: Array, mount_position: Array) -> ChainPose:
         """For one row of q, or a stack of them."""
         count, stack = len(self.axes), angles.shape[:-1]
-        joints, shares = [*range(count), 0], np.r_[self.order, np.ones(count - 1), 1 - self.order]
+        joints, shares = self._steps
         amounts = angles[..., joints] * shares
         vectors = amounts[..., None] * self.axes[joints]
         turns = np.moveaxis(exp(vectors), -3, 0)

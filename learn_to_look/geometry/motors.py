@@ -13,7 +13,9 @@ from learn_to_look.geometry.gears import TRAIL_LENGTH, Gears, extend_trail, trav
 from learn_to_look.geometry.layout import Layout
 from learn_to_look.geometry.rotations import exp, right_jacobian
 
-__all__ = ["TRAIL_LENGTH", "Kinematics", "Motors", "extend_trail"]
+__all__ = ["TRAIL_LENGTH", "Kinematics", "Motors", "Steering", "extend_trail"]
+
+_NUDGE = 1e-7  # in set-points
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,16 @@ class Kinematics:
     tipping: Array  # (..., servos): True where the head may lean either way
     swept: Array  # (..., servos): see `Gears.swept`
     run: Array  # (..., servos): see `Gears.run`
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The part of the `Kinematics` that turning towards a target needs, for one posture."""
+
+    R_world_camera: Array
+    position: Array
+    by_shafts: Array
+    shift_by_shafts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +113,20 @@ class Motors:
     def at(self, shafts: Array, side: Array | None = None) -> Kinematics:
         """The kinematics at given shaft positions, with the gears on `side` of their play."""
         return self._through(self.gears, shafts, 0 * shafts if side is None else side)
+
+    def pose(self, shafts: Array) -> tuple[Array, Array]:
+        """Returns one camera's rotation and position alone, for one posture or a stack."""
+        R_mounts, _, positions = self.mounts
+        angles = self.joint_angles(self.gears.turns(shafts))
+        return self.chain.poses(angles, R_mounts[self.camera], positions[self.camera])
+
+    def steering(self, shafts: Array) -> Steering:
+        """By finite differences, which for so few joints are several times as quick as `at`."""
+        turns, positions = self.pose(shafts + np.eye(len(shafts) + 1, len(shafts), -1) * _NUDGE)
+        changes = turns[0].T @ turns[1:]
+        by_shafts = changes[:, [2, 0, 1], [1, 2, 0]].T / _NUDGE
+        shift_by_shafts = turns[0].T @ (positions[1:] - positions[0]).T / _NUDGE
+        return Steering(turns[0], positions[0], by_shafts, shift_by_shafts)
 
     def _through(self, gears: Gears, shafts: Array, side: Array) -> Kinematics:
         rows, drive = (*shafts.shape[:-1], 3, -1), self.layout.drives[self.camera]

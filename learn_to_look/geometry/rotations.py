@@ -6,6 +6,8 @@ that delta and its covariance are in the camera's own frame.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -38,6 +40,13 @@ def log(rotation: Array) -> Array:
         return vectors.reshape(sine.shape)
     length = np.sqrt((sine * sine).sum(-1, keepdims=True) + 1e-30)
     return np.asarray(sine * np.arctan2(length, cosine) / length)
+
+
+def quaternion(rotation: Array) -> Array:
+    """Returns x, y, z and w, without the time that SciPy takes to check the matrix."""
+    vector = log(rotation)
+    angle = math.sqrt(vector @ vector) + 1e-30
+    return np.append(vector * (math.sin(angle / 2) / angle), math.cos(angle / 2))
 
 
 def right_jacobian(rotation_vector: Array) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 
 import rclpy
 from geometry_msgs.msg import Point
-from learn_to_look_interfaces.action import Calibrate, Check, Follow
+from learn_to_look_interfaces.action import Calibrate, Check, Find, Follow
 from learn_to_look_interfaces.msg import Target
 from learn_to_look_interfaces.srv import LookAt, ObservePoint, UseFile
 from rclpy.node import Node
@@ -68,8 +68,8 @@ class Following:
 class HeadClient:
     """Talks to the head in a namespace through a node and a thread of its own.
 
-    The `options` of its methods are the other fields of LookAt, Target, Follow, Calibrate and
-    Check, such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises
+    The `options` of its methods are the other fields of LookAt, Target, Follow, Find, Calibrate
+    and Check, such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises
     TimeoutError.
     """
 
@@ -89,6 +89,7 @@ class HeadClient:
         self._actions = {
             "calibrate": ThreadSafeActionClient(node, Calibrate, "calibrate"),
             "check": ThreadSafeActionClient(node, Check, "check"),
+            "find": ThreadSafeActionClient(node, Find, "find"),
             "follow": ThreadSafeActionClient(node, Follow, "follow"),
         }
         for action in self._actions.values():
@@ -125,6 +126,10 @@ class HeadClient:
     def check(self, **options: Any) -> Check.Result:
         """Makes a few moves, and says how well the URDF and the calibration predict them."""
         return self._carry_out("check", Check, options, None)
+
+    def find(self, class_id: str = "", **options: Any) -> Find.Result:
+        """Looks around until the detector names that class, and centres it."""
+        return self._carry_out("find", Find, {"class_id": class_id, **options}, None)
 
     def look_at_pixel(
         self, u: float, v: float, header: Header | None = None, **options: Any

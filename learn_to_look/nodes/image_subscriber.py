@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from learn_to_look_interfaces.msg import HeadCommand, HeadFrame, JointFault, MoveTiming
 from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, JointState
 from std_msgs.msg import Bool
@@ -20,15 +19,15 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.lean_node import LeanNode
 from learn_to_look.nodes.common.messages import depth_message, floats, image_message, trail_of
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.polling import Polled
-from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import run
 from learn_to_look.nodes.depth_stream import DepthStream
 from learn_to_look.storage.camera_info import is_rectified
 from learn_to_look.storage.encodings import decode, decode_compressed
-from learn_to_look.timing.moves import Move
+from learn_to_look.timing.moves import PURSUIT_S, Move
 from learn_to_look.timing.settling import FrameState, Phase, SettleDetector
 
 _SILENCE_S = 2.0  # without frames, before the diagnostics say so
@@ -36,7 +35,6 @@ _MATCHING_S = 0.5  # between checks of who publishes frames, and who listens
 _RESTING_PERIOD_S = 0.085  # between the frames that are passed on at rest: every third at 30 Hz
 _DETAIL_PERIOD_S = 0.25  # between the frames in which a marker is sought
 _RESTED_S = 0.5  # before any is left out: by then the estimator has had its pick
-_FOR_EVERY_FRAME = "observation", "calibrated/camera_info"  # their readers pair them with frames
 _MALLOC_BYTES = {-1: 128 << 20, -2: 64 << 20, -3: 32 << 20}  # trim threshold, pad, mmap threshold
 
 
@@ -51,7 +49,7 @@ class Parameters:
     )
 
 
-class ImageSubscriber(Node):
+class ImageSubscriber(LeanNode):
     def __init__(self) -> None:
         super().__init__("image_subscriber")
         self._given = declare(self, Parameters)
@@ -63,14 +61,22 @@ class ImageSubscriber(Node):
         self._moving_s = self._passed_s = -math.inf
         self._left_out: tuple[Any, float, int] | None = None
         self._passes_all = True
-        self._observations = PublisherWithReleased(self, HeadFrame, "head_frame", qos.EVENTS)
+        self._observations = self.create_publisher(HeadFrame, "head_frame", qos.EVENTS)
         self._detailed = self.create_publisher(HeadFrame, "detailed_frame", qos.NEWEST)
         self._detailed_s = -math.inf
         self._at_rest = self.create_publisher(Bool, "at_rest", qos.LATCHED)
         self._timing = self.create_publisher(MoveTiming, "move_timing", qos.LATCHED)
         self._is_arm = False
         self._announce(at_rest=False)
-        self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED_EVENTS)
+        self._pursued_s = -math.inf
+        self._commands = Polled(
+            self,
+            HeadCommand,
+            "head_command",
+            qos.LATCHED_EVENTS,
+            self._on_command,
+            self._needs_commands,
+        )
         self.create_subscription(JointFault, "joint_faults", self._on_fault, qos.EVENTS)
         self._joint_states = Polled(self, JointState, "joint_states", qos.ANY_PUBLISHER)
         self._masks = Polled(self, Image, "mask", qos.LATCHED)
@@ -92,7 +98,7 @@ class ImageSubscriber(Node):
 
     def _match_camera(self) -> None:
         """Best effort can lose every large frame, and reliable hears no best-effort camera."""
-        self._passes_all = any(map(self.count_subscribers, _FOR_EVERY_FRAME))
+        self._passes_all = bool(self.count_subscribers("calibrated/camera_info"))
         cameras = self.get_publishers_info_by_topic(self._topic)
         offered = {camera.qos_profile.reliability for camera in cameras}
         lossy = ReliabilityPolicy.BEST_EFFORT
@@ -101,13 +107,21 @@ class ImageSubscriber(Node):
             self.destroy_subscription(self._camera)
             self._camera = self._subscribe(wanted)
 
+    def _needs_commands(self) -> bool:
+        """A pursuit's come with every frame, so each frame takes them along."""
+        return time.monotonic() - self._pursued_s > PURSUIT_S
+
     def _on_command(self, command: HeadCommand) -> None:
         if self._left_out:  # so that all which were left out lie between two of the same rest
             self._pass_on(*self._left_out)
         self._is_arm = command.is_arm
         now_s, start = self._stopwatch.now_s(), np.array(command.start)
         trail = trail_of(command)
-        move = Move(command.move_id, now_s, start, trail, command.duration_s, command.ramp_s)
+        if not self._needs_commands():  # it has waited for this frame
+            now_s -= self._detector.timing_model.frame_interval_s / 2
+        self._pursued_s = time.monotonic() if command.is_pursuit else -math.inf
+        times_s = command.duration_s, command.ramp_s
+        move = Move(command.move_id, now_s, start, trail, *times_s, command.is_pursuit)
         self._detector.command(move, tuple(command.joint_names), command.arrival_tolerance_rad)
         self._announce(at_rest=False)
 
@@ -123,6 +137,8 @@ class ImageSubscriber(Node):
         self._detector.fault(fault.joint_name, fault.message)
 
     def _on_frame(self, image: Any) -> None:
+        for command in self._commands:
+            self._on_command(command)
         now_s, self._heard_s = self._stopwatch.now_s(), time.monotonic()
         self._moving_s = self._moving_s if self._is_at_rest else now_s
         self._left_out = image, now_s, self.get_clock().now().nanoseconds

@@ -20,7 +20,6 @@ from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import Stopwatch, stamp_at
 from learn_to_look.nodes.common.messages import depth_message, floats, image_message, waypoints_of
 from learn_to_look.nodes.common.parameters import declare, parameter
-from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.simulated_base import SimulatedBase
 from learn_to_look.simulator import (
@@ -72,7 +71,7 @@ class Parameters:
     best_effort: bool = parameter(False, "Publish frames best effort, not reliable.")
     furnished: bool = parameter(False, "Put a table, a wardrobe and shelves in the room.")
     depth: bool = parameter(
-        False, "Publish aligned depth on `depth/image_raw`. It reads 3% too far."
+        False, "Publish depth at rest on `depth/image_raw`. It reads 3% too far."
     )
     odometry: str = parameter(
         "none",
@@ -134,7 +133,7 @@ class Simulator(Node):
         self._traced: tuple[bytes, Image] | None = None
         if parameters.depth:
             self._depth = self.create_publisher(Image, "depth/image_raw", qos.NEWEST)
-        self._truth = PublisherWithReleased(self, HeadTruth, "head_truth", qos.EVENTS)
+        self._truth = self.create_publisher(HeadTruth, "head_truth", qos.EVENTS)
         self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
         self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
         for camera in range(len(self._frames)):
@@ -181,12 +180,12 @@ class Simulator(Node):
         if not camera:
             self._base.tell_truth(exposure.base_pose, truth.exposed)
             self._truth.publish(truth)
-            if self._depth:
+            if self._depth and not exposure.in_motion:  # tracing those too would fill a core
                 self._depth.publish(self._depth_image(exposure, header))
         self._frames[camera].publish(image_message(exposure.picture, header))
 
     def _depth_image(self, exposure: Exposure, header: Header) -> Image:
-        """A scene at rest is traced once, or that would fill a core."""
+        """A scene at rest is traced once."""
         head = self._head.head
         poses = exposure.angles, exposure.base_pose, *(m.T_base_marker for m in head.markers)
         key = b"".join(each.tobytes() for each in poses)

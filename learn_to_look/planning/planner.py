@@ -84,6 +84,10 @@ class Planner(ABC, Generic[B]):
         """Where shafts that stand so look, as `centring` has it."""
         return self.belief.expect(extend_trail(None, shafts))
 
+    def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
+        """Returns that of a pixel in a frame of which only the shafts' places are known."""
+        return Target.at_pixel(self.belief, None, self.gaze_at(shafts), pixel, depth_m)
+
     def centring(self, target: Target, near: Array) -> Array:
         """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
         return self.aim(self.gaze_at(near), target).posture

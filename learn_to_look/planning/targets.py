@@ -59,11 +59,7 @@ class Target:
         cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike, depth_m: float = 0.0
     ) -> Target:
         """`depth_m` is along the optical axis, or 0 to take the view's or the room's."""
-        point, (width, height) = np.asarray(pixel, float), belief.size
-        if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
-            raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
-        if not 0 <= depth_m < np.inf:
-            raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
+        point = checked_pixel(belief, pixel, depth_m)
         pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
         along = float(direction @ pose[:3, 2])
         reading = view.inverse_depth_at(point) if view and not depth_m else None
@@ -98,3 +94,12 @@ class Target:
 
     def seen_from(self, position: Array) -> Array:
         return unit(self.vector_from(position))
+
+
+def checked_pixel(belief: Belief, pixel: ArrayLike, depth_m: float) -> Array:
+    point, (width, height) = np.asarray(pixel, float), belief.size
+    if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
+        raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
+    if not 0 <= depth_m < np.inf:
+        raise ValueError(f"a depth must be positive, or 0 if unknown, not {depth_m}")
+    return point

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 from learn_to_look.control.actuators import Actuator, Command
 from learn_to_look.control.arbiter import Arbiter, Job
 from learn_to_look.control.calibrating import calibrate
-from learn_to_look.control.commander import Commander
+from learn_to_look.control.commander import Commander, Purpose
+from learn_to_look.control.detections import Box, Detections
+from learn_to_look.control.finding import find
 from learn_to_look.control.following import follow
 from learn_to_look.control.frames import Frame, Frames
 from learn_to_look.control.looking import look_at
@@ -21,6 +23,8 @@ from learn_to_look.control.requests import (
     Calibration,
     CalibrationReport,
     Ending,
+    Finding,
+    FindReport,
     FollowReport,
     Look,
     LookReport,
@@ -203,6 +207,17 @@ class Bench:
         self.arbiter.follow(request.job)
         return request
 
+    def start_finding(self, **fields: Any) -> Request:
+        request = Request(FindReport())
+        detector, goal = self.arbiter.detector, Finding(**fields)
+        steps = find(self.state, detector, goal, request.report, request.tell)
+        self.arbiter.follow(Job(steps, request.answer), "find")
+        return request
+
+    def detect(self, boxes: Sequence[Box], stamp_s: float) -> None:
+        self.arbiter.hear(Detections(self.request(PIXEL, (0.0, 0.0), stamp_s), boxes))
+        self.arbiter.step(self.now_s)
+
     def stream(self, kind: int, coordinates: Iterable[float], **fields: Any) -> None:
         self.arbiter.stream(self.request(kind, coordinates, **fields))
         self.arbiter.step(self.now_s)
@@ -248,7 +263,7 @@ class Bench:
                 self._frame(camera)
         self.arbiter.step(self.now_s)
 
-    def _announce(self, move: Move, tolerance: float, is_check: bool) -> None:
+    def _announce(self, move: Move, tolerance: float, purpose: Purpose) -> None:
         for detector in self.detectors:
             detector.command(move, self.joints, tolerance)
 

@@ -2,10 +2,12 @@
 
 import argparse
 import math
+import re
 import statistics
 import sys
 import tempfile
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,8 @@ from learn_to_look.testing.sandbox import Sandbox
 from learn_to_look.testing.simulated_robot import SimulatedRobot, walking_face
 
 PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}  # median misses that sound runs stay under
+_WORST_LOOK_DEG, _GRIPPER_DEG, _PURSUIT_DEG = 0.5, 0.5, 1.5  # likewise
+_MOSAIC_GAPS, _SEARCH_S = 20.0, 4.0  # percent: blank corners; and until a lost face is centred
 _LOOKS = 10
 _DRIVES = {5: (0.15, 0.0, 20.0), 7: (-0.1, 0.1, -35.0), 9: (0.0, -0.1, 15.0)}  # before these looks
 _TOLERANCE_PX = 2.0  # asked for after a drive, when the depth at a pixel is unknown
@@ -36,7 +40,7 @@ _NODES: dict[str, dict[str, dict[str, Any]]] = {
         "simulator": {"head": "service", "furnished": True, "odometry": "topic", "depth": True},
         "image_subscriber": {"depth_topic": "depth/image_raw"},
         "estimator": {"camera_frame": CAMERA_FRAME, "marker_link": GRIPPER_LINK},
-        "saccade_planner": {"camera_frame": CAMERA_FRAME, **_LIMITS},
+        "saccade_planner": {"camera_frame": CAMERA_FRAME, "search_s": 10.0, **_LIMITS},
     },
     "planar": {
         "simulator": {"head": "small"},
@@ -46,8 +50,20 @@ _NODES: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Mark:
+    name: str
+    value: float
+    most: float
+    unit: str = "°"
+
+    @property
+    def is_met(self) -> bool:
+        return self.value <= self.most
+
+
 def demo(out: Path, model: str, scratch: Path) -> bool:
-    """Whether the looks landed. The paper's planar model only calibrates and looks."""
+    """Whether all that it shows has passed. The paper's planar model only calibrates and looks."""
     recording, saved, whole = scratch / "recording", scratch / "saved.npz", model == "spherical"
     nodes = {
         **_NODES[model],
@@ -61,10 +77,17 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
         if not result.success:
             return False
         misses_deg, more = _look_around(robot, drives=whole), []
+        marks = [
+            Mark("the looks' median miss", statistics.median(misses_deg), PASS_MARK_DEG[model])
+        ]
         if whole:
-            _find_gripper(robot)
-            _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC)  # corners may stay blank
-            more.append(_pursue(robot))
+            marks.append(Mark("their largest miss", max(misses_deg), _WORST_LOOK_DEG))
+            marks.append(Mark("the gripper's miss", _find_gripper(robot), _GRIPPER_DEG))
+            marks.append(Mark("the mosaic's gaps", _fill_mosaic(robot), _MOSAIC_GAPS, "%"))
+            rms_deg, section = _pursue(robot)
+            marks.append(Mark("the face's RMS miss", rms_deg, _PURSUIT_DEG))
+            marks.append(Mark("the time to find it again", _search(robot), _SEARCH_S, " s"))
+            more.append(section)
         if not (answer := robot.call(UseFile, "save", path=str(saved))).success:
             raise OSError(answer.message)
     print("Replaying the recording, to draw how it learned")
@@ -73,10 +96,18 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
     )
     report = write_results(out, run, "the ROS 2 demo, with a simulated robot", misses_deg, more)
     print(f"The results are in {out}. Open {report}")
-    median_deg, mark_deg = statistics.median(misses_deg), PASS_MARK_DEG[model]
-    landed = median_deg <= mark_deg
-    print(f"{'Passed' if landed else 'Failed'}: median miss {median_deg:.3f}°, at most {mark_deg}°")
-    return landed
+    return verdict(marks)
+
+
+def verdict(marks: Sequence[Mark]) -> bool:
+    for each in marks:
+        word = "ok" if each.is_met else "FAILED"
+        print(
+            f"  {word:7}{each.name} is {each.value:.2f}{each.unit}, at most {each.most:g}{each.unit}"
+        )
+    has_passed = all(each.is_met for each in marks)
+    print("Passed" if has_passed else "Failed")
+    return has_passed
 
 
 def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
@@ -116,15 +147,25 @@ def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
     return misses_deg or [math.inf]
 
 
-def _find_gripper(robot: SimulatedRobot) -> None:
+def _find_gripper(robot: SimulatedRobot) -> float:
+    """Returns the last miss in degrees."""
     print("look_at a gripper 0.4 m away, in metres, before and after it has shown a marker")
     _print_look("by the URDF", *robot.look_at_point(_GRIPPER_M))
     robot.show_marker(np.random.default_rng(0))
-    _print_look("calibrated", *robot.look_at_point(_GRIPPER_M))
+    answer, miss_deg = robot.look_at_point(_GRIPPER_M)
+    _print_look("calibrated", answer, miss_deg)
+    return miss_deg
 
 
-def _pursue(robot: SimulatedRobot) -> Any:
-    """Returns the report's section."""
+def _fill_mosaic(robot: SimulatedRobot) -> float:
+    """Returns the percentage of the field of regard that stays out of it."""
+    message = _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC).message
+    held = re.search(r"holds (\d+)%", message)
+    return 100.0 - int(held[1]) if held else 100.0
+
+
+def _pursue(robot: SimulatedRobot) -> tuple[float, Any]:
+    """Returns the RMS miss in degrees, and the report's section."""
     robot.look_at_point(walking_face(0))
     print(f"Following a face for {_PURSUIT_S:.0f} s, from a detector's pixels")
     head, rows = robot.head, []
@@ -137,7 +178,18 @@ def _pursue(robot: SimulatedRobot) -> Any:
     times_s, target_deg, gaze_deg, miss_deg = np.transpose(rows)
     rms_deg = np.sqrt(np.mean(miss_deg[times_s > _ACQUIRED_S] ** 2))
     print(f"  after the first second, the true miss is {rms_deg:.2f}° RMS")
-    return sections.pursuit(times_s, target_deg, gaze_deg, miss_deg)
+    return float(rms_deg), sections.pursuit(times_s, target_deg, gaze_deg, miss_deg)
+
+
+def _search(robot: SimulatedRobot) -> float:
+    """Returns the seconds until the face is centred again."""
+    print("The face vanishes, and stands out of view")
+    side = -np.sign(walking_face(_PURSUIT_S)[1])
+    face = np.array([1.2, side * 1.2, 1.3])
+    for time_s, angles in robot.show_target(lambda _: face, 2 * _SEARCH_S):
+        if robot.head.miss_deg(face, angles) < _PURSUIT_DEG:
+            return time_s
+    return math.inf
 
 
 def _print_look(target: str, answer: Any, miss_deg: float) -> None:

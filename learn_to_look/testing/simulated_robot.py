@@ -204,7 +204,7 @@ class SimulatedRobot:
     def show_target(
         self, path: Callable[[float], Array], time_s: float
     ) -> list[tuple[float, Array]]:
-        """Plays a detector that streams the pixel of a moving point of the base frame.
+        """Plays a detector that streams the pixel of a point of the base frame, while that is in view.
 
         Returns each frame's time and true angles.
         """
@@ -221,7 +221,8 @@ class SimulatedRobot:
             frames.append(((nanoseconds(truth.exposed) - start_ns) / 1e9, np.array(truth.angles)))
             pixel = self.head.pixel_of_point(path(frames[-1][0]), frames[-1][1])
             u, v = (pixel + rng.normal(0, _DETECTOR_PX, 2)).tolist()
-            detector.publish(Target(header=truth.header, x=u, y=v))
+            if 0 <= u < self.head.spec.size[0] and 0 <= v < self.head.spec.size[1]:
+                detector.publish(Target(header=truth.header, x=u, y=v))
         return frames[1:]
 
 

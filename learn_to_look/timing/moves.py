@@ -14,6 +14,7 @@ import numpy as np
 from learn_to_look.geometry.arrays import Array
 
 LONGEST_DELAY_S = 1.2  # assumed until a move has been seen to begin
+PURSUIT_S = 0.6  # after its last command, a pursuit is taken to go on for so long
 
 _INSTANT_S = 1e-6
 _MEMORY = 15  # moves; short, since a camera that restarts may come back with another delay
@@ -33,6 +34,7 @@ class Move:
     trail: Array
     duration_s: float
     ramp_s: float = 0.0  # of that, to speed up; it takes as long to slow down
+    is_pursuit: bool = False  # the next command will come before it ends
 
     @property
     def posture(self) -> Array:

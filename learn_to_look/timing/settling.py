@@ -108,6 +108,12 @@ class SettleDetector:
         self.note_arrival(now_s)
         if (move := self.move) is None:
             return None
+        is_departing = self._departure and not self._departure.seen
+        if move.is_pursuit and now_s < move.issued_s + move.duration_s and not is_departing:
+            self._over, self._resting = False, None  # so the picture need not be looked at
+            return FrameState(
+                Phase.MOVING, "", *self._posture_at_exposure(move, Phase.MOVING, now_s)
+            )
         thumbnail = Thumbnail(picture, self.mask)
         self._watch_departure(thumbnail, now_s)
         # A mount that always trembles a little must not keep the head from ever learning.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +22,10 @@ class Trajectory:
     def at(self, time_s: ArrayLike) -> Array:
         """The posture at one time, or one for each of many."""
         times_s = np.asarray(time_s, float)
-        return np.stack([np.interp(times_s, self.times_s, each) for each in self.postures.T], -1)
+        postures = np.empty((*times_s.shape, self.postures.shape[1]))
+        for joint, column in enumerate(self.postures.T):
+            postures[..., joint] = np.interp(times_s, self.times_s, column)
+        return postures
 
     @property
     def duration_s(self) -> float:
@@ -47,35 +49,31 @@ class PostureHistory:
     """The last seconds of a trajectory that grows at its end."""
 
     def __init__(self) -> None:
-        self._times_s: list[float] = []
-        self._postures: list[Array] = []
-        self._trajectory: Trajectory | None = None
+        self._trajectory = Trajectory(np.zeros(0), np.zeros((0, 0)))
 
     def __bool__(self) -> bool:
-        return bool(self._times_s)
+        return bool(self._trajectory.times_s.size)
 
     @property
     def newest_s(self) -> float:
-        return self._times_s[-1] if self._times_s else -np.inf
+        return float(self._trajectory.times_s[-1]) if self else -np.inf
 
     @property
     def newest(self) -> Array:
-        return self._postures[-1]
+        return np.asarray(self._trajectory.postures[-1])
 
     def add(self, time_s: float, posture: Array) -> None:
-        """Whatever it held for that time or later is dropped, as when a command is replaced."""
-        kept = slice(*(bisect_left(self._times_s, t) for t in (time_s - KEPT_S, time_s)))
-        kept = slice(max(kept.start - 1, 0), kept.stop)  # one more, for the line that leads in
-        self._times_s = [*self._times_s[kept], time_s]
-        self._postures = [*self._postures[kept], posture]
-        self._trajectory = None
+        self.extend(Trajectory(np.array([time_s]), np.array([posture])))
 
-    def extend(self, trajectory: Trajectory) -> None:
-        self.add(float(trajectory.times_s[0]), trajectory.postures[0])
-        self._times_s += trajectory.times_s[1:].tolist()
-        self._postures += list(trajectory.postures[1:])
+    def extend(self, later: Trajectory) -> None:
+        """Whatever it held for that time or later is dropped, as when a command is replaced."""
+        old, time_s = self._trajectory, later.times_s[0]
+        first, last = old.times_s.searchsorted((time_s - KEPT_S, time_s)).tolist()
+        kept = slice(max(first - 1, 0), last)  # one more, for the line that leads in
+        if last:
+            times_s = np.concatenate([old.times_s[kept], later.times_s])
+            later = Trajectory(times_s, np.concatenate([old.postures[kept], later.postures]))
+        self._trajectory = later
 
     def at(self, time_s: ArrayLike) -> Array:
-        if self._trajectory is None:
-            self._trajectory = Trajectory(np.array(self._times_s), np.array(self._postures))
         return self._trajectory.at(time_s)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand
+from learn_to_look_interfaces.msg import FreeEnergy, HeadCommand
 from robot import Robot
 
 from learn_to_look.nodes.common import qos
@@ -27,7 +27,7 @@ class Eye(Robot):
         limits = {"lower_limits_rad": (-REACH_RAD).tolist(), "upper_limits_rad": REACH_RAD.tolist()}
         planner = {"joints": joints, **limits}
         super().__init__(ros, namespace, remap, simulator, planner, **others)
-        self._commands = self.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
+        self._commands = self.listen(HeadCommand, "head_command", qos.LATCHED_EVENTS)
         self._fixations = self.listen(FreeEnergy, "free_energy")
 
     def learned(self):

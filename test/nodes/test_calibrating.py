@@ -8,7 +8,7 @@ import pytest
 from robot import Robot
 
 # isort: split
-from learn_to_look_interfaces.msg import FreeEnergy, MoveCommand, MoveTiming, Observation
+from learn_to_look_interfaces.msg import FreeEnergy, HeadCommand, HeadFrame, MoveTiming
 from rosgraph_msgs.msg import Clock
 
 from learn_to_look import Learner
@@ -69,14 +69,14 @@ def start(ros, name, folder):
     )
     robot.frames, robot.exposed_ns = [], {}
     robot.energies = robot.listen(FreeEnergy, "free_energy")
-    robot.commands = robot.listen(MoveCommand, "move_command", qos.LATCHED_EVENTS)
+    robot.commands = robot.listen(HeadCommand, "head_command", qos.LATCHED_EVENTS)
     robot.timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
 
     def note(seen):
         robot.frames.append((seen.header.stamp, seen.move_id, seen.phase == seen.SETTLED))
         robot.exposed_ns[nanoseconds(seen.header.stamp)] = nanoseconds(seen.exposed)
 
-    ros.node.create_subscription(Observation, robot.name("observation"), note, qos.NEWEST)
+    ros.node.create_subscription(HeadFrame, robot.name("head_frame"), note, qos.NEWEST)
     return robot
 
 

@@ -6,7 +6,7 @@ import pytest
 from robot import Robot
 
 # isort: split
-from learn_to_look_interfaces.msg import MoveCommand, Observation
+from learn_to_look_interfaces.msg import HeadCommand, HeadFrame
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
@@ -30,7 +30,7 @@ def stream(ros, publisher, message, until):
 
 def test_cameras_of_either_reliability_are_heard_and_their_troubles_named(ros):
     robot = Robot(ros, **ALONE)
-    observations = robot.listen(Observation, "observation")
+    observations = robot.listen(HeadFrame, "head_frame")
     robot.wait_for_diagnosis("image_subscriber", "/image_raw has no publisher")
     raw = Image(width=640, height=480, step=1920, encoding="bgr8")
     raw.data.frombytes(FRAME.tobytes())
@@ -59,7 +59,7 @@ def test_compressed_and_mirrored_frames(ros):
     parameters = {"compressed": True, "mirrored": True}
     remap = {"image_subscriber": {"image_raw": "/usb/image"}}
     robot = Robot(ros, remap=remap, image_subscriber=parameters, **ALONE)
-    observations = robot.listen(Observation, "observation")
+    observations = robot.listen(HeadFrame, "head_frame")
     message = CompressedImage(format="png", data=cv2.imencode(".png", FRAME)[1].tobytes())
     stream(ros, ros.publisher(CompressedImage, "/usb/image/compressed"), message, observations.copy)
     assert decode(observations[0].picture)[0, [0, -1]].tolist() == [[0, 0, 0], [255, 0, 0]]
@@ -69,7 +69,7 @@ def test_compressed_and_mirrored_frames(ros):
 def test_a_cancel_cuts_a_move_short_while_1080p_streams_and_the_mosaic_is_read(ros):
     robot = Robot(ros, simulator={"size": [1920, 1080]})
     clouds = robot.listen(PointCloud2, "mosaic_cloud", qos.LATCHED)
-    commands = robot.listen(MoveCommand, "move_command")
+    commands = robot.listen(HeadCommand, "head_command")
     ros.wait_until(lambda: clouds, "the mosaic")
     handle = robot.start_calibration(max_speed_rad_s=0.002)
     ros.wait_until(lambda: commands and commands[-1].duration_s > 2, "a slow move")
@@ -79,7 +79,7 @@ def test_a_cancel_cuts_a_move_short_while_1080p_streams_and_the_mosaic_is_read(r
     assert robot.outcome(handle).message == "cancelled"
     ros.wait_until(lambda: commands[-1] is not move, "the halt")
     assert list(commands[-1].posture) == pytest.approx(commands[-1].start, abs=0.002 * STEP_S * 3)
-    observations = robot.listen(Observation, "observation")
+    observations = robot.listen(HeadFrame, "head_frame")
     seen = ros.wait_until(observations.copy, "a frame")[0]
     assert seen.width == 1920
     assert len(seen.picture.data) < 250_000  # what the other nodes queue and keep

@@ -4,7 +4,7 @@ import numpy as np
 from robot import Robot
 
 # isort: split
-from learn_to_look_interfaces.msg import Gaze, MoveCommand
+from learn_to_look_interfaces.msg import Gaze
 from learn_to_look_interfaces.srv import LookAt, UseFile
 from sensor_msgs.msg import CameraInfo
 
@@ -27,13 +27,12 @@ def calibrated(ros, head, urdf=EYES, **estimator):
 
 
 def test_two_eyes_on_a_neck_verge_follow_and_outlive_one_camera(ros, tmp_path):
-    released = ros.listen(MoveCommand, "move_command", qos.LATCHED)
     robot = calibrated(ros, "humanoid", record_folder=tmp_path / "recording")
     head, gazes = robot.head, robot.listen(Gaze, "camera_2/gaze")
     for pixel, point in robot.sightings(np.random.default_rng(0)):
         assert robot.observe_point(pixel, point).success
     answer, miss_deg = robot.look_at_point(np.array([0.5, 0.12, 1.35]))
-    assert miss_deg < 0.5, answer.message
+    assert miss_deg < 0.5 and len(answer.posture) == 6, answer.message
     heard = len(gazes)
     ros.wait_until(lambda: len(gazes) > heard and gazes[-1].settled, "the right eye's gaze")
     lens = transform_of(gazes[-1].optical_pose)[:3, 3]
@@ -52,7 +51,6 @@ def test_two_eyes_on_a_neck_verge_follow_and_outlive_one_camera(ros, tmp_path):
     robot.wait_until_at_rest()
     robot.look_at_point(face(0))  # following has ended where the clock had it, maybe on an outline
     assert robot.look_at_pixel(120, 140, tolerance_px=2.0)[0].status == LookAt.Response.REACHED
-    assert not released
 
     report = write_results(tmp_path, replay(tmp_path / "recording"), "two eyes").read_text()
     assert "right_tilt" in report and "right_optical_frame" in report

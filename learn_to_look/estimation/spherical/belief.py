@@ -301,16 +301,18 @@ class SphericalBelief:
 
     def _inverse_depth_seen(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
         """A picture that was not found in the room may be of another place."""
-        if gaze.registered:
-            ray, typical = (
-                exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float)),
-                self.inverse_depth,
-            )
-            origin = self.motors.after(gaze.trail).position * typical
-            (mean,), (sigma,) = inverse_depths(self.depths, self.depth_spread, origin, ray[None])
-        else:
-            mean, sigma = inverse_depth_elsewhere(self.depth_spread)
-            typical = self.rooms_inverse_depth or self.inverse_depth
+        if not gaze.registered:
+            return self.inverse_depth_elsewhere
+        ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
+        origin = self.motors.after(gaze.trail).position * self.inverse_depth
+        (mean,), (sigma,) = inverse_depths(self.depths, self.depth_spread, origin, ray[None])
+        return mean * self.inverse_depth, sigma * self.inverse_depth
+
+    @cached_property
+    def inverse_depth_elsewhere(self) -> tuple[float, float]:
+        """Of anything in a place that has not been seen, and one sigma."""
+        mean, sigma = inverse_depth_elsewhere(self.depth_spread)
+        typical = self.rooms_inverse_depth or self.inverse_depth
         return mean * typical, sigma * typical
 
     def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:

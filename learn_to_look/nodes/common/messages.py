@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from cv_bridge import CvBridge
 from geometry_msgs.msg import Point, Pose, Quaternion
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import quaternion
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.storage.depth_encodings import decode_depth, to_millimetres
 
@@ -54,7 +54,7 @@ def trail_of(message: Any, joints: int = 0) -> Array:
 
 def pose_message(pose: Array) -> Pose:
     """Of a 4x4 transform, or of a 3x3 rotation at the origin."""
-    turn = dict(zip("xyzw", floats(Rotation.from_matrix(pose[:3, :3]).as_quat()), strict=True))
+    turn = dict(zip("xyzw", floats(quaternion(pose[:3, :3])), strict=True))
     place = dict(zip("xyz", floats(pose[:3, 3:]), strict=False))
     return Pose(position=Point(**place), orientation=Quaternion(**turn))
 

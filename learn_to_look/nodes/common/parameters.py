@@ -28,6 +28,7 @@ class Rule:
     between: tuple[float, float] | None
     choices: tuple[Any, ...]
     lengths: tuple[int, ...]
+    is_name: bool  # it may change while the node runs, and a whole number is taken as its text
 
     def in_words(self) -> str:
         parts = []
@@ -47,14 +48,15 @@ def parameter(
     between: tuple[float, float] | None = None,
     choices: tuple[Any, ...] = (),
     lengths: tuple[int, ...] = (),
+    is_name: bool = False,
 ) -> Any:
     """A field of type bool, int, float or str, or `tuple[one of those, ...]` for a list."""
-    rule = Rule(description, between, choices, lengths)
+    rule = Rule(description, between, choices, lengths, is_name)
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 
 def declare(node: Node, group: type[T]) -> T:
-    """Declares each field of the dataclass as a read-only parameter, and returns their values.
+    """Declares each field of the dataclass as a parameter, and returns their values.
 
     Types are checked here and not by rclpy, which refuses `1` for `1.0` and cannot tell the type
     of an empty list.
@@ -104,6 +106,8 @@ def _checked(value: Any, kind: Any, rule: Rule) -> Any:
 
 
 def _checked_item(value: Any, kind: type, rule: Rule) -> Any:
+    if rule.is_name and type(value) is int:
+        value = str(value)
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
@@ -119,7 +123,7 @@ def _descriptor(kind: Any, rule: Rule) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
         description=rule.description,
         additional_constraints=rule.in_words(),
-        read_only=True,
+        read_only=not rule.is_name,
         dynamic_typing=True,
     )
     if rule.between and kind is float:

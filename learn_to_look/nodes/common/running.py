@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 import cv2
 import rclpy
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.node import Node
@@ -114,13 +115,15 @@ def spin(node: Node, ending: threading.Event) -> SingleThreadedExecutor:
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
     alarm = node.create_guard_condition(lambda: None)  # cheaper than frequent timeouts
+    idle = node.create_timer(_IDLE_S, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
     waker = threading.Thread(target=lambda: ending.wait() and alarm.trigger())
     waker.start()
     try:
         while not ending.is_set():
-            executor.spin_once(_IDLE_S)
+            executor.spin_once()
     finally:
         ending.set()
         waker.join()
+        node.destroy_timer(idle)
         executor.remove_node(node)
     return executor

@@ -53,11 +53,14 @@ class Files:
     ) -> None:
         self.path = path
         self.unsaved = False
+        self.gives_way = (
+            False  # to a pursuit: a save that is due then waits, for one period at most
+        )
         self.trouble = ""  # why the last save to `path` failed
         self._node, self._owner, self._worker = node, owner, worker
         self._thread = ThreadPoolExecutor(1)
         self._saving: Work[Path] | None = None
-        self._due = self._announced = False
+        self._due = self._is_overdue = self._announced = False
         node.create_timer(period_s, self.save_soon)
         self._offer(UseFile, "save", self._on_save)
         self._offer(UseFile, "load", self._on_load)
@@ -66,13 +69,15 @@ class Files:
         self._offer(Trigger, "reset", self._on_reset)
 
     def save_soon(self) -> None:
-        self._due = True
+        self._is_overdue, self._due = self._due, True
         self.save_if_due()
 
     def save_if_due(self) -> None:
         """Call it when the worker has ended a job, which a save may have waited for."""
+        if self.gives_way and not self._is_overdue:
+            return
         if self._due and not self._worker.busy and (self._saving is None or self._saving.done()):
-            self._due = False
+            self._due = self._is_overdue = False
             if self.unsaved or self.trouble:
                 self._saving = self._save(self.path)
 

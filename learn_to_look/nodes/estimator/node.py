@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import zip_longest
@@ -12,7 +13,6 @@ from typing import Any
 import numpy as np
 from learn_to_look_interfaces.msg import HeadCommand, HeadFrame
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.node import Node
 from std_srvs.srv import SetBool
 
 from learn_to_look.estimation.model import LocatedFrame
@@ -25,8 +25,10 @@ from learn_to_look.nodes.common.base_poses import BasePoses
 from learn_to_look.nodes.common.cameras import camera_topic
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Health
+from learn_to_look.nodes.common.lean_node import LeanNode
 from learn_to_look.nodes.common.messages import trail_of
 from learn_to_look.nodes.common.parameters import declare
+from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.estimator.checks import Checks
 from learn_to_look.nodes.estimator.files import Files, is_there
@@ -40,17 +42,17 @@ from learn_to_look.nodes.estimator.state import LearnerState
 from learn_to_look.nodes.estimator.streams import Stream
 from learn_to_look.nodes.estimator.worker import Worker
 from learn_to_look.offline.recording import Recorder, RecordingError
+from learn_to_look.timing.moves import PURSUIT_S
 
 _RESTING_PERIOD_S = 0.2  # between gazes at rest: well within any silence_s
 _RECHECK_S = 2.0  # for so long, a trusted frame stands for the later ones of the same rest
 _SEARCH_WAIT_S = 0.3  # for a frame's search, before quick answers on later frames stand in for it
-_PURSUIT_S = 0.4  # commands that come closer together are those of a pursuit
 _TRIES = 3  # for a move's frame, since a hand or a blur may pass
 _OF_HEAD = ("joint_names", "lower_limits_rad", "upper_limits_rad")  # in a command
 _CHANGE_WARNING_S = 10.0  # long enough for a person to see it on /diagnostics
 
 
-class Estimator(Node):
+class Estimator(LeanNode):
     """While the worker has the learner, `_state` and `_locate_meanwhile` stand in for it.
 
     No picture is searched on the node's own thread, so it answers however slow the processor is.
@@ -65,7 +67,7 @@ class Estimator(Node):
         self._base_poses = BasePoses(self, self._stopwatch)
         self._learning = not given.frozen
         self._command: HeadCommand | None = None
-        self._commanded_s = -math.inf, -math.inf  # the last two commands' arrivals
+        self._pursued_s = -math.inf  # when the last command of a pursuit came
         self._streams = [
             Stream(self, camera, self._on_frame) for camera in range(self._learners.camera_count)
         ]
@@ -90,7 +92,14 @@ class Estimator(Node):
             self._marker = Marker(
                 self, given.marker_link, lambda: self._state, self._points, self._learn_point
             )
-        self.create_subscription(HeadCommand, "head_command", self._on_command, qos.LATCHED)
+        self._commands = Polled(
+            self,
+            HeadCommand,
+            "head_command",
+            qos.LATCHED,
+            self._on_command,
+            lambda: not self._is_following,
+        )
         self.create_timer(_RESTING_PERIOD_S, self._on_tick)
         self.create_service(
             SetBool, "freeze", self._on_freeze, callback_group=ReentrantCallbackGroup()
@@ -139,12 +148,17 @@ class Estimator(Node):
         if mask is not None:
             self._outputs.mask(mask)
 
+    @property
+    def _is_following(self) -> bool:
+        """All that can wait then does, since the planner needs the processor."""
+        return time.monotonic() - self._pursued_s < PURSUIT_S
+
     def _on_command(self, command: HeadCommand) -> None:
         before, self._command = self._command, command
         self._checks.note_command(command)
-        self._commanded_s = self._commanded_s[1], self._stopwatch.now_s()
+        self._pursued_s = time.monotonic() if command.is_pursuit else -math.inf
         for stream in self._streams:
-            stream.wakes = True
+            stream.wakes |= not command.is_pursuit
         if not before or any(getattr(before, name) != getattr(command, name) for name in _OF_HEAD):
             self._update(always=not before)
 
@@ -257,16 +271,25 @@ class Estimator(Node):
     # The frames
 
     def _on_tick(self) -> None:
+        for command in self._commands:
+            self._on_command(command)
         for stream in self._streams:
             stream.wakes = stream.is_due = True
+            if self._is_following:
+                stream.poll()
             if not self._worker.busy and (lens := stream.newly_stated_lens()):
                 self.learner.assume(lens, stream.camera)
                 self._update()
         if self._last_finished_move() != self._finished_move:  # a camera has been given up
             self._update()
-        self._slow.start_what_is_due(None if self._worker.busy else self.learner)
+        self._files.gives_way = self._is_following
+        if not self._is_following:
+            self._files.save_if_due()
+            self._slow.start_what_is_due(None if self._worker.busy else self.learner)
 
     def _on_frame(self, stream: Stream, frame: HeadFrame) -> None:
+        for command in self._commands:
+            self._on_command(command)
         stream.heard_s = now_s = self._stopwatch.now_s()
         if not self._worker.busy:
             self._check_camera(stream, frame)
@@ -275,7 +298,7 @@ class Estimator(Node):
         move, phase = frame.move_id, frame.phase
         is_done = phase == HeadFrame.SETTLED and move == stream.finished_move
         is_fixation = phase == HeadFrame.SETTLED and not is_done and not self._worker.busy
-        is_fixation = is_fixation and self._is_usable(stream, frame)
+        is_fixation = is_fixation and self._is_usable(stream, frame) and not self._is_following
         may_retry = is_fixation and stream.tries < _TRIES
         if may_retry and stream.view_of(frame).quality is Quality.COVERED:
             stream.tries += 1
@@ -288,6 +311,8 @@ class Estimator(Node):
             self._points.note(frame, stream.seen.gaze if stream.seen else None)
         is_latest = self._command and self._command.move_id == move
         stream.wakes = not (is_done and is_latest) or stream.outputs.wants_every_frame
+        if self._is_following:
+            stream.wakes = stream.outputs.wants_every_frame or stream.outputs.has_readers
 
     def _catch_up(self, stream: Stream) -> None:
         """Only both ends of a move tell a base that drove from a head that has changed."""
@@ -299,7 +324,7 @@ class Estimator(Node):
     def _on_moving(self, stream: Stream, frame: HeadFrame, now_s: float) -> None:
         """A detector may point into any frame of the first camera, so each needs a gaze.
 
-        The motors give most of them in a pursuit, and all that the processor has no time for.
+        The motors give those of a pursuit, and all that the processor has no time for.
         """
         is_due, stream.is_due = stream.is_due, False
         stream.last, stream.seen = (frame.move_id, frame.phase), None
@@ -307,7 +332,7 @@ class Estimator(Node):
         if not self._is_usable(stream, frame):
             if is_due:
                 self._tell(stream, frame, None)
-        elif is_first and has_time and (is_due or now_s - self._commanded_s[0] > _PURSUIT_S):
+        elif is_first and has_time and not self._is_following:
             self._locate(stream, frame, is_fixation=False)
         elif (is_first or is_due) and self._state.sizes[stream.camera] == stream.size:
             gaze = self._state.belief.of(stream.camera).expect(trail_of(frame))

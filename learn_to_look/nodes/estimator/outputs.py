@@ -60,9 +60,9 @@ class Outputs:
             export_refusal=state.export_refusal,
             lower_limits_rad=floats(limits[:, 0]),
             upper_limits_rad=floats(limits[:, 1]),
-            archive=pack(
-                {**belief.fields(), "fault": state.fault, "unconfirmed": state.unconfirmed}
-            ),
+            fault=state.fault,
+            unconfirmed=state.unconfirmed,
+            archive=pack(belief.fields()),
         )
         self._alpha.publish(alpha)
         archive = pack(state.coverage.fields())
@@ -92,6 +92,11 @@ class CameraOutputs:
     @property
     def wants_every_frame(self) -> bool:
         return bool(self._lens and self._camera_info.get_subscription_count())
+
+    @property
+    def has_readers(self) -> bool:
+        """Whether anyone but the planner reads the gaze."""
+        return bool(self._gaze.get_subscription_count() > 1 or self._arrow.get_subscription_count())
 
     def camera_info(self, frame: msg.HeadFrame) -> None:
         """Under each frame's own header, so that subscribers can pair the two."""

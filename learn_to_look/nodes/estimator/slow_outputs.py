@@ -1,7 +1,6 @@
 """What takes long to work out: done on another thread, and only while somebody listens."""
 
 import math
-from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 import numpy as np
 from learn_to_look_interfaces.msg import FieldOfRegard, MosaicGrid
 from rclpy.node import Node
-from sensor_msgs.msg import Image, PointCloud2, PointField
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
 
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
+from learn_to_look.nodes.common.clouds import cloud_message
 from learn_to_look.nodes.common.messages import floats, image_message
 from learn_to_look.nodes.estimator.state import LearnerState
 from learn_to_look.planning import planner_for
@@ -101,30 +101,11 @@ class SlowOutputs:
 
 
 def _cloud(panorama: Panorama, frame: str) -> PointCloud2:
-    """The scene in 3D if there is one, or else the mosaic on a sphere of 1 m.
-
-    Its stamp is zero, which RViz takes for the latest TF.
-    """
+    """The scene in 3D if there is one, or else the mosaic on a sphere of 1 m."""
     if scene := panorama.scene:
         places, colours = scene.landmarks, scene.colours
     else:
         stride = max(1, math.ceil(math.sqrt(np.count_nonzero(panorama.seen) / _MOST_POINTS)))
         rows, columns = stride * np.argwhere(panorama.seen[::stride, ::stride]).T
         places, colours = panorama.grid.direction(columns, rows), panorama.colour[rows, columns]
-    points = np.zeros((len(places), 4), "<f4")
-    points[:, :3] = places
-    points.view(np.uint8)[:, 12:15] = colours  # the bits 0x00RRGGBB
-    fields = [
-        PointField(name=name, offset=4 * place, datatype=PointField.FLOAT32, count=1)
-        for place, name in enumerate(("x", "y", "z", "rgb"))
-    ]
-    return PointCloud2(
-        header=Header(frame_id=frame),
-        height=1,
-        width=len(points),
-        fields=fields,
-        point_step=16,
-        row_step=16 * len(points),
-        data=array("B", points.tobytes()),
-        is_dense=True,
-    )
+    return cloud_message(places, colours, frame)

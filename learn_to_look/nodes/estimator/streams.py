@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 
 from learn_to_look_interfaces.msg import HeadFrame
 from rclpy.node import Node
@@ -55,6 +56,10 @@ class Stream:
         self._stated = ""
         self.has_seen_rest = False  # the learner, since the picture last came to rest
         self.skipped: deque[HeadFrame] = deque(maxlen=_MOST_SKIPPED)  # a frame of each other rest
+
+    def poll(self) -> None:
+        for first in islice(self._frames, 1):
+            self._take(first)
 
     def _take(self, first: HeadFrame) -> None:
         """Only the newest frame is passed on, but the others tell where each rest ends."""

@@ -1,7 +1,6 @@
 """Serves a ROS action by one of the planner's jobs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 from rclpy.action import ActionServer, CancelResponse
@@ -16,7 +15,7 @@ _CANCELLED = Ending(Status.STOPPED, "cancelled")
 
 
 class JobServer:
-    """`start` makes the job of a goal. It fills in a `report`, whose fields are the feedback's."""
+    """`start` makes the job of a goal. It fills in a `report`, which has the feedback's fields."""
 
     def __init__(
         self,
@@ -41,7 +40,9 @@ class JobServer:
         ended = Future(executor=self._node.executor)
 
         def tell() -> None:
-            handle.publish_feedback(self._kind.Feedback(**asdict(report)))
+            names = self._kind.Feedback.get_fields_and_field_types()
+            fields = {name: getattr(report, name) for name in names}
+            handle.publish_feedback(self._kind.Feedback(**fields))
 
         if not handle.is_cancel_requested:
             self._jobs[key] = self._start(handle.request, report, tell, ended.set_result)

@@ -108,11 +108,9 @@ class Inputs:
 
     def _on_alpha(self, alpha: msg.Alpha) -> None:
         limits = np.column_stack([alpha.lower_limits_rad, alpha.upper_limits_rad])
-        archive = unpack(alpha.archive)
         self._state.frames.gaze_heard_s = self._stopwatch.now_s()
-        fault, unconfirmed = (str(archive.pop(name, "")) for name in ("fault", "unconfirmed"))
         self._state.knowledge = Knowledge(
-            belief=belief_from(archive),
+            belief=belief_from(unpack(alpha.archive)),
             move_id=alpha.move_id,
             base_frame=alpha.header.frame_id,
             verified=alpha.verified,
@@ -120,8 +118,8 @@ class Inputs:
             status=alpha.status,
             obstacle=alpha.obstacle,
             limits=limits if limits.size else None,
-            fault=fault,
-            unconfirmed=unconfirmed,
+            fault=alpha.fault,
+            unconfirmed=alpha.unconfirmed,
             mistake=alpha.mistake,
             export_refusal=alpha.export_refusal,
         )

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PointStamped, PoseArray, PoseStamped
-from learn_to_look_interfaces.action import Calibrate, Check, Follow
+from learn_to_look_interfaces.action import Calibrate, Check, Find, Follow
 from learn_to_look_interfaces.msg import HeadCommand, Target
 from learn_to_look_interfaces.srv import LookAt
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.node import Node
 from rclpy.task import Future
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -22,7 +21,8 @@ from learn_to_look.control.actuators import STREAM_PERIOD_S
 from learn_to_look.control.arbiter import Answer, Arbiter, Job
 from learn_to_look.control.calibrating import calibrate, how_far, preview
 from learn_to_look.control.checking import check
-from learn_to_look.control.commander import Commander
+from learn_to_look.control.commander import Commander, Purpose
+from learn_to_look.control.finding import find
 from learn_to_look.control.following import follow
 from learn_to_look.control.frames import Frames
 from learn_to_look.control.keeping_clear import ArmGuard
@@ -33,6 +33,8 @@ from learn_to_look.control.requests import (
     Checking,
     CheckReport,
     Ending,
+    Finding,
+    FindReport,
     FollowReport,
     Look,
     LookReport,
@@ -46,18 +48,20 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
+from learn_to_look.nodes.common.lean_node import LeanNode
 from learn_to_look.nodes.common.messages import arrow_message, floats
 from learn_to_look.nodes.common.parameters import declare
 from learn_to_look.nodes.common.polling import Polled
-from learn_to_look.nodes.common.released import PublisherWithReleased
 from learn_to_look.nodes.common.robot_description import read_description
 from learn_to_look.nodes.common.running import StartError, run
 from learn_to_look.nodes.saccade_planner.actions import JobServer
 from learn_to_look.nodes.saccade_planner.actuators import make_actuator
+from learn_to_look.nodes.saccade_planner.detections import DetectionsTopic
 from learn_to_look.nodes.saccade_planner.inputs import Inputs, look_of
 from learn_to_look.nodes.saccade_planner.judge import Judge
 from learn_to_look.nodes.saccade_planner.moveit import MoveIt
 from learn_to_look.nodes.saccade_planner.parameters import Parameters
+from learn_to_look.nodes.saccade_planner.search_display import SearchDisplay
 from learn_to_look.nodes.saccade_planner.tf import TfClient
 from learn_to_look.storage.files import home_of
 from learn_to_look.timing.moves import Move
@@ -65,11 +69,12 @@ from learn_to_look.timing.ramps import Caps
 
 _TICK_S = 0.1  # between steps when no news comes, so that timeouts end
 _LAST_COMMAND_S = 2.0  # the longest that the end waits for a hold to go out
+_MOST_BEHIND_S = 0.03  # a frame: a face that sways is then missed by a third more
 _LOOK_FIELDS = ("tolerance_px", "tolerance_rad", "max_corrections", "timeout_s", "dry_run")
 _WELL = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
 
 
-class SaccadePlanner(Node):
+class SaccadePlanner(LeanNode):
     def __init__(self) -> None:
         super().__init__("saccade_planner")
         self._given = given = declare(self, Parameters)
@@ -84,7 +89,7 @@ class SaccadePlanner(Node):
             joints, limits = description.joints, description.limits
         self._actuator = make_actuator(self, stopwatch, joints, given)
         self._actuator_timer = self.create_timer(STREAM_PERIOD_S, self._step_actuator)
-        self._commands = PublisherWithReleased(self, HeadCommand, "head_command", qos.LATCHED)
+        self._commands = self.create_publisher(HeadCommand, "head_command", qos.LATCHED)
         self._intended = self.create_publisher(PoseStamped, "intended_gaze", qos.LATCHED)
         self._planned = self.create_publisher(PoseArray, "planned_poses", qos.LATCHED)
         tolerance = given.arrival_tolerance_rad if given.feedback else 0.0
@@ -100,6 +105,7 @@ class SaccadePlanner(Node):
             self._tf,
             given.dead_zone_rad,
             bool(given.camera_frame),
+            given.search_s,
             other_cameras=[Frames() for _ in names_in(given.camera_frame)[1:]],
         )
         self._arbiter = arbiter = Arbiter(self._state, np.array(given.window_rad), self._note)
@@ -107,12 +113,20 @@ class SaccadePlanner(Node):
         arbiter.stopped = self._stop_file.exists()
         self._calibrates_unasked = given.calibrate_at_start and not arbiter.stopped
         self._warning, self._warned_s = "", -math.inf
-        self._inputs = Inputs(self, stopwatch, self._state, self._step, lambda: arbiter.is_waiting)
+        self._inputs = Inputs(
+            self, stopwatch, self._state, self._step, lambda: arbiter.needs_frames
+        )
         if description:
             self._heed_speed_limits(String(data=description.text))
         self.create_subscription(String, "robot_description", self._heed_speed_limits, qos.LATCHED)
+        self._search_display = SearchDisplay(self)
+        self._detections: DetectionsTopic | None = None
+        if given.detections_topic:
+            self._detections = DetectionsTopic(
+                self, stopwatch, given, arbiter.hear, self._step_for_stream, arbiter.choose
+            )
+        self._ticks = self.create_timer(_TICK_S, self._tick)
         self._serve()
-        self.create_timer(_TICK_S, self._tick)
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
@@ -166,17 +180,21 @@ class SaccadePlanner(Node):
             JobServer(
                 self, Follow, "follow", FollowReport, self._on_follow, _follow_result, self._step
             ),
+            JobServer(self, Find, "find", FindReport, self._on_find, _find_result, self._step),
         )
 
     def _step(self) -> None:
         self._inputs.poll()
         for target in self._targets:  # or a slow step would pass for the end of the stream
             self._arbiter.stream(look_of(target, self._stopwatch))
+        if self._detections:
+            self._detections.poll()
         self._tf.poll(self._arbiter.is_waiting)
         self._arbiter.step(self._stopwatch.now_s())
 
     def _tick(self) -> None:
         self._step()
+        self._search_display.update(self._state)
         if self._calibrates_unasked and not self._state.hindrance():
             self._calibrates_unasked = False
             self._on_calibrate(
@@ -195,10 +213,10 @@ class SaccadePlanner(Node):
         if not self._actuator.step(self._stopwatch.now_s()):
             self._actuator_timer.cancel()
 
-    def _announce(self, move: Move, tolerance: float, is_check: bool) -> None:
+    def _announce(self, move: Move, tolerance: float, purpose: Purpose) -> None:
         head, knowledge = self._state.head, self._state.knowledge
         assert head.limits is not None
-        if self._actuator_timer.is_canceled():
+        if self._actuator.needs_steps and self._actuator_timer.is_canceled():
             self._actuator_timer.reset()
         command = HeadCommand(
             move_id=move.id,
@@ -211,7 +229,8 @@ class SaccadePlanner(Node):
             arrival_tolerance_rad=tolerance,
             lower_limits_rad=floats(head.limits[:, 0]),
             upper_limits_rad=floats(head.limits[:, 1]),
-            is_check=is_check,
+            is_check=purpose is Purpose.CHECK,
+            is_pursuit=purpose is Purpose.PURSUIT,
             is_arm=head.guard is not None,
         )
         command.header.stamp = self.get_clock().now().to_msg()
@@ -224,7 +243,7 @@ class SaccadePlanner(Node):
             pose.header.stamp = self.get_clock().now().to_msg()
             self._intended.publish(pose)
 
-    def _admits(self, request: Look | Calibration | Checking, job: Job) -> bool:
+    def _admits(self, request: Look | Calibration | Checking | Finding, job: Job) -> bool:
         """Answers a request that cannot be served, before it can pre-empt a sound one."""
         try:
             request.check()
@@ -248,8 +267,6 @@ class SaccadePlanner(Node):
         report, ended = LookReport(), Future(executor=self.executor)
         self._look(look, report, ended.set_result)
         ending = await ended
-        if len(report.posture) != 2:  # the field has room for just two
-            report.posture = math.nan, math.nan
         return LookAt.Response(status=int(ending.status), message=ending.message, **asdict(report))
 
     def _on_click(self, click: PointStamped) -> None:
@@ -259,7 +276,12 @@ class SaccadePlanner(Node):
 
     def _on_target(self, target: Target) -> None:
         self._arbiter.stream(look_of(target, self._stopwatch))
+        self._step_for_stream()
+
+    def _step_for_stream(self) -> None:
         self._step()
+        if not self._arbiter.needs_frames and self._arbiter.is_waiting:
+            self._ticks.reset()  # a pursuit's own steps leave a tick nothing to do
 
     def _on_stop(self, *_: Any) -> Trigger.Response:
         self._calibrates_unasked = False
@@ -339,6 +361,18 @@ class SaccadePlanner(Node):
             self._step()
         return job
 
+    def _on_find(
+        self, asked: Find.Goal, report: FindReport, tell: Callable[[], None], answer: Answer
+    ) -> Job:
+        goal = Finding(asked.class_id, asked.track_id, asked.timeout_s, asked.max_speed_rad_s)
+        job = Job(find(self._state, self._arbiter.detector, goal, report, tell), answer)
+        if not self._detections:
+            job.end(Ending(Status.INVALID, "nothing can be found without a detections_topic"))
+        elif self._admits(goal, job):
+            self._arbiter.follow(job, "find")
+            self._step()
+        return job
+
     def _note(self, ending: Ending) -> None:
         """The answer to a request whose sender cannot be answered."""
         if ending.status not in _WELL:
@@ -356,6 +390,13 @@ class SaccadePlanner(Node):
             "speed caps, rad/s": head.caps.speeds_rad_s.round(3).tolist(),
             "detections' offset, s": f"{self._state.stamps.offset_s:.3f}",
         }
+        behind_s = self._state.pace.behind_s(self._state.now_s)
+        values["behind, s"] = f"{behind_s:.3f}"
+        if behind_s > _MOST_BEHIND_S:
+            self._warning = (
+                f"following is {1e3 * behind_s:.0f} ms behind its best: the computer is too busy"
+            )
+            self._warned_s = self._state.now_s
         if head.limits is not None:
             values["limits"] = head.free_limits.round(3).tolist()
         if hindrance := self._state.hindrance():
@@ -385,6 +426,15 @@ def _calibration_result(ending: Ending, report: CalibrationReport) -> Calibrate.
 
 def _follow_result(ending: Ending, _: FollowReport) -> Follow.Result:
     return Follow.Result(status=int(ending.status), message=ending.message)
+
+
+def _find_result(ending: Ending, report: FindReport) -> Find.Result:
+    return Find.Result(
+        status=int(ending.status),
+        message=ending.message,
+        track_id=report.track_id,
+        seen_share=report.seen_share,
+    )
 
 
 def main() -> None:

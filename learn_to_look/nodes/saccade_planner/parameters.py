@@ -64,6 +64,20 @@ class Parameters:
     dead_zone_rad: float = parameter(
         0.01, "A streamed target this near the gaze causes no move.", between=(0, 1)
     )
+    detections_topic: str = parameter(
+        "", "[A detector's](following.md#a-standard-detector) Detection2DArray. Empty: none."
+    )
+    target_class: str = parameter("", "Of the detections to follow. It may change.", is_name=True)
+    target_id: str = parameter("", "Likewise. With neither, none is followed.", is_name=True)
+    spot_in_box: tuple[float, ...] = parameter(
+        (0.5, 0.5),
+        "Where in a box to look, as shares from its left and from its top.",
+        between=(0, 1),
+        lengths=(2,),
+    )
+    search_s: float = parameter(
+        0.0, "How long to search for a streamed pixel that is lost; 0: never.", between=(0, 3600)
+    )
     look_timeout_s: float = parameter(20.0, "For a look that names none.", between=(0.1, 3600))
     silence_s: float = parameter(
         2.0, "Motion ends when camera or estimator is silent this long.", between=(0.5, 60)
@@ -79,6 +93,8 @@ class Parameters:
         """Those that were given, as (servo, low or high). Checks what no one parameter can."""
         if len(set(self.joints) - {""}) != len(self.joints):
             raise StartError(f"parameter 'joints' must be different names, not {self.joints}")
+        if (self.target_class or self.target_id) and not self.detections_topic:
+            raise StartError("parameters 'target_class' and 'target_id' need a detections_topic")
         for name in ("joints", "lower_limits_rad"):
             if len(getattr(self, name)) not in (0, 2) and not self.camera_frame:
                 raise StartError(f"parameter '{name}' must have 2 values, or set camera_frame")

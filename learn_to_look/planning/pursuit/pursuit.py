@@ -13,6 +13,7 @@ from learn_to_look.planning import planner_for
 from learn_to_look.planning.eyes_first import eased
 from learn_to_look.planning.pursuit.steering import steer
 from learn_to_look.planning.pursuit.tracking import LOST_S, Tracker
+from learn_to_look.planning.spherical.search import Clue
 from learn_to_look.planning.targets import Target
 from learn_to_look.timing.joints import JointHistory
 from learn_to_look.timing.ramps import ACCELERATION_RAD_S2, STEP_S, Caps, Takeover
@@ -30,6 +31,9 @@ _TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth
 _COASTING_S = 0.24, 0.36  # after a detection, by the stream's rate; then it brakes
 _SETTLING_S, _CENTRED_RAD = 0.7, 0.001  # a target that has stopped is centred so well for so long
 _CREEPING_S, _CREPT_RAD = 3.0, 0.002  # and then less well, since it may yet creep to its rest
+_NEW_PLAN_S = 0.05  # so a stream of 30 Hz that holds no surprise is planned for at 15 Hz
+_SURPRISE_SIGMAS = 3.0  # of a detection: looking ahead magnifies its noise about so much
+_AHEAD_S = 0.1
 _SAME_RAD = 3e-4  # a fifth of a fine servo's tick
 
 
@@ -67,14 +71,17 @@ class Pursuit:
         )
         self._tracker, self._has_news, self._is_pursuing = Tracker(), False, False
         self._pursued_s = -math.inf
+        self._planned: tuple[float, Trajectory] | None = None  # when, and for which path
         self._centred: tuple[float, Array] | None = None
+        self._planner = planner_for(belief, limits)
         self.use(belief, limits)
 
     def use(self, belief: Belief, limits: ArrayLike) -> None:
         """Goes on with a newer calibration, or within other limits."""
         if not belief.calibrated:
             raise ValueError("the head is not calibrated yet")
-        self._planner = planner_for(belief, limits)
+        if not (self._planner.belief is belief and np.array_equal(self._planner.limits, limits)):
+            self._planner = planner_for(belief, limits)
         self.joints.half_backlash = self._planner.half_backlash
 
     @property
@@ -88,6 +95,19 @@ class Pursuit:
         """How fast the joints must turn to stay on the target, in rad/s."""
         return self._tracker.speeds
 
+    @property
+    def interval_s(self) -> float:
+        """Between the detections."""
+        return self._tracker.interval_s
+
+    def clue(self) -> Clue:
+        """Returns where the target was last seen, and where it was going."""
+        assert self._centred is not None
+        (time_s, shafts), belief = self._centred, self._planner.belief
+        gazes = map(self._planner.gaze_at, (shafts, shafts + _AHEAD_S * self.speeds))
+        last, ahead = (belief.direction(gaze, belief.middle) for gaze in gazes)
+        return Clue(time_s, last, ahead, _AHEAD_S)
+
     def note_joints(self, time_s: float, positions: ArrayLike) -> None:
         """What the joints report. If they report nothing, give their first set-points once."""
         angles = np.array(positions, float)
@@ -98,14 +118,14 @@ class Pursuit:
     def see_pixel(self, u: float, v: float, time_s: float, depth_m: float = 0.0) -> None:
         """A detection in the frame that was exposed at about that time."""
         self._check(time_s)
-        belief, stamps, tracker = self._planner.belief, self.stamps, self._tracker
+        stamps, tracker = self.stamps, self._tracker
         exposed_s = time_s + stamps.offset_s
         lately_s = exposed_s - _LOOKING_BACK_S
         history = self.joints.shafts(np.r_[lately_s, time_s + stamps.candidates_s])
         lately, candidates = np.split(history, [len(lately_s)])
         shafts, motors = lately[0], self.joints.motors(lately_s)
 
-        target = Target.at_pixel(belief, None, self._planner.gaze_at(shafts), (u, v), depth_m)
+        target = self._planner.target_from(shafts, (u, v), depth_m)
         angles = self._centring(target, shafts, exposed_s)
         # The offset's error is the same in each detection and never averages out: its worst counts.
         carried = (stamps.candidates_s - stamps.offset_s)[:, None] * tracker.speeds
@@ -146,6 +166,8 @@ class Pursuit:
         coasting_s = min(max(2 * tracker.interval_s, _COASTING_S[0]), _COASTING_S[1])
         acting_s = now_s + joints.lag_s
         times_s = acting_s + STEP_S * np.arange(round(coasting_s / STEP_S) + 1)
+        if self._is_as_planned(now_s):
+            return None
         standing, heading = joints.shafts(np.array([acting_s, now_s + LOST_S]))
         place = tracker.resting_place()
         if not self._should_move(place, heading, now_s):
@@ -161,7 +183,18 @@ class Pursuit:
             if np.abs(told - trajectory.postures).max() < _SAME_RAD:
                 return None
         joints.command(trajectory)
+        self._planned = now_s, Trajectory(times_s, path)
         return trajectory
+
+    def _is_as_planned(self, now_s: float) -> bool:
+        """Whether a plan that is still new has the target where it now seems to be going."""
+        if not self._planned or not 0 <= now_s - self._planned[0] < _NEW_PLAN_S:
+            return False
+        path = self._planned[1]
+        gap_rad = np.abs(self._tracker.predict(path.times_s[2:3])[0] - path.postures[2]).max()
+        return bool(
+            gap_rad < _SURPRISE_SIGMAS * max(_CENTRED_RAD, self._tracker.noise_variance**0.5)
+        )
 
     def _centring(self, target: Target, shafts: Array, time_s: float) -> Array:
         """From the last answer, not from the head: spare joints would chase their own motion."""

@@ -7,12 +7,14 @@ camera, keep its picture level, and centre the other cameras. The move is the le
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.geometry.arrays import Array, unit
-from learn_to_look.geometry.motors import Kinematics
+from learn_to_look.geometry.layout import Layout
+from learn_to_look.geometry.motors import Steering
 from learn_to_look.geometry.rotations import hat
 from learn_to_look.planning.targets import Target
 
@@ -45,10 +47,12 @@ def centring(
     After a step under `last_step_rad`, about its square is left, but the angle is that from before.
     """
     gains, shafts = belief.motors.gains, shafts.clip(*limits.T)
-    ease = 1 / np.sqrt(_loads(belief)) / np.maximum(gains, 1e-12) * (np.ptp(limits, axis=1) > 0)
+    ease = (
+        1 / np.sqrt(_loads(belief.layout)) / np.maximum(gains, 1e-12) * (np.ptp(limits, axis=1) > 0)
+    )
     cameras = [belief.of(camera) for camera in range(belief.camera_count)]
     for _ in range(_MOST_STEPS):
-        poses = [each.motors.at(shafts) for each in cameras]
+        poses = [each.motors.steering(shafts) for each in cameras]
         first, *others = (_gaze(*each, in_world) for each in zip(cameras, poses, strict=True))
         tasks = [
             _Task(first.error, first.by_shafts, _ANY_EFFECT),
@@ -77,18 +81,18 @@ def centring(
 
 def eyes(belief: SphericalBelief) -> Array:
     """True for the lightest servos that can turn the first camera's gaze both ways."""
-    loads, across = _loads(belief), belief.motors.axes[:, :2] / belief.motors.gains.max()
+    loads, across = _loads(belief.layout), belief.motors.axes[:, :2] / belief.motors.gains.max()
     for load in np.unique(loads):
         if np.linalg.matrix_rank(across[loads <= load], _EYES_EFFECT) == 2:
             return np.asarray(loads <= load)
     return np.ones(len(loads), bool)
 
 
-def _loads(belief: SphericalBelief) -> Array:
+@cache
+def _loads(layout: Layout) -> Array:
     """How many joints each servo moves, itself included. So a neck weighs more than an eye."""
-    carried = belief.layout.carried
-    beyond = np.triu(carried.T @ carried).sum(1)
-    return np.bincount(belief.servos, beyond)
+    beyond = np.triu(layout.carried.T @ layout.carried).sum(1)
+    return np.bincount(layout.servos, beyond)
 
 
 def _step(tasks: list[_Task], ease: Array) -> Array:
@@ -102,14 +106,14 @@ def _step(tasks: list[_Task], ease: Array) -> Array:
     return step
 
 
-def _gaze(belief: SphericalBelief, pose: Kinematics, in_world: Target) -> _Task:
+def _gaze(belief: SphericalBelief, pose: Steering, in_world: Target) -> _Task:
     towards = in_world.vector_from(pose.position) @ pose.R_world_camera
     ray = unit(towards)
     slopes = hat(towards) @ pose.by_shafts - in_world.inverse_depth * pose.shift_by_shafts
     return _Task(belief.lens.gaze - ray, (slopes - np.outer(ray, ray @ slopes)) / (towards @ ray))
 
 
-def _level(belief: SphericalBelief, pose: Kinematics) -> list[_Task]:
+def _level(belief: SphericalBelief, pose: Steering) -> list[_Task]:
     """Only while the head has a roll joint to spare. An arm's camera has no upright."""
     if len(belief.reference_posture) <= 2 or belief.model == "arm":
         return []

@@ -6,19 +6,20 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from learn_to_look.estimation.results import Coverage, Gaze, Regard
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
-from learn_to_look.geometry.rotations import log
+from learn_to_look.geometry.rotations import log, rigid
 from learn_to_look.planning.limits import one_turn, short_way
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
 from learn_to_look.planning.spherical.centring import centring, eyes
 from learn_to_look.planning.spherical.checking import check_postures
-from learn_to_look.planning.targets import Aim, Sighting, Target
+from learn_to_look.planning.targets import Aim, Sighting, Target, checked_pixel
 
 _LAST_STEP_RAD = 0.025  # of a centring: it leaves under a fifth of a fine servo's tick
 
@@ -42,12 +43,26 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return eyes(self.belief)
 
     def gaze_at(self, shafts: Array) -> Gaze:
-        pose = log(self.belief.motors.at(shafts).R_world_camera)
+        pose = log(self.belief.motors.pose(shafts)[0])
         return Gaze(extend_trail(None, shafts), pose, np.zeros((3, 3)))
 
+    def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
+        """It takes the quick way, since a pursuit asks for each detection."""
+        belief, point = self.belief, checked_pixel(self.belief, pixel, depth_m)
+        pose, ray = (
+            belief.T_base_world @ rigid(*belief.motors.pose(shafts)),
+            belief.lens.rays(point),
+        )
+        inverse_depth = ray[2] / depth_m if depth_m else belief.inverse_depth_elsewhere[0]
+        return Target(pose[:3, 3], pose[:3, :3] @ ray, float(inverse_depth))
+
     def centring(self, target: Target, near: Array) -> Array:
-        in_world = target.moved(np.linalg.inv(self.belief.T_base_world))
+        in_world = target.moved(self._T_world_base)
         return centring(self.belief, in_world, near, self.limits, _LAST_STEP_RAD)[0]
+
+    @cached_property
+    def _T_world_base(self) -> Array:
+        return np.linalg.inv(self.belief.T_base_world)
 
     def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
         return stereo.triangulate(self.belief, target, view, gaze)

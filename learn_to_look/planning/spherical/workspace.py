@@ -35,6 +35,15 @@ def mosaic_share(belief: SphericalBelief, coverage: Coverage, limits: Array) -> 
     return float(_seen_by(belief.lens, coverage.R_world_camera, directions).mean())
 
 
+def in_view(lens: Lens, poses: Array, directions: Array, border_px: float = 0.0) -> Array:
+    """Returns which directions the lens shows from each of its poses, as (poses, directions)."""
+    is_shown = poses[:, :, 2] @ directions.T > np.cos(lens.reach_rad)
+    pose, near = np.nonzero(is_shown)
+    rays = np.einsum("ni,nij->nj", directions[near], poses[pose])
+    is_shown[pose, near] = lens.contains(lens.pixels(rays), border_px)
+    return np.asarray(is_shown)
+
+
 def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
     poses: Array = belief.motors.at(spread_postures(limits, _POSTURES)).R_world_camera
     # Poses far apart come first, so that few directions are left for the others to test.
@@ -44,10 +53,7 @@ def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
 def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:
     unseen = np.arange(len(directions))
     for pose in poses:
-        near = np.flatnonzero(directions[unseen] @ pose[:, 2] > np.cos(lens.reach_rad))
-        if len(near):
-            inside = lens.contains(lens.pixels(directions[unseen[near]] @ pose))
-            unseen = np.delete(unseen, near[inside])
+        unseen = unseen[~in_view(lens, pose[None], directions[unseen])[0]]
     return ~np.isin(np.arange(len(directions)), unseen)
 
 

@@ -100,6 +100,7 @@ class Keyframes(list[Keyframe]):
         postures, poses = np.zeros((count, len(belief.reference_posture))), np.zeros((count, 3, 3))
         slopes, covariances = np.zeros((count, 3, len(belief.mean))), np.zeros((count, 3, 3))
         textures = np.zeros((count, *_TEXTURE_SHAPE), np.float32)
+        motions = np.zeros_like(textures)
         if blank:
             trails = np.array(blank_trails)
             postures[:blank], poses[:blank] = (
@@ -109,9 +110,11 @@ class Keyframes(list[Keyframe]):
         for row, each in enumerate(self, blank):
             postures[row], poses[row] = each.trail[-1], each.R_world_camera
             slopes[row], covariances[row] = each.pose_by_parameters, each.pose_covariance
-            tiles = each.view.textured.astype(np.float32)
-            textures[row] = cv2.resize(tiles, _TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA)
-        return Coverage(postures, poses, slopes, covariances, textures, linked=self.linked)
+            textures[row] = _coarse(each.view.textured)
+            if each.moving is not None and each.moving.any():
+                motions[row] = _coarse(each.moving)
+        views = Coverage(postures, poses, slopes, covariances, textures)
+        return replace(views, linked=self.linked, motions=motions)
 
     def state(self) -> dict[str, Any]:
         number = {keyframe: index for index, keyframe in enumerate(self)}
@@ -158,6 +161,13 @@ class Keyframes(list[Keyframe]):
             matches, rows = Matches(a, b, axes.reshape(-1, 2, 2), variances), rows[count:]
             keyframes[holder].links.append(Link(keyframes[partner], matches))
         return keyframes
+
+
+def _coarse(tiles: Array) -> Array:
+    shares = cv2.resize(
+        tiles.astype(np.float32), _TEXTURE_SHAPE[::-1], interpolation=cv2.INTER_AREA
+    )
+    return np.asarray(shares)
 
 
 def _pictures_of(camera: int) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rclpy.duration import Duration
+import numpy as np
+from builtin_interfaces.msg import Duration
 from rclpy.node import Node
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
@@ -48,9 +49,9 @@ class ForwardTopic(SetPointStream):
 
 def trajectory_message(joints: Sequence[str], trajectory: Trajectory) -> JointTrajectory:
     """With no stamp and no velocities, which is what every trajectory controller takes."""
-    times_s, postures = trajectory.times_s, trajectory.postures.tolist()
-    points = [
-        JointTrajectoryPoint(positions=posture, time_from_start=Duration(seconds=time_s).to_msg())
-        for time_s, posture in zip(times_s[1:] - times_s[0], postures[1:], strict=True)
-    ]
+    times_ns = np.rint(1e9 * (trajectory.times_s - trajectory.times_s[0])).astype(int).tolist()
+    points = []
+    for time_ns, posture in zip(times_ns[1:], trajectory.postures[1:].tolist(), strict=True):
+        time = Duration(sec=time_ns // 10**9, nanosec=time_ns % 10**9)
+        points.append(JointTrajectoryPoint(positions=posture, time_from_start=time))
     return JointTrajectory(joint_names=list(joints), points=points)

@@ -1,0 +1,123 @@
+"""Finding a person again, beside a raster scan; and staying with one of two who cross."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+
+from benchmark.common import fixate, print_table
+from learn_to_look import Learner
+from learn_to_look.control.detections import Wanted
+from learn_to_look.control.requests import Steps
+from learn_to_look.geometry.arrays import Array
+from learn_to_look.simulator import HEADS, Head
+from learn_to_look.testing.bench import Bench
+from learn_to_look.testing.people import Person, SimulatedDetector, crossing
+
+_SPEC = replace(HEADS["smart"], size=(160, 120), limits=((-2.0, 2.0), (-0.6, 0.6)))
+_SPEED_RAD_S, _LONGEST_S = 2.0, 30.0
+_FOLLOWED_S = 2.0  # before it is lost
+_PAUSE_S, _OVERLAP = 0.1, 0.1  # of the raster's looks: three frames, as the search's own
+
+
+def search(quick: bool) -> None:
+    learner, seeds = _learner(), range(20 if quick else 100)
+
+    def row(name: str, trial: Callable[[Learner, int, bool], float]) -> list[object]:
+        ours, raster = ([trial(learner, seed, scans) for seed in seeds] for scans in (False, True))
+        figures = (np.quantile(each, share) for share in (0.5, 0.9) for each in (ours, raster))
+        return [name, *(f"{each:.2f}" for each in figures)]
+
+    print_table(
+        f"Seconds until it is detected again, in {len(seeds)} trials",
+        ["the person       ", "median", "the raster's", "9 in 10", "the raster's"],
+        (row(*each) for each in (("walks out of view", _walk), ("stands anywhere", _no_clue))),
+    )
+
+
+def crossings(quick: bool) -> None:
+    learner, seeds = _learner(), range(20 if quick else 100)
+    kept = 0
+    for seed in seeds:
+        bench = _bench(learner, seed)
+        own, other, span_s = crossing(np.random.default_rng(seed), bench.now_s)
+        detector = SimulatedDetector(bench, [own], seed)
+        bench.arbiter.choose(Wanted("person"))
+        detector.run(1.0)
+        detector.people.append(other)
+        detector.run(span_s - 1.0)
+        kept += bench.miss_deg(own.at(bench.now_s)) < bench.miss_deg(other.at(bench.now_s))
+    print(f"\nIt stayed with its own person in {kept} of {len(seeds)} crossings.")
+
+
+def _learner() -> Learner:
+    head = Head(_SPEC)
+    learner = Learner(limits=head.limits)
+    fixate(learner, head, 24)
+    return learner
+
+
+def _bench(learner: Learner, seed: int) -> Bench:
+    return Bench(deepcopy(learner), Head(_SPEC, seed=seed), speeds=_SPEED_RAD_S)
+
+
+def _walk(learner: Learner, seed: int, scans: bool) -> float:
+    """It is followed, leaves the view behind something, and walks on until it stops."""
+    rng, bench = np.random.default_rng(seed), _bench(learner, seed)
+    speed_rad_s = rng.uniform(0.4, 0.9) * rng.choice((-1, 1))
+    hidden_s, walking_s = rng.uniform((0.9, 1.2), (1.2, 2.0)) / abs(speed_rad_s)
+    lost_s, start = bench.now_s + _FOLLOWED_S, rng.uniform((-0.2, -0.15), (0.2, 0.15))
+    times_s = lost_s + np.array([-0.8, 0, walking_s])
+    azimuths = start[0] + speed_rad_s * (times_s - times_s[0])
+    person = Person(
+        times_s, azimuths.clip(-2.2, 2.2), start[1], hidden_s=(lost_s, lost_s + hidden_s)
+    )
+    detector = SimulatedDetector(bench, [person], seed)
+    bench.state.search_s = 0.0 if scans else _LONGEST_S
+    bench.arbiter.choose(Wanted("person"))
+    detector.run(_FOLLOWED_S + 0.2)
+    while scans and bench.arbiter.activity != "idle":
+        detector.tick()
+    return _until_detected(bench, detector, scans) - lost_s - hidden_s
+
+
+def _no_clue(learner: Learner, seed: int, scans: bool) -> float:
+    rng, bench = np.random.default_rng(seed), _bench(learner, seed)
+    azimuth, elevation = rng.uniform((-2.4, -0.9), (2.4, 0.85))
+    person = Person(np.zeros(1), np.array([azimuth]), elevation)
+    detector, began_s = SimulatedDetector(bench, [person], seed), bench.now_s
+    if not scans:
+        bench.start_finding(class_id="person", timeout_s=_LONGEST_S)
+    return _until_detected(bench, detector, scans) - began_s
+
+
+def _until_detected(bench: Bench, detector: SimulatedDetector, scans: bool) -> float:
+    raster, deadline_s = _raster(bench), bench.now_s + _LONGEST_S
+    while not detector.tick() and bench.now_s < deadline_s:
+        if scans:
+            next(raster)
+    return bench.now_s
+
+
+def _raster(bench: Bench) -> Steps[None]:
+    """Row by row, to and fro, from the nearest of its postures on."""
+    head = bench.state.head
+    for posture in _raster_postures(bench):
+        head.go(posture, 0.0, bench.now_s)
+        while not head.has_arrived(bench.now_s - _PAUSE_S):
+            yield
+
+
+def _raster_postures(bench: Bench) -> Iterator[Array]:
+    steps_rad = (1 - _OVERLAP) * np.radians(bench.head.lens.view_deg())
+    pans, tilts = (
+        np.linspace(low, high, 1 + int(np.ceil((high - low) / step_rad)))
+        for (low, high), step_rad in zip(bench.head.limits, steps_rad, strict=True)
+    )
+    rows = [[(pan, tilt) for pan in pans[:: (-1) ** row]] for row, tilt in enumerate(tilts)]
+    postures = deque(np.concatenate(rows))
+    postures.rotate(-int(np.linalg.norm(postures - bench.head.servos.shafts, axis=1).argmin()))
+    return cycle(postures)
