@@ -32,6 +32,7 @@
   <exec_depend>trajectory_msgs</exec_depend>
   <exec_depend>unique_identifier_msgs</exec_depend>
   <exec_depend>v4l2_camera</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
 
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

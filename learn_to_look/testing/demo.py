@@ -83,7 +83,7 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
         if whole:
             marks.append(Mark("their largest miss", max(misses_deg), _WORST_LOOK_DEG))
             marks.append(Mark("the gripper's miss", _find_gripper(robot), _GRIPPER_DEG))
-            marks.append(Mark("the mosaic's gaps", _fill_mosaic(robot), _MOSAIC_GAPS, "%"))
+            marks.append(Mark("what the mosaic lacks", _fill_mosaic(robot), _MOSAIC_GAPS, "%"))
             rms_deg, section = _pursue(robot)
             marks.append(Mark("the face's RMS miss", rms_deg, _PURSUIT_DEG))
             marks.append(Mark("the time to find it again", _search(robot), _SEARCH_S, " s"))
@@ -101,10 +101,9 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
 
 def verdict(marks: Sequence[Mark]) -> bool:
     for each in marks:
+        figures = f"{each.value:.2f}{each.unit}, at most {each.most:g}{each.unit}"
         word = "ok" if each.is_met else "FAILED"
-        print(
-            f"  {word:7}{each.name} is {each.value:.2f}{each.unit}, at most {each.most:g}{each.unit}"
-        )
+        print(f"  {word:7}{each.name} is {figures}")
     has_passed = all(each.is_met for each in marks)
     print("Passed" if has_passed else "Failed")
     return has_passed
@@ -185,7 +184,7 @@ def _search(robot: SimulatedRobot) -> float:
     """Returns the seconds until the face is centred again."""
     print("The face vanishes, and stands out of view")
     side = -np.sign(walking_face(_PURSUIT_S)[1])
-    face = np.array([1.2, side * 1.2, 1.3])
+    face = np.array([1.6, side * 1.1, 1.4])
     for time_s, angles in robot.show_target(lambda _: face, 2 * _SEARCH_S):
         if robot.head.miss_deg(face, angles) < _PURSUIT_DEG:
             return time_s

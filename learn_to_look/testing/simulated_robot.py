@@ -204,7 +204,7 @@ class SimulatedRobot:
     def show_target(
         self, path: Callable[[float], Array], time_s: float
     ) -> list[tuple[float, Array]]:
-        """Plays a detector that streams the pixel of a point of the base frame, while that is in view.
+        """Plays a detector that streams the pixel of a point of the base frame, if in view.
 
         Returns each frame's time and true angles.
         """
