@@ -15,7 +15,8 @@ _PAN_TILTS = ("smart", "small", "hobby", "wide", "narrow", "dim", "busy", "offse
 _EARLY = 12  # fixations: about where a calibration ends
 _KNOWN_POINTS_M = np.linspace(0.4, 0.9, 6)  # an arm's reach
 _DETECTOR_PX, _ARM_M = 0.5, 0.0005  # the noise of a known point
-_NEAREST_M, _FARTHEST_M = 0.4, 3.0
+_NEAREST_M = 0.4
+_FARTHEST_M = 3.0
 
 
 def aim(quick: bool) -> None:
@@ -38,7 +39,9 @@ def robots(quick: bool) -> None:
 
 
 def _aim_row(name: str, quick: bool) -> list[str]:
-    early, late, errors = [], [], []
+    early = []
+    late = []
+    errors = []
     for seed, head in common.heads(name, quick):
         exam = list(trials(deepcopy(head), common.TARGETS, seed))
         learner = Learner(limits=head.limits, seed=seed)
@@ -61,9 +64,11 @@ def _aim_row(name: str, quick: bool) -> list[str]:
 
 
 def _robot_row(name: str, quick: bool) -> list[str]:
-    runs, focal_errors = [], []
+    runs = []
+    focal_errors = []
     for seed, head in common.heads(name, quick):
-        learner, rng = learner_for(head, "spherical", seed), np.random.default_rng(seed)
+        learner = learner_for(head, "spherical", seed)
+        rng = np.random.default_rng(seed)
         common.fixate(learner, head, common.FIXATIONS)
         shown = list(trials(head, len(_KNOWN_POINTS_M), seed + 100))
         exam = list(trials(head, common.TARGETS, seed))
@@ -95,7 +100,8 @@ def _at_depth(trial: Trial, depth_m: float) -> Trial:
 
 
 def _is_reachable(trial: Trial) -> bool:
-    best, (lowest, highest) = trial.head.best_posture(trial.point), np.transpose(trial.head.limits)
+    best = trial.head.best_posture(trial.point)
+    lowest, highest = np.transpose(trial.head.limits)
     return bool(((lowest < best) & (best < highest)).all())
 
 
@@ -106,5 +112,6 @@ def _focal_error(learner: Learner, head: Head) -> float:
 
 def _regard_error(learner: Learner, head: Head) -> float:
     """Of all that the head can turn to see, over what one picture shows."""
-    learned, truth = learner.field_of_regard(), head.field_of_regard()
+    learned = learner.field_of_regard()
+    truth = head.field_of_regard()
     return abs(learned.ratio * truth.view_sr / truth.regard_sr - 1) if learned else np.inf

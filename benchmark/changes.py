@@ -36,7 +36,8 @@ def alarms(quick: bool) -> None:
     """False alarms in 2,000 fixations with people in view."""
     count = 200 if quick else 2000
     seed, head = next(common.heads("busy", quick))
-    learner, alarmed = Learner(limits=head.limits, seed=seed), 0
+    learner = Learner(limits=head.limits, seed=seed)
+    alarmed = 0
     for _ in range(count):
         common.fixate(learner, head, 1)
         alarmed += learner.alarmed
@@ -49,7 +50,8 @@ def alarms(quick: bool) -> None:
 
 
 def _recovery_row(accident: str, taught: list[tuple[Learner, Head]]) -> list[str]:
-    scores, noticed = [], []
+    scores = []
+    noticed = []
     for seed, (learner, head) in enumerate(taught):
         _ACCIDENTS[accident](head)
         common.fixate(learner, head, _RECOVERY)

@@ -31,7 +31,8 @@ def _slipped(head: Head, rng: np.random.Generator) -> Head:
 def _zoomed(head: Head, rng: np.random.Generator) -> Head:
     half = np.tan(np.radians(head.spec.hfov_deg) / 2) / rng.choice([0.97, 1.03])
     other = Head(replace(head.spec, hfov_deg=2 * np.degrees(np.arctan(half))), head.room)
-    other.servos, other.base_pose = head.servos, head.base_pose
+    other.servos = head.servos
+    other.base_pose = head.base_pose
     return other
 
 
@@ -45,7 +46,9 @@ _ACCIDENTS: dict[str, Callable[[Head, np.random.Generator], Head]] = {
 
 def checks(quick: bool) -> None:
     """The moves of a live check, facing another way than the calibration did."""
-    runs, failed, alleged = 5 if quick else 50, Counter[str](), 0
+    runs = 5 if quick else 50
+    failed = Counter[str]()
+    alleged = 0
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         head = Head(replace(HEADS["service"], size=(320, 240)), Room(furniture=FURNITURE), seed)
@@ -65,7 +68,8 @@ def checks(quick: bool) -> None:
 
 def _fails(learner: Learner, head: Head) -> bool:
     start = np.mean(head.limits, axis=1)
-    trail, pictures = extend_trail(None, start), []
+    trail = extend_trail(None, start)
+    pictures = []
     head.move(start)
     for posture in check_postures(learner.belief, start, np.array(head.limits)):
         trail = extend_trail(trail, posture)

@@ -75,7 +75,8 @@ def score(
     learner: Learner, trials: Sequence[Trial], aim_at: Callable[[Learner, Trial], Aim] = at_pixel
 ) -> Score:
     """A copy sits the trials, so that the learner goes on as if nothing had happened."""
-    learner, rows = deepcopy(learner), []
+    learner = deepcopy(learner)
+    rows = []
     for trial in trials:
         trial.show(learner)
         aim = aim_at(learner, trial)

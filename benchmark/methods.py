@@ -82,7 +82,8 @@ def cost(quick: bool) -> None:
 
 def _film(head: Head, seed: int, model: str = "spherical") -> Footage:
     """The frames that a model's own exploration asks for."""
-    learner, footage = Learner(model, head.limits, seed), []
+    learner = Learner(model, head.limits, seed)
+    footage = []
     for _ in range(common.FIXATIONS):
         posture = learner.next_posture()
         footage.append((head.look(posture), posture))

@@ -13,7 +13,8 @@ from learn_to_look.offline.simulation import learner_for
 from learn_to_look.simulator import Head
 from learn_to_look.testing.bench import PIXEL, Bench
 
-_TOLERANCE_DEG, _WITHIN_PX = 0.25, 6
+_TOLERANCE_DEG = 0.25
+_WITHIN_PX = 6
 _OUTLINE = 0.1  # a step in depth, as a share
 _BORDER_PX = 40
 _LOOKS_BETWEEN_DRIVES = 10
@@ -44,7 +45,8 @@ def outlines(quick: bool) -> None:
 
 def _looks(head: Head, seed: int, has_depth: bool, count: int) -> Iterator[tuple[float, float]]:
     """Yields the status and the true miss of each. The base drives a little now and then."""
-    rng, home = np.random.default_rng(seed), deepcopy(head.base_pose)
+    rng = np.random.default_rng(seed)
+    home = deepcopy(head.base_pose)
     bench = Bench(learner_for(head, "spherical", seed), head, frame_s=0.1, depth=has_depth)
     assert bench.finish(bench.start_calibration(), 300).status is Status.REACHED
     while count:

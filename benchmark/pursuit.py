@@ -15,8 +15,11 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.pursuit import Pursuit
 from learn_to_look.simulator import HEADS, Head, TimedHead, Timing
 
-_FRAME_S, _NOISE_PX, _SPEED_RAD_S = 1 / 30, 1.0, 3.0
-_LEAD_IN_S, _SPAN_S = 2.0, 5.0
+_FRAME_S = 1 / 30
+_NOISE_PX = 1.0
+_SPEED_RAD_S = 3.0
+_LEAD_IN_S = 2.0
+_SPAN_S = 5.0
 _TIMING = Timing(speed_deg_s=180, settling_s=0.15)
 
 # The pan and tilt that would centre the face, in degrees, by seconds.
@@ -73,11 +76,16 @@ def pursuit(quick: bool) -> None:
 
 
 def _run(head: Head, loop: _Loop, path: str, delay_s: float) -> tuple[float, float]:
-    rng, late, misses, shafts = np.random.default_rng(0), deque[_Detection](), [], []
+    rng = np.random.default_rng(0)
+    late = deque[_Detection]()
+    misses = []
+    shafts = []
     head.move(np.radians(_PATHS[path](0)) + np.array([0.1, 0.05]))
-    timed_head, middle = TimedHead(head, _TIMING), head.lens.ray(head.lens.middle)
+    timed_head = TimedHead(head, _TIMING)
+    middle = head.lens.ray(head.lens.middle)
     for now_s in np.arange(0, _LEAD_IN_S + _SPAN_S, _FRAME_S):
-        wanted, noise = np.radians(_PATHS[path](now_s)), rng.normal(0, _NOISE_PX, 2)
+        wanted = np.radians(_PATHS[path](now_s))
+        noise = rng.normal(0, _NOISE_PX, 2)
         shafts.append(timed_head.shafts(now_s))
         face = 2 * head.pose(wanted)[0] @ middle
         misses.append(head.miss_deg(face))

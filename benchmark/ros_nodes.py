@@ -45,7 +45,8 @@ def timing(quick: bool) -> None:
             robot.sandbox.node.create_subscription(
                 HeadFrame, "head_frame", partial(_note_lag, robot, lags_ns), qos.EVENTS
             )
-            began_s, result = time.monotonic(), robot.calibrate()
+            began_s = time.monotonic()
+            result = robot.calibrate()
             took = f"{time.monotonic() - began_s:.1f}" if result.success else result.message
             moving = {nanoseconds(each.header.stamp) for each in robot.truth if each.in_motion}
             bad = sum(e.learned and nanoseconds(e.header.stamp) in moving for e in energies)
@@ -80,20 +81,21 @@ def _latency_to_command(quick: bool) -> None:
     with _robot({"size": _FULL_HD}) as robot:
         robot.calibrate()
         commands = robot.listen(HeadCommand, "head_command")
-        rng, frames, began_s = np.random.default_rng(0), len(robot.truth), time.monotonic()
+        rng = np.random.default_rng(0)
+        frames = len(robot.truth)
+        began_s = time.monotonic()
         waits_ms: dict[str, list[float]] = {"look_at": [], "stop": [], "cancel": []}
 
         def measure(name: str, ask: Any, *arguments: Any, **fields: Any) -> Any:
-            count, asked_ns = len(commands), time.time_ns()
+            count = len(commands)
+            asked_ns = time.time_ns()
             answer = robot.sandbox.result(ask(*arguments, **fields))
             if len(commands) > count:
                 waits_ms[name].append((nanoseconds(commands[count].header.stamp) - asked_ns) / 1e6)
             return answer
 
-        ask, slow = (
-            robot.sandbox.call_async,
-            {"kind": 2, "x": 1.0, "y": 0.5, "max_speed_rad_s": 0.05},
-        )
+        ask = robot.sandbox.call_async
+        slow = {"kind": 2, "x": 1.0, "y": 0.5, "max_speed_rad_s": 0.05}
         for _ in range(20 if quick else 100):
             u, v = (rng.uniform(0.3, 0.7, 2) * _FULL_HD).tolist()
             measure("look_at", ask, LookAt, "look_at", x=u, y=v)
@@ -168,7 +170,8 @@ def busy(quick: bool) -> None:
                     spinner = robot.sandbox.run(["sh", "-c", "while true; do :; done"])
                     ending.callback(spinner.kill)
                 time.sleep(2)
-                frames, heard = len(misses_deg), len(reports)
+                frames = len(misses_deg)
+                heard = len(reports)
                 time.sleep(span_s)
             own = [r.status[0] for r in reports[heard:] if r.status[0].name == "/saccade_planner"]
             behind_s = [float(v.value) for each in own for v in each.values if v.key == "behind, s"]
@@ -185,11 +188,14 @@ def busy(quick: bool) -> None:
 
 def _follow_a_face(robot: SimulatedRobot) -> list[float]:
     """Plays a detector from now on. Returns a list that grows by each frame's miss in degrees."""
-    stream, head, misses_deg = robot.sandbox.publisher(Target, "target"), robot.head, []
+    stream = robot.sandbox.publisher(Target, "target")
+    head = robot.head
+    misses_deg = []
 
     def detect(truth: Any) -> None:
         left = 0.25 * np.sin(1.2e-9 * nanoseconds(truth.exposed))
-        face, angles = 2 * np.array([np.cos(left), np.sin(left), 0]), np.array(truth.angles)
+        face = 2 * np.array([np.cos(left), np.sin(left), 0])
+        angles = np.array(truth.angles)
         u, v = head.pixel_of_point(face, angles).tolist()
         stream.publish(Target(header=truth.header, x=u, y=v))
         misses_deg.append(head.miss_deg(face, angles))
@@ -201,24 +207,28 @@ def _follow_a_face(robot: SimulatedRobot) -> list[float]:
 def _shares(robot: SimulatedRobot, span_s: float) -> list[object]:
     sift_s = np.median([sift_seconds(robot.head.capture()) for _ in range(9)])
     time.sleep(3)
-    pids, frames = [robot.nodes[n].process.pid for n in NODES[1:]], len(robot.truth)
+    pids = [robot.nodes[n].process.pid for n in NODES[1:]]
+    frames = len(robot.truth)
     before_s = np.array(list(map(_busy_s, pids)))
     time.sleep(span_s)
-    busy_s, frames = list(map(_busy_s, pids)) - before_s, len(robot.truth) - frames
+    busy_s = list(map(_busy_s, pids)) - before_s
+    frames = len(robot.truth) - frames
     shares = (f"{each / span_s:.1%}" for each in busy_s)
     return [*shares, round(frames / span_s), f"{busy_s.sum() / frames / sift_s:.2f}"]
 
 
 def memory(quick: bool) -> None:
     """Look after look with 1080p streaming in, and the mosaic read as RViz would read it."""
-    minutes, rng = 2 if quick else 10, np.random.default_rng(0)
+    minutes = 2 if quick else 10
+    rng = np.random.default_rng(0)
     with _robot({"size": _FULL_HD}) as robot:
         for kind, topic in ((Image, "mosaic"), (PointCloud2, "mosaic_cloud")):
             robot.sandbox.node.create_subscription(kind, topic, lambda _: None, qos.LATCHED)
         robot.calibrate()
 
         def rows() -> Iterator[list[object]]:
-            began_s, looks = time.monotonic(), 0
+            began_s = time.monotonic()
+            looks = 0
             for minute in range(1, minutes + 1):
                 while time.monotonic() - began_s < 60 * minute:
                     left, up = rng.uniform(-1, 1, 2) * (0.6, 0.25)

@@ -39,7 +39,9 @@ def driving(quick: bool) -> None:
         with _robot(odometry, has_depth=has_depth) as (robot, _):
             lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
             robot.sandbox.wait_until(lambda: lenses, "the lens")
-            rng, home, looks = np.random.default_rng(0), robot.head.base_pose[:3, 3], []
+            rng = np.random.default_rng(0)
+            home = robot.head.base_pose[:3, 3]
+            looks = []
             while len(looks) < (20 if quick else 200):
                 step_m = _HOMEWARD * robot.head.to_base(home)[:2] + rng.uniform(-1, 1, 2) * _STEP_M
                 robot.drive(*step_m, rng.choice(_TURNS_DEG) * rng.uniform(-1, 1))
@@ -53,10 +55,8 @@ def driving(quick: bool) -> None:
                     status = answer.status
                 looks.append((status, miss_deg, answer.moves))
             statuses, misses_deg, moves = np.transpose(looks)
-            reached, focal_px = (
-                statuses == LookAt.Response.REACHED,
-                np.array([m.k[0] for m in lenses]),
-            )
+            reached = statuses == LookAt.Response.REACHED
+            focal_px = np.array([m.k[0] for m in lenses])
             return [
                 {"tf": "TF", "topic": "base_pose", "none": "none"}[odometry],
                 "yes" if has_depth else "no",
@@ -90,14 +90,16 @@ def driving(quick: bool) -> None:
 def holding(quick: bool) -> None:
     """The follow action on a spot of the room, from the moment when the base sets off."""
     with _robot(_best_odometry()) as (robot, _), HeadClient() as client:
-        head, T_odom_room = robot.head, np.linalg.inv(robot.head.base_pose)
+        head = robot.head
+        T_odom_room = np.linalg.inv(robot.head.base_pose)
         for pixel, point in robot.sightings(np.random.default_rng(0)):
             assert robot.observe_point(pixel, point).success
         spot = head.to_room(_SPOT_M)
 
         def row(forward_m_s: float, turn_deg_s: float) -> list[object]:
             time.sleep(1)
-            frames, poses = len(robot.truth), len(robot.base_truth)
+            frames = len(robot.truth)
+            poses = len(robot.base_truth)
             robot.set_velocity(forward_m_s, turn_deg_s)
             time.sleep(_HOLDING_S)
             angles = {nanoseconds(each.exposed): each.angles for each in robot.truth[frames:]}
@@ -121,7 +123,9 @@ def gripper(quick: bool) -> None:
     """One move to each of some points near the lens. With tf2, all points are given in `odom`."""
     odometry = _best_odometry()
     with _robot(odometry) as (robot, _):
-        head, rng, frame = robot.head, np.random.default_rng(0), "odom" if odometry == "tf" else ""
+        head = robot.head
+        rng = np.random.default_rng(0)
+        frame = "odom" if odometry == "tf" else ""
         start = head.base_pose
         robot.drive(0.1, 0.1, 20)
         robot.wait_until_at_rest()
@@ -159,7 +163,8 @@ def eyes(quick: bool) -> None:
 
     def row(seed: int) -> list[object]:
         with _robot("none", "humanoid", seed) as (robot, calibrating_s):
-            head, rng = robot.head, np.random.default_rng(seed)
+            head = robot.head
+            rng = np.random.default_rng(seed)
             for pixel, point in robot.sightings(rng):
                 answer = robot.observe_point(pixel, point)
                 assert answer.success, answer.message
@@ -219,6 +224,7 @@ def _robot(
             tf_adapter={} if odometry == "tf" else None,
         )
         robot.wait_until_at_rest()
-        start_s, result = time.monotonic(), robot.calibrate()
+        start_s = time.monotonic()
+        result = robot.calibrate()
         assert result.success, result.message
         yield robot, time.monotonic() - start_s

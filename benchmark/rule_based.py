@@ -31,7 +31,8 @@ class RuleBased:
         self._last = grey, posture
 
     def solve(self) -> None:
-        changes, shifts = np.reshape(self._changes, (-1, 2)), np.reshape(self._shifts, (-1, 2))
+        changes = np.reshape(self._changes, (-1, 2))
+        shifts = np.reshape(self._shifts, (-1, 2))
         self._f = np.linalg.pinv(changes) @ shifts
 
     def aim(self, frame: Array, posture: Array, pixel: Array) -> Array:

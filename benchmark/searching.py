@@ -18,13 +18,15 @@ from learn_to_look.testing.bench import Bench
 from learn_to_look.testing.people import Person, SimulatedDetector, crossing
 
 _SPEC = replace(HEADS["smart"], size=(160, 120), limits=((-2.0, 2.0), (-0.6, 0.6)))
-_SPEED_RAD_S, _LONGEST_S = 2.0, 30.0
+_SPEED_RAD_S = 2.0
+_LONGEST_S = 30.0
 _FOLLOWED_S = 2.0  # before it is lost
 _PAUSE_S, _OVERLAP = 0.1, 0.1  # of the raster's looks: three frames, as the search's own
 
 
 def search(quick: bool) -> None:
-    learner, seeds = _learner(), range(20 if quick else 100)
+    learner = _learner()
+    seeds = range(20 if quick else 100)
 
     def row(name: str, trial: Callable[[Learner, int, bool], float]) -> list[object]:
         ours, raster = ([trial(learner, seed, scans) for seed in seeds] for scans in (False, True))
@@ -39,7 +41,8 @@ def search(quick: bool) -> None:
 
 
 def crossings(quick: bool) -> None:
-    learner, seeds = _learner(), range(20 if quick else 100)
+    learner = _learner()
+    seeds = range(20 if quick else 100)
     kept = 0
     for seed in seeds:
         bench = _bench(learner, seed)
@@ -66,10 +69,12 @@ def _bench(learner: Learner, seed: int) -> Bench:
 
 def _walk(learner: Learner, seed: int, scans: bool) -> float:
     """It is followed, leaves the view behind something, and walks on until it stops."""
-    rng, bench = np.random.default_rng(seed), _bench(learner, seed)
+    rng = np.random.default_rng(seed)
+    bench = _bench(learner, seed)
     speed_rad_s = rng.uniform(0.4, 0.9) * rng.choice((-1, 1))
     hidden_s, walking_s = rng.uniform((0.9, 1.2), (1.2, 2.0)) / abs(speed_rad_s)
-    lost_s, start = bench.now_s + _FOLLOWED_S, rng.uniform((-0.2, -0.15), (0.2, 0.15))
+    lost_s = bench.now_s + _FOLLOWED_S
+    start = rng.uniform((-0.2, -0.15), (0.2, 0.15))
     times_s = lost_s + np.array([-0.8, 0, walking_s])
     azimuths = start[0] + speed_rad_s * (times_s - times_s[0])
     person = Person(
@@ -85,17 +90,20 @@ def _walk(learner: Learner, seed: int, scans: bool) -> float:
 
 
 def _no_clue(learner: Learner, seed: int, scans: bool) -> float:
-    rng, bench = np.random.default_rng(seed), _bench(learner, seed)
+    rng = np.random.default_rng(seed)
+    bench = _bench(learner, seed)
     azimuth, elevation = rng.uniform((-2.4, -0.9), (2.4, 0.85))
     person = Person(np.zeros(1), np.array([azimuth]), elevation)
-    detector, began_s = SimulatedDetector(bench, [person], seed), bench.now_s
+    detector = SimulatedDetector(bench, [person], seed)
+    began_s = bench.now_s
     if not scans:
         bench.start_finding(class_id="person", timeout_s=_LONGEST_S)
     return _until_detected(bench, detector, scans) - began_s
 
 
 def _until_detected(bench: Bench, detector: SimulatedDetector, scans: bool) -> float:
-    raster, deadline_s = _raster(bench), bench.now_s + _LONGEST_S
+    raster = _raster(bench)
+    deadline_s = bench.now_s + _LONGEST_S
     while not detector.tick() and bench.now_s < deadline_s:
         if scans:
             next(raster)

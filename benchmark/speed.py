@@ -20,7 +20,9 @@ def speed(quick: bool) -> None:
     sizes = ((640, 480), (1920, 1080))
     heads = [Head(replace(HEADS["smart"], size=size)) for size in sizes]
     pairs = [(Learner(limits=head.limits), head) for head in heads]
-    sift, learning, following = [], [], []
+    sift = []
+    learning = []
+    following = []
     for _ in range(common.FIXATIONS):  # in turns, so that a change of load touches all alike
         frames, seconds = zip(*(_fixation(*pair) for pair in pairs), strict=True)
         learning.append(seconds)
@@ -71,7 +73,8 @@ def replay(quick: bool) -> None:
 
 
 def _replay_of(count: int) -> tuple[float, float, float]:
-    head, lines = Head(), ["file,pan_rad,tilt_rad"]
+    head = Head()
+    lines = ["file,pan_rad,tilt_rad"]
     postures = np.random.default_rng(0).uniform(*np.transpose(head.limits), (count, 2))
     with tempfile.TemporaryDirectory() as folder:
         for number, posture in enumerate(postures):
@@ -86,7 +89,8 @@ def _replay_of(count: int) -> tuple[float, float, float]:
 
 def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:
     head = Head()
-    learner, rows = Learner(limits=head.limits), []
+    learner = Learner(limits=head.limits)
+    rows = []
     for done, stop in zip((0, *stops), stops, strict=False):
         common.fixate(learner, head, stop - done - 100)
         seconds = []
@@ -101,7 +105,8 @@ def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:
 def _long_drive(stops: tuple[int, ...]) -> list[tuple[int, int, str, str]]:
     head = Head(replace(HEADS["service"], size=(320, 240)), Room(furniture=FURNITURE))
     learner = Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras)
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     common.fixate(learner, head, 20)
     for count in range(30, stops[-1] + 1, 10):
         forward_m, left_m = 0.3 * head.to_base((0, 0, 0))[:2] + rng.uniform(-0.1, 0.1, 2)

@@ -25,7 +25,8 @@ class Stitching:
         self._features: list[cv2.detail.ImageFeatures] = []
         self._postures: list[Array] = []
         self._approaches: list[Array] = []
-        self._posture, self._approach = np.zeros(2), np.zeros(2)
+        self._posture = np.zeros(2)
+        self._approach = np.zeros(2)
         self.focal_px: float | None = None
 
     def learn(self, frame: Array, posture: Array) -> None:
@@ -77,7 +78,8 @@ class Stitching:
         return np.clip(solve(np.sign(solve(self._approach) - posture)), *self._limits)
 
     def _match(self, indices: Array) -> tuple[list[cv2.detail.ImageFeatures], list]:
-        features, postures = [self._features[i] for i in indices], np.array(self._postures)[indices]
+        features = [self._features[i] for i in indices]
+        postures = np.array(self._postures)[indices]
         distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
         near = distances.argsort().argsort() <= _NEIGHBOURS
         matcher = cv2.detail_BestOf2NearestMatcher(False, 0.3)
@@ -106,7 +108,10 @@ class Stitching:
 
 
 def _pose(servos: Array, outer: int, postures: Array, approaches: Array) -> Rotation:
-    home, axes, curvature, play = servos[:3], servos[3:9].reshape(2, 3), servos[9:11], servos[11:]
-    turns = postures + curvature * postures**2 - play * approaches
+    home = servos[:3]
+    axes = servos[3:9].reshape(2, 3)
+    curvature = servos[9:11]
+    backlash = servos[11:]
+    turns = postures + curvature * postures**2 - backlash * approaches
     carrier, carried = (Rotation.from_rotvec(turns[..., [i]] * axes[i]) for i in (outer, 1 - outer))
     return Rotation.from_rotvec(home) * carrier * carried

@@ -22,7 +22,8 @@ from learn_to_look.testing.wrist import (
     Wrist,
 )
 
-_PICTURES, _SPREAD_RAD = 20, np.array([0.2, 0.15, 0.2, 0.4, 0.35, 0.8])
+_PICTURES = 20
+_SPREAD_RAD = np.array([0.2, 0.15, 0.2, 0.4, 0.35, 0.8])
 _NOISE_RAD = np.radians(0.01)  # of an industrial arm's joints
 _OFF_THE_BOARD = 0.3  # a tangent: any further, and it cannot be in view whole
 _SLIPPED_PX = 0.3
@@ -44,8 +45,11 @@ def wrists(quick: bool) -> None:
 
 def _errors(seed: int) -> dict[str, tuple[float, float]]:
     """Returns each method's degrees and millimetres. Every picture shows the whole board."""
-    arm, rng = Wrist(seed, noise_rad=_NOISE_RAD, board=True), np.random.default_rng(seed)
-    frames, corners, flanges = [], [], []
+    arm = Wrist(seed, noise_rad=_NOISE_RAD, board=True)
+    rng = np.random.default_rng(seed)
+    frames = []
+    corners = []
+    flanges = []
     while len(frames) < _PICTURES:
         posture = START + rng.uniform(-1, 1, len(START)) * _SPREAD_RAD
         towards = np.linalg.solve(arm.camera_pose(posture), [*BOARD_MIDDLE, 1])
@@ -73,7 +77,8 @@ def _corners(frame: Array) -> Array | None:
 
 
 def _ours(frames: list[Array], flanges: list[Array]) -> Array:
-    head, trail = bare_flange(), extend_trail(None, np.zeros(1))
+    head = bare_flange()
+    trail = extend_trail(None, np.zeros(1))
     learner = Learner(limits=head.limits, description=head)
     views = [View.of(frame, in_detail=True) for frame in frames]
     learner.learn_all([(view, trail, pose) for view, pose in zip(views, flanges, strict=True)])

@@ -30,13 +30,15 @@ class ObserveMarker(Node):
         self._frame = self.declare_parameter("marker_frame", "gripper_marker").value
         self._client = self.create_client(ObservePoint, "observe_point")
         self._seen = self._learned = (math.inf, math.inf)
-        self._points, self._asked_s = 0, -math.inf
+        self._points = 0
+        self._asked_s = -math.inf
         self.create_subscription(
             PointStamped, "detection", self._on_detection, qos_profile_sensor_data
         )
 
     def _on_detection(self, detection: PointStamped) -> None:
-        pixel, before = (detection.point.x, detection.point.y), self._seen
+        pixel = (detection.point.x, detection.point.y)
+        before = self._seen
         self._seen = pixel
         if math.dist(pixel, before) > STILL_PX or math.dist(pixel, self._learned) < NEW_PLACE_PX:
             return

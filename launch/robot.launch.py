@@ -206,7 +206,8 @@ def rviz_file(folders):
 
 def base_frame(files):
     """The estimator's parameter, wherever the files nest it."""
-    frames, blocks = ["head_base"], [yaml.safe_load(path.read_text()) for path in files]
+    frames = ["head_base"]
+    blocks = [yaml.safe_load(path.read_text()) for path in files]
     for block in blocks:
         if isinstance(block, dict):
             frames += [block["base_frame"]] if "base_frame" in block else []

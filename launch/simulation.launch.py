@@ -57,8 +57,10 @@ def start_simulation(context):
 
     folder = Path(tempfile.mkdtemp(prefix="learn_to_look_"))
     atexit.register(shutil.rmtree, folder)
-    port, head = "", {"head": given("head")} if given("head") else {}
-    frames, servos = given("camera_frame"), []
+    port = ""
+    head = {"head": given("head")} if given("head") else {}
+    frames = given("camera_frame")
+    servos = []
     robot_arguments = {"fixed_frame": given("fixed_frame")}
     if is_on("physics") or given("head") == "arm":
         if given("head") not in PHYSICAL or is_on("dynamixel"):

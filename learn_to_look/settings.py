@@ -40,13 +40,13 @@ class Settings:
     nominal_gain: radians for each unit of set-point, of either sign, as a prior. 0 if unknown.
     forward_posture: the set-points at which the head looks along the base frame's x axis.
         None takes the middle of the limits at the first picture.
-    upside_down: whether the top of the picture points to the floor.
+    upper_edge: which edge of the picture is uppermost at the forward posture, one of `EDGES`.
+        Empty takes the top. Directions need it if the camera hangs upside down or lies on its
+        side, or if the tilt carries the pan.
     lens_offset_m: where the lens is, from the pivot: right, down and forward as the camera sees.
     scene_distance_m: the typical distance to the scene, as a first guess.
     least_sharpness: a picture with less than this share of its neighbours' sharpness is blurred.
     table_one: the planar model's noise levels.
-    upper_edge: which edge of the picture is uppermost at the forward posture, one of `EDGES`.
-        Directions need it if the camera lies on its side, or if the tilt carries the pan.
     live: whether more pictures can be had. If so, those of a base that kept moving are given up.
     clearance_m: how far an arm's links may go from where they were at its first picture.
     """
@@ -55,12 +55,11 @@ class Settings:
     keyframes: int = 64
     nominal_gain: float = 0.0
     forward_posture: tuple[float, float] | None = None
-    upside_down: bool = False
+    upper_edge: str = ""
     lens_offset_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
     scene_distance_m: float = 2.0
     least_sharpness: float = 0.6
     table_one: TableOne = field(default_factory=TableOne)
-    upper_edge: str = ""
     live: bool = True
     clearance_m: float = 0.1
 

@@ -1,4 +1,4 @@
-# A driver's word that a joint did not, or may not, do as told. Nothing is learned from that move.
+# A driver's word that a joint did not, or may not, do as commanded. Nothing is learned from that move.
 
 uint8 COMMUNICATION=1  # the servo or the port does not answer
 uint8 ALERT=2          # overload, heat, voltage

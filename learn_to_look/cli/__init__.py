@@ -8,7 +8,7 @@ from importlib import import_module
 import cv2
 
 from learn_to_look.cli.arguments import parse
-from learn_to_look.hardware.trouble import BusError
+from learn_to_look.hardware.problem import BusError
 
 _OUT_OF_MEMORY = re.compile("Insufficient memory|bad_alloc")  # as OpenCV says it
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from learn_to_look.planning.planar import PAPER_FIXATIONS
+from learn_to_look.settings import EDGES
 from learn_to_look.simulator import HEADS, HOTEL_ROOM
 
 MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
@@ -87,7 +88,10 @@ def _add_replay(add: Add) -> None:
     )
     _add_out(replay)
     replay.add_argument(
-        "--upside-down", action="store_true", help="the top of the picture points to the floor"
+        "--upper-edge",
+        choices=tuple(EDGES),
+        default="",
+        help="without a URDF: the picture's edge that is uppermost, if that is not the top",
     )
     _add_bag_choices(replay)
 

@@ -37,7 +37,8 @@ def report(options: Namespace) -> None:
         conclude(options.out, _saved_run(options.calibration), str(options.calibration))
         return
     with open_terminal() as terminal, tempfile.TemporaryDirectory() as folder:
-        namespace, path = terminal.head(options.namespace), Path(folder, "calibration.npz")
+        namespace = terminal.head(options.namespace)
+        path = Path(folder, "calibration.npz")
         terminal.save(namespace, path)
         if not path.exists():
             raise ValueError(

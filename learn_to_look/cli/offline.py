@@ -31,7 +31,7 @@ def simulate(options: Namespace) -> None:
 
 def replay(options: Namespace) -> None:
     check_writable(options.out)
-    run = sources.replay(options.source, True, options.upside_down, choices_of(options))
+    run = sources.replay(options.source, True, options.upper_edge, choices_of(options))
     for name, reason in run.unused[:_MOST_NAMED]:
         print(f"{name} was not used: {reason}", file=sys.stderr)
     for note in run.notes:

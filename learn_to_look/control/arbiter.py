@@ -61,7 +61,8 @@ class Arbiter:
         self.stopped = False
         self.detector = Detector()
         self._picker = Picker(Wanted())
-        self._window, self._complain = window, complain
+        self._window = window
+        self._complain = complain
         self._look: Job | None = None
         self._calibration: Job | None = None
         self._goal: Job | None = None  # of the follow action, or of the find action
@@ -92,7 +93,8 @@ class Arbiter:
         if dry_run:
             self._dry_runs.append(job)
         elif self._admit(job, self._look, "a later look_at"):
-            self._look, self.state.looking = job, True
+            self._look = job
+            self.state.looking = True
 
     def calibrate(self, job: Job, action: str = "calibrate") -> None:
         """A check takes a calibration's place."""
@@ -170,13 +172,17 @@ class Arbiter:
 
     def _clear_away(self) -> None:
         """A move does not outlive the request that it was made for, but for the stream's last."""
-        state, abandoned = self.state, False
+        state = self.state
+        abandoned = False
         if self._goal and self._goal.over:
             self._goal, abandoned = None, not (self._look or self._calibration)
         if self._look and self._look.over:
-            self._look, state.looking, abandoned = None, False, not state.exploring
+            self._look = None
+            state.looking = False
+            abandoned = not state.exploring
         if self._calibration and self._calibration.over:
-            self._calibration, abandoned = None, abandoned or state.exploring
+            self._calibration = None
+            abandoned = abandoned or state.exploring
             state.exploring = False
         if abandoned and state.head.under_way:
             state.head.halt(state.now_s)
@@ -186,7 +192,9 @@ class Arbiter:
     def _keep_track(self) -> None:
         """Finds the limits and the posture at the start, and notes the end of each move."""
         state = self.state
-        head, frame, now_s = state.head, state.frames.latest, state.now_s
+        head = state.head
+        frame = state.frames.latest
+        now_s = state.now_s
         position = head.position(now_s)
         if head.limits is None and state.knowledge:
             head.limits = state.knowledge.limits
@@ -207,7 +215,8 @@ class Arbiter:
     def _watch_idle_head(self) -> None:
         """Ends the stream's move in a silence, and notes where somebody else has put the head."""
         state = self.state
-        head, now_s = state.head, state.now_s
+        head = state.head
+        now_s = state.now_s
         head.note_rest(now_s)
         if head.under_way and (state.silence() or head.failure):
             head.halt(now_s)

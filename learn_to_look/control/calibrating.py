@@ -44,7 +44,10 @@ def calibrate(
     tell: Callable[[], None],
 ) -> Steps[Ending]:
     """Calls `tell` whenever the report has changed. Looks are served between its moves."""
-    head, failures, home, shares = state.head, 0, None, []
+    head = state.head
+    failures = 0
+    home = None
+    shares = []
     yield from state.wait_until_ready(STARTING_S)
     proven = np.zeros(len(head.feedback.joints), bool)  # joints that have moved the picture
     while True:
@@ -67,7 +70,8 @@ def calibrate(
         tell()
         if ending:
             break
-        known, trail = state.known, head.trail(state.now_s)
+        known = state.known
+        trail = head.trail(state.now_s)
         if trail is not None and home is None:
             home = trail[-1]
         purpose = "mosaic" if goal.fills_mosaic and known.belief.calibrated else "calibrate"
@@ -91,10 +95,12 @@ def preview(
 ) -> Steps[Ending]:
     """Shows the camera's poses in a calibration of an arm, and moves nothing."""
     yield from state.wait_until_ready(STARTING_S)
-    planner, start = state.explorer, state.head.position(state.now_s)
+    planner = state.explorer
+    start = state.head.position(state.now_s)
     if not isinstance(planner, ArmPlanner) or start is None:
         return Ending(Status.INVALID, "only an arm has a dry run: a head keeps to its limits")
-    belief, postures = planner.belief, planner.preview(start, rng, _PREVIEWED)
+    belief = planner.belief
+    postures = planner.preview(start, rng, _PREVIEWED)
     show([belief.optical_pose(planner.gaze_at(each)) for each in postures])
     shown = "poses like those that it will choose are on planned_poses, and nothing has moved"
     return Ending(Status.PLANNED, f"{how_far(state.head)}; {shown}")
@@ -114,7 +120,8 @@ def _free_posture(
 ) -> Steps[Array]:
     """Returns the next to learn from, to which the way is not known to be blocked."""
     for _ in range(_TRIES):
-        planner, trail = state.explorer, state.head.trail(state.now_s)
+        planner = state.explorer
+        trail = state.head.trail(state.now_s)
         posture = planner.next_posture(coverage, trail, rng, policy, purpose)
         if trail is not None and np.allclose(posture, trail[-1]):  # it would teach nothing
             posture = planner.next_posture(coverage, trail, rng, "brownian")
@@ -126,7 +133,8 @@ def _free_posture(
 
 def fixation(state: PlannerState, must_learn: bool = True) -> Steps[tuple[str, Coverage]]:
     """Waits until the last move, and any look after it, has been learned from. Says why if not."""
-    head, reason = state.head, ""
+    head = state.head
+    reason = ""
     while True:
         while state.looking and not state.exploring:
             yield
@@ -136,7 +144,8 @@ def fixation(state: PlannerState, must_learn: bool = True) -> Steps[tuple[str, C
         if move := head.move:
             frame = yield from state.wait_for_arrival()
             assert frame is not None
-            reason, move = frame.reason, head.move
+            reason = frame.reason
+            move = head.move
             if frame.phase is Phase.ASTRAY and (state.exploring or not state.looking):
                 head.back_off(state.now_s)
             state.exploring = False
@@ -167,15 +176,19 @@ def _assess(
     works: bool,
 ) -> Ending | None:
     """However good the model, the goal is met only once the head has shown that it `works`."""
-    known, planner = state.known, state.planner
+    known = state.known
+    planner = state.planner
     progressed = planner.progress(coverage, goal.accuracy_rad)
-    report.progress, report.message = float(progressed.fraction), known.status
+    report.progress = float(progressed.fraction)
+    report.message = known.status
     report.predicted_error_rad = float(progressed.miss_rad)
-    done, obstacle = progressed.done, progressed.obstacle
+    done = progressed.done
+    obstacle = progressed.obstacle
     achieved = f"the predicted miss is {math.degrees(progressed.miss_rad):.2f} degrees"
     if goal.fills_mosaic:
         share = planner.mosaic_share(coverage)
-        report.progress, done = min(share / _FULL_MOSAIC, 1.0), share >= _FULL_MOSAIC
+        report.progress = min(share / _FULL_MOSAIC, 1.0)
+        done = share >= _FULL_MOSAIC
         achieved = _held(state, coverage)
         obstacle = "" if known.belief.calibrated else obstacle
     if done and known.verified and works:

@@ -27,7 +27,8 @@ def check(
     yield from fixation(state, must_learn=False)
     start = head.position(state.now_s)
     start = head.free_limits.mean(1) if start is None else start
-    planner, first_move_id = state.explorer, 0
+    planner = state.explorer
+    first_move_id = 0
     assert isinstance(planner, SphericalPlanner)
     postures = planner.check_postures(start)
     for posture in postures:
@@ -35,7 +36,8 @@ def check(
             continue
         head.go(posture, goal.max_speed_rad_s, state.now_s, Purpose.CHECK)
         assert head.move
-        state.exploring, first_move_id = True, first_move_id or head.move.id
+        state.exploring = True
+        first_move_id = first_move_id or head.move.id
         reason, _ = yield from fixation(state, must_learn=False)
         if reason and head.under_way:  # it is backing away from whatever stopped it
             yield from fixation(state, must_learn=False)

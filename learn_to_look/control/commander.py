@@ -70,7 +70,8 @@ class Commander:
         self.under_way = False  # driven somewhere, and not yet seen to have stopped
         self.blocked: bool | None = None  # by a driver's word on this move: an obstacle, or not
         self._margin = _OUTSIDE_WINDOW_RAD if limits is None else _OUTSIDE_LIMITS_RAD
-        self._tolerance, self._announce = tolerance, announce
+        self._tolerance = tolerance
+        self._announce = announce
         self._move_tolerance = tolerance
         self._trail_before: Array | None = None
         self._hold_repeats = 0
@@ -149,9 +150,11 @@ class Commander:
 
         A `speed` of zero is the cap.
         """
-        limits, caps = self.free_limits, self.caps.lowered_to(speed)
+        limits = self.free_limits
+        caps = self.caps.lowered_to(speed)
         postures = np.clip(np.atleast_2d(postures), *limits.T)
-        start_s, position = self.earliest_s(now_s), self._start(now_s)
+        start_s = self.earliest_s(now_s)
+        position = self._start(now_s)
         self._trail_before = self.trail(now_s)
         if position is None:  # it is given the time for the longest way that it may have to go
             start = np.full(len(limits), math.nan)
@@ -165,7 +168,8 @@ class Commander:
             takeover = self._takeover(position, now_s, start_s)
             trajectory = ramped(takeover, postures, caps, limits)
             if takeover.velocity.any():  # a joint may overshoot, and come back through its play
-                lowest, highest = trajectory.postures.min(axis=0), trajectory.postures.max(axis=0)
+                lowest = trajectory.postures.min(axis=0)
+                highest = trajectory.postures.max(axis=0)
                 ways = [takeover.velocity < 0, takeover.velocity > 0]
                 postures = np.vstack([np.select(ways, [lowest, highest], start), postures])
         trail = reduce(extend_trail, postures[1:], extend_trail(self._trail_before, postures[0]))
@@ -208,7 +212,8 @@ class Commander:
             return
         if now_s < move.issued_s + move.duration_s + _HOLD_REPEAT_S:
             return
-        repeats, self._hold_repeats = self._hold_repeats - 1, 0
+        repeats = self._hold_repeats - 1
+        self._hold_repeats = 0
         if self.displaced(now_s) or not self.reports or self.feedback.silence(now_s):
             self.under_way = True
             self.halt(now_s)
@@ -250,7 +255,8 @@ class Commander:
         if not (self.under_way and reported):
             return ""
         times_s = now_s - np.array([KEPT_S, _STALL_S, _STALL_S / 2, 0])
-        positions, gaps = (each := reported.at(times_s)), self.joints.commanded.at(times_s) - each
+        positions = (each := reported.at(times_s))
+        gaps = self.joints.commanded.at(times_s) - each
         standing = np.ptp(positions[1:], axis=0) < _ADOPTED_SHARE * self._tolerance
         pushing = (gaps[1:] * np.sign(gaps[-1]) > _STALL_TOLERANCES * self._tolerance).all(axis=0)
         for servo in np.flatnonzero(standing & pushing):
@@ -270,7 +276,8 @@ class Commander:
         self._clear = np.array([[-math.inf, math.inf]] * len(self.feedback.joints))
 
     def _keep_away(self, servo: int, heading: float, position: float) -> None:
-        side, edge = int(heading > 0), position - heading * _BACK_OFF_RAD
+        side = int(heading > 0)
+        edge = position - heading * _BACK_OFF_RAD
         if heading * (edge - self.free_limits[servo, 1 - side]) > _LEAST_RANGE_RAD:
             self._clear[servo, side] = edge
 
@@ -286,7 +293,8 @@ class Commander:
 
         A report is behind a joint that moves. To command it would jerk that joint backwards.
         """
-        commanded, reported = self.joints.commanded, self.joints.reported
+        commanded = self.joints.commanded
+        reported = self.joints.reported
         if commanded:
             lately = commanded.at(now_s - np.arange(0, _LAG_S + STEP_S / 2, STEP_S / 2))
             gaps = position - np.clip(position, lately.min(axis=0), lately.max(axis=0))
@@ -329,7 +337,10 @@ class Commander:
         return self._next_id
 
     def _begin(self, move: Move, tolerance_share: float, purpose: Purpose) -> None:
-        self.move, self.purpose = move, purpose
-        self.under_way, self.blocked, self._hold_repeats = False, None, 0
+        self.move = move
+        self.purpose = purpose
+        self.under_way = False
+        self.blocked = None
+        self._hold_repeats = 0
         self._move_tolerance = self._tolerance * tolerance_share
         self._announce(move, self._move_tolerance, purpose)

@@ -17,7 +17,8 @@ from learn_to_look.planning.pursuit.association import Association, Seen
 
 _MOST_BOXES = 30  # of one frame: the surest
 _PLACE_PERIOD_S, _PLACES, _MOST_CLASSES = 1.0, 200, 300  # that are remembered of where things were
-_FIRST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.1, 0.5
+_FIRST_INTERVAL_S = 0.1
+_LONGEST_INTERVAL_S = 0.5
 
 
 @dataclass(frozen=True)

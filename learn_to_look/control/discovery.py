@@ -69,7 +69,8 @@ def launch_lines(survey: Survey) -> list[str]:
     ]
     if not (placed or loose):
         raise ValueError("by the URDF, no joint turns any of these cameras")
-    lines, obstacles = [], []
+    lines = []
+    obstacles = []
     for topic in placed or loose:
         try:
             lines.append(_launch_line(survey, topic, placed.get(topic)))
@@ -97,7 +98,8 @@ def _placement(survey: Survey, camera_topic: str) -> _Placement | None:
         for topic, static in survey.static_frames.items():
             with suppress(ValueError):
                 if (grown := static.added_to(text, stamped)) != text:
-                    text, static_topic = grown, topic
+                    text = grown
+                    static_topic = topic
         if frames := optical_frames_for(text, stamped):
             return _Placement(description_topic, text, frames, static_topic)
     return None

@@ -57,10 +57,11 @@ class _Find:
         self._inbox: deque[Look] = deque(maxlen=1)
         self._read: Detections | None = detector.newest
         self._began_s = state.now_s
-        self._told_s = -math.inf
+        self._reported_s = -math.inf
 
     def run(self) -> Steps[Ending]:
-        state, speed_rad_s = self._state, self._goal.max_speed_rad_s
+        state = self._state
+        speed_rad_s = self._goal.max_speed_rad_s
         yield from state.wait(self._listen, _FIRST_LOOK_S)
         self._search.note_view(state.now_s, state.present_gaze().posture, 0.0, 3)
         while True:
@@ -75,12 +76,14 @@ class _Find:
 
     def _centre(self) -> Steps[Ending | None]:
         """Returns None if the detection does not come again."""
-        state, belief = self._state, self._state.known.belief
+        state = self._state
+        belief = self._state.known.belief
         caps = state.caps_for(self._goal.max_speed_rad_s)
         deadline_s = (
             state.now_s + _CENTRING_S + caps.travel_s(np.ones(1) * belief.size[0] / belief.focal_px)
         )
-        centred, off_px = 0, math.inf
+        centred = 0
+        off_px = math.inf
         with closing(pursue_stream(state, self._inbox, _raise)) as pursuit:
             for _ in pursuit:
                 yield
@@ -99,9 +102,10 @@ class _Find:
 
     def _listen(self) -> Look | None:
         """Returns the target in a new message of the detector, and puts it in the inbox."""
-        state, newest = self._state, self._detector.newest
-        if state.now_s - self._told_s >= FEEDBACK_S:
-            self._told_s = state.now_s
+        state = self._state
+        newest = self._detector.newest
+        if state.now_s - self._reported_s >= FEEDBACK_S:
+            self._reported_s = state.now_s
             self._report.seen_share = self._search.seen_share
             self._report.behind_s = state.pace.behind_s(state.now_s)
             self._tell()

@@ -46,7 +46,9 @@ class _Range:
     """The depth of a streamed pixel, which other cameras give now and then. 0 is unknown."""
 
     def __init__(self) -> None:
-        self.depth_m, self._tried_s, self._detections_due = 0.0, -math.inf, 0
+        self.depth_m = 0.0
+        self._tried_s = -math.inf
+        self._detections_due = 0
 
     def update(
         self, state: PlannerState, frame: Frame | None, pixel: Array, speeds: Array | float
@@ -55,8 +57,10 @@ class _Range:
         is_due = self._detections_due <= 0 and state.now_s - self._tried_s > _RANGING_S
         if not (frame and state.other_cameras and is_due):
             return
-        self._tried_s, self._detections_due = state.now_s, _RANGING_EVERY
-        belief, gaze = state.known.belief, expected_gaze(state, frame)
+        self._tried_s = state.now_s
+        self._detections_due = _RANGING_EVERY
+        belief = state.known.belief
+        gaze = expected_gaze(state, frame)
         guess = Target.at_pixel(belief, frame.view, gaze, pixel)
         found = triangulated(state, guess, frame, speeds)
         if found is not guess and found.inverse_depth > 0:
@@ -74,13 +78,17 @@ def follow_stream(
     places: Callable[[], Sequence[Array]] = tuple,
 ) -> Steps[Ending]:
     """Pursues a stream, and searches for a target that it loses. Its like has been at `places`."""
-    search, speed_rad_s, until_s, interval_s = None, 0.0, 0.0, 0.0
+    search = None
+    speed_rad_s = 0.0
+    until_s = 0.0
+    interval_s = 0.0
     while inbox:
         speed_rad_s = inbox[-1].max_speed_rad_s
         pursuit = yield from pursue_stream(state, inbox, complain)
         if pursuit and state.search_s and can_search(state):  # a lone detection may be false
             search = new_search(state, pursuit.clue(), places())
-            until_s, interval_s = state.now_s + state.search_s, pursuit.interval_s
+            until_s = state.now_s + state.search_s
+            interval_s = pursuit.interval_s
         if not search:
             return Ending(Status.UNVERIFIED, "the stream has ended")
         with closing(look_around(state, search, speed_rad_s, interval_s)) as looks:
@@ -96,16 +104,20 @@ def pursue_stream(
 
     Returns the pursuit if it was of pixels, and of more than one.
     """
-    look, heard_s = inbox.pop(), state.now_s
+    look = inbox.pop()
+    heard_s = state.now_s
     inbox.clear()
     yield from prepare(state, look)
-    pursuit, has_followers, interval_s = _pursuit(state, look, state.dead_zone_rad), False, 0.0
+    pursuit = _pursuit(state, look, state.dead_zone_rad)
+    has_followers = False
+    interval_s = 0.0
     if (yield from _saccade(state, look)):
         pursuit.take_over()
     yield from _see(state, pursuit, look, ranging := _Range())
     while inbox or state.now_s - heard_s < LOST_S:
         if inbox:
-            look, has_followers = inbox.pop(), True
+            look = inbox.pop()
+            has_followers = True
             inbox.clear()
             heard_s, interval_s = state.now_s, state.now_s - heard_s
             try:
@@ -130,19 +142,21 @@ def follow(
     state: PlannerState, look: Look, report: FollowReport, tell: Callable[[], None]
 ) -> Steps[Ending]:
     """Stays on one target until it is ended from outside. Calls `tell` when the report is new."""
-    goal, told_s = (yield from resolve(state, look)), -math.inf
+    goal = yield from resolve(state, look)
+    reported_s = -math.inf
     holding = hold(state, look, goal, report)
     while True:
         next(holding)
-        if state.now_s - told_s >= FEEDBACK_S:
-            told_s = state.now_s
+        if state.now_s - reported_s >= FEEDBACK_S:
+            reported_s = state.now_s
             tell()
         yield
 
 
 def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowReport) -> Steps[None]:
     """Keeps the gaze on the target, and the report up to date. It never ends by itself."""
-    pursuit, seen_s = _pursuit(state, look, 0.0), -math.inf
+    pursuit = _pursuit(state, look, 0.0)
+    seen_s = -math.inf
     steered_s = state.now_s
     while True:
         now_s = state.now_s
@@ -153,11 +167,13 @@ def hold(state: PlannerState, look: Look, goal: FramedTarget, report: FollowRepo
         time_s = newest_s if now_s - _OLDEST_POSE_S < newest_s < now_s else now_s
         if time_s >= seen_s + _PERIOD_S:
             state.pace.note(now_s, max(now_s - steered_s, _USUAL_PERIOD_S), "steps")
-            seen_s, steered_s = time_s, now_s
+            seen_s = time_s
+            steered_s = now_s
             report.behind_s = state.pace.behind_s(now_s)
             pursuit.see(goal.at(time_s), time_s)
             _steer(state, pursuit, look)
-            planner, shafts = state.planner, state.head.joints.shafts(np.array([now_s]))[0]
+            planner = state.planner
+            shafts = state.head.joints.shafts(np.array([now_s]))[0]
             belief = planner.belief
             report.error_rad = off_middle_rad(belief, planner.gaze_at(shafts), goal.at(now_s))
             report.reachable = (
@@ -174,7 +190,8 @@ def off_middle_rad(belief: Belief, gaze: Gaze, target: Target) -> float:
 
 
 def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
-    head, belief = state.head, state.known.belief
+    head = state.head
+    belief = state.known.belief
     caps = head.caps.lowered_to(look.max_speed_rad_s)
     return Pursuit(
         belief,
@@ -190,7 +207,9 @@ def _pursuit(state: PlannerState, look: Look, dead_zone_rad: float) -> Pursuit:
 def _saccade(state: PlannerState, look: Look) -> Steps[bool]:
     """Whether it set off: to where the target will be, or as near to that as the limits allow."""
     goal = yield from resolve(state, look)
-    head, belief, gaze = state.head, state.known.belief, state.present_gaze()
+    head = state.head
+    belief = state.known.belief
+    gaze = state.present_gaze()
     plan = state.planner.aim(gaze, target := goal.at(state.now_s))
     if goal.is_moving(state.now_s):
         travel_s = head.caps.lowered_to(look.max_speed_rad_s).travel_s(plan.posture - gaze.posture)

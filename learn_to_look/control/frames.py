@@ -64,8 +64,10 @@ class Frames:
         """Whether they advance as the clock does, however early or late they are."""
         if len(self._frames) < 2:
             return False
-        first, last = self._frames[0], self._frames[-1]
-        stamped_s, true_s = last.stamp_s - first.stamp_s, last.exposed_s - first.exposed_s
+        first = self._frames[0]
+        last = self._frames[-1]
+        stamped_s = last.stamp_s - first.stamp_s
+        true_s = last.exposed_s - first.exposed_s
         return stamped_s > 0 and abs(stamped_s - true_s) < _UNEVEN_S
 
     @property
@@ -83,7 +85,8 @@ class Frames:
 
     def locate(self, number: int, gaze: Gaze, now_s: float) -> None:
         """A gaze can overtake its frame, since they come from different nodes."""
-        self.gaze_heard_s, self.last_located = now_s, number
+        self.gaze_heard_s = now_s
+        self.last_located = number
         if frame := next((f for f in reversed(self._frames) if f.number == number), None):
             frame.gaze = gaze
         else:

@@ -44,7 +44,8 @@ class Goals(Actuator):
 
     def __init__(self, server: Server, name: str, period_s: float) -> None:
         self.name = name
-        self._server, self._period_s = server, period_s
+        self._server = server
+        self._period_s = period_s
         self._waiting: Command | None = None
         self._active: Command | None = None
         self._accepted_s = -math.inf
@@ -59,7 +60,8 @@ class Goals(Actuator):
     def step(self, now_s: float) -> bool:
         command = self._waiting
         if command and (now_s >= self.free_s or (command.is_hold and not self._active)):
-            self._waiting, self._active = None, command
+            self._waiting = None
+            self._active = command
             self.free_s = now_s + self._period_s
             self._server.send_goal(command)
         return self._waiting is not None or now_s < self.free_s  # it may yet be rejected
@@ -94,7 +96,8 @@ class Goals(Actuator):
 
 def cruising_speeds(command: Command) -> Array:
     """Each joint's speed for a server that takes one posture, and ramps there by itself."""
-    caps, trajectory = command.caps, command.trajectory
+    caps = command.caps
+    trajectory = command.trajectory
     distances = np.abs(trajectory.postures[-1] - command.position)
     needed = distances / max(trajectory.duration_s - STEP_S, STEP_S)  # braking loses a step
     return np.asarray(np.minimum(np.maximum(needed, _SLOWEST_RAD_S), caps.speeds_rad_s))

@@ -36,7 +36,9 @@ class ArmGuard:
         return self.clearance if self.bounds_looks else None
 
     def sent_to(self, posture: Array, arrival_s: float) -> None:
-        self._left_at, self._left_s, self._has_arrived = posture, arrival_s, False
+        self._left_at = posture
+        self._left_s = arrival_s
+        self._has_arrived = False
 
     def found_at(self, position: Array, now_s: float) -> None:
         """The clearance is around where somebody else last put the arm.
@@ -54,4 +56,5 @@ class ArmGuard:
             if is_there or not self._has_arrived:
                 self.clearance = self.clearance.found_at(position)
                 return
-        self.clearance, self._left_at = Clearance(self.links, position, self.clearance_m), None
+        self.clearance = Clearance(self.links, position, self.clearance_m)
+        self._left_at = None

@@ -42,14 +42,18 @@ class _Look:
     def __init__(
         self, state: PlannerState, look: Look, goal: FramedTarget, report: LookReport
     ) -> None:
-        self._state, self._look, self._goal, self._report = state, look, goal, report
+        self._state = state
+        self._look = look
+        self._goal = goal
+        self._report = report
         unplaced = is_through_tf(state, look) and not state.has_urdf
         self._placement_rad = _PLACEMENT_SIGMA_RAD if unplaced else 0.0
         self._unseen_rad = self._left_rad = 0.0
 
     def run(self) -> Steps[Ending]:
         """A target that moves, as the base sees it, is pursued until it is caught or stops."""
-        state, goal = self._state, self._goal
+        state = self._state
+        goal = self._goal
         while True:
             plan = state.planner.aim(state.present_gaze(), goal.at(state.now_s))
             self._unseen_rad = plan.unseen_rad
@@ -66,10 +70,12 @@ class _Look:
                 return ending
 
     def _catch_up(self, plan: Aim) -> Steps[Ending | None]:
-        state, following = self._state, FollowReport()
+        state = self._state
+        following = FollowReport()
         caps = state.head.caps.lowered_to(self._look.max_speed_rad_s)
         travel_s = caps.travel_s(plan.posture - state.present_gaze().posture)
-        deadline_s, off_s = state.now_s + travel_s + _CATCHING_UP_S, state.now_s
+        deadline_s = state.now_s + travel_s + _CATCHING_UP_S
+        off_s = state.now_s
         self._count_move()
         for _ in hold(state, self._look, self._goal, following):
             if not self._goal.is_moving(state.now_s):
@@ -87,7 +93,10 @@ class _Look:
         return self._answer(Status.UNVERIFIED, f"by the joints, the target is {off} off, but {why}")
 
     def _move_and_correct(self, plan: Aim) -> Steps[Ending | None]:
-        state, look, goal, report = self._state, self._look, self._goal, self._report
+        state = self._state
+        look = self._look
+        goal = self._goal
+        report = self._report
         seen_px = plan.sigma_px * math.sqrt(max(1 - (plan.unseen_rad / plan.sigma_rad) ** 2, 0))
         most_px = _MOST_TOLERANCE * state.known.belief.size[0]
         usual_px = min(max(_USUAL_SIGMAS * seen_px * plan.reachable, _LEAST_TOLERANCE_PX), most_px)
@@ -98,12 +107,15 @@ class _Look:
             if frame is None:
                 return None
             yield from self._check_arrival(frame)
-            belief, gaze, target = state.known.belief, frame.gaze, goal.at(frame.exposed_s)
+            belief = state.known.belief
+            gaze = frame.gaze
+            target = goal.at(frame.exposed_s)
             assert gaze is not None
             restless = frame.phase is Phase.RESTLESS
             if not (found := None if restless else state.planner.find(target, frame.view, gaze)):
                 return (yield from self._unconfirmed(frame))
-            pixel, margin_px = found.pixel, found.margin_px
+            pixel = found.pixel
+            margin_px = found.margin_px
             off_px = report.measured_error_px = float(np.linalg.norm(pixel - belief.middle))
             off_rad = report.measured_error_rad = angle_between(
                 belief.direction(gaze, pixel), belief.direction(gaze, belief.middle)
@@ -111,7 +123,8 @@ class _Look:
             seems_reached = _within_tolerance(look, off_px, off_rad, usual_px)
             at_worst = off_px + margin_px, off_rad + margin_px / belief.focal_px
             is_sure = _within_tolerance(look, at_worst[0] / 2, at_worst[1] / 2, usual_px)
-            reached, is_last = seems_reached and is_sure, moves > look.corrections
+            reached = seems_reached and is_sure
+            is_last = moves > look.corrections
             # A usual tolerance is wide while the model is poor, and is no reason to be vague.
             is_sharp = _within_tolerance(
                 look, margin_px / 2, margin_px / 2 / belief.focal_px, _VAGUE_PX
@@ -146,19 +159,22 @@ class _Look:
 
     def _unconfirmed(self, frame: Frame) -> Steps[Ending]:
         yield from self._check_fault(frame)
-        self._note_new_doubt()
-        known, coverage = self._state.known, self._state.coverage
-        trouble = f": {coverage[1].trouble}" if coverage and coverage[1].trouble else ""
-        why = frame.reason or f"the pictures cannot confirm it{trouble}"
+        self._note_new_uncertainty()
+        known = self._state.known
+        coverage = self._state.coverage
+        problem = f": {coverage[1].problem}" if coverage and coverage[1].problem else ""
+        why = frame.reason or f"the pictures cannot confirm it{problem}"
         why += "" if known.verified else f" ({known.unconfirmed or known.status})"
         return self._answer(Status.UNVERIFIED, f"moved there, but {why}")
 
-    def _note_new_doubt(self) -> None:
+    def _note_new_uncertainty(self) -> None:
         """The look's own picture may have shown that the head is not as it was."""
-        state, report = self._state, self._report
+        state = self._state
+        report = self._report
         plan = state.planner.aim(state.present_gaze(), self._goal.at(state.now_s))
         if plan.sigma_rad > report.predicted_error_rad:
-            report.predicted_error_rad, report.predicted_error_px = plan.sigma_rad, plan.sigma_px
+            report.predicted_error_rad = plan.sigma_rad
+            report.predicted_error_px = plan.sigma_px
 
     def _too_vague(self, margin_px: float) -> Ending:
         self._report.measured_error_px = self._report.measured_error_rad = math.nan
@@ -168,7 +184,8 @@ class _Look:
         )
 
     def _judge(self, reached: bool, margin_px: float) -> Ending:
-        known, off = self._state.known, f"{self._report.measured_error_px:.1f} px from the middle"
+        known = self._state.known
+        off = f"{self._report.measured_error_px:.1f} px from the middle"
         if margin_px > _VAGUE_PX:
             off += f", give or take {margin_px:.1f} px"
         if not known.verified:
@@ -202,7 +219,8 @@ class _Look:
         """Names what the joints cannot do, and what pictures cannot see if that matters."""
         if self._left_rad:
             message += f"; no joint can turn the last {math.degrees(self._left_rad):.1f} degrees"
-        state, unseen_rad = self._state, math.hypot(self._unseen_rad, self._placement_rad)
+        state = self._state
+        unseen_rad = math.hypot(self._unseen_rad, self._placement_rad)
         if unseen_rad * state.known.belief.focal_px < _LEAST_TOLERANCE_PX:
             return Ending(status, message)
         cause = "the lens's offset from the pivot: set lens_offset_m or camera_frame"

@@ -25,7 +25,8 @@ def can_search(state: PlannerState) -> bool:
 
 
 def new_search(state: PlannerState, clue: Clue | None, places: Sequence[Array]) -> Search:
-    belief, limits = state.known.belief, state.head.free_limits
+    belief = state.known.belief
+    limits = state.head.free_limits
     assert isinstance(belief, SphericalBelief) and state.coverage
     return Search(belief, state.coverage[1], limits, clue, places, state.now_s)
 
@@ -37,8 +38,10 @@ def look_around(
 
     It moves on without waiting for the detector's answer, since a late one brings the head back.
     """
-    head, interval_s = state.head, max(interval_s, _SHORTEST_INTERVAL_S)
-    pause_s, noted_s = _FRAMES_IN_A_PAUSE * interval_s, state.now_s
+    head = state.head
+    interval_s = max(interval_s, _SHORTEST_INTERVAL_S)
+    pause_s = _FRAMES_IN_A_PAUSE * interval_s
+    noted_s = state.now_s
     leaves_s: float | None = state.now_s
     move: Move | None = None
     state.search = search
@@ -57,7 +60,8 @@ def look_around(
                 caps = state.caps_for(speed_rad_s)
                 posture = search.next_posture(shafts, caps, pause_s + head.joints.lag_s)
                 head.go(posture, float(caps.speeds_rad_s.max()), now_s)
-                leaves_s, move = None, head.move
+                leaves_s = None
+                move = head.move
             elif leaves_s is None and head.has_arrived(now_s):
                 leaves_s = now_s + pause_s
             yield

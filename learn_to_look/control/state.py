@@ -124,7 +124,8 @@ class PlannerState:
     @property
     def phase(self) -> Phase:
         """Of the last move, as the latest frame has it."""
-        frame, move = self.frames.latest, self.head.move
+        frame = self.frames.latest
+        move = self.head.move
         return frame.phase if frame and move and frame.move_id == move.id else Phase.MOVING
 
     def note_mosaic(self, stamp: int, grid: Grid) -> None:
@@ -134,12 +135,14 @@ class PlannerState:
 
     def has_learned(self) -> bool:
         """Whether the estimator has finished with the last move."""
-        move, coverage = self.head.move, self.coverage
+        move = self.head.move
+        coverage = self.coverage
         return bool(move and coverage and move.id == self.known.move_id == coverage[0])
 
     def time_of(self, frame: Frame) -> float:
         """The frame's best time. `stamps` is told what to expect of its offset."""
-        timing, exact = self.timing, self.head.reports
+        timing = self.timing
+        exact = self.head.reports
         if not self.frames.stamps_keep_time:
             sigma_s = _DELAY_SIGMA_S if timing.moves else _GUESS_SIGMA_S
             self.stamps.expect(_SERVO_START_S, sigma_s, "arrivals", may_be_exact=False)
@@ -201,13 +204,16 @@ class PlannerState:
     def is_refused(self, plan: Aim) -> bool:
         """Whether limits are in its way. A head that only lacks a joint does what it can."""
         room = np.abs(plan.posture[:, None] - self.head.free_limits).min(axis=1)
-        play = 2 * np.abs(self.planner.half_backlash).max()  # an aim may end on either side of it
-        at_limit = room <= play + _AT_LIMIT_RAD
+        backlash = (
+            2 * np.abs(self.planner.half_backlash).max()
+        )  # an aim may end on either side of it
+        at_limit = room <= backlash + _AT_LIMIT_RAD
         return not plan.reachable and (plan.is_beyond_clearance or bool(at_limit.any()))
 
     def collision(self, posture: Array) -> Steps[str]:
         """Returns a sentence if whoever knows an arm's surroundings objects to the way there."""
-        guard, start = self.head.guard, self.head.position(self.now_s)
+        guard = self.head.guard
+        start = self.head.position(self.now_s)
         if not (guard and guard.referee) or start is None:
             return ""
         return (yield from guard.referee(self.head.feedback.joints, straight_way(start, posture)))
@@ -216,7 +222,8 @@ class PlannerState:
         """A head goes with the eyes first, and an arm straight."""
         if collision := (yield from self.collision(plan.posture)):
             raise Ending(Status.UNREACHABLE, collision)
-        start, postures = self.head.position(self.now_s), plan.posture
+        start = self.head.position(self.now_s)
+        postures = plan.posture
         if start is not None and not self.head.guard:
             postures = route(self.planner, target, start, plan.posture)
         self.head.go(postures, speed_rad_s, self.now_s)

@@ -123,7 +123,8 @@ def expected_gaze(
 
     It is also turned back by what a target moves between the two, at these speeds of the joints.
     """
-    belief, first = state.known.belief.of(frame.camera), first or frame
+    belief = state.known.belief.of(frame.camera)
+    first = first or frame
     if frame.phase is not Phase.MOVING:
         return belief.expect(frame.trail)
     later_s = _seconds_between(first, frame)
@@ -150,13 +151,16 @@ def triangulated(
 
 def _seconds_between(first: Frame, second: Frame) -> float:
     """Stamps are finer than arrivals, if the two cameras' agree."""
-    stamped_s, arrived_s = second.stamp_s - first.stamp_s, second.exposed_s - first.exposed_s
+    stamped_s = second.stamp_s - first.stamp_s
+    arrived_s = second.exposed_s - first.exposed_s
     return stamped_s if first.stamp and abs(stamped_s - arrived_s) < _SAME_MOMENT_S else arrived_s
 
 
 def _in_tf_frame(state: PlannerState, look: Look) -> Steps[FramedTarget]:
     """With a stamp, it stays where it was then. Without one, it goes with its frame."""
-    tf, frame, latest = state.tf, look.frame_id.lstrip("/"), state.frames.latest
+    tf = state.tf
+    frame = look.frame_id.lstrip("/")
+    latest = state.frames.latest
     if not look.stamp or frame in (tf.world_frame, *_FIXED_FRAMES):
         poses: PoseHistory | None = tf.world
         if frame != tf.world_frame:

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from learn_to_look.description.urdf import BORROWED, Joint, Urdf, listed, without_borrowed
 from learn_to_look.geometry.arrays import Array
 
-MOST_JOINTS, MOST_CAMERAS = 8, 4
+MOST_JOINTS = 8
+MOST_CAMERAS = 4
 
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
 _JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
@@ -130,7 +131,8 @@ class HeadDescription:
                     f"the URDF has no origin that could place '{name}' on its joint:"
                     " hang that frame on a fixed joint of its own"
                 )
-            before, beyond = np.eye(4), urdf.at_rest(stretch[stretch.index(joint) :])
+            before = np.eye(4)
+            beyond = urdf.at_rest(stretch[stretch.index(joint) :])
             for each in stretch[: stretch.index(joint)]:
                 motion = np.linalg.solve(each.origin, urdf.at_rest([each]))
                 before = before @ origins.get(each.name, each.origin) @ motion
@@ -176,7 +178,8 @@ def _stretches(
     urdf: Urdf, turning: list[Joint], cameras: Sequence[str]
 ) -> tuple[tuple[int, ...], list[list[Joint]]]:
     """For each turning joint and camera: the turning joint before it, and the way from there."""
-    parents, stretches = [], []
+    parents = []
+    stretches = []
     ends = [(joint.child, joint) for joint in turning] + [(frame, None) for frame in cameras]
     for link, own in ends:
         path = urdf.path(link)
@@ -208,7 +211,8 @@ def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple
     }
     below |= carrying
     head = [joint for joint in movable if joint not in below]
-    names, choice = _commanded(urdf, head), _commanded(urdf, path)
+    names = _commanded(urdf, head)
+    choice = _commanded(urdf, path)
     longest = max(len(_commanded(urdf, [j for j in urdf.path(c) if j in head])) for c in cameras)
     most = _JOINTS_OF_AN_EYE if len(cameras) > 1 else _JOINTS_OF_ONE_CAMERA
     if names and min(len(choice), 2) <= longest <= most:
@@ -276,7 +280,7 @@ def _limits(urdf: Urdf, turning: list[Joint], names: tuple[str, ...]) -> Array:
             limits[names.index(name)] = limits[names.index(name)].clip(low, high)
     if stuck := [name for name, (low, high) in zip(names, limits, strict=True) if low >= high]:
         raise ValueError(
-            f"the URDF leaves {listed(stuck)} no room to turn: mend <limit lower upper>, or give"
+            f"the URDF leaves {listed(stuck)} no room to turn: fix <limit lower upper>, or give"
             " the limits yourself"
         )
     return np.where((np.abs(limits) > _ENDLESS_RAD).all(1)[:, None], (-np.inf, np.inf), limits)
@@ -287,7 +291,8 @@ def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -
 
     Of two cameras in one body, the second has its own joint. A camera with none gives its name.
     """
-    holders, taken = list(cameras), set()
+    holders = list(cameras)
+    taken = set()
     for index in np.argsort([len(urdf.path(each)) for each in cameras], kind="stable"):
         stretch = [joint for joint in stretches[index] if joint not in taken]
         moving = [place for place, joint in enumerate(stretch) if joint.type != "fixed"]

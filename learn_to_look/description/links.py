@@ -17,14 +17,17 @@ class Links:
     """Every link beyond the first joint, the fingers too. Other joints stand at zero."""
 
     def __init__(self, head: HeadDescription) -> None:
-        urdf, self._head = Urdf(head.text), head
-        carriers, places = [], []
+        urdf = Urdf(head.text)
+        self._head = head
+        carriers = []
+        places = []
         for path in map(urdf.path, sorted(urdf.links)):
             turning = [index for index, joint in enumerate(path) if joint.name in head.turning]
             if turning:
                 carriers.append(head.turning.index(path[turning[-1]].name))
                 places.append(urdf.at_rest(path[turning[-1] + 1 :])[:, 3])
-        self._carriers, self._places = np.array(carriers), np.array(places)
+        self._carriers = np.array(carriers)
+        self._places = np.array(places)
         travels_rad = np.ptp([urdf.joints[name].limits for name in head.joints], axis=1)
         self._travels_rad = travels_rad.clip(max=2 * np.pi)
 
@@ -44,7 +47,8 @@ class Links:
 
     def travel_m(self, start: Array, postures: Array) -> Array:
         """Returns how far the farthest part of any link is from the start, at each posture."""
-        before, after = self._frames(start), self._frames(postures)
+        before = self._frames(start)
+        after = self._frames(postures)
         changes = (after - before)[..., self._carriers, :, :]
         shifts = np.linalg.norm(np.einsum("...lij,lj->...li", changes, self._places), axis=-1)
         chords = np.linalg.norm(changes[..., :3, :3], axis=(-2, -1)) / np.sqrt(2)

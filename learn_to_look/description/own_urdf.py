@@ -33,9 +33,12 @@ def own_urdf(base_link: str, axes: Sequence[Axis], T_base_optical: Array) -> str
     """
     robot = Element("robot", name="head")
     SubElement(robot, "link", name=base_link)
-    parent, place = base_link, np.zeros(3)
+    parent = base_link
+    place = np.zeros(3)
     for axis in axes:
-        name, child, shift = axis.name, f"{axis.name}_link", axis.point - place
+        name = axis.name
+        child = f"{axis.name}_link"
+        shift = axis.point - place
         if axis.gain != 1:
             _add_axis(_add_joint(robot, name, parent, f"{name}_shaft", shift), axis, 1)
             name = f"{name}_geared"
@@ -43,7 +46,8 @@ def own_urdf(base_link: str, axes: Sequence[Axis], T_base_optical: Array) -> str
         _add_axis(joint, axis, axis.gain)
         if axis.gain != 1:
             SubElement(joint, "mimic", joint=axis.name, multiplier=_words(axis.gain))
-        parent, place = child, axis.point
+        parent = child
+        place = axis.point
     angles = Rotation.from_matrix(T_base_optical[:3, :3]).as_euler("xyz")
     shift = T_base_optical[:3, 3] - place
     _add_joint(robot, "head_camera_joint", parent, OPTICAL_FRAME, shift, angles)

@@ -13,7 +13,8 @@ from learn_to_look.description.urdf import Urdf, listed
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import exp, rigid
 
-AS_WRITTEN, DEGREES = "as written", "degrees"
+AS_WRITTEN = "as written"
+DEGREES = "degrees"
 IN_DEGREES = (
     "the joints' positions are in degrees, where ROS has radians: convert them in their driver"
 )

@@ -22,7 +22,8 @@ class StaticFrames:
     def note(self, message: Any) -> None:
         """Takes a TFMessage, live or from a bag."""
         for each in message.transforms:
-            turn, shift = each.transform.rotation, each.transform.translation
+            turn = each.transform.rotation
+            shift = each.transform.translation
             with suppress(ValueError):  # a quaternion of zeros
                 rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
                 T_parent_child = rigid(rotation, np.array([shift.x, shift.y, shift.z]))
@@ -37,7 +38,9 @@ class StaticFrames:
 
     def added_to(self, text: str, frame: str) -> str:
         """Returns the URDF, with that frame if static frames lead from it to a link."""
-        urdf, link, T_link_frame = Urdf(text), frame, np.eye(4)
+        urdf = Urdf(text)
+        link = frame
+        T_link_frame = np.eye(4)
         for _ in self._parents:
             if link in urdf.links or link not in self._parents:
                 break

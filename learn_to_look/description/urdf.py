@@ -23,7 +23,8 @@ _MOST_LISTED = 20  # names in one message
 _DECIMALS = 7  # a tenth of a micrometre or microradian
 _START_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
 BORROWED = " on /tf_static"  # ends the name of a joint that the robot's own URDF lacks
-_BORROWED_BEGINS, _BORROWED_ENDS = "<!-- from /tf_static: -->", "<!-- end of /tf_static -->"
+_BORROWED_BEGINS = "<!-- from /tf_static: -->"
+_BORROWED_ENDS = "<!-- end of /tf_static -->"
 _XACRO = "the robot description is unexpanded xacro ({}): run `xacro FILE` and give its output"
 
 
@@ -117,7 +118,8 @@ class Urdf:
         if len(text) > MOST_CHARACTERS:
             raise ValueError(f"a URDF may have {MOST_CHARACTERS:,} characters, not {len(text):,}")
         body = text.lstrip("\ufeff \t\r\n")  # XML allows nothing before its declaration
-        self._lead, self._bytes = text[: len(text) - len(body)], body.encode()
+        self._lead = text[: len(text) - len(body)]
+        self._bytes = body.encode()
         robot = _parse(self._bytes)
         links = [each for each in robot.children if each.tag == "link"]
         joints = [Joint(each) for each in robot.children if each.tag == "joint"]
@@ -158,7 +160,8 @@ class Urdf:
 
     def source(self, joint: Joint) -> tuple[str, float, float]:
         """The joint that commands this one, and m and c of: position = m * that joint's + c."""
-        multiplier, offset = 1.0, 0.0
+        multiplier = 1.0
+        offset = 0.0
         for _ in self.joints:
             if not joint.leader:
                 return joint.name, multiplier, offset
@@ -191,7 +194,8 @@ class Urdf:
 
     def with_borrowed_frame(self, frame: str, link: str, T_link_frame: Array) -> str:
         """The text, with a frame that somebody else publishes. `without_borrowed` takes it out."""
-        name, origin = quoteattr(frame), _with_pose("<origin/>", T_link_frame)
+        name = quoteattr(frame)
+        origin = _with_pose("<origin/>", T_link_frame)
         tags = (
             f'<link name={name}/><joint name={quoteattr(frame + BORROWED)} type="fixed">{origin}'
             f"<parent link={quoteattr(link)}/><child link={name}/></joint>"
@@ -201,7 +205,8 @@ class Urdf:
 
     def with_link(self, link: str, parent: str) -> str:
         """The text, with a new link that is fixed on another and lies where that does."""
-        name, joint = quoteattr(link), quoteattr(f"{link}_joint")
+        name = quoteattr(link)
+        joint = quoteattr(f"{link}_joint")
         tags = (
             f"  <link name={name}/>\n"
             f'  <joint name={joint} type="fixed">\n'
@@ -219,7 +224,8 @@ class Urdf:
         for name in sorted(origins, key=lambda name: -self.joints[name].element.start):
             joint = self.joints[name].element
             if origin := joint.child("origin"):
-                start, end = origin.start, origin.start + len(_start_tag(text, origin))
+                start = origin.start
+                end = origin.start + len(_start_tag(text, origin))
                 tag = _with_pose(text[start:end].decode(), origins[name])
             else:  # a new tag goes before the first, with the same indentation
                 start = end = joint.children[0].start
@@ -246,7 +252,8 @@ def listed(names: Iterable[str]) -> str:
 
 
 def _parse(text: bytes) -> _Element:
-    parser, open_ = expat.ParserCreate("utf-8"), [_Element("", {}, 0)]
+    parser = expat.ParserCreate("utf-8")
+    open_ = [_Element("", {}, 0)]
 
     def begin(tag: str, attributes: dict[str, str]) -> None:
         if tag.startswith("xacro:"):
@@ -262,7 +269,8 @@ def _parse(text: bytes) -> _Element:
     def refuse_entity(name: str, *_: object) -> None:
         raise ValueError(f"the URDF declares the XML entity '{name}': write out its value")
 
-    parser.StartElementHandler, parser.EndElementHandler = begin, lambda _: open_.pop()
+    parser.StartElementHandler = begin
+    parser.EndElementHandler = lambda _: open_.pop()
     parser.EntityDeclHandler = refuse_entity
     if not text.startswith(b"<"):
         start = text[:80].decode(errors="replace")

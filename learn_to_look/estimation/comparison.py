@@ -18,8 +18,11 @@ def disagreement(stated: Camera, belief: SphericalBelief) -> str:
     """A sentence, or nothing if they agree."""
     if tuple(stated.size) != belief.size:
         return _OWN + " is for frames of {}x{}, not {}x{}".format(*stated.size, *belief.size)
-    theirs, ours, sigmas = stated.lens, belief.lens, belief.sigmas[belief.lens_entries]
-    focal_px, words = ours.focal_px, _OWN + " has {} of {:.0f} and {:.0f} px, but the pictures show"
+    theirs = stated.lens
+    ours = belief.lens
+    sigmas = belief.sigmas[belief.lens_entries]
+    focal_px = ours.focal_px
+    words = _OWN + " has {} of {:.0f} and {:.0f} px, but the pictures show"
     words += " {:.0f} and {:.0f}"
     allowed = max(_SAME_FOCAL, _CLEAR_SIGMAS * sigmas[FOCAL])
     if np.abs(np.log(np.divide(theirs.focals_px, ours.focals_px))).max() > allowed:
@@ -35,7 +38,8 @@ def disagreement(stated: Camera, belief: SphericalBelief) -> str:
     edges = ours.middle + np.outer([-0.5, 0.5], (belief.size[0], 0))
     rays = ours.rays(edges)
     apart_px = np.abs(replace(theirs, parameters=parameters).project(rays) - edges).max()
-    by_terms, terms = ours.jacobians(rays)[0][0, 0, RADIAL], belief.lens_entries[RADIAL]
+    by_terms = ours.jacobians(rays)[0][0, 0, RADIAL]
+    terms = belief.lens_entries[RADIAL]
     sigma_px = np.sqrt(by_terms @ belief.covariance[np.ix_(terms, terms)] @ by_terms)
     if apart_px > max(_SAME_DISTORTION * focal_px, _CLEAR_SIGMAS * sigma_px):
         return f"{_OWN} has a distortion that is {apart_px:.0f} px off at the picture's edges"

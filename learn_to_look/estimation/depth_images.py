@@ -60,13 +60,15 @@ def read_depth(depth_m: Array, pixel: Array) -> tuple[float, float] | None:
     Readings that disagree, as at an outline, widen the sigma until twice that covers them all.
     """
     column, row = np.rint(pixel).astype(int).tolist()
-    top, left = max(row - _REACH_PX, 0), max(column - _REACH_PX, 0)
+    top = max(row - _REACH_PX, 0)
+    left = max(column - _REACH_PX, 0)
     window = depth_m[top : row + _REACH_PX + 1, left : column + _REACH_PX + 1]
     rows, columns = np.nonzero(window)
     gaps_px = np.hypot(rows + top - pixel[1], columns + left - pixel[0])
     if np.count_nonzero(gaps_px < _REACH_PX) < _LEAST_READINGS:
         return None
-    inverse, hole_px = 1 / window[rows, columns], gaps_px.min()
+    inverse = 1 / window[rows, columns]
+    hole_px = gaps_px.min()
     closest = np.argpartition(gaps_px, _LEAST_READINGS - 1)[:_LEAST_READINGS]
     reading = float(np.median(inverse[closest]))
     is_around = gaps_px <= max(2 * hole_px + _OUTLINE_PX, gaps_px[closest].max())

@@ -73,7 +73,9 @@ class Belief(Protocol):
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
         """The inverse of `direction`."""
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
+    def inverse_depth_at(
+        self, gaze: Gaze, pixel: Array, stated: float = 0.0
+    ) -> tuple[float, float]:
         """Of what a pixel shows, per metre along its ray, and one sigma. It may be `told`."""
 
     def read_inverse_depth(self, reading: float) -> float:

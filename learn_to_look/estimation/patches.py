@@ -79,7 +79,8 @@ def track(
     Returns a match for each, whether it was found, its correlation, and b's sharpness over a's in
     the direction where b is worst.
     """
-    (lens_a, lens_b), centres = lenses, rescale(pixels_b, b.scale)
+    lens_a, lens_b = lenses
+    centres = rescale(pixels_b, b.scale)
     nodes_b = centres[:, None] + AROUND
     back = -parallax @ R_b_a
     nodes_a = a.lens_at(lens_a, 0).reproject(nodes_b, R_b_a.T, back[:, None], b.lens_at(lens_b, 0))
@@ -118,7 +119,8 @@ def _last_step(
     """
     shared = slopes @ transposed(seen_slopes)
     strength, columns = np.linalg.eigh((shared + transposed(shared)) / 2)
-    strength, axes = strength[:, ::-1].clip(1e-9), transposed(columns)[:, ::-1]
+    strength = strength[:, ::-1].clip(1e-9)
+    axes = transposed(columns)[:, ::-1]
     own = np.einsum("nij,njk,nik->ni", axes, stiffness, axes) + 1e-9
     noise = 2 * (1 - correlation).clip(1e-4) / seen.shape[1] * PIXELS_FOR_EACH_SAMPLE
     pull = (axes @ (slopes @ seen[..., None]))[..., 0]

@@ -26,8 +26,10 @@ def with_rectification(
     for pair in combinations(range(len(lenses)), 2):
         left, right = pair if np.linalg.solve(*(poses[i] for i in pair))[0, 3] > 0 else pair[::-1]
         T_right_left = np.linalg.solve(poses[right], poses[left])
-        turn, shift = T_right_left[:3, :3].copy(), T_right_left[:3, 3].copy()
-        one, other = lenses[left], lenses[right]
+        turn = T_right_left[:3, :3].copy()
+        shift = T_right_left[:3, 3].copy()
+        one = lenses[left]
+        other = lenses[right]
         is_rigid = carriers[left] == carriers[right] and one.size == other.size
         is_beside = turn.diagonal().min() > _ALIGNED and -shift[0] > _ALIGNED * np.linalg.norm(
             shift
@@ -36,10 +38,8 @@ def with_rectification(
             R1, R2, P1, P2, *_ = cv2.stereoRectify(
                 *_pinhole(one), *_pinhole(other), one.size, turn, shift[:, None], alpha=0
             )
-            lenses[left], lenses[right] = (
-                replace(one, stereo=(R1, P1)),
-                replace(other, stereo=(R2, P2)),
-            )
+            lenses[left] = replace(one, stereo=(R1, P1))
+            lenses[right] = replace(other, stereo=(R2, P2))
     return lenses
 
 

@@ -186,7 +186,7 @@ class Coverage:
     textures: Array  # (views, rows, columns), from 0 to 1
     fixations: int = 0  # learned from, since the mosaic was begun
     failures: int = 0  # frames in a row that taught nothing
-    trouble: str = ""  # the verdict on the last of those
+    problem: str = ""  # the verdict on the last of those
     linked: int = 0  # views that hold a link
     repeat_rad: float = inf  # how near a pattern has lately been seen to repeat itself
     frames: int = 0  # seen at rest, learned from or not

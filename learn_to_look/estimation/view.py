@@ -53,7 +53,8 @@ def shrink(frame: Array) -> Array:
         frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     elif scale < 1:
         while scale < 1 / 6:
-            frame, scale = _halve(frame), 2 * scale
+            frame = _halve(frame)
+            scale = 2 * scale
         # Averaging over a fractional area is many times slower than these two steps.
         frame = _halve(cv2.resize(frame, None, fx=2 * scale, fy=2 * scale))
     return frame.copy() if frame.ndim == 3 else cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR)
@@ -88,8 +89,11 @@ class View:
     ) -> None:
         self.picture = picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
         self.size = (int(size[0]), int(size[1]))
-        self.mask, self.camera, self.speeds = mask, camera, speeds
-        self.scale, self.detail = picture_scale(self.size), detail
+        self.mask = mask
+        self.camera = camera
+        self.speeds = speeds
+        self.scale = picture_scale(self.size)
+        self.detail = detail
         self.depth_m = depth_m
 
     @classmethod
@@ -276,7 +280,8 @@ def _resize(image: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _tile_means(image: Array, side: int) -> Array:
-    rows, columns = image.shape[0] // side, image.shape[1] // side
+    rows = image.shape[0] // side
+    columns = image.shape[1] // side
     return _resize(image[: rows * side, : columns * side], (rows, columns))
 
 

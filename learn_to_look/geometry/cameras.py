@@ -67,7 +67,8 @@ class Camera:
 
     def project(self, rays: Array) -> Array:
         projector = cv2.fisheye if self._is_fisheye else cv2
-        points, still = np.array(rays, float)[:, None], np.zeros(3)
+        points = np.array(rays, float)[:, None]
+        still = np.zeros(3)
         return np.asarray(projector.projectPoints(points, still, still, *self._terms)[0][:, 0])
 
     @cached_property
@@ -97,7 +98,8 @@ class Camera:
 
     def fitted_to(self, rays: Array, pixels: Array) -> Camera:
         """With the matrix and the terms that best put rays at pixels."""
-        entries, terms = ([0, 1, 0, 1], [0, 1, 2, 2]), np.ravel(self.distortion)
+        entries = ([0, 1, 0, 1], [0, 1, 2, 2])
+        terms = np.ravel(self.distortion)
 
         def camera(values: Array) -> Camera:
             matrix = np.eye(3)
@@ -144,9 +146,12 @@ class Camera:
 
     def _nearest(self, kind: type[PlumbBob | Equidistant]) -> tuple[Lens, float]:
         """With its RMS error in pixels."""
-        (matrix, terms), (rays, pixels) = self._terms, self.samples
-        start, free = np.zeros(TANGENTIAL.stop), np.r_[FOCAL, RADIAL]
-        start[FOCAL], start[CENTRE] = np.log(matrix[0, 0]), matrix[:2, 2]
+        matrix, terms = self._terms
+        rays, pixels = self.samples
+        start = np.zeros(TANGENTIAL.stop)
+        free = np.r_[FOCAL, RADIAL]
+        start[FOCAL] = np.log(matrix[0, 0])
+        start[CENTRE] = matrix[:2, 2]
         start[ASPECT] = np.log(matrix[1, 1] / matrix[0, 0])
         if kind is PlumbBob and not self._is_fisheye:
             start[TANGENTIAL] = terms[2:4]
@@ -186,7 +191,8 @@ class Readout:
 
     def undone(self, camera: Camera) -> Camera:
         """The sensor's lens, given a better one of those frames."""
-        sensor, matrix = self.sensor, np.linalg.solve(self._to_frames, camera.matrix)
+        sensor = self.sensor
+        matrix = np.linalg.solve(self._to_frames, camera.matrix)
         if not self.is_rectified:
             stereo = camera.stereo and (
                 camera.rectification,
@@ -204,7 +210,8 @@ class Readout:
     @property
     def _to_frames(self) -> Array:
         """From the sensor's pixels. A binned pixel lies at the middle of those that it joins."""
-        matrix, scales = np.eye(3), 1 / np.array(self.binning)
+        matrix = np.eye(3)
+        scales = 1 / np.array(self.binning)
         matrix[:2, :2], matrix[:2, 2] = (
             np.diag(scales),
             (0.5 - np.array(self.corner)) * scales - 0.5,

@@ -47,9 +47,11 @@ class Chain:
         """Returns the camera's rotation and position alone, in a fraction of the time of `at`."""
         joints, shares = self._steps
         turns = exp((angles[..., joints] * shares)[..., None] * self.axes[joints])
-        R_world_camera, position = R_mount, mount_position[:, None]
+        R_world_camera = R_mount
+        position = mount_position[:, None]
         for step in reversed(range(len(joints))):
-            turn, pivot = turns[..., step, :, :], self.pivots[joints[step], :, None]
+            turn = turns[..., step, :, :]
+            pivot = self.pivots[joints[step], :, None]
             R_world_camera = turn @ R_world_camera
             position = pivot + turn @ (position - pivot)
         return R_world_camera, position[..., 0]
@@ -62,18 +64,22 @@ class Chain:
 
     def at(self, angles: Array, R_mount: Array, mount_position: Array) -> ChainPose:
         """For one row of q, or a stack of them."""
-        count, stack = len(self.axes), angles.shape[:-1]
+        count = len(self.axes)
+        stack = angles.shape[:-1]
         joints, shares = self._steps
         amounts = angles[..., joints] * shares
         vectors = amounts[..., None] * self.axes[joints]
         turns = np.moveaxis(exp(vectors), -3, 0)
         by_vectors = np.moveaxis(right_jacobian(vectors) * amounts[..., None, None], -3, 0)
-        by_axes, by_pivots = np.zeros((*stack, 6, count, 3)), np.zeros((*stack, 3, count, 3))
+        by_axes = np.zeros((*stack, 6, count, 3))
+        by_pivots = np.zeros((*stack, 3, count, 3))
         by_amounts = np.zeros((*stack, 6, count + 1))
         # From the camera inwards. `back` takes vectors from beyond a turn into the camera's frame.
-        back, position = transposed(R_mount), mount_position[..., None] + np.zeros((*stack, 3, 1))
+        back = transposed(R_mount)
+        position = mount_position[..., None] + np.zeros((*stack, 3, 1))
         for step, joint in reversed(list(enumerate(joints))):
-            axis, pivot = self.axes[joint], self.pivots[joint, :, None]
+            axis = self.axes[joint]
+            pivot = self.pivots[joint, :, None]
             by_turn = np.concatenate(
                 np.broadcast_arrays(back, back @ hat((pivot - position)[..., 0])), -2
             )

@@ -75,15 +75,16 @@ class Gears:
 
     def shafts(self, trail: Array) -> tuple[Array, Array]:
         """Where the shafts stand after a trail, and on which side of the play: -1, 1, or 0."""
-        play, trail = np.maximum(self.half_backlash, 0), trail @ self.mixing.T
+        backlash = np.maximum(self.half_backlash, 0)
+        trail = trail @ self.mixing.T
         joints = trail[..., 0, :]
         side = np.zeros_like(joints)
         for step in range(1, trail.shape[-2]):
             gap = joints - trail[..., step, :]
-            pushed = np.abs(gap) > play
+            pushed = np.abs(gap) > backlash
             side = np.where(pushed, np.sign(gap), side)
-            joints = np.where(pushed, trail[..., step, :] + side * play, joints)
-        return (joints + side * (self.half_backlash - play)) @ self.unmixing.T, side
+            joints = np.where(pushed, trail[..., step, :] + side * backlash, joints)
+        return (joints + side * (self.half_backlash - backlash)) @ self.unmixing.T, side
 
     def swept(self, trail: Array) -> Array:
         """How far apart each joint's furthest set-points were."""
@@ -92,7 +93,8 @@ class Gears:
     def run(self, trail: Array) -> Array:
         """How far each joint has come since it last turned round."""
         steps = np.diff(trail @ self.mixing.T, axis=-2)[..., ::-1, :]
-        net, length = np.abs(steps.cumsum(-2)), np.abs(steps).cumsum(-2)
+        net = np.abs(steps.cumsum(-2))
+        length = np.abs(steps).cumsum(-2)
         return np.asarray((net * (net >= _STRAIGHT * length)).max(-2))
 
     def set_points(self, wanted: Array, standing: Array) -> Array:

@@ -18,7 +18,9 @@ class Layout:
 
     def __init__(self, servos: tuple[int, ...], carried: tuple[tuple[bool, ...], ...] = ()) -> None:
         self.names: tuple[str, ...] = ()
-        self.servos, joints, count = servos, range(len(servos)), range(max(servos) + 1)
+        self.servos = servos
+        joints = range(len(servos))
+        count = range(max(servos) + 1)
         self.carried = np.array(carried or [[True] * len(servos)])
         # How far each joint turns each camera, for each servo's q.
         self.drives = self.carried[..., None] * np.eye(len(count))[list(servos)]
@@ -46,9 +48,9 @@ class Layout:
         self.forward_offset = self.offset.stop - 1  # its entry along the optical axis
         self.gaps = self._vectors(*(f"gap{joint}" for joint in joints[:-1]))
         self.mount_shifts = self._vectors(*(f"{each}position" for each in cameras))
-        self.lever = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera
+        self.offsets = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera
         self.inverse_depth = self._block("log_inverse_depth")  # the room's typical one, per metre
-        self.parallax = slice(self.lever.start, self.inverse_depth.stop)
+        self.parallax = slice(self.offsets.start, self.inverse_depth.stop)
         # How far inverse depths stray from that, as shares: smoothly, and from patch to patch.
         self.depth_spreads = self._block("log_depth_swell", "log_depth_relief")
         # What all views' surfaces have in common, as when floor and ceiling are near:

@@ -17,7 +17,11 @@ from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.rotations import hat
 
 LENS_NAMES = ("log_focal_px", "centre_x_px", "centre_y_px", "k1", "k2", "log_aspect", "p1", "p2")
-FOCAL, CENTRE, RADIAL, ASPECT, TANGENTIAL = 0, slice(1, 3), slice(3, 5), 5, slice(6, 8)
+FOCAL = 0
+CENTRE = slice(1, 3)
+RADIAL = slice(3, 5)
+ASPECT = 5
+TANGENTIAL = slice(6, 8)
 # The columns of `Lens.reproject_jacobian`:
 BY_LENS, BY_TURN, BY_PARALLAX, BY_SOURCE = slice(0, 8), slice(8, 11), slice(11, 14), slice(14, 22)
 
@@ -85,16 +89,20 @@ class Lens(ABC):
 
     def contains(self, pixels: Array, margin_px: float = 0.0) -> Array:
         x, y = pixels[..., 0], pixels[..., 1]
-        low, (width, height) = margin_px - 0.5, self.size
+        low = margin_px - 0.5
+        width, height = self.size
         inside: Array = (x >= low) & (y >= low) & (x <= width - 1 - low) & (y <= height - 1 - low)
         return inside
 
     def project(self, points: Array) -> Array:
         """Where points of the optical frame appear."""
         x, y = self._ideal(points)
-        gain, (shift_x, shift_y) = self._gain(x * x + y * y), self._tangential(x, y)
-        (focal_x, focal_y), (centre_x, centre_y) = self.focals_px, self.parameters[CENTRE].tolist()
-        across, down = (x * gain + shift_x) * focal_x, (y * gain + shift_y) * focal_y
+        gain = self._gain(x * x + y * y)
+        shift_x, shift_y = self._tangential(x, y)
+        focal_x, focal_y = self.focals_px
+        centre_x, centre_y = self.parameters[CENTRE].tolist()
+        across = (x * gain + shift_x) * focal_x
+        down = (y * gain + shift_y) * focal_y
         return np.stack([across + centre_x, down + centre_y], -1)
 
     def rays(self, pixels: Array) -> Array:
@@ -159,12 +167,16 @@ class Lens(ABC):
     def jacobians(self, points: Array) -> tuple[Array, Array]:
         """d pixel / d parameters (..., 2, 8), and d pixel / d point (..., 2, 3)."""
         x, y = self._ideal(points)
-        (k1, k2), (p1, p2) = self.parameters[RADIAL], self.parameters[TANGENTIAL]
-        radius2, xy = x * x + y * y, x * y
-        held, gain = np.minimum(radius2, self._largest_radius2), self._gain(radius2)
+        k1, k2 = self.parameters[RADIAL]
+        p1, p2 = self.parameters[TANGENTIAL]
+        radius2 = x * x + y * y
+        xy = x * y
+        held = np.minimum(radius2, self._largest_radius2)
+        gain = self._gain(radius2)
         slope = 2 * (k1 + 2 * k2 * held) * (radius2 == held)
         rows = np.zeros((2, 10, *x.shape))
-        by_lens, by_plane = rows[:, :8], rows[:, 8:]
+        by_lens = rows[:, :8]
+        by_plane = rows[:, 8:]
         by_lens[0, TANGENTIAL] = 2 * xy, radius2 + 2 * x * x
         by_lens[1, TANGENTIAL] = radius2 + 2 * y * y, 2 * xy
         crossed = slope * xy + 2 * (p1 * x + p2 * y)
@@ -209,8 +221,10 @@ class Lens(ABC):
     def _tangential(self, x: Array, y: Array) -> tuple[Array | float, Array | float]:
         if not self._is_decentred:
             return 0.0, 0.0
-        (p1, p2), radius2 = self.parameters[TANGENTIAL].tolist(), x * x + y * y
-        inside, both = radius2 < self._largest_radius2, 2 * (p1 * y + p2 * x)
+        p1, p2 = self.parameters[TANGENTIAL].tolist()
+        radius2 = x * x + y * y
+        inside = radius2 < self._largest_radius2
+        both = 2 * (p1 * y + p2 * x)
         return (p2 * radius2 + x * both) * inside, (p1 * radius2 + y * both) * inside
 
     @cached_property
@@ -221,7 +235,8 @@ class Lens(ABC):
     @cached_property
     def _largest_radius2(self) -> float:
         """Where the distortion stops growing: past the corners, or before it folds back."""
-        (k1, k2), radius2 = self.parameters[RADIAL], _RADII**2
+        k1, k2 = self.parameters[RADIAL]
+        radius2 = _RADII**2
         distorted = _RADII * (1 + radius2 * (k1 + k2 * radius2))
         slope = 1 + radius2 * (3 * k1 + 5 * k2 * radius2)
         diagonal = np.hypot(*np.divide(self.size, self.focals_px))
@@ -243,7 +258,8 @@ class PlumbBob(Lens):
     def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
         jacobian = np.zeros((*x.shape, 2, 3))
         jacobian[..., 0, 0] = jacobian[..., 1, 1] = 1
-        jacobian[..., 0, 2], jacobian[..., 1, 2] = -x, -y
+        jacobian[..., 0, 2] = -x
+        jacobian[..., 1, 2] = -y
         return np.asarray(jacobian / np.maximum(points[..., 2, None, None], _LEAST_DEPTH))
 
     def _lift(self, x: Array, y: Array) -> Array:

@@ -28,7 +28,7 @@ class Kinematics:
     by_shafts: Array  # (..., 3, servos)
     by_q: Array  # (..., 3, servos)
     shift_by_alpha: Array  # (..., 3, alpha)
-    shift_by_lever: Array  # (..., 3, lever)
+    shift_by_offsets: Array  # (..., 3, lever)
     shift_by_shafts: Array  # (..., 3, servos)
     tipping: Array  # (..., servos): True where the head may lean either way
     swept: Array  # (..., servos): see `Gears.swept`
@@ -61,7 +61,8 @@ class Motors:
 
     @cached_property
     def chain(self) -> Chain:
-        layout, values = self.layout, self.parameters
+        layout = self.layout
+        values = self.parameters
         pivots = np.vstack([values[layout.gaps].reshape(-1, 3), [0, 0, 0]]) - values[layout.offset]
         return Chain(values[layout.axes].reshape(-1, 3), pivots, values[layout.order].item())
 
@@ -129,7 +130,8 @@ class Motors:
         return Steering(turns[0], positions[0], by_shafts, shift_by_shafts)
 
     def _through(self, gears: Gears, shafts: Array, side: Array) -> Kinematics:
-        rows, drive = (*shafts.shape[:-1], 3, -1), self.layout.drives[self.camera]
+        rows = (*shafts.shape[:-1], 3, -1)
+        drive = self.layout.drives[self.camera]
         R_mount, by_mount, position = (each[self.camera] for each in self.mounts)
         pose = self.chain.at(self.joint_angles(gears.turns(shafts)), R_mount, position)
         by_q = pose.by_joints @ drive
@@ -144,7 +146,7 @@ class Motors:
             np.concatenate([by_mounts, 0 * by_mounts], -2),
         )
         by_alpha = np.concatenate(parts, -1)
-        by_lever = (
+        by_offsets = (
             -pose.shift_by_pivots.sum(-2, keepdims=True),
             pose.shift_by_pivots[..., :-1, :],
             own * transposed(R_mount)[..., None, :],
@@ -156,7 +158,7 @@ class Motors:
             by_shafts[..., :3, :],
             by_q[..., :3, :],
             by_alpha[..., 3:, :],
-            np.concatenate(by_lever, -2).reshape(rows),
+            np.concatenate(by_offsets, -2).reshape(rows),
             by_shafts[..., 3:, :],
             np.abs(gears.tipped(gears.mixed(shafts))) < 1,
             np.where(side, np.inf, 0),

@@ -46,5 +46,6 @@ def gaze_for_pointer(R_base_optical: Array, origin: Array, axis: Array, target: 
             gaze: Array = turned[:, 2]
             return gaze
         more_pan, more_tilt = pan_and_tilt(turned @ spot, target)
-        pan, tilt = pan + more_pan, tilt + more_tilt
+        pan = pan + more_pan
+        tilt = tilt + more_tilt
     raise ValueError("no pan and tilt bring the pointing axis onto the target")

@@ -34,7 +34,8 @@ def exp(rotation_vector: Array) -> Array:
 def log(rotation: Array) -> Array:
     """The rotation vector of a rotation, at most pi long."""
     entries = rotation.reshape(*rotation.shape[:-2], 9)
-    sine, cosine = entries @ _GENERATORS.T / 2, (entries[..., ::4].sum(-1, keepdims=True) - 1) / 2
+    sine = entries @ _GENERATORS.T / 2
+    cosine = (entries[..., ::4].sum(-1, keepdims=True) - 1) / 2
     if (cosine < _NEARLY_HALF_A_TURN).any():  # the sine then no longer shows the axis
         vectors: Array = Rotation.from_matrix(rotation.reshape(-1, 3, 3)).as_rotvec()
         return vectors.reshape(sine.shape)
@@ -79,7 +80,9 @@ def spread_of_turns(rotations: Array) -> tuple[float, float, str]:
 def rigid(rotation: Array, translation: Array) -> Array:
     """The 4x4 transforms T_a_b, from R_a_b and b's origin in a."""
     transform = np.zeros((*rotation.shape[:-2], 4, 4))
-    transform[..., :3, :3], transform[..., :3, 3], transform[..., 3, 3] = rotation, translation, 1
+    transform[..., :3, :3] = rotation
+    transform[..., :3, 3] = translation
+    transform[..., 3, 3] = 1
     return transform
 
 

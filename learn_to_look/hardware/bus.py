@@ -15,7 +15,7 @@ from typing import NamedTuple
 import dynamixel_sdk as sdk
 import serial
 
-from learn_to_look.hardware.trouble import PortError, ReplyError
+from learn_to_look.hardware.problem import PortError, ReplyError
 
 MAX_ID = 252
 _HEADER_2 = rb"\xff\xff\xfd\x00"

@@ -10,9 +10,9 @@ from itertools import pairwise
 
 from learn_to_look.hardware.bus import MAX_ID, Bus
 from learn_to_look.hardware.joint import Joint, Waypoint
+from learn_to_look.hardware.problem import BusError, PortError, Problem
 from learn_to_look.hardware.scan import find_line
 from learn_to_look.hardware.servo import Servo
-from learn_to_look.hardware.trouble import BusError, PortError, Trouble
 
 _POLL_S = 0.02  # 50 Hz: about as fast as two servos answer at their factory baud rate
 _RETRY_S = 0.5  # seldom enough that a missing servo does not slow the others
@@ -32,7 +32,7 @@ class Driver:
         port: str,
         joints: Sequence[Joint],
         on_angles: Callable[[dict[str, float]], None],
-        on_trouble: Callable[[Trouble], None],
+        on_problem: Callable[[Problem], None],
         *,
         baud_rate: int = 0,
         protocol: int = 0,
@@ -45,13 +45,16 @@ class Driver:
         if len(set(self._ids)) < len(joints) or not all(0 <= i <= MAX_ID for i in self._ids):
             raise ValueError(f"ids: give each joint an ID of its own, from 0 to {MAX_ID}")
         self.bus: Bus | None = None  # the last on which servos answered
-        self._port, self._line = port, (baud_rate, protocol)
-        self._on_angles, self._on_trouble = on_angles, on_trouble
+        self._port = port
+        self._line = (baud_rate, protocol)
+        self._on_angles = on_angles
+        self._on_problem = on_problem
         self._hold_at_shutdown = hold_at_shutdown
         self._retry_at = dict.fromkeys(self.joints, -math.inf)
         self._plans: dict[str, Sequence[Waypoint]] = {}
         self._plans_lock = threading.Lock()
-        self._wake, self._closing = threading.Event(), threading.Event()
+        self._wake = threading.Event()
+        self._closing = threading.Event()
         self._thread = ThreadPoolExecutor(1, "dynamixel")
         self._running = self._thread.submit(self._run)
 
@@ -72,7 +75,7 @@ class Driver:
                 if self.joints[name].servo:
                     self._plans[name] = plan
                 else:
-                    self._on_trouble(self.joints[name].fault)
+                    self._on_problem(self.joints[name].fault)
         self._wake.set()
 
     def check(self) -> None:
@@ -91,7 +94,8 @@ class Driver:
             try:
                 with closing(Bus(self._port)) as bus:
                     find_line(bus, self._ids, *self._line)
-                    bus.bad_replies, self.bus = 0, bus
+                    bus.bad_replies = 0
+                    self.bus = bus
                     self._serve(bus)
             except BusError as error:
                 for joint in self.joints.values():
@@ -132,13 +136,14 @@ class Driver:
     def _dispatch(self) -> None:
         self._wake.clear()
         with self._plans_lock:
-            plans, self._plans = self._plans, {}
+            plans = self._plans
+            self._plans = {}
         for name, joint in self.joints.items():
             if name in plans:
                 joint.follow(plans[name])
             joint.advance()
             while joint.news:
-                self._on_trouble(joint.news.popleft())
+                self._on_problem(joint.news.popleft())
 
     def _park(self) -> None:
         for joint in self.joints.values():

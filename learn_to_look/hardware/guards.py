@@ -20,14 +20,18 @@ class StallDetector:
         self._model = model
         self.arrived = True  # and then a push from outside is no stall
         self.way = 0  # the sign of the travel that is left
-        self._furthest, self._since = 0, 0.0
+        self._furthest = 0
+        self._since = 0.0
 
     def stalled(self, motion: Motion, now: float) -> bool:
-        model, short = self._model, motion.command.goal - motion.position
+        model = self._model
+        short = motion.command.goal - motion.position
         self.arrived |= abs(short) * model.tick_rad <= STALL_RAD
         way = 0 if self.arrived else 1 if short > 0 else -1
         if not way or way != self.way or way * (motion.position - self._furthest) > _PROGRESS_TICKS:
-            self.way, self._furthest, self._since = way, motion.position, now
+            self.way = way
+            self._furthest = motion.position
+            self._since = now
             return False
         tick_s = model.tick_rad / (motion.command.speed * model.speed_unit_rad_s)
         return now - self._since > _STALL_S + 2 * _PROGRESS_TICKS * tick_s
@@ -54,4 +58,5 @@ class Revivals:
         return True
 
     def reset(self) -> None:
-        self._resting_since, self.causes = math.inf, set()
+        self._resting_since = math.inf
+        self.causes = set()

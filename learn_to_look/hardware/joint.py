@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from learn_to_look.hardware.guards import STALL_RAD, Revivals, StallDetector
+from learn_to_look.hardware.problem import AlertError, BusError, FaultKind, Problem, ReplyError
 from learn_to_look.hardware.servo import Command, Condition, Motion, Servo
-from learn_to_look.hardware.trouble import AlertError, BusError, FaultKind, ReplyError, Trouble
 
 _BACK_OFF_RAD = 0.7 * STALL_RAD  # less than a stall, so that a jammed joint retreats only once
 _RESTING_RAD = 0.02  # how far from its goal, or beyond its limit, a healthy joint may rest
@@ -43,9 +43,9 @@ class Joint:
         self.id = servo_id
         self.servo: Servo | None = None
         # Why it is not engaged; also its answer to a goal, which REFUSED would blame on a limit.
-        self.fault = Trouble(name, FaultKind.COMMUNICATION, "not connected yet")
+        self.fault = Problem(name, FaultKind.COMMUNICATION, "not connected yet")
         self.alerts: tuple[str, ...] = ()  # faults that the servo reports but works with
-        self.news: deque[Trouble] = deque()  # for the driver to pass on
+        self.news: deque[Problem] = deque()  # for the driver to pass on
         self._limits_rad = limits_rad
         self._max_speed_rad_s = max_speed_rad_s
         self._clear = [-math.inf, math.inf]  # the ticks between the obstacles that it has met
@@ -67,7 +67,8 @@ class Joint:
             raise BusError(
                 f"max_speed_rad_s is below the slowest that an {model.name} can go: raise it"
             )
-        condition, motion = servo.condition(), servo.motion()
+        condition = servo.condition()
+        motion = servo.motion()
         self._allowed = self._allowed_ticks(condition)
         hold = Command(self._starting_goal(condition, motion), self._top_speed)
         # A Feetech servo forgets its heat as it cools. A power cycle shows by a speed of zero.
@@ -79,12 +80,16 @@ class Joint:
         servo.set_torque(True)
         if not servo.condition().torque_on:
             raise AlertError(f"ID {self.id} does not turn its torque on: check its power supply")
-        self._command, self._stall = hold, StallDetector(model)
+        self._command = hold
+        self._stall = StallDetector(model)
         self._motion = replace(motion, command=hold)
-        self._read_at, self._audited_at, self._misses = time.monotonic(), -math.inf, 0
+        self._read_at = time.monotonic()
+        self._audited_at = -math.inf
+        self._misses = 0
         self._estimate = float(motion.position), self._read_at
         self._revivals.reset()
-        self.servo, self._lost = servo, None
+        self.servo = servo
+        self._lost = None
 
     def release(self, error: BusError) -> None:
         """Forget the servo and the plan: a move must not resume by surprise.
@@ -96,10 +101,11 @@ class Joint:
         elif self.servo and (left_s := self._time_left_s()):
             self._send(self.servo, round(self._estimated_tick()), self._command.speed)
             self._lost = self.servo, time.monotonic() + left_s
-        fault = Trouble(self.name, error.kind, str(error))
+        fault = Problem(self.name, error.kind, str(error))
         if self.servo or fault != self.fault:
             self.news.append(fault)
-        self.fault, self.servo = fault, None
+        self.fault = fault
+        self.servo = None
         self._plan.clear()
 
     def follow(self, waypoints: Iterable[Waypoint]) -> None:
@@ -108,7 +114,8 @@ class Joint:
             self.news.append(self.fault)
             return
         self._plan.clear()
-        now, last_s = time.monotonic(), 0.0
+        now = time.monotonic()
+        last_s = 0.0
         for position_rad, time_s in waypoints:
             self._plan.append((now + last_s, time_s - last_s, position_rad))
             last_s = time_s
@@ -127,7 +134,8 @@ class Joint:
 
     def advance(self) -> None:
         """Send the servo on its way to the waypoint that is due, if one is."""
-        now, due = time.monotonic(), None
+        now = time.monotonic()
+        due = None
         while self._plan and self._plan[0][0] <= now:
             due = self._plan.popleft()
         if due is None or self.servo is None:
@@ -158,13 +166,15 @@ class Joint:
         return self._model.to_rad(self._motion.position)
 
     def _check(self, servo: Servo) -> None:
-        motion, now = servo.motion(attempts=1), time.monotonic()
+        motion = servo.motion(attempts=1)
+        now = time.monotonic()
         obeys = motion.command == self._command
         stalled = obeys and self._stall.stalled(motion, now)
         alerted = motion.error != self._motion.error
         if stalled or alerted or not obeys or now - self._audited_at > _AUDIT_S:
             self._audit(servo.condition(attempts=1))
-        self._motion, self._read_at = motion, now
+        self._motion = motion
+        self._read_at = now
         self._estimate = float(motion.position), now
         if not obeys:
             raise ReplyError(f"ID {self.id} does not take goals: check its cable")
@@ -181,7 +191,8 @@ class Joint:
             self._tell(
                 FaultKind.ALERT, f"ID {self.id} reports a fault: {', '.join(condition.faults)}"
             )
-        self.alerts, self._audited_at = condition.faults, time.monotonic()
+        self.alerts = condition.faults
+        self._audited_at = time.monotonic()
 
     def _allowed_ticks(self, condition: Condition) -> tuple[int, int]:
         low = max(self._model.to_tick(self._limits_rad[0]), condition.lowest)
@@ -191,7 +202,8 @@ class Joint:
         return math.ceil(low), math.floor(high)
 
     def _starting_goal(self, condition: Condition, motion: Motion) -> int:
-        model, (low, high) = self._model, self._allowed
+        model = self._model
+        low, high = self._allowed
         place = f"ID {self.id} is at {model.to_rad(motion.position):.1f} rad"
         # Torque folds the position into one turn, which would leave the goal a whole turn away.
         if motion.position not in condition.turn:
@@ -213,7 +225,8 @@ class Joint:
     def _recover(self, servo: Servo, condition: Condition, hold: Command) -> AlertError:
         """Revive it after an overload, if that is due. Either way it is of no use just now."""
         self._revivals.causes.update(condition.causes)
-        now, text = time.monotonic(), self._shutdown_text()
+        now = time.monotonic()
+        text = self._shutdown_text()
         if not self._revivals.allowed(now):
             return AlertError(f"{text}: remove the cause, then switch its power off and on")
         if self._revivals.take(now):
@@ -235,7 +248,8 @@ class Joint:
     def _speed(self, goal: int, duration_s: float, now: float) -> int:
         if duration_s <= 0:
             return self._top_speed
-        model, position = self._model, self._motion.position
+        model = self._model
+        position = self._motion.position
         # It has gone on since it was read. Without counting that, a stop would creep back.
         unseen_rad = min(
             abs(self._command.goal - position) * model.tick_rad,
@@ -253,7 +267,8 @@ class Joint:
 
     def _time_left_s(self) -> float:
         """How long it may go on from the last reading, whether or not the last command arrived."""
-        position, resting = self._motion.position, _RESTING_RAD / self._model.tick_rad
+        position = self._motion.position
+        resting = _RESTING_RAD / self._model.tick_rad
         commands = (self._command, self._motion.command)
         moving = [each for each in commands if each.speed and abs(each.goal - position) > resting]
         return max((abs(c.goal - position) / self._ticks_per_s(c) for c in moving), default=0.0)
@@ -263,7 +278,8 @@ class Joint:
 
     def _send(self, servo: Servo, goal: int, speed: int) -> None:
         self._estimate = self._estimated_tick(), time.monotonic()
-        self._command, self._stall.arrived = Command(self._bound(goal), speed), False
+        self._command = Command(self._bound(goal), speed)
+        self._stall.arrived = False
         servo.send(self._command)
 
     def _bound(self, tick: float) -> int:
@@ -278,4 +294,4 @@ class Joint:
         return f"ID {self.id} has shut down ({causes})"
 
     def _tell(self, kind: FaultKind, message: str) -> None:
-        self.news.append(Trouble(self.name, kind, message))
+        self.news.append(Problem(self.name, kind, message))

@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from learn_to_look.hardware.bus import Bus, Line
+from learn_to_look.hardware.problem import BusError, ReplyError
 from learn_to_look.hardware.servo import UnknownModelError, identify
-from learn_to_look.hardware.trouble import BusError, ReplyError
 
 # The two factory settings first, and last the slowest, which takes as long as all the others.
 _BAUD_RATES = (57600, 1_000_000, 115_200, 2_000_000, 3_000_000, 4_000_000, 500_000, 9600)

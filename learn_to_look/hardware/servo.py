@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from learn_to_look.hardware.bus import Bus, Reply
 from learn_to_look.hardware.models import DYNAMIXEL_NUMBER, MODELS, Model, Register
-from learn_to_look.hardware.trouble import BusError, ReplyError
+from learn_to_look.hardware.problem import BusError, ReplyError
 
 _IDENTITY_BYTES = 10  # hold every family's model number and ID; no other block has this size
 _FINE_SPEED_BIT, _FINE_SPEED_SHARE = 0b100, 1 / 50  # of an STS servo's phase, and of its usual unit
@@ -118,7 +118,8 @@ class Servo:
 
     def send(self, command: Command) -> None:
         """Write goal and speed in one packet, so that a goal never meets another's speed."""
-        goal, speed = self._table.goal, self._table.speed
+        goal = self._table.goal
+        speed = self._table.speed
         start = min(goal.address, speed.address)
         data = bytearray(max(goal.end, speed.end) - start)
         for register, value in ((goal, command.goal), (speed, command.speed)):

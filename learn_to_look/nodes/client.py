@@ -44,7 +44,8 @@ class Following:
         self, start: Callable[[Callable[[Any], None]], Any], end: Callable[[Any, Any], None]
     ) -> None:
         self.error_rad, self.reachable = math.nan, True  # the latest feedback
-        self._handle, self._end = start(self._note), end
+        self._handle = start(self._note)
+        self._end = end
         self._ending = self._handle.get_result_async()
 
     def __enter__(self) -> "Following":
@@ -62,7 +63,8 @@ class Following:
         self._end(self._handle, self._ending)
 
     def _note(self, message: Any) -> None:
-        self.error_rad, self.reachable = message.feedback.error_rad, message.feedback.reachable
+        self.error_rad = message.feedback.error_rad
+        self.reachable = message.feedback.reachable
 
 
 class HeadClient:
@@ -75,7 +77,8 @@ class HeadClient:
 
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
         self._patience_s = patience_s
-        self._tidying, self._connecting = ExitStack(), threading.Lock()
+        self._tidying = ExitStack()
+        self._connecting = threading.Lock()
         self._context = context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
         self._tidying.callback(context.try_shutdown)
@@ -95,7 +98,8 @@ class HeadClient:
         for action in self._actions.values():
             self._tidying.callback(action.destroy)
         self._following: Following | None = None
-        self._node, self._handshakes = node, dict[str, Handshake]()
+        self._node = node
+        self._handshakes = dict[str, Handshake]()
         ending = threading.Event()
         spinner = threading.Thread(target=_spin, args=(node, ending), daemon=True)
         spinner.start()

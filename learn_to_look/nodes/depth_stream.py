@@ -26,7 +26,8 @@ class DepthStream:
         kind = CompressedImage if is_compressed else Image
         self._messages = Polled(node, kind, self._topic, qos.ANY_PUBLISHER_NEWEST)
         self._newest: Any = None
-        self._heard_s, self._error = -math.inf, ""
+        self._heard_s = -math.inf
+        self._error = ""
 
     def take(
         self, now_s: float, is_settled: bool, size: tuple[int, int], shape: tuple[int, ...]
@@ -36,13 +37,15 @@ class DepthStream:
         It is to be called for each frame that is passed on.
         """
         for message in self._messages:
-            self._newest, self._heard_s = message, now_s
+            self._newest = message
+            self._heard_s = now_s
         if not is_settled or now_s - self._heard_s > _STALE_S:
             self._newest = None
         if self._newest is None:
             return None
         try:
-            depth_m, self._error = shrink_depth(self._decode(self._newest), size, shape), ""
+            depth_m = shrink_depth(self._decode(self._newest), size, shape)
+            self._error = ""
         except ValueError as error:
             self._error = f"{self._topic}: {error}"
             return None

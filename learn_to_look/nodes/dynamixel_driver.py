@@ -13,7 +13,7 @@ from trajectory_msgs.msg import JointTrajectory
 from learn_to_look.hardware.bus import MAX_ID
 from learn_to_look.hardware.driver import Driver
 from learn_to_look.hardware.joint import Joint, Waypoint
-from learn_to_look.hardware.trouble import FaultKind, Trouble
+from learn_to_look.hardware.problem import FaultKind, Problem
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
 from learn_to_look.nodes.common.parameters import declare, parameter
@@ -43,13 +43,15 @@ class DynamixelDriver(Node):
         parameters = declare(self, Parameters)
         self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
         self._faults = self.create_publisher(JointFault, "joint_faults", qos.EVENTS)
-        self._warning, self._warned_at, self._bad_replies = "", -math.inf, 0
+        self._warning = ""
+        self._warned_at = -math.inf
+        self._bad_replies = 0
         try:
             self._driver = Driver(
                 parameters.port,
                 _joints(parameters),
                 self._publish_angles,
-                self._publish_trouble,
+                self._publish_problem,
                 baud_rate=parameters.baud_rate,
                 protocol=parameters.protocol,
                 hold_at_shutdown=parameters.hold_at_shutdown,
@@ -70,8 +72,8 @@ class DynamixelDriver(Node):
             self._driver.command(_plans(trajectory) or dict.fromkeys(names, ()))
         except ValueError as error:
             for name in names:
-                self._publish_trouble(
-                    Trouble(name, FaultKind.REFUSED, f"trajectory refused: {error}")
+                self._publish_problem(
+                    Problem(name, FaultKind.REFUSED, f"trajectory refused: {error}")
                 )
 
     def _publish_angles(self, angles_rad: dict[str, float]) -> None:
@@ -79,18 +81,21 @@ class DynamixelDriver(Node):
         state.header.stamp = self.get_clock().now().to_msg()
         self._states.publish(state)
 
-    def _publish_trouble(self, trouble: Trouble) -> None:
-        self._warning, self._warned_at = f"{trouble.joint}: {trouble.message}", time.monotonic()
-        kind = getattr(JointFault, trouble.kind.name)
-        fault = JointFault(joint_name=trouble.joint, kind=kind, message=trouble.message)
+    def _publish_problem(self, problem: Problem) -> None:
+        self._warning = f"{problem.joint}: {problem.message}"
+        self._warned_at = time.monotonic()
+        kind = getattr(JointFault, problem.kind.name)
+        fault = JointFault(joint_name=problem.joint, kind=kind, message=problem.message)
         fault.header.stamp = self.get_clock().now().to_msg()
         self._faults.publish(fault)
 
     def _health(self) -> Health:
         self._driver.check()
-        bus, joints = self._driver.bus, self._driver.joints.values()
+        bus = self._driver.bus
+        joints = self._driver.joints.values()
         values: dict[str, object] = {joint.name: _describe(joint) for joint in joints}
-        before, self._bad_replies = self._bad_replies, bus.bad_replies if bus else 0
+        before = self._bad_replies
+        self._bad_replies = bus.bad_replies if bus else 0
         values["bad replies"] = self._bad_replies
         if faults := dict.fromkeys(joint.fault.message for joint in joints if not joint.servo):
             return Health(ERROR, "; ".join(faults), values)

@@ -54,9 +54,12 @@ class ImageSubscriber(LeanNode):
         super().__init__("image_subscriber")
         self._given = declare(self, Parameters)
         _reuse_freed_memory()
-        self._stopwatch, self._detector = Stopwatch(self), SettleDetector()
+        self._stopwatch = Stopwatch(self)
+        self._detector = SettleDetector()
         self._frame_number = time.time_ns() // 1000
-        self._heard_s, self._error, self._reason = -math.inf, "", ""
+        self._heard_s = -math.inf
+        self._error = ""
+        self._reason = ""
         self._is_at_rest: bool | None = None
         self._moving_s = self._passed_s = -math.inf
         self._left_out: tuple[Any, float, int] | None = None
@@ -115,7 +118,8 @@ class ImageSubscriber(LeanNode):
         if self._left_out:  # so that all which were left out lie between two of the same rest
             self._pass_on(*self._left_out)
         self._is_arm = command.is_arm
-        now_s, start = self._stopwatch.now_s(), np.array(command.start)
+        now_s = self._stopwatch.now_s()
+        start = np.array(command.start)
         trail = trail_of(command)
         if not self._needs_commands():  # it has waited for this frame
             now_s -= self._detector.timing_model.frame_interval_s / 2
@@ -139,7 +143,8 @@ class ImageSubscriber(LeanNode):
     def _on_frame(self, image: Any) -> None:
         for command in self._commands:
             self._on_command(command)
-        now_s, self._heard_s = self._stopwatch.now_s(), time.monotonic()
+        now_s = self._stopwatch.now_s()
+        self._heard_s = time.monotonic()
         self._moving_s = self._moving_s if self._is_at_rest else now_s
         self._left_out = image, now_s, self.get_clock().now().nanoseconds
         is_idle = now_s - self._moving_s > _RESTED_S and not self._passes_all
@@ -149,7 +154,8 @@ class ImageSubscriber(LeanNode):
             self._pass_on(*self._left_out)
 
     def _pass_on(self, image: Any, now_s: float, now_ns: int) -> None:
-        self._left_out, self._passed_s = None, now_s
+        self._left_out = None
+        self._passed_s = now_s
         exposed_ns = now_ns - 1e9 * self._detector.timing_model.delay_s
         try:
             frame = decode_compressed(image) if self._given.compressed else decode(image)
@@ -192,10 +198,8 @@ class ImageSubscriber(LeanNode):
             self._detailed.publish(observation)
 
     def _add_depth(self, observation: HeadFrame, shape: tuple[int, ...], now_s: float) -> None:
-        size, is_settled = (
-            (observation.width, observation.height),
-            observation.phase == Phase.SETTLED,
-        )
+        size = (observation.width, observation.height)
+        is_settled = observation.phase == Phase.SETTLED
         if (
             self._depth
             and (depth_m := self._depth.take(now_s, is_settled, size, shape)) is not None
@@ -206,10 +210,13 @@ class ImageSubscriber(LeanNode):
     def _describe(self, observation: HeadFrame, state: FrameState) -> None:
         move = self._detector.move
         assert move is not None
-        observation.move_id, observation.change = move.id, floats(move.change)
-        observation.posture, observation.trail = floats(state.trail[-1]), floats(state.trail)
+        observation.move_id = move.id
+        observation.change = floats(move.change)
+        observation.posture = floats(state.trail[-1])
+        observation.trail = floats(state.trail)
         observation.posture_sigma = floats(state.posture_sigma)
-        observation.phase, observation.reason = int(state.phase), state.reason
+        observation.phase = int(state.phase)
+        observation.reason = state.reason
 
     def _announce(self, at_rest: bool) -> None:
         if at_rest == self._is_at_rest:

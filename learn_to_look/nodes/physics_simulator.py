@@ -37,12 +37,14 @@ class PhysicsSimulator(Node):
     def __init__(self) -> None:
         super().__init__("physics_simulator")
         parameters = declare(self, Parameters)
-        self._stopwatch, self._rendering = Stopwatch(self), ThreadPoolExecutor(1)
+        self._stopwatch = Stopwatch(self)
+        self._rendering = ThreadPoolExecutor(1)
         try:
             from learn_to_look.simulator.physics import builds, camera, robot
 
             build = builds.BUILDS[parameters.robot]
-            self._joints, self._frame_id = build.joints, build.camera_frame
+            self._joints = build.joints
+            self._frame_id = build.camera_frame
             self._robot = robot.PhysicsRobot(parameters.seed, build)
             making = self._rendering.submit(camera.PhysicsCamera, self._robot, parameters.seed)
             self._camera = making.result()

@@ -66,7 +66,8 @@ class PointHeadAdapter(Node):
         self._target = np.zeros(3)  # what it is to look at, in the base frame
         self._look_at = self.create_client(LookAt, "look_at")
         self._transform_point = self.create_client(TransformPoint, "transform_point")
-        self._alpha, self._alphas = Alpha(), Polled(self, Alpha, "alpha", qos.LATCHED)
+        self._alpha = Alpha()
+        self._alphas = Polled(self, Alpha, "alpha", qos.LATCHED)
         self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
         try:
             validate_topic_name(self._settings.action_name)
@@ -126,7 +127,8 @@ class PointHeadAdapter(Node):
     async def _request(self, handle: ServerGoalHandle, gaze: Gaze) -> LookAt.Request:
         """What the camera must look at. It keeps its frame if it can, since the base may move."""
         goal = handle.request
-        header, asked = goal.target.header, vector_of(goal.target.point)
+        header = goal.target.header
+        asked = vector_of(goal.target.point)
         target = asked
         if goal.target.header.frame_id.lstrip("/") not in ("", gaze.header.frame_id):
             target = await self._transform(handle, goal.target, gaze.header.frame_id)
@@ -134,13 +136,16 @@ class PointHeadAdapter(Node):
             raise _GoalEndedError("the goal holds a number that is not finite")
         has_pointer = goal.pointing_frame and vector_of(goal.pointing_axis).any()
         if has_pointer and self._settings.camera_frame:
-            header, asked = Header(), (target := await self._for_pointer(handle, gaze, target))
-        self._target, (x, y, z) = target, asked.tolist()
+            header = Header()
+            asked = (target := await self._for_pointer(handle, gaze, target))
+        self._target = target
+        x, y, z = asked.tolist()
         return LookAt.Request(header=header, kind=LookAt.Request.POINT, x=x, y=y, z=z)
 
     async def _for_pointer(self, handle: ServerGoalHandle, gaze: Gaze, target: Array) -> Array:
         """Only the model's rigid link from camera to pointer is used, not its nominal joints."""
-        goal, camera_frame = handle.request, names_in(self._settings.camera_frame)[0]
+        goal = handle.request
+        camera_frame = names_in(self._settings.camera_frame)[0]
         x, y, z = vector_of(goal.pointing_axis).tolist()
         start = PointStamped(header=Header(frame_id=goal.pointing_frame))
         tip = PointStamped(header=start.header, point=Point(x=x, y=y, z=z))

@@ -41,9 +41,12 @@ class SimulatedBase:
         joints: Sequence[str],
         odometry: str,
     ) -> None:
-        self._clock, self._stopwatch, self._head = node.get_clock(), stopwatch, head
+        self._clock = node.get_clock()
+        self._stopwatch = stopwatch
+        self._head = head
         self._T_odom_room = np.linalg.inv(head.head.base_pose)
-        self._links, self._told = head.head.chain.links, np.zeros((4, 4))
+        self._links = head.head.chain.links
+        self._told = np.zeros((4, 4))
         self._truth = node.create_publisher(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
         description = node.create_publisher(String, "robot_description", qos.LATCHED)
         description.publish(String(data=head.head.urdf(joints)))
@@ -60,7 +63,8 @@ class SimulatedBase:
     def tell_truth(self, T_room_base: Array, exposed: Any) -> None:
         """Of a frame, if the base has moved since the one before."""
         if (T_room_base != self._told).any():
-            self._told, header = T_room_base, Header(stamp=exposed, frame_id="room")
+            self._told = T_room_base
+            header = Header(stamp=exposed, frame_id="room")
             self._truth.publish(PoseStamped(header=header, pose=pose_message(T_room_base)))
 
     def _on_velocity(self, twist: Twist) -> None:
@@ -110,10 +114,8 @@ class SimulatedBase:
         self._broadcaster.sendTransform(moving)
 
     def _transform(self, parent: str, child: str, T_parent_child: Array) -> TransformStamped:
-        header, pose = (
-            Header(stamp=self._clock.now().to_msg(), frame_id=parent),
-            pose_message(T_parent_child),
-        )
+        header = Header(stamp=self._clock.now().to_msg(), frame_id=parent)
+        pose = pose_message(T_parent_child)
         shift = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
         transform = Transform(translation=shift, rotation=pose.orientation)
         return TransformStamped(header=header, child_frame_id=child, transform=transform)

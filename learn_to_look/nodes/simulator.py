@@ -162,7 +162,8 @@ class Simulator(Node):
             self._head.command(self._goal, self._stopwatch.now_s())
 
     def _publish_frame(self, camera: int) -> None:
-        now_s, now_ns = self._stopwatch.now_s(), self.get_clock().now().nanoseconds
+        now_s = self._stopwatch.now_s()
+        now_ns = self.get_clock().now().nanoseconds
         exposure = self._head.capture(now_s, camera)
         exposed_ns = now_ns - round(1e9 * (now_s - exposure.exposed_s))
         stamp_ns = {
@@ -198,7 +199,8 @@ class Simulator(Node):
     def _publish_joints(self) -> None:
         echo = self._given.joint_reports == "echo"
         positions = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
-        header, names = Header(stamp=self.get_clock().now().to_msg()), self._joints
+        header = Header(stamp=self.get_clock().now().to_msg())
+        names = self._joints
         self._states.publish(JointState(header=header, name=names, position=floats(positions)))
 
 

@@ -35,7 +35,8 @@ _RELAY = "joint_state_publisher"  # it repeats a driver's states, later
 
 def survey(node: Node, wait: Wait) -> Survey:
     wait(bool, _DISCOVERY_S)
-    found, firsts = Survey(), dict[str, Any]()
+    found = Survey()
+    firsts = dict[str, Any]()
     images = [t for t in _published(node, "sensor_msgs/msg/Image") if _last(t) not in OWN_PICTURES]
     states = sorted(_published(node, "sensor_msgs/msg/JointState"), key=partial(_is_relayed, node))
     urdfs = [t for t in _published(node, "std_msgs/msg/String") if _last(t) == "robot_description"]

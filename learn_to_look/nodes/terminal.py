@@ -123,7 +123,8 @@ class Terminal:
 
     def _call(self, kind: Any, name: str, request: Any) -> None:
         """For services that may be called twice with no harm."""
-        client, answers = self.node.create_client(kind, name), []
+        client = self.node.create_client(kind, name)
+        answers = []
         if not self.wait(client.service_is_ready, _DISCOVERY_S):
             raise ValueError(f"nothing serves {name}: has its node ended?")
         for _ in range(round(_ANSWER_S / _RESEND_S)):

@@ -109,12 +109,14 @@ class TfAdapter(Node):
         super().__init__("tf_adapter")
         parameters = declare(self, Parameters)
         frame = parameters.optical_frame or f"{self.get_namespace()}/calibrated_optical_frame"
-        self._wait_s, self._ticker = parameters.wait_s, Ticker(self)
+        self._wait_s = parameters.wait_s
+        self._ticker = Ticker(self)
         further = range(2, len(names_in(parameters.camera_frame)) + 1)
         self._tree = _Tree(
             self, [frame.lstrip("/") + end for end in ("", *(f"_{n}" for n in further))]
         )
-        self._base_frame, self._world_frame = "", parameters.world_frame.lstrip("/")
+        self._base_frame = ""
+        self._world_frame = parameters.world_frame.lstrip("/")
         self._world = _Watch(self.create_publisher(PoseStamped, "base_pose", qos.EVENTS), math.inf)
         self._frame_poses = self.create_publisher(PoseStamped, "frame_poses", qos.EVENTS)
         self._watches: dict[str, _Watch] = {}
@@ -124,7 +126,8 @@ class TfAdapter(Node):
         self._resting: dict[str, Gaze] = {}  # by frame, for as long as the head is at rest
         self._is_at_rest: dict[str, bool] = {}
         for camera, own in enumerate(self._tree.own_frames):
-            on_gaze, on_rest = partial(self._on_gaze, own), partial(self._on_rest, own)
+            on_gaze = partial(self._on_gaze, own)
+            on_rest = partial(self._on_rest, own)
             self.create_subscription(Gaze, camera_topic(camera, "gaze"), on_gaze, qos.EVENTS)
             self.create_subscription(Bool, camera_topic(camera, "at_rest"), on_rest, qos.LATCHED)
         self.create_timer(_RESTING_PERIOD_S, self._repeat_at_rest)
@@ -157,7 +160,8 @@ class TfAdapter(Node):
         """Stamps it as the camera would a picture that is taken so much later than the gaze's."""
         if self._tree.rival:
             return
-        stamp_ns, exposed_ns = nanoseconds(gaze.header.stamp), nanoseconds(gaze.exposed)
+        stamp_ns = nanoseconds(gaze.header.stamp)
+        exposed_ns = nanoseconds(gaze.exposed)
         if abs(stamp_ns - exposed_ns) > _WILD_STAMP_S * 1e9:  # the camera's is no time at all
             stamp_ns = exposed_ns
         header = Header(stamp=stamp_at(stamp_ns + later_ns), frame_id=gaze.header.frame_id)
@@ -169,7 +173,8 @@ class TfAdapter(Node):
         self._broadcaster.sendTransform(transform)
 
     def _publish_poses(self) -> None:
-        now_s, now_ns = time.monotonic(), self.get_clock().now().nanoseconds
+        now_s = time.monotonic()
+        now_ns = self.get_clock().now().nanoseconds
         self._watches = {frame: w for frame, w in self._watches.items() if w.until_s > now_s}
         for frame, watch in [(self._world_frame, self._world), *self._watches.items()]:
             with suppress(tf2_ros.TransformException):
@@ -183,7 +188,9 @@ class TfAdapter(Node):
     async def _watch_frame(
         self, request: WatchFrame.Request, response: WatchFrame.Response
     ) -> WatchFrame.Response:
-        tree, frame, base = self._tree, request.frame.lstrip("/"), self._base_frame
+        tree = self._tree
+        frame = request.frame.lstrip("/")
+        base = self._base_frame
         try:
             latest = await self._look_up(frame, base, Time())
         except tf2_ros.TransformException as error:
@@ -206,7 +213,8 @@ class TfAdapter(Node):
         self, request: TransformPoint.Request, response: TransformPoint.Response
     ) -> TransformPoint.Response:
         header = request.point.header
-        source, target = header.frame_id.lstrip("/"), request.target_frame.lstrip("/")
+        source = header.frame_id.lstrip("/")
+        target = request.target_frame.lstrip("/")
         try:
             transform = (await self._look_up(target, source, Time.from_msg(header.stamp))).transform
         except (tf2_ros.TransformException, ValueError) as error:  # or a negative stamp
@@ -216,7 +224,8 @@ class TfAdapter(Node):
         x, y, z = (
             rotation_of(transform.rotation) @ vector_of(request.point.point) + shift
         ).tolist()
-        response.success, response.point = True, Point(x=x, y=y, z=z)
+        response.success = True
+        response.point = Point(x=x, y=y, z=z)
         return response
 
     async def _look_up(self, target: str, source: str, stamp: Time) -> TransformStamped:

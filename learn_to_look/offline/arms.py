@@ -50,7 +50,8 @@ def _spread(learner: Learner, pictures: Sequence[Picture]) -> list[int]:
             for each in pictures
         ]
     )
-    chosen, gaps = [0], apart_rad(poses[0], poses)
+    chosen = [0]
+    gaps = apart_rad(poses[0], poses)
     while len(chosen) < min(len(pictures), MOST_KEYFRAMES):
         gaps[chosen] = -1
         chosen.append(int(gaps.argmax()))

@@ -26,7 +26,8 @@ def check(
         raise ValueError("there are no pictures to check with: the head never came to rest")
     if (calibration or told).is_arm:
         return _check_arm(pictures, told, calibration)
-    views, claimed = list({each.view.camera: each.view for each in pictures}.values()), []
+    views = list({each.view.camera: each.view for each in pictures}.values())
+    claimed = []
     if calibration:
         claimed.append(deepcopy(calibration).claim("the calibration", views))
     if told.description:
@@ -66,7 +67,8 @@ def check_inputs(told: Learner, calibration: Learner | None) -> None:
         return
     if not calibration.calibrated:
         raise ValueError("that file holds no calibration yet")
-    own, saved = told.description, calibration.description
+    own = told.description
+    saved = calibration.description
     if own and saved and (own.cameras, own.joints) != (saved.cameras, saved.joints):
         raise ValueError(
             f"the calibration is of {list(saved.cameras)} on the joints {list(saved.joints)}, and"

@@ -60,9 +60,11 @@ def grow(pictures: Sequence[Picture], new_learner: NewLearner, show_progress: bo
             break
     best = max(growths, key=lambda growth: int(growth.placed.sum()))
     best.learner.limits = _range(trails[best.placed] if best.placed.any() else trails)
-    unused, mostly_placed = [], 2 * best.placed.sum() > len(views)
+    unused = []
+    mostly_placed = 2 * best.placed.sum() > len(views)
     for index in np.flatnonzero(~best.placed):
-        picture, reason = pictures[index], best.reasons[index]
+        picture = pictures[index]
+        reason = best.reasons[index]
         check = mostly_placed and picture.origin and picture.view.quality is Quality.GOOD
         unused.append((picture.name, f"{reason}; check {picture.origin}" if check else reason))
     names = ", ".join(pictures[index].name for index in best.unmatched)
@@ -93,9 +95,12 @@ class _Growth:
     """A mosaic that grows outwards from one picture, whatever the order of the others."""
 
     def __init__(self, views: list[View], trails: Array, learner: Learner) -> None:
-        self._views, self._trails, postures = views, trails, trails[:, -1]
+        self._views = views
+        self._trails = trails
+        postures = trails[:, -1]
         self._distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
-        self.learner, self.history = learner, History(len(views))
+        self.learner = learner
+        self.history = History(len(views))
         self.placed = np.zeros(len(views), bool)
         self._cameras = np.array([view.camera for view in views])
         self.learned = np.zeros(len(views), bool)
@@ -138,7 +143,8 @@ class _Growth:
         if located.evidence.new_room:  # it fits the picture offered before, but not the mosaic
             self.reasons[index] = Quality.DISPLACED.value
             return False
-        fixation, by_angles = located.fixation, not must_match
+        fixation = located.fixation
+        by_angles = not must_match
         if by_angles and self.placed.any() and not fixation.gaze.registered:
             if self._is_alone(index):  # it could teach nothing, and its angles may be a typo
                 self.reasons[index] = _ALONE

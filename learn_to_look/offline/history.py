@@ -68,14 +68,16 @@ class Run:
         if not apart.any():
             return 0.0
         apart[apart <= apart.max() * _SAME_POSTURE] = np.inf
-        poses, nearest = coverage.R_world_camera, apart.argmin(axis=1)
+        poses = coverage.R_world_camera
+        nearest = apart.argmin(axis=1)
         turns = np.linalg.norm(log(transposed(poses) @ poses[nearest]), axis=1)
         return float(np.median(turns / apart.min(axis=1)))
 
     @property
     def refusal(self) -> str:
         """Why there is no result: a mistake, or pictures that do not determine even the lens."""
-        learner, steps = self.learner, self.history.steps
+        learner = self.learner
+        steps = self.history.steps
         if self.objection or learner.calibrated:
             return self.objection or learner.export_refusal
         if learner.is_arm:
@@ -94,5 +96,6 @@ class Run:
 def _overlaps_sigma(belief: SphericalBelief) -> float:
     """Of the log focal length, if the parallax were known: overlap cannot lessen the rest."""
     entries = np.r_[belief.layout.parallax]
-    crossed, own = belief.covariance[FOCAL, entries], belief.covariance[np.ix_(entries, entries)]
+    crossed = belief.covariance[FOCAL, entries]
+    own = belief.covariance[np.ix_(entries, entries)]
     return float(np.sqrt(belief.covariance[FOCAL, FOCAL] - crossed @ np.linalg.pinv(own) @ crossed))

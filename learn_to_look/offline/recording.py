@@ -144,7 +144,8 @@ def _entry(folder: Path, record: dict[str, Any]) -> Entry:
         raise ValueError("its trail is not finite")
     size = int(width), int(height)
     base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
-    learn, camera = bool(record["learn"]), int(record.get("camera", 0))
+    learn = bool(record["learn"])
+    camera = int(record.get("camera", 0))
     positions = np.array(read, float) if (read := record.get("positions")) else None
     more = (folder / record[key] if key in record else None for key in ("detail", "depth"))
     path = folder / record["file"]

@@ -18,23 +18,24 @@ from learn_to_look.settings import Settings
 
 _LAST = 40  # frames of a recording
 _TABLES = (".csv", ".tsv")
-_ROS1_BAGS, _ROS2_FILES = (".bag", ".active"), (".mcap", ".db3", ".zstd")
+_ROS1_BAGS = (".bag", ".active")
+_ROS2_FILES = (".mcap", ".db3", ".zstd")
 
 
 def replay(
     source: Path | str,
     show_progress: bool = False,
-    upside_down: bool = False,
+    upper_edge: str = "",
     choices: Choices | None = None,
 ) -> Run:
     """Learn from a bag, a recording or a table, or from a folder that holds exactly one of them."""
     choices = choices or Choices()
     path = _checked(source, choices)
     if _is_bag(path):
-        return cast(Run, _bags().replay_bag(path, choices, upside_down, show_progress))
+        return cast(Run, _bags().replay_bag(path, choices, upper_edge, show_progress))
     if path.name == INDEX:
-        return _replay_recording(path.parent, upside_down, show_progress)
-    return replay_table(path, choices, upside_down, show_progress)
+        return _replay_recording(path.parent, upper_edge, show_progress)
+    return replay_table(path, choices, upper_edge, show_progress)
 
 
 def pictures_in(
@@ -48,7 +49,8 @@ def pictures_in(
         pictures, told = _recorded_pictures(path.parent)
     else:
         footage = read_footage(path, choices, show_progress)
-        pictures, head = footage.pictures, footage.head
+        pictures = footage.pictures
+        head = footage.head
         told = footage.new_learner(head.limits, Settings()) if head else Learner()
     return pictures, told
 
@@ -103,11 +105,12 @@ def _is_ros2_bag(folder: Path) -> bool:
     return any(path.suffix in _ROS2_FILES for path in folder.glob("*"))
 
 
-def _replay_recording(folder: Path, upside_down: bool, show_progress: bool) -> Run:
+def _replay_recording(folder: Path, upper_edge: str, show_progress: bool) -> Run:
     learner, entries = read_recording(folder)
-    if upside_down and not learner.settings.upside_down:
-        learner, _ = read_recording(folder, replace(learner.settings, upside_down=True))
-    history, unused = History(len(entries)), []
+    if upper_edge:
+        learner, _ = read_recording(folder, replace(learner.settings, upper_edge=upper_edge))
+    history = History(len(entries))
+    unused = []
     for entry in tqdm(entries, "Learning", unit=" frames", disable=not show_progress):
         try:
             view = entry.view()

@@ -117,7 +117,8 @@ def paper_experiment(
         head = Head(spec, Room(heading_deg=heading_deg), seed)
         lowest, highest = np.transpose(head.limits)
         # The paper's actions are shares of each motor's range; one seed makes them the same.
-        learner, history = Learner("planar", ((0, 1), (0, 1)), seed), History(fixations)
+        learner = Learner("planar", ((0, 1), (0, 1)), seed)
+        history = History(fixations)
         for _ in tqdm(range(fixations), name, unit=" fixations", disable=not show_progress):
             shares = learner.next_posture()
             frame = head.look(lowest + shares * (highest - lowest))

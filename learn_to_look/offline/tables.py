@@ -45,12 +45,13 @@ class Footage:
         return Learner(limits=limits, settings=settings, description=self.head)
 
 
-def replay_table(path: Path, choices: Choices, upside_down: bool, show_progress: bool) -> Run:
+def replay_table(path: Path, choices: Choices, upper_edge: str, show_progress: bool) -> Run:
     def new_learner(limits: Array, settings: Settings) -> Learner:
-        return footage.new_learner(limits, replace(settings, upside_down=upside_down))
+        return footage.new_learner(limits, replace(settings, upper_edge=upper_edge))
 
     footage = read_footage(path, choices, show_progress)
-    pictures, head = footage.pictures, footage.head
+    pictures = footage.pictures
+    head = footage.head
     if head and learns_as_arm(head):
         return learn_arm(pictures, new_learner(head.limits, Settings()), footage.misreadings)
     if head:
@@ -70,7 +71,8 @@ def read_footage(path: Path, choices: Choices, show_progress: bool) -> Footage:
     table = read_table(path, layouts)
     rows = table.rows
     if table.layout in POSES:
-        poses, views = flange_poses(table), _read_views(rows, True, show_progress)
+        poses = flange_poses(table)
+        views = _read_views(rows, True, show_progress)
         trail = extend_trail(None, np.zeros(1))
         pictures = [
             Picture(row.name, view, trail, base_pose=pose)
@@ -100,7 +102,8 @@ def _described(choices: Choices) -> HeadDescription | None:
         if choices != Choices():
             raise ValueError("a table's frames and joints are a URDF's: give --urdf too")
         return None
-    text, frame = choices.urdf, choices.camera_frame.lstrip("/")
+    text = choices.urdf
+    frame = choices.camera_frame.lstrip("/")
     if choices.flange:
         frame = frame or USUAL_CAMERA
         text = with_cameras(text, choices.flange, [frame])

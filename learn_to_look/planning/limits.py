@@ -52,7 +52,8 @@ def spread_postures(limits: Array, most: int) -> Array:
 
 def brownian_step(posture: Array, limits: Array, rng: np.random.Generator, step: float) -> Array:
     """A random step, reflected at the limits."""
-    low, span = limits[:, 0], np.ptp(limits, axis=1)
+    low = limits[:, 0]
+    span = np.ptp(limits, axis=1)
     share = ((posture - low) / span).clip(0, 1) + rng.normal(0, step, len(span))
     reflected: Array = low + span * np.abs((share + 1) % 2 - 1)
     return reflected.clip(*limits.T)

@@ -18,7 +18,9 @@ class PlanarPlanner(Planner[PlanarBelief]):
     usual_fixations = 150
 
     def aim(self, gaze: Gaze, target: Target) -> Aim:
-        belief, span, (low, high) = self.belief, np.ptp(self.limits, axis=1), self.limits.T
+        belief = self.belief
+        span = np.ptp(self.limits, axis=1)
+        low, high = self.limits.T
         direction = target.seen_from(np.zeros(3))
 
         def off_middle(posture: Array) -> Array:
@@ -26,7 +28,8 @@ class PlanarPlanner(Planner[PlanarBelief]):
 
         start = gaze.posture.clip(low + _INSIDE * span, high - _INSIDE * span)
         fit = least_squares(off_middle, start, bounds=(low, high), x_scale=span)
-        expected, short_px = belief.follow(gaze, fit.x), float(np.linalg.norm(fit.fun))
+        expected = belief.follow(gaze, fit.x)
+        short_px = float(np.linalg.norm(fit.fun))
         sigma_px = float(np.hypot(np.sqrt(np.trace(expected.covariance)) / belief.scale, short_px))
         return Aim(fit.x, short_px < REACHED_PX, sigma_px, sigma_px / belief.focal_px, expected)
 

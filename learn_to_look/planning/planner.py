@@ -31,11 +31,12 @@ REACHED_PX = 0.5  # a target that the limits let come this near the middle is re
 
 _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
-_TRIAL_POSTURES, _MANY_JOINTS = 49, 5
+_TRIAL_POSTURES = 49
+_MANY_JOINTS = 5
 _PATIENCE = 12  # frames in a row that teach nothing
 _FRAMES_FOR_A_FIXATION = 2  # a calibration that needs more is getting nowhere
 _UNMATCHED = (
-    "too few pictures match each other: check that the camera's frames are fresh and sharp, and"
+    "too few pictures match each other: check that the camera's frames are new and sharp, and"
     " that what it sees stands still and does not repeat"
 )
 
@@ -63,7 +64,8 @@ class Planner(ABC, Generic[B]):
     usual_fixations: ClassVar[int]  # by which a sound head has calibrated
 
     def __init__(self, belief: B, limits: ArrayLike, clearance: Clearance | None = None) -> None:
-        self.belief, self.limits = belief, np.asarray(limits, float)
+        self.belief = belief
+        self.limits = np.asarray(limits, float)
         self.clearance = clearance
 
     @abstractmethod
@@ -113,10 +115,8 @@ class Planner(ABC, Generic[B]):
         outlasts a correction may be there to stay, so later ones turn by the miss alone.
         """
         gaze = self.belief.expect(gaze.trail) if moves > 1 else gaze
-        origin, direction = (
-            self.belief.optical_pose(gaze)[:3, 3],
-            self.belief.direction(gaze, pixel),
-        )
+        origin = self.belief.optical_pose(gaze)[:3, 3]
+        direction = self.belief.direction(gaze, pixel)
         depth = target.inverse_depth / float(np.linalg.norm(target.vector_from(origin)))
         found = replace(target, origin=origin, direction=direction, inverse_depth=depth)
         plan = self.aim(gaze, replace(found, pixel=pixel, gaze=gaze, view=view))
@@ -155,7 +155,8 @@ class Planner(ABC, Generic[B]):
         """An accuracy of 0 asks for about what the servos allow."""
         check_accuracy(accuracy_rad)
         misses, floors = self._misses(coverage, self._workplace(coverage))
-        miss_rad, floor_rad = float(misses.max()), float(floors.max())
+        miss_rad = float(misses.max())
+        floor_rad = float(floors.max())
         goal_rad = accuracy_rad or _GOOD_ENOUGH * floor_rad
         fraction = self._fraction(coverage, goal_rad / miss_rad, needs_floor=not accuracy_rad)
         done = self.belief.calibrated and fraction >= 1 and miss_rad <= goal_rad
@@ -198,7 +199,7 @@ class Planner(ABC, Generic[B]):
     def _obstacle(self, coverage: Coverage, goal_rad: float, floor_rad: float) -> str:
         tries = max(coverage.fixations, coverage.frames // _FRAMES_FOR_A_FIXATION)
         if coverage.failures >= _PATIENCE:
-            why = coverage.cause or coverage.trouble
+            why = coverage.cause or coverage.problem
             return f"{coverage.failures} frames in a row taught nothing: {why}"
         if tries < self.usual_fixations:
             return ""

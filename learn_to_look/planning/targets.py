@@ -60,7 +60,8 @@ class Target:
     ) -> Target:
         """`depth_m` is along the optical axis, or 0 to take the view's or the room's."""
         point = checked_pixel(belief, pixel, depth_m)
-        pose, direction = belief.optical_pose(gaze), belief.direction(gaze, point)
+        pose = belief.optical_pose(gaze)
+        direction = belief.direction(gaze, point)
         along = float(direction @ pose[:3, 2])
         reading = view.inverse_depth_at(point) if view and not depth_m else None
         if reading and (read := along * belief.read_inverse_depth(reading[0])):
@@ -80,7 +81,8 @@ class Target:
 
     @classmethod
     def at_point(cls, point: ArrayLike) -> Target:
-        ray, vector = cls.along(point), np.asarray(point, float)
+        ray = cls.along(point)
+        vector = np.asarray(point, float)
         return replace(ray, inverse_depth=float(np.abs(ray.direction).max() / np.abs(vector).max()))
 
     def moved(self, T_new_old: Array) -> Target:
@@ -97,7 +99,8 @@ class Target:
 
 
 def checked_pixel(belief: Belief, pixel: ArrayLike, depth_m: float) -> Array:
-    point, (width, height) = np.asarray(pixel, float), belief.size
+    point = np.asarray(pixel, float)
+    width, height = belief.size
     if not (np.abs(point - belief.middle) <= belief.middle + 1).all():
         raise ValueError(f"pixel {point.tolist()} is not in the {width}x{height} frame")
     if not 0 <= depth_m < np.inf:

@@ -45,7 +45,8 @@ def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequenc
 
     The grid is over the first two joints.
     """
-    title, travel = "Expected miss, degrees", np.ptp(postures[..., :2], axis=(0, 1))
+    title = "Expected miss, degrees"
+    travel = np.ptp(postures[..., :2], axis=(0, 1))
     labels = [f"set-point of {joint}" for joint in joints]
     if len(joints) == 1 or travel.min() < STILL_SHARE * travel.max():
         servo = int(travel.argmax())
@@ -68,7 +69,8 @@ def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequenc
 
 def motion_map(panorama: Panorama) -> Markup:
     """The drift of each cell, over the mosaic in pale grey."""
-    title, grid = "How much the world moves", panorama.grid
+    title = "How much the world moves"
+    grid = panorama.grid
     labels = ("left, m at 1 m", "up, m at 1 m") if grid.flat else ("azimuth, °", "elevation, °")
     axes = _axes(title, *labels, _WHOLE_IN)
     edges = np.array([0, grid.width, grid.height, 0]) - 0.5
@@ -120,7 +122,8 @@ def time_course(title: str, unit: str, times_s: Array, series: Mapping[str, Arra
 def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) -> Markup:
     """The mosaic; if a later one is its `frame`, then in that one's place and at half its size."""
     picture = np.where(panorama.seen[..., None] > 0, panorama.colour, _UNSEEN_BGR).astype(np.uint8)
-    grid, outer = panorama.grid, (frame or panorama).grid
+    grid = panorama.grid
+    outer = (frame or panorama).grid
     step = max(outer.step, outer.step * outer.width / _WIDEST_PICTURE_PX) * (2 if frame else 1)
     left = grid.left - outer.left
     if not grid.flat:

@@ -38,7 +38,8 @@ def write_results(
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    parts, name = [sections.opening(judge(run, misses_deg)), *more], "report.html"
+    parts = [sections.opening(judge(run, misses_deg)), *more]
+    name = "report.html"
     if (run.fruitful or run.learner.mistake) and (checks := run.learner.cross_check()):
         parts.append(sections.check(checks))
     if run.fruitful and run.learner.is_arm:
@@ -67,7 +68,8 @@ def write_results(
 
 
 def _arm_sections(run: Run) -> list[Markup]:
-    learner, scene = run.learner, run.learner.panorama().scene
+    learner = run.learner
+    scene = run.learner.panorama().scene
     parts = [spatial.mount(learner.hand_eye()), sections.quantities(run)]
     if _has_urdf(learner):
         parts.append(sections.corrections(learner))
@@ -92,7 +94,8 @@ def _urdf_of(learner: Learner, joints: Sequence[str]) -> str:
 def _write_files(folder: Path, run: Run, panorama: Panorama | None) -> None:
     """Nothing of an earlier result stays beside them. Whatever can fail comes before the lens."""
     learner = run.learner
-    urdf, caveat = _urdf_of(learner, run.joints or ("pan", "tilt")), learner.caveat
+    urdf = _urdf_of(learner, run.joints or ("pan", "tilt"))
+    caveat = learner.caveat
     if not _holds(folder / "calibration.npz", learner):
         learner.save(folder / "calibration.npz")  # first, as it refuses to replace another camera's
     if urdf:
@@ -140,7 +143,8 @@ def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
     rows = [("Median distance from the intended τ to τ*", "first 5 moves", "last quarter")]
     for name, run in runs.items():
         apart = [sections.apart_px(step.fixation, run.learner) for step in run.history.steps[1:]]
-        early, late = np.median(apart[:5]), np.median(apart[-len(apart) // 4 :])
+        early = np.median(apart[:5])
+        late = np.median(apart[-len(apart) // 4 :])
         rows.append((name, f"{early:.1f} px", f"{late:.1f} px"))
     note = (
         f"Both start from Table I and make the same {len(apart) + 1} Brownian moves. They differ"

@@ -46,7 +46,8 @@ def check(checks: Sequence[Check]) -> Markup:
 
 
 def quantities(run: Run) -> Markup:
-    learner, joints = run.learner, joint_names(run)
+    learner = run.learner
+    joints = joint_names(run)
     head = learner.description
     own, further = (head.joints, head.cameras[1:]) if head else (("servo 0", "servo 1"), ())
     # A table for each lens, and one for each two joints.
@@ -54,16 +55,16 @@ def quantities(run: Run) -> Markup:
     for quantity in learner.summary():
         if _is_held(quantity):
             continue
-        row, (owner, _, what) = _row(quantity), quantity.name.rpartition(" ")
+        row = _row(quantity)
+        owner, _, what = quantity.name.rpartition(" ")
         first, _, rest = quantity.name.partition(" ")
         place = 0, 0
         if owner in own:
-            row, place = (
-                (f"{joints[own.index(owner)]}: {what}", *row[1:]),
-                (1, own.index(owner) // 2),
-            )
+            row = (f"{joints[own.index(owner)]}: {what}", *row[1:])
+            place = (1, own.index(owner) // 2)
         elif first in further:
-            row, place = (f"{first}: {rest}", *row[1:]), (0, 1 + further.index(first))
+            row = (f"{first}: {rest}", *row[1:])
+            place = (0, 1 + further.index(first))
         elif quantity.name == "carrying servo" and not math.isnan(quantity.value):
             row = "Carrying joint", joints[quantity.value > 0.5], "", ""
         groups.setdefault(place, []).append(row)
@@ -136,14 +137,16 @@ def learning(run: Run) -> Markup:
 
 
 def learning_charts(run: Run) -> list[Markup]:
-    steps, names = run.history.steps, run.learner.belief.names
+    steps = run.history.steps
+    names = run.learner.belief.names
     alpha = dict(zip(names, np.transpose([step.alpha for step in steps]), strict=True))
     if run.learner.model == "planar":
         titles: Sequence[str] = ("α, horizontal", "α, vertical")
         unit = "pixels per unit of set-point"
         rows = [names[: len(names) // 2], names[len(names) // 2 :]]
     else:
-        head, unit = run.learner.description, "radians per unit"
+        head = run.learner.description
+        unit = "radians per unit"
         joints = head.turning if head else joint_names(run)
         titles = [f"α, the axis of {joint}" for joint in joints]
         rows = [tuple(n for n in names if n.startswith(f"axis{i}_")) for i in range(len(joints))]
@@ -194,7 +197,8 @@ def unused(pictures: Iterable[tuple[str, str]]) -> Markup:
 
 def apart_px(fixation: Fixation, learner: Learner) -> float:
     """From the intended τ to the inferred one, in pixels of the frame."""
-    intended, inferred = fixation.intended, fixation.inferred
+    intended = fixation.intended
+    inferred = fixation.inferred
     if learner.model == "planar":
         return float(np.linalg.norm(intended.shift_px - inferred.shift_px))
     # After a long move the old middle is far outside the picture, where shifts have no scale.

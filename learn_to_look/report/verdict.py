@@ -36,7 +36,8 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
     """Misses measured against a simulator's truth, if there are any, outweigh the expected one."""
     if run.learner.is_arm:
         return _judge_arm(run)
-    learner, progress = run.learner, run.learner.progress()
+    learner = run.learner
+    progress = run.learner.progress()
     expected_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
     measured = len(misses_deg) > 0
     miss_deg = float(np.median(misses_deg)) if measured else expected_deg
@@ -64,7 +65,7 @@ def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
         advice.insert(0, _sentence(learner.mistake))
     elif learner.mistake or run.objection == IN_DEGREES:
         headline = "The set-up has a mistake."
-        advice = [_sentence(learner.mistake or IN_DEGREES), "Mend that, and calibrate afresh."]
+        advice = [_sentence(learner.mistake or IN_DEGREES), "Fix that, and calibrate again."]
     if learner.disagreement:
         advice.append(_sentence(learner.disagreement))
     if run.unused:
@@ -77,7 +78,8 @@ def _judge_arm(run: Run) -> Verdict:
     if not run.fruitful:
         return Verdict("poor", "The camera's mount is not known.", {}, [_sentence(run.refusal)])
     mount = learner.hand_eye()
-    sigma_deg, sigma_mm = np.degrees(mount.sigma_rad), 1e3 * mount.sigma_m
+    sigma_deg = np.degrees(mount.sigma_rad)
+    sigma_mm = 1e3 * mount.sigma_m
     focal_px = learner.belief.focal_px
     figures = {
         "Error of the turn": _angle(sigma_deg),
@@ -131,7 +133,7 @@ def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
         advice = f"To calibrate the aim too, add pictures in which {still} has moved."
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]
     coverage = run.learner.coverage
-    cause = progress.obstacle or coverage.cause or coverage.trouble
+    cause = progress.obstacle or coverage.cause or coverage.problem
     if not cause and len(run.unused) > run.learner.fixations:
         ((reason, _),) = Counter(reason for _, reason in run.unused).most_common(1)
         cause = f"the commonest cause is that {reason}"

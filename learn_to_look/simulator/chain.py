@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from learn_to_look.simulator._types import Array
 from learn_to_look.simulator.spec import HeadSpec
 
-BASE_LINK, CAMERA_FRAME = "base_link", "camera_optical_frame"
+BASE_LINK = "base_link"
+CAMERA_FRAME = "camera_optical_frame"
 _X, _Y, _Z = np.eye(3)
 _OPTICAL_RPY = (-np.pi / 2, 0.0, -np.pi / 2)
 _ASSEMBLY_M, _ASSEMBLY_RAD = 0.001, np.radians(0.7)  # one sigma of a part that is put on by hand
@@ -108,8 +109,10 @@ def _pan_and_tilt(spec: HeadSpec) -> list[Link]:
     true_m = np.array([spec.pan_origin_m, spec.tilt_origin_m, spec.lens_offset_m])
     pan_m, tilt_m, lens_m = true_m - spec.assembly_errors_m
     pan, tilt = (1, 0) if spec.swapped else (0, 1)
-    up, left = np.sign(spec.gain[pan]) * _Z, np.sign(spec.gain[tilt]) * _Y
-    skew, square = np.radians(spec.skew_deg), np.zeros(3)
+    up = np.sign(spec.gain[pan]) * _Z
+    left = np.sign(spec.gain[tilt]) * _Y
+    skew = np.radians(spec.skew_deg)
+    square = np.zeros(3)
     skewed = np.cos(skew) * _Y + np.sin(skew) * _Z
     true_pan = placed(true_m[0], np.radians(spec.pan_rpy_deg))
     true_tilt = placed(true_m[1]) @ _about(skewed, np.radians(spec.tilt_zero_deg))
@@ -122,11 +125,13 @@ def _pan_and_tilt(spec: HeadSpec) -> list[Link]:
 
 def _tree(spec: HeadSpec) -> list[Link]:
     """`mount_rpy_deg` is the first camera's."""
-    rng, links = np.random.default_rng(spec.assembly_seed), []
+    rng = np.random.default_rng(spec.assembly_seed)
+    links = []
     for servo, joint in enumerate(spec.joints):
         xyz = np.add(joint.origin_m, 0 if joint.parent else spec.pan_origin_m)
         true = placed(rng.normal(xyz, _ASSEMBLY_M), rng.normal(0, _ASSEMBLY_RAD, 3))
-        parent, axis = f"{joint.parent}_link" if joint.parent else BASE_LINK, np.array(joint.axis)
+        parent = f"{joint.parent}_link" if joint.parent else BASE_LINK
+        axis = np.array(joint.axis)
         drawn = np.sign(spec.gain[servo]) * axis
         links.append(Link(f"{joint.name}_link", parent, xyz, 0 * xyz, true, servo, drawn, axis))
     for index, camera in enumerate(spec.cameras):
@@ -140,7 +145,8 @@ def _tree(spec: HeadSpec) -> list[Link]:
 
 def _camera(name: str, parent: str, xyz: Array, true_xyz: Array, true_rpy: Array) -> list[Link]:
     """Its body, and its optical frame."""
-    rpy, body = np.pi / 2 * np.rint(true_rpy / (np.pi / 2)), f"{name}_link"
+    rpy = np.pi / 2 * np.rint(true_rpy / (np.pi / 2))
+    body = f"{name}_link"
     return [
         Link(body, parent, xyz, rpy, placed(true_xyz, true_rpy)),
         Link(f"{name}_optical_frame", body, np.zeros(3), np.array(_OPTICAL_RPY), _T_BODY_OPTICAL),

@@ -15,7 +15,8 @@ _STEP_PX = 2  # between the rays that are traced
 
 class DepthCamera:
     def __init__(self, lens: Lens, rng: np.random.Generator) -> None:
-        self._size, self._rng = lens.size, rng
+        self._size = lens.size
+        self._rng = rng
         nodes = [np.arange((_STEP_PX - 1) / 2, side, _STEP_PX) for side in lens.size]
         self.rays = lens.ray(np.stack(np.meshgrid(*nodes), -1)).astype(np.float32)
 

@@ -45,7 +45,8 @@ class TrueRegard:
 
 class _Camera:
     def __init__(self, spec: HeadSpec, room: Room, rng: np.random.Generator) -> None:
-        self.lens, self.sensor = Lens(spec), Sensor(spec, rng)
+        self.lens = Lens(spec)
+        self.sensor = Sensor(spec, rng)
         self.renderer = Renderer(self.lens, room, spec.contrast)
         self.frames: deque[Array] = deque(maxlen=1 + spec.stale_frames)
 
@@ -63,7 +64,8 @@ class Head:
         seed: int = 0,
         posture: ArrayLike | None = None,
     ) -> None:
-        self.spec, self.room = spec, room or Room()
+        self.spec = spec
+        self.room = room or Room()
         servo_rng, sensor_rng, mover_rng, self._rng = (
             np.random.default_rng([seed, stream]) for stream in range(4)
         )
@@ -117,7 +119,8 @@ class Head:
 
     def look_all(self, posture: ArrayLike) -> list[Array]:
         """Move, then capture with each camera."""
-        first, angles = self.look(posture), self.servos.angles
+        first = self.look(posture)
+        angles = self.servos.angles
         others = range(1, len(self._cameras))
         return [first, *(self.photograph(angles, angles, camera=camera) for camera in others)]
 
@@ -208,7 +211,8 @@ class Head:
         self, pixel: ArrayLike, angles: Array | None = None, depth_m: float = 0.0
     ) -> Array:
         """The point of the room that a pixel shows, or the one at a depth along the lens's axis."""
-        (R_base_optical, origin), ray = self.pose(angles), self.lens.ray(pixel)
+        R_base_optical, origin = self.pose(angles)
+        ray = self.lens.ray(pixel)
         if depth_m:
             return np.asarray(origin + (depth_m * ray / ray[..., 2:]) @ R_base_optical.T)
         ray = ray @ (self.base_pose[:3, :3] @ R_base_optical).T
@@ -230,7 +234,8 @@ class Head:
 
         Spare joints stay near where they are now, or near these angles.
         """
-        cameras, start = self.chain.aimable(), self.servos.angles if angles is None else angles
+        cameras = self.chain.aimable()
+        start = self.servos.angles if angles is None else angles
 
         def residuals(angles: Array) -> Array:
             off = np.ravel([self._off_middle(point, angles, each) for each in cameras])

@@ -24,10 +24,12 @@ class Lens:
         self._scale = flip * self.focal_px * (1, spec.pixel_aspect)
 
         # The distortion is tabulated as far as it can be inverted.
-        (k1, k2), ideal = spec.distortion, radius(angles)
+        k1, k2 = spec.distortion
+        ideal = radius(angles)
         bent = ideal * (1 + k1 * ideal**2 + k2 * ideal**4)
         rising = np.logical_and.accumulate(np.diff(bent, prepend=-1) > 0)
-        self._angles, self._bent = angles[rising], bent[rising]
+        self._angles = angles[rising]
+        self._bent = bent[rising]
         corner = (self.middle + np.abs(spec.centre_offset_px)) / self._scale
         if np.linalg.norm(corner) > self._bent[-1]:
             raise ValueError(

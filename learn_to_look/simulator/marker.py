@@ -10,7 +10,8 @@ from learn_to_look.simulator._types import Array
 from learn_to_look.simulator.lens import Lens
 
 _PX_FOR_A_CELL = 16
-_BLACK, _WHITE = 25, 215
+_BLACK = 25
+_WHITE = 215
 _SUBPIXELS = 3  # each way, so that its edges lie where they should
 _CORNERS = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) / 2
 
@@ -52,7 +53,8 @@ class Marker:
     def _hits(self, T_base_optical: Array, rays: Array) -> tuple[Array, Array]:
         """Returns where rays meet the front of its plane, and after how many metres."""
         T_marker_optical = np.linalg.solve(self.T_base_marker, T_base_optical)
-        origin, rays = T_marker_optical[:3, 3], rays @ T_marker_optical[:3, :3].T
+        origin = T_marker_optical[:3, 3]
+        rays = rays @ T_marker_optical[:3, :3].T
         reach = np.where(origin[2] < 0, -origin[2], 1.0) / np.maximum(rays[..., 2], 1e-9)
         places = origin[:2] + reach[..., None] * rays[..., :2]
         return np.where(origin[2] < 0, places, self.card_m), reach

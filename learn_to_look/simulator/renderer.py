@@ -29,7 +29,8 @@ class Renderer:
     """Traces a coarse grid of rays and interpolates, which errs by step^2 / focal pixels."""
 
     def __init__(self, lens: Lens, room: Room, contrast: float) -> None:
-        self._lens, self._room = lens, room
+        self._lens = lens
+        self._room = room
         width = min(_WIDEST_TEXTURE_PX, 256 * math.ceil(2 * math.pi * lens.focal_px / 256))
         self._texture = load_texture(room.photograph, width, contrast)
         self._step = max(1, int(math.sqrt(lens.focal_px * _INTERPOLATION_PX)))

@@ -26,9 +26,11 @@ class Panel:
 
     def reach(self, origin: Array, rays: Array) -> Array:
         """Metres along each ray to the panel; infinite for those that pass it."""
-        sine, cosine = np.sin(np.radians(self.azimuth_deg)), np.cos(np.radians(self.azimuth_deg))
+        sine = np.sin(np.radians(self.azimuth_deg))
+        cosine = np.cos(np.radians(self.azimuth_deg))
         R_room_panel = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]], rays.dtype)
-        origin, rays = origin @ R_room_panel, rays @ R_room_panel
+        origin = origin @ R_room_panel
+        rays = rays @ R_room_panel
         reach = (self.distance_m - origin[0]) / np.maximum(rays[..., 0], 1e-9)
         across = np.abs(origin[1] + reach * rays[..., 1]) < self.width_m / 2
         along = np.abs(origin[2] + reach * rays[..., 2]) < self.height_m / 2
@@ -44,7 +46,8 @@ class Box:
 
     def reach(self, origin: Array, rays: Array) -> Array:
         """Metres along each ray to the box; infinite for those that pass it."""
-        enters, leaves = np.zeros_like(rays[..., 0]), np.full_like(rays[..., 0], np.inf)
+        enters = np.zeros_like(rays[..., 0])
+        leaves = np.full_like(rays[..., 0], np.inf)
         for axis in range(3):
             pace = np.where(rays[..., axis] == 0, 1e-9, rays[..., axis])
             low, high = (

@@ -20,7 +20,9 @@ class Sensor:
     """Works in 8 bits throughout, and cuts each frame's noise out of one long strip."""
 
     def __init__(self, spec: HeadSpec, rng: np.random.Generator) -> None:
-        self._spec, self._rng, self._frames = spec, rng, 0
+        self._spec = spec
+        self._rng = rng
+        self._frames = 0
         width, height = spec.size
         x, y = np.arange(width) - (width - 1) / 2, np.arange(height) - (height - 1) / 2
         radius2 = (x**2 + y[:, None] ** 2) / (x[0] ** 2 + y[0] ** 2)
@@ -80,8 +82,10 @@ class Sensor:
         width, height = self._spec.size
         clock = frame[: height // 12, : width // 3]
         clock[:] = 20
-        corner, text = (width // 100, height // 16), f"12:00:{self._frames % 60:02}"
+        corner = (width // 100, height // 16)
+        text = f"12:00:{self._frames % 60:02}"
         cv2.putText(clock, text, corner, cv2.FONT_HERSHEY_SIMPLEX, height / 480, (255,) * 3, 2)
-        shoulder, wrist = (width * 9 // 10, height), (width * 7 // 10, height * 7 // 10)
+        shoulder = (width * 9 // 10, height)
+        wrist = (width * 7 // 10, height * 7 // 10)
         cv2.line(frame, shoulder, wrist, (30, 110, 230), height // 8)
         cv2.circle(frame, wrist, height // 24, (40, 40, 40), cv2.FILLED)

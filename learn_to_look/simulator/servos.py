@@ -11,9 +11,11 @@ class Servos:
     """Everything is in servo order and radians. An encoder sees `shafts` and nothing more."""
 
     def __init__(self, spec: HeadSpec, rng: np.random.Generator, posture: ArrayLike) -> None:
-        self._spec, self._rng = spec, rng
-        self._gain, self._curvature = np.array(spec.gain), np.array(spec.curvature)
-        self._play = np.radians(spec.backlash_deg) / 2
+        self._spec = spec
+        self._rng = rng
+        self._gain = np.array(spec.gain)
+        self._curvature = np.array(spec.curvature)
+        self._backlash = np.radians(spec.backlash_deg) / 2
         self._mixing = np.array(spec.mixing or np.eye(len(self._gain)))
         self._lost = np.zeros(len(self._gain))  # set-points that the shafts have failed to turn
         self.shafts = self.to_tick(posture)
@@ -56,7 +58,7 @@ class Servos:
         """The set-points that bring the joints from here to `angles`, taking up the play."""
         gears = angles - self.horn_offsets
         gears = gears - self._sag(gears)
-        motor = gears + np.sign(gears - self._gears) * self._play
+        motor = gears + np.sign(gears - self._gears) * self._backlash
         linear = np.linalg.solve(self._mixing, motor) / self._gain
         # The root of s + curvature * s^2 = linear, in the form that allows no curvature.
         root = np.sqrt(np.maximum(1 + 4 * self._curvature * linear, 0))
@@ -65,7 +67,7 @@ class Servos:
 
     def _outcome(self, shafts: Array) -> tuple[Array, Array]:
         motor = self._respond(shafts - self._lost_at(shafts))
-        gears = np.clip(self._gears, motor - self._play, motor + self._play)
+        gears = np.clip(self._gears, motor - self._backlash, motor + self._backlash)
         return gears, np.where(shafts == self.shafts, self._jitter, self._next_jitter)
 
     def _respond(self, shafts: Array) -> Array:
@@ -77,8 +79,9 @@ class Servos:
         return lost
 
     def _sag(self, gears: Array) -> Array:
-        sag, side = np.zeros(len(gears)), np.sign(gears[-1] - self._spec.balance_rad)
-        sag[-1] = side * np.radians(self._spec.gravity_play_deg) / 2
+        sag = np.zeros(len(gears))
+        side = np.sign(gears[-1] - self._spec.balance_rad)
+        sag[-1] = side * np.radians(self._spec.gravity_backlash_deg) / 2
         return sag
 
     def _draw_jitter(self) -> Array:

@@ -23,9 +23,11 @@ class SlidingPicture:
         photograph: Path = HOTEL_ROOM,
         seed: int = 0,
     ) -> None:
-        self.alpha, self.size = np.array(alpha, float), size
+        self.alpha = np.array(alpha, float)
+        self.size = size
         self._picture = load_texture(photograph, 1024)
-        self._noise, self._rng = noise, np.random.default_rng(seed)
+        self._noise = noise
+        self._rng = np.random.default_rng(seed)
 
     def look(self, posture: ArrayLike) -> Array:
         """The BGR frame at two set-points."""

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 from learn_to_look.simulator._types import Limits, Pair, Triple
 
-_ROLL, _PITCH, _YAW = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
+_ROLL = (1.0, 0.0, 0.0)
+_PITCH = (0.0, 1.0, 0.0)
+_YAW = (0.0, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class HeadSpec:
     stale_frames: int = 0  # the driver hands over the frame of so many captures ago
     # Odd gears
     mixing: tuple[tuple[float, ...], ...] = ()  # each joint's share of each servo
-    gravity_play_deg: float = 0.0  # of the last joint, which rests on the side that it leans to
+    gravity_backlash_deg: float = 0.0  # of the last joint, which rests on the side that it leans to
     balance_rad: float = 0.0  # where it tips over
     lost_steps: float = 0.0  # the share that the first servo loses of each move upwards
 
@@ -90,7 +92,8 @@ class HeadSpec:
         """With that camera's own lens."""
         if not self.cameras:
             return self
-        own, (u, v) = self.cameras[camera], self.centre_offset_px
+        own = self.cameras[camera]
+        u, v = self.centre_offset_px
         centre = u + own.centre_change_px[0], v + own.centre_change_px[1]
         return replace(self, hfov_deg=self.hfov_deg + own.hfov_change_deg, centre_offset_px=centre)
 

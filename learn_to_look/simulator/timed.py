@@ -53,7 +53,8 @@ class TimedHead:
     """Drives a Head through time. Not thread-safe; a clock that runs backwards stands still."""
 
     def __init__(self, head: Head, timing: Timing | None = None, now_s: float = 0.0) -> None:
-        self.head, self.timing = head, timing or Timing()
+        self.head = head
+        self.timing = timing or Timing()
         self._position = self._goal = head.servos.shafts
         self._speed = np.radians(self.timing.speed_deg_s)
         self._now_s = self._paced_s = now_s
@@ -65,7 +66,8 @@ class TimedHead:
     def command(self, posture: ArrayLike, now_s: float, speed_rad_s: ArrayLike = math.inf) -> None:
         """Set off towards a posture, no faster than one speed, or one for each servo."""
         self._advance(now_s)
-        self._goal, self._path = self.head.servos.to_tick(posture), None
+        self._goal = self.head.servos.to_tick(posture)
+        self._path = None
         self._speed = np.minimum(speed_rad_s, np.radians(self.timing.speed_deg_s))
         self._record()
 
@@ -93,7 +95,9 @@ class TimedHead:
     def base_pose(self, now_s: float, ago_s: float = 0.0) -> Array:
         """T_room_base, now or a moment ago."""
         self._advance(now_s)
-        pose, end_s, then_s = self.head.base_pose, self._now_s, self._now_s - ago_s
+        pose = self.head.base_pose
+        end_s = self._now_s
+        then_s = self._now_s - ago_s
         for start_s, twist in reversed(self._twists):
             if twist.any():
                 forward_m, left_m, turn_rad = _arc(twist * (max(start_s, then_s) - end_s))
@@ -123,7 +127,8 @@ class TimedHead:
             self._paced_s = now_s
             self.head.movers.step()
         closed_s = now_s - self.timing.delay_s
-        opening, closing = self._at(closed_s - self.timing.exposure_s), self._at(closed_s)
+        opening = self._at(closed_s - self.timing.exposure_s)
+        closing = self._at(closed_s)
         turned = bool((opening.angles != closing.angles).any())
         base_pose = self.base_pose(now_s, self.timing.delay_s + self.timing.exposure_s / 2)
         return Exposure(

@@ -30,7 +30,8 @@ class Bag:
     """A folder of ROS 2, one of its files, or a file of ROS 1. `cut_off` is known after a read."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.cut_off = path, False
+        self.path = path
+        self.cut_off = False
         self._is_ros1 = path.name.endswith((".bag", ".bag.active"))
         # The few types that are read are the same in every release, and older bags define none.
         types = get_typestore(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_HUMBLE)

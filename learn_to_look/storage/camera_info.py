@@ -26,7 +26,8 @@ def stated_camera(info: Any, is_rectified: bool) -> Camera:
     if projection[0] > 0:  # some drivers fill in only K and D
         turn = turn.reshape(3, 3) if turn.any() else np.eye(3)
         sensor = replace(sensor, stereo=(turn, projection.reshape(3, 4)))
-    region, binning = info.roi, (max(int(info.binning_x), 1), max(int(info.binning_y), 1))
+    region = info.roi
+    binning = (max(int(info.binning_x), 1), max(int(info.binning_y), 1))
     width, height = (int(region.width), int(region.height)) if region.width else size
     readout = Readout(sensor, (int(region.x_offset), int(region.y_offset)), binning, is_rectified)
     return readout.camera((width // binning[0], height // binning[1]))
@@ -65,7 +66,8 @@ def write_camera_info(
     camera = flipped(camera) if mirrored else camera
     camera = camera.of_sensor
     count = max(camera.distortion.size, _LEAST_TERMS.get(camera.model, 0))
-    matrix, distortion = camera.matrix, np.zeros((1, count))
+    matrix = camera.matrix
+    distortion = np.zeros((1, count))
     distortion[0, : camera.distortion.size] = camera.distortion.ravel()
     document = {
         "image_width": int(camera.size[0]),
@@ -85,7 +87,8 @@ def write_camera_info(
 
 def flipped(camera: Camera) -> Camera:
     """The lens of the same frames, flipped left to right."""
-    matrix, distortion = camera.matrix.copy(), camera.distortion.flatten()
+    matrix = camera.matrix.copy()
+    distortion = camera.distortion.flatten()
     matrix[0, 2] = camera.size[0] - 1 - matrix[0, 2]
     if camera.model != "equidistant":  # p2 is the one term that is odd in x
         distortion[3:4] = 0.0 - distortion[3:4]

@@ -56,7 +56,8 @@ def _mcap(
             yield *channels[channel], recorded_ns, record.read()
         elif opcode[0] == _CHUNK:
             _, _, size, checksum = _numbers(record, "<QQQI")
-            compression, packed = _sized(record).decode(), _sized(record, "<Q")
+            compression = _sized(record).decode()
+            packed = _sized(record, "<Q")
             chunk = io.BytesIO(decompress(packed, compression, size, checksum))
             yield from _mcap(chunk, types, channels)
 
@@ -68,7 +69,8 @@ def _ros1(file: BinaryIO, connections: dict[int, tuple[str, str]]) -> Iterator[R
         header = Header.read(file)
         kind = header.get_uint8("op")
         if kind == RecordType.CONNECTION:
-            topic, type_ = header.get_string("topic"), Header.read(file).get_string("type")
+            topic = header.get_string("topic")
+            type_ = Header.read(file).get_string("type")
             connections[header.get_uint32("conn")] = normalize(topic), normalize_msgtype(type_)
             continue
         content = _sized(file)

@@ -25,7 +25,8 @@ def decode_depth(image: Any) -> Array:
         raise ValueError(
             f"a depth image cannot have rows of {image.step} in {len(image.data)} bytes"
         )
-    shape, strides = (image.height, image.width), (image.step, kind.itemsize)
+    shape = (image.height, image.width)
+    strides = (image.step, kind.itemsize)
     return np.ndarray(shape, kind, memoryview(image.data), strides=strides) * np.float32(unit_m)
 
 

@@ -56,7 +56,8 @@ def decode(image: Any) -> Array:
     """A sensor_msgs/Image. A ValueError says what is wrong with it."""
     if not (layout := LAYOUTS.get(image.encoding.lower())):
         raise ValueError(f"the encoding '{image.encoding}' is not one of {', '.join(LAYOUTS)}")
-    rows, row_bytes = int(image.height * layout.rows), image.width * layout.channels * layout.depth
+    rows = int(image.height * layout.rows)
+    row_bytes = image.width * layout.channels * layout.depth
     what = f"a {image.width}x{image.height} frame in {image.encoding}"
     if not 0 < row_bytes <= image.step or not 0 < rows * image.step <= len(image.data):
         raise ValueError(f"{what} cannot have rows of {image.step} in {len(image.data)} bytes")
@@ -101,7 +102,8 @@ def to_8_bits(frame: Array) -> Array:
     sample = frame[::_SAMPLE_STEP, ::_SAMPLE_STEP]
     ordered = np.sort(sample.reshape(sample.shape[0] * sample.shape[1], -1), axis=0)
     outliers = min(math.ceil(_OUTLIERS * len(ordered)), len(ordered) // 3)
-    low, high = float(ordered[outliers].min()), float(ordered[-1 - outliers].max())
+    low = float(ordered[outliers].min())
+    high = float(ordered[-1 - outliers].max())
     black = max(low - _HEADROOM * (high - low), 0)
     white = min(high + _HEADROOM * (high - low), np.iinfo(np.uint16).max)
     gain = 255 / max(white - black, 255)

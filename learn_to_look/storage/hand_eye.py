@@ -14,7 +14,8 @@ from learn_to_look.estimation.spherical.arm.hand_eye import HandEye
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.storage import files
 
-YAML, EASY_HANDEYE = "hand_eye.yaml", "hand_eye.calib"
+YAML = "hand_eye.yaml"
+EASY_HANDEYE = "hand_eye.calib"
 
 _DECIMALS = 7
 
@@ -42,7 +43,8 @@ def write_hand_eye(folder: Path, mount: HandEye) -> None:
         "transform": _transform(mount.T_flange_root),
     }
     for name, content in ((EASY_HANDEYE, theirs), (YAML, own)):
-        data, path = yaml.safe_dump(content, sort_keys=False, width=1000).encode(), folder / name
+        data = yaml.safe_dump(content, sort_keys=False, width=1000).encode()
+        path = folder / name
         is_other = files.content_of(path) not in (b"", data)
         files.write(path, data, files.free_backup(path) if is_other else None)
 

@@ -8,7 +8,8 @@ from PIL import Image
 from learn_to_look.estimation.aruco import printable_cells
 from learn_to_look.storage import files
 
-_PX_FOR_A_CELL, _BLACK_CELLS = 100, 6
+_PX_FOR_A_CELL = 100
+_BLACK_CELLS = 6
 _MM_FOR_AN_INCH = 25.4
 
 

@@ -24,7 +24,8 @@ _GUESSED_ROOM_SIGMA = 0.5  # of a log inverse depth that earlier versions took t
 
 
 def migrated(stored: dict[str, Array]) -> dict[str, Array]:
-    """The planar model's files have not changed."""
+    """Returns a file's arrays as the present version has them."""
+    stored = _with_upper_edge(stored)
     if str(stored["model"]) != "spherical":
         return stored
     if stored["version"] == 1:
@@ -32,9 +33,18 @@ def migrated(stored: dict[str, Array]) -> dict[str, Array]:
     return _from_version_2(stored) if stored["version"] <= 2 else stored
 
 
+def _with_upper_edge(old: dict[str, Array]) -> dict[str, Array]:
+    """Replaces the setting `upside_down`, which said that the bottom edge is uppermost."""
+    settings = json.loads(str(old["settings"]))
+    if settings.pop("upside_down", False) and not settings.get("upper_edge"):
+        settings["upper_edge"] = "bottom"
+    return old | {"settings": np.array(json.dumps(settings))}
+
+
 def _from_version_1(old: dict[str, Array]) -> dict[str, Array]:
     """Version 1 had 19 parameters, with the lens's offset in units of the room's distance."""
-    settings, names = json.loads(str(old["settings"])), _names_2((0, 1), 1)
+    settings = json.loads(str(old["settings"]))
+    names = _names_2((0, 1), 1)
     spread = np.eye(len(names))[:, [names.index(name) for name in _NAMES_1]]
     spread[[name.startswith("offset") for name in names]] *= settings["scene_distance_m"]
     new = dict(old)
@@ -72,14 +82,15 @@ def _from_version_2(old: dict[str, Array]) -> dict[str, Array]:
     or not. Its keyframes then give the same posterior again.
     """
     names = _names_2(tuple(old["belief_servos"].tolist()), len(old["belief_sizes"]))
-    lens, sigmas = len(_LENS) * len(old["belief_sizes"]), np.diag(old["prior_covariance"]) ** 0.5
+    lens = len(_LENS) * len(old["belief_sizes"])
+    sigmas = np.diag(old["prior_covariance"]) ** 0.5
     free = sigmas > [_held_sigma_2(name, old["prior_span"]) for name in names]
-    doubt = (
+    uncertainty = (
         np.diag([_GUESSED_ROOM_SIGMA**2 * (name == "log_inverse_depth") for name in names]) * ~free
     )
     new = {
         "parameter_names": names,
-        "belief_covariance": old["belief_covariance"] * np.outer(free, free) + doubt,
+        "belief_covariance": old["belief_covariance"] * np.outer(free, free) + uncertainty,
         "proposals": np.zeros(0, str),
         "tempering": _TEMPERING_2,
         "frame_sizes": old["belief_sizes"],
@@ -90,10 +101,11 @@ def _from_version_2(old: dict[str, Array]) -> dict[str, Array]:
     }
     if old["belief_calibrated"]:
         new["earlier_mean"] = np.where(free, old["prior_mean"], old["belief_mean"])
-        new["earlier_covariance"] = old["prior_covariance"] * np.outer(free, free) + doubt
+        new["earlier_covariance"] = old["prior_covariance"] * np.outer(free, free) + uncertainty
         new["earlier_noise_variances"] = old["prior_noise_variances"]
         new["earlier_noise_samples"] = old["prior_noise_samples"]
-        new["earlier_suspicion"], new["earlier_points"] = 0.0, (0, 0)
+        new["earlier_suspicion"] = 0.0
+        new["earlier_points"] = (0, 0)
     return old | {name: np.array(values) for name, values in new.items()}
 
 
@@ -107,7 +119,8 @@ def _held_sigma_2(name: str, span: Array) -> float:
 
 def _names_2(servos: tuple[int, ...], cameras: int) -> list[str]:
     """The order of version 2's parameters, which it did not store."""
-    joints, count = range(len(servos)), range(max(servos) + 1)
+    joints = range(len(servos))
+    count = range(max(servos) + 1)
     others = [f"camera{index}_" for index in range(1, cameras)]
 
     def vectors(*names: str) -> list[str]:

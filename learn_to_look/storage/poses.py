@@ -23,7 +23,8 @@ _ROUNDING = 0.02  # of a quaternion's length, or of a matrix's entries
 def flange_poses(table: Table) -> Array:
     """Returns each T_base_flange. A TableError names numbers that cannot be meant so."""
     values = np.array([row.values for row in table.rows])
-    places, turns = values[:, :3], values[:, 3:]
+    places = values[:, :3]
+    turns = values[:, 3:]
     if (travel_m := np.ptp(places, axis=0).max()) > _LONGEST_TRAVEL_M:
         raise TableError(
             f"the flange travels {travel_m:.0f} m: if the places are millimetres, name the columns"
@@ -49,7 +50,8 @@ def flange_poses(table: Table) -> Array:
 
 def misreadings(table: Table) -> dict[str, Array]:
     """Returns the poses under each usual mistake, by the sentence that names it."""
-    poses, turns = flange_poses(table), np.array([row.values[3:] for row in table.rows])
+    poses = flange_poses(table)
+    turns = np.array([row.values[3:] for row in table.rows])
     rotations = {
         "the rotations are inverted, and the places are not": Rotation.from_matrix(
             poses[:, :3, :3]

@@ -122,7 +122,9 @@ def _find_header(
 ) -> tuple[Layout, list[str], Iterator[tuple[int, list[str]]]]:
     """The first line that some separator splits into a layout's columns, and the lines after it."""
     wanted = [[{"file"}, *(set(column.headings) for column in each)] for each in layouts]
-    most, nearest, nearest_header = -1, layouts[0], list[str]()
+    most = -1
+    nearest = layouts[0]
+    nearest_header = list[str]()
     for separator in _SEPARATORS:
         lines = _split(text, separator)
         for _, cells in lines:
@@ -132,7 +134,9 @@ def _find_header(
                 if found == len(columns):
                     return layout, header, lines
                 if found > most:
-                    most, nearest, nearest_header = found, layout, header
+                    most = found
+                    nearest = layout
+                    nearest_header = header
     usual = [["file"], *(list(column.headings) for column in nearest)]
     missing = [each[0] for each in usual if set(each).isdisjoint(nearest_header)]
     names = ", ".join(each[0] for each in usual)

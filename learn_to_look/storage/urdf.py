@@ -29,7 +29,9 @@ def write_urdf(path: Path, text: str, caveat: str = "") -> Path | None:
         raise ValueError(f"a URDF's name ends in .urdf or .xml, unlike {path}")
     if caveat:
         text = f"{text.rstrip()}\n<!-- {caveat} -->\n"
-    old, content, kept = files.content_of(path), text.encode(), None
+    old = files.content_of(path)
+    content = text.encode()
+    kept = None
     if old.strip() and old != content:
         try:
             Urdf(old.decode(errors="replace"))

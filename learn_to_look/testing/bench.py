@@ -45,7 +45,9 @@ from learn_to_look.timing.ramps import Caps
 from learn_to_look.timing.settling import Phase, SettleDetector
 from learn_to_look.timing.trajectory import Trajectory
 
-PIXEL, DIRECTION, POINT = TargetKind.PIXEL, TargetKind.DIRECTION, TargetKind.POINT
+PIXEL = TargetKind.PIXEL
+DIRECTION = TargetKind.DIRECTION
+POINT = TargetKind.POINT
 _START_S = 100.0
 _JOINT_PERIOD_S = 0.02
 _RESTING_GAZE_S = 0.5
@@ -90,17 +92,18 @@ class Request:
         self.report = report
         self.status: Status | None = None
         self.message = ""
-        self.told: list[Any] = []
+        self.feedback: list[Any] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.report, name)
 
     def answer(self, ending: Ending) -> None:
         assert self.status is None, "answered twice"
-        self.status, self.message = ending.status, ending.message
+        self.status = ending.status
+        self.message = ending.message
 
     def tell(self) -> None:
-        self.told.append(replace(self.report))
+        self.feedback.append(replace(self.report))
 
 
 class Topic(Actuator):
@@ -209,7 +212,8 @@ class Bench:
 
     def start_finding(self, **fields: Any) -> Request:
         request = Request(FindReport())
-        detector, goal = self.arbiter.detector, Finding(**fields)
+        detector = self.arbiter.detector
+        goal = Finding(**fields)
         steps = find(self.state, detector, goal, request.report, request.tell)
         self.arbiter.follow(Job(steps, request.answer), "find")
         return request
@@ -268,9 +272,11 @@ class Bench:
             detector.command(move, self.joints, tolerance)
 
     def _frame(self, camera: int) -> None:
-        state, detector = self.state, self.detectors[camera]
+        state = self.state
+        detector = self.detectors[camera]
         exposure = self.timed.capture(self.now_s, camera)
-        picture, model = shrink(exposure.picture), detector.timing_model
+        picture = shrink(exposure.picture)
+        model = detector.timing_model
         if not camera:
             self.exposures.append(replace(exposure, picture=np.zeros(0)))
             state.timing = Timing(model.moves, model.delay_s, model.speed)

@@ -64,7 +64,9 @@ class Mark:
 
 def demo(out: Path, model: str, scratch: Path) -> bool:
     """Whether all that it shows has passed. The paper's planar model only calibrates and looks."""
-    recording, saved, whole = scratch / "recording", scratch / "saved.npz", model == "spherical"
+    recording = scratch / "recording"
+    saved = scratch / "saved.npz"
+    whole = model == "spherical"
     nodes = {
         **_NODES[model],
         "estimator": {**_NODES[model]["estimator"], "record_folder": recording},
@@ -76,7 +78,8 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
         print(f"{'Done' if result.success else 'Failed'}: {result.message}")
         if not result.success:
             return False
-        misses_deg, more = _look_around(robot, drives=whole), []
+        misses_deg = _look_around(robot, drives=whole)
+        more = []
         marks = [
             Mark("the looks' median miss", statistics.median(misses_deg), PASS_MARK_DEG[model])
         ]
@@ -122,7 +125,8 @@ def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
 
 def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
     """At some random pixels that are within reach."""
-    rng, fields = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    fields = {}
     misses_deg: list[float] = []
     ahead = dict(_DRIVES) if drives else {}
     _print_row("look_at pixel", "answer", "moves", "predicted", "measured", "true miss")
@@ -167,9 +171,11 @@ def _pursue(robot: SimulatedRobot) -> tuple[float, Any]:
     """Returns the RMS miss in degrees, and the report's section."""
     robot.look_at_point(walking_face(0))
     print(f"Following a face for {_PURSUIT_S:.0f} s, from a detector's pixels")
-    head, rows = robot.head, []
+    head = robot.head
+    rows = []
     for time_s, angles in robot.show_target(walking_face, _PURSUIT_S):
-        lens, point = head.pose(angles)[1], walking_face(time_s)
+        lens = head.pose(angles)[1]
+        point = walking_face(time_s)
         rays = np.array([point, head.point_at_pixel(head.lens.middle, angles, depth_m=1)]) - lens
         rows.append(
             (time_s, *np.degrees(np.arctan2(rays[:, 1], rays[:, 0])), head.miss_deg(point, angles))

@@ -11,7 +11,8 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.simulator import Exposure
 from learn_to_look.testing.bench import Bench
 
-_MISSED, _FRAMES_LATE = 0.2, 2
+_MISSED = 0.2
+_FRAMES_LATE = 2
 _BLURRED_RAD_S = 1.2  # from this speed across the picture on, nothing is detected
 _WIDTH_M, _HEIGHT_M = 0.45, 0.9  # of the upper body
 _NOISE, _SIZE_NOISE = 0.015, 0.05  # of a box, as shares of its height
@@ -40,10 +41,8 @@ class Person:
 def crossing(rng: np.random.Generator, now_s: float) -> tuple[Person, Person, float]:
     """Returns two who meet or overtake at uneven paces, and the seconds until they are apart."""
     times_s = np.arange(0, 7.01, 0.5)
-    own_rad_s, gaining_rad_s = (
-        rng.uniform(-0.12, 0.12),
-        rng.uniform(0.15, 0.6) * rng.choice((-1, 1)),
-    )
+    own_rad_s = rng.uniform(-0.12, 0.12)
+    gaining_rad_s = rng.uniform(0.15, 0.6) * rng.choice((-1, 1))
     distances_m = rng.permutation([2.2, 2.2 + rng.uniform(0.3, 1.0)])
     people = []
     for speed_rad_s, distance_m in zip(
@@ -78,7 +77,8 @@ class SimulatedDetector:
         return boxes
 
     def _box_of(self, person: Person, before: Exposure, exposure: Exposure) -> Box | None:
-        head, time_s = self._bench.head, exposure.exposed_s
+        head = self._bench.head
+        time_s = exposure.exposed_s
         earlier, pixel = (
             head.pixel_of_point(person.at(each.exposed_s), each.angles)
             for each in (before, exposure)

@@ -37,7 +37,8 @@ class NodeProcess:
     """One executable of this package, running."""
 
     def __init__(self, command: list[str], log_path: Path) -> None:
-        self.command, self._log_path = command, log_path
+        self.command = command
+        self._log_path = log_path
         self.start()
 
     def start(self) -> None:

@@ -36,7 +36,8 @@ _SIGHTINGS = (
     ((1.0, 0.6, 0.2), (0.85, 0.45), 0.8),
     ((1.0, 0.0, 0.0), (0.45, 0.55), 0.7),
 )
-_MOST_GRIPPER_POSES, _GRIPPER_PAUSE_S = 40, 5.0
+_MOST_GRIPPER_POSES = 40
+_GRIPPER_PAUSE_S = 5.0
 _SIGHTED = "sightings are used"  # in the estimator's log
 _STILL_NS = 10**8  # a few frames with no news of the base, whose truth is told only as it moves
 
@@ -54,7 +55,8 @@ class SimulatedRobot:
         remap: Mapping[str, Mapping[str, str]] | None = None,
         **parameters: Mapping[str, Any] | None,
     ) -> None:
-        self.sandbox, self.namespace = sandbox, namespace
+        self.sandbox = sandbox
+        self.namespace = namespace
         usual: dict[str, Mapping[str, Any] | None] = {name: {} for name in NODES}
         self.nodes = {
             name: sandbox.start(name, namespace, (remap or {}).get(name), **given)
@@ -172,20 +174,16 @@ class SimulatedRobot:
 
     def observe_point(self, pixel: Array, point: Array, frame_id: str = "") -> Any:
         """In the last frame."""
-        header, (u, v) = (
-            Header(stamp=self.truth[-1].header.stamp, frame_id=frame_id),
-            pixel.tolist(),
-        )
+        header = Header(stamp=self.truth[-1].header.stamp, frame_id=frame_id)
+        u, v = pixel.tolist()
         return self.call(
             ObservePoint, "observe_point", header=header, u=u, v=v, point=Point(**_xyz(point))
         )
 
     def show_marker(self, rng: np.random.Generator) -> None:
         """Moves the gripper to one pose after another, as a user would, until that is enough."""
-        arm, estimator = (
-            self.sandbox.publisher(PoseStamped, self.name("gripper_pose")),
-            self.nodes["estimator"],
-        )
+        arm = self.sandbox.publisher(PoseStamped, self.name("gripper_pose"))
+        estimator = self.nodes["estimator"]
         for count in range(_MOST_GRIPPER_POSES):
             angles = rng.uniform((-0.7, -0.1), (0.7, 0.5))
             place = self.head.point_at_pixel(self.head.lens.middle, angles, rng.uniform(0.35, 0.8))
@@ -208,16 +206,16 @@ class SimulatedRobot:
 
         Returns each frame's time and true angles.
         """
-        detector, rng = (
-            self.sandbox.publisher(Target, self.name("target")),
-            np.random.default_rng(0),
-        )
-        seen, frames = len(self.truth), [(0.0, self.true_angles())]
+        detector = self.sandbox.publisher(Target, self.name("target"))
+        rng = np.random.default_rng(0)
+        seen = len(self.truth)
+        frames = [(0.0, self.true_angles())]
         start_ns = nanoseconds(self.truth[seen].exposed)
         while frames[-1][0] < time_s:
             if len(self.truth) == seen:
                 self.true_angles()
-            truth, seen = self.truth[seen], seen + 1
+            truth = self.truth[seen]
+            seen = seen + 1
             frames.append(((nanoseconds(truth.exposed) - start_ns) / 1e9, np.array(truth.angles)))
             pixel = self.head.pixel_of_point(path(frames[-1][0]), frames[-1][1])
             u, v = (pixel + rng.normal(0, _DETECTOR_PX, 2)).tolist()

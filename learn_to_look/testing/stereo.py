@@ -10,7 +10,9 @@ import yaml
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.simulator import Head
 
-_POINTS, _NEAREST_M, _FARTHEST_M = 2000, 0.4, 10.0
+_POINTS = 2000
+_NEAREST_M = 0.4
+_FARTHEST_M = 10.0
 _MATRICES = (
     "camera_matrix",
     "distortion_coefficients",

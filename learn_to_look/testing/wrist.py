@@ -16,13 +16,17 @@ from learn_to_look.geometry.rotations import rigid
 
 URDF = Path(simulator.__file__).with_name("physics").joinpath("arm.urdf").read_text()
 JOINTS = "waist", "shoulder", "elbow", "forearm_roll", "wrist_pitch", "wrist_roll"
-FLANGE, CAMERA = "tool0", "camera_optical_frame"
+FLANGE = "tool0"
+CAMERA = "camera_optical_frame"
 START = np.array([0.0, 0.1, 1.6, 0.0, 1.1, 0.0])
-SIZE, BOARD_CORNERS, SQUARE_M = (640, 480), (8, 5), 0.015
+SIZE = (640, 480)
+BOARD_CORNERS = (8, 5)
+SQUARE_M = 0.015
 BOARD_MIDDLE = np.array([0.53, 0, 0.14])
 
 _SUPERSAMPLING = 2
-_PRINTS, _PRINT_PX = 16, 128
+_PRINTS = 16
+_PRINT_PX = 128
 
 
 class Wrist:
@@ -35,7 +39,9 @@ class Wrist:
         self, seed: int = 0, zeros_rad: ArrayLike = 0, noise_rad: float = 0, board: bool = False
     ) -> None:
         self._rng = rng = np.random.default_rng(seed)
-        self._urdf, self._zeros_rad, self._noise_rad = Urdf(URDF), zeros_rad, noise_rad
+        self._urdf = Urdf(URDF)
+        self._zeros_rad = zeros_rad
+        self._noise_rad = noise_rad
         turn = Rotation.from_euler("zxy", [rng.uniform(-np.pi, np.pi), *rng.normal(0, 0.05, 2)])
         self.T_flange_camera = rigid(turn.as_matrix(), rng.uniform(-0.06, 0.06, 3))
         self.focal_px = rng.uniform(440, 560)
@@ -50,14 +56,16 @@ class Wrist:
             place = np.append(rng.uniform((0.2, -0.3), (0.8, 0.4)), height_m)
             self._prints.append((band[row:, column:][:_PRINT_PX, :_PRINT_PX], place, 0.0008))
         if board:
-            squares, step_m = _board(), SQUARE_M / 40
+            squares = _board()
+            step_m = SQUARE_M / 40
             corner = BOARD_MIDDLE + step_m / 2 * np.array([-squares.shape[1], len(squares), 0])
             self._prints.append((squares, corner, step_m))
         self._fingers = band[100:200, 900:1060]
 
     def link_pose(self, link: str, posture: Array) -> Array:
         """Returns its T_base_link by the URDF."""
-        pose, angles = np.eye(4), dict(zip(JOINTS, posture, strict=True))
+        pose = np.eye(4)
+        angles = dict(zip(JOINTS, posture, strict=True))
         for joint in self._urdf.path(link):
             pose = pose @ joint.origin @ joint.motion(angles.get(joint.name, 0))
         return pose

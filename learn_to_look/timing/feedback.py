@@ -26,7 +26,9 @@ class Feedback:
         for name, position in zip(names, positions, strict=False):
             if name in self.joints and math.isfinite(position):
                 servo = self.joints.index(name)
-                self.last[servo], self._heard_s[servo], heard = position, now_s, True
+                self.last[servo] = position
+                self._heard_s[servo] = now_s
+                heard = True
         return heard
 
     def positions(self, now_s: float) -> Array | None:

@@ -21,8 +21,10 @@ class JointHistory:
     def __init__(self) -> None:
         self.lag_s = _FIRST_LAG_S
         self.half_backlash: Array | float = 0.0
-        self.commanded, self.reported = PostureHistory(), PostureHistory()
-        self._commanded_shafts, self._reported_shafts = PostureHistory(), PostureHistory()
+        self.commanded = PostureHistory()
+        self.reported = PostureHistory()
+        self._commanded_shafts = PostureHistory()
+        self._reported_shafts = PostureHistory()
 
     def __bool__(self) -> bool:
         return bool(self.commanded or self.reported)
@@ -34,7 +36,8 @@ class JointHistory:
             shafts.add(time_s, self._drag(shafts.newest if shafts else positions, positions))
 
     def command(self, trajectory: Trajectory) -> None:
-        told, times_s = self._commanded_shafts, trajectory.times_s
+        told = self._commanded_shafts
+        times_s = trajectory.times_s
         shafts = [told.at(times_s[0]) if told else trajectory.postures[0]]
         for posture in trajectory.postures:
             shafts.append(self._drag(shafts[-1], posture))
@@ -61,8 +64,8 @@ class JointHistory:
             self.lag_s += _LAG_GAIN * (min(max(lag_s, 0.0), _LONGEST_LAG_S) - self.lag_s)
 
     def _drag(self, shafts: Array, motors: Array) -> Array:
-        play = self.half_backlash
-        return np.asarray(np.minimum(np.maximum(shafts, motors - play), motors + play))
+        backlash = self.half_backlash
+        return np.asarray(np.minimum(np.maximum(shafts, motors - backlash), motors + backlash))
 
     def _joined(self, reported: PostureHistory, told: PostureHistory, times_s: Array) -> Array:
         """Beyond the last report, the head is taken to move as it was told."""

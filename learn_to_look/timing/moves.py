@@ -116,5 +116,6 @@ class TimingModel:
         misfit_s = misfits_s[:, : max(len(seen_s) - 1, 1)].mean(axis=1)  # without the oddest move
         # Frames are too coarse to tell close fits apart: of those, believe the fastest.
         best = int(np.argmax(misfit_s <= misfit_s.min() + self.frame_interval_s / 20))
-        self.speed, self.settling_s = float(speeds[best]), float(settling_s[best])
+        self.speed = float(speeds[best])
+        self.settling_s = float(settling_s[best])
         self._fastest = self.speed if best else _GUESSED_SPEED

@@ -38,14 +38,18 @@ class Stillness:
         return self._anchor is None or self._anchor.blank
 
     def see(self, thumbnail: Thumbnail, now_s: float, limit_px: float, departed: bool) -> None:
-        anchor, share = self._anchor, _SOME if departed else _HALF
+        anchor = self._anchor
+        share = _SOME if departed else _HALF
         if anchor is None or _stillest(anchor.shifts_to(thumbnail), share) > limit_px:
             if anchor and thumbnail.blank and now_s - self.until_s < _BLINK_S:
                 return
-            self.frames, self.since_s = 0, now_s
-        self.frames, self.until_s = self.frames + 1, now_s
+            self.frames = 0
+            self.since_s = now_s
+        self.frames = self.frames + 1
+        self.until_s = now_s
         if self.frames == 1 or (now_s - self._anchored_s > _RENEWAL_S and not thumbnail.blank):
-            self._anchor, self._anchored_s = thumbnail, now_s
+            self._anchor = thumbnail
+            self._anchored_s = now_s
 
 
 class Tremor:
@@ -80,7 +84,8 @@ class Tremor:
             self._home = thumbnail
         elif self._furthest_px:
             self._excursions.append((now_s, self._furthest_px))
-        self._left_s, self._furthest_px = now_s, 0.0
+        self._left_s = now_s
+        self._furthest_px = 0.0
 
 
 class Departure:
@@ -108,7 +113,8 @@ class Departure:
         self.frozen = thumbnail.is_copy_of(self._before)
         self.stirred = _stillest(shifts, _MANY) > self._limit_px
         if _stillest(shifts, _FEW) <= self._limit_px:
-            self._same_s, self._frames_away = now_s, 0
+            self._same_s = now_s
+            self._frames_away = 0
             return
         if not self._frames_away:
             self.began_s = (self._same_s + now_s) / 2

@@ -35,9 +35,11 @@ class PoseHistory:
         later = bisect_left(times_s, time_s)
         earlier = max(later - 1, 0)
         if later == len(times_s):
-            later, time_s = later - 1, min(time_s, times_s[-1] + _EXTRAPOLATION_S)
+            later = later - 1
+            time_s = min(time_s, times_s[-1] + _EXTRAPOLATION_S)
             earlier = max(bisect_left(times_s, times_s[-1] - _VELOCITY_SPAN_S) - 1, 0)
-        first, second = self._poses[earlier], self._poses[later]
+        first = self._poses[earlier]
+        second = self._poses[later]
         if (first == second).all():
             return second
         share = (time_s - times_s[earlier]) / (times_s[later] - times_s[earlier])

@@ -57,7 +57,8 @@ class SettleDetector:
         self.feedback = Feedback(())
         self._moves: deque[Move] = deque(maxlen=64)
         self.mask: Array | None = None  # zero where the picture is to be ignored
-        self._stillness, self._tremor = Stillness(), Tremor()
+        self._stillness = Stillness()
+        self._tremor = Tremor()
         self._departure: Departure | None = None
         self._held_back_s = 0.0  # by which its move's ramp delays that departure
         self._resting: Thumbnail | None = None  # the last frame, if it showed the head at rest
@@ -69,7 +70,8 @@ class SettleDetector:
         self._fault = ""
         self._over = False
         self._unquiet_frames = 0
-        self._nearest, self._nearer_s = math.inf, now_s
+        self._nearest = math.inf
+        self._nearer_s = now_s
 
     @property
     def move(self) -> Move | None:
@@ -158,7 +160,8 @@ class SettleDetector:
     def _judge(self, move: Move, now_s: float) -> tuple[Phase, str]:
         if self._fault:
             return Phase.ASTRAY, self._fault
-        reason, overdue_s = self._joints_trouble(move, now_s), now_s - self._due_s(move)
+        reason = self._joints_problem(move, now_s)
+        overdue_s = now_s - self._due_s(move)
         if overdue_s < 0:
             return Phase.MOVING, ""
         stuck = self._over or min(overdue_s, now_s - self._nearer_s) > _OVERDUE_S
@@ -197,14 +200,15 @@ class SettleDetector:
         idle = (asked > _VISIBLE_MOVE_RAD) & (made < _PROGRESS * asked)
         return self.feedback.joints[int(idle.argmax())] if idle.any() else ""
 
-    def _joints_trouble(self, move: Move, now_s: float) -> str:
+    def _joints_problem(self, move: Move, now_s: float) -> str:
         if not self._tolerance:
             return ""
         if (positions := self.feedback.positions(now_s)) is None:
             return self.feedback.silence(now_s)
         gaps = np.abs(positions - move.posture)
         if gaps.max() < self._nearest - _PROGRESS * self._tolerance:
-            self._nearest, self._nearer_s = float(gaps.max()), now_s
+            self._nearest = float(gaps.max())
+            self._nearer_s = now_s
         if gaps.max() <= self._tolerance:
             return ""
         servo = int(gaps.argmax())

@@ -25,13 +25,15 @@ class StampOffset:
     """`offset_s` is the best of `candidates_s`, and `plausible` marks those not yet ruled out."""
 
     def __init__(self) -> None:
-        self._centre_s, self._source = np.inf, ""
+        self._centre_s = np.inf
+        self._source = ""
         self.expect(0.0, _USUAL_SIGMA_S, "stamps", may_be_exact=True)
 
     def expect(self, offset_s: float, sigma_s: float, source: str, may_be_exact: bool) -> None:
         """What is known beforehand. Times from another `source` have another offset."""
         if source != self._source or abs(offset_s - self._centre_s) > _STEP_S * _STEPS / 2:
-            self._centre_s, self._source = offset_s, source
+            self._centre_s = offset_s
+            self._source = source
             self.candidates_s = _STEP_S * (round(offset_s / _STEP_S) + np.arange(-_STEPS, _STEPS))
             self._evidence = np.zeros_like(self.candidates_s)
         self._prior = -2 * np.log1p(((self.candidates_s - offset_s) / sigma_s) ** 2)

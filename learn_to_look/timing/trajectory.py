@@ -67,7 +67,8 @@ class PostureHistory:
 
     def extend(self, later: Trajectory) -> None:
         """Whatever it held for that time or later is dropped, as when a command is replaced."""
-        old, time_s = self._trajectory, later.times_s[0]
+        old = self._trajectory
+        time_s = later.times_s[0]
         first, last = old.times_s.searchsorted((time_s - KEPT_S, time_s)).tolist()
         kept = slice(max(first - 1, 0), last)  # one more, for the line that leads in
         if last:

@@ -12,7 +12,7 @@ def test_a_head_calibrates_from_nothing_and_fills_its_mosaic_to_the_end():
     bench = Bench(Learner(limits=head.limits), head, frame_s=1 / 15)
     for kind in (0, 1):
         goal = bench.finish(bench.start_calibration(kind=kind), 120)
-        assert (goal.status, goal.told[-1].progress) == (Status.REACHED, 1), goal.message
+        assert (goal.status, goal.feedback[-1].progress) == (Status.REACHED, 1), goal.message
     assert abs(head.servos.shafts).max() < 0.002
 
 

@@ -103,7 +103,7 @@ def test_a_goal_holds_a_point_of_the_map_while_the_base_moves(bench, twist):
         bench.tick()
         misses_deg.append(bench.miss_deg(spot))
     assert rms(misses_deg) < 0.35
-    assert math.degrees(goal.told[0].error_rad) > 10 > 0.3 > math.degrees(goal.error_rad)
+    assert math.degrees(goal.feedback[0].error_rad) > 10 > 0.3 > math.degrees(goal.error_rad)
     assert (goal.status, goal.reachable) == (None, True)
 
 

@@ -10,7 +10,7 @@ from learn_to_look.simulator import Room
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
     "tilt horn": lambda head: head.slip_horn(1, 5),
-    "loose horns": lambda head: setattr(head.servos, "_play", np.radians(1)),
+    "loose horns": lambda head: setattr(head.servos, "_backlash", np.radians(1)),
     "nudged": lambda head: head.remount((3, 2, -1)),
     "remounted": lambda head: head.remount((90, -4, 3)),
 }
@@ -49,11 +49,11 @@ def test_a_turned_base_costs_the_mosaic_and_not_the_motor_model(calibrated, angl
     assert marks(learner, head).ratio < 1.5
 
 
-def test_a_play_that_has_gone_is_relearned_though_each_miss_lies_within_the_old_one():
+def test_a_backlash_that_has_gone_is_relearned_though_each_miss_lies_within_the_old_one():
     """As after a horn has been tightened, or after a false link has passed for play."""
     head = small_head(backlash_deg=2.0)
     learner = taught(head)
-    head.servos._play = np.radians(0.1)
+    head.servos._backlash = np.radians(0.1)
     teach(learner, head, 24)
     assert np.degrees(learner.belief.motors.gears.half_backlash) == pytest.approx(
         [0.1] * 2, abs=0.1
@@ -61,7 +61,7 @@ def test_a_play_that_has_gone_is_relearned_though_each_miss_lies_within_the_old_
     assert marks(learner, head).ratio < 1.6
 
 
-def test_moves_that_the_learner_is_not_told_of_do_not_cost_it_the_play():
+def test_moves_that_the_learner_is_not_told_of_do_not_cost_it_the_backlash():
     head, rng = small_head(backlash_deg=2.0), np.random.default_rng(0)
     learner, seen = taught(head), []
     for _ in range(30):

@@ -101,9 +101,9 @@ def test_a_head_with_no_urdf_gets_metres_and_a_urdf_that_another_learner_can_use
     assert share < 0.003 and sigmas < 4
     ahead = next(each for each in learner.summary() if each.name == "lens offset forward")
     assert ahead.value == pytest.approx(SCALE * 98.5, abs=6) and ahead.sigma < 6
-    told = Learner.from_urdf(learner.own_urdf(), ["pan", "tilt"], "head_optical_frame")
+    stated = Learner.from_urdf(learner.own_urdf(), ["pan", "tilt"], "head_optical_frame")
     for posture in (0.3, 0.0), (-0.9, 0.4), (1.1, -0.4):
-        (expected,), (written,) = learner.camera_poses(posture), told.camera_poses(posture)
+        (expected,), (written,) = learner.camera_poses(posture), stated.camera_poses(posture)
         assert written == pytest.approx(expected, abs=0.006)
 
 

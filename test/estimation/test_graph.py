@@ -38,7 +38,7 @@ def blank():
     return described(1)[0]._model.stay
 
 
-def drawn(stay, rng, count=8, sweeping=False, has_depth=False, **told):
+def drawn(stay, rng, count=8, sweeping=False, has_depth=False, **stated):
     """A head from the prior with a usual lens, and keyframes that it could have taken."""
     prior, layout = stay.prior.gaussian(stay.belief), stay.belief.layout
     mean = prior.mean.copy()
@@ -47,7 +47,7 @@ def drawn(stay, rng, count=8, sweeping=False, has_depth=False, **told):
         [np.log(270), 160, 120, -0.08, 0.01], [0.1, 3, 3, 0.03, 0.01]
     )
     mean[layout.room], mean[layout.half_backlash] = prior.mean[layout.room], 0.003
-    for name, value in told.items():
+    for name, value in stated.items():
         mean[layout.names.index(name)] = value
     head = replace(
         stay.belief, mean=mean, covariance=0 * prior.covariance, tempering=LEAST_TEMPERING
@@ -90,7 +90,7 @@ def fitted(stay, truth):
     """From the prior, with the keyframes where its motors put them."""
     start = Values(replace(stay.belief, tempering=LEAST_TEMPERING), truth.keyframes)
     start = replace(start, R_world_cameras=start.kinematics.R_world_camera)
-    return Fit.of(Explanation(stay.prior), start, {}).settled().afresh()
+    return Fit.of(Explanation(stay.prior), start, {}).settled().relinearised()
 
 
 def known_points(values, rng):
@@ -117,11 +117,11 @@ def landmarks(values, _):
     first.linearise(values)
     stale = {key: replace(each, lens_models=()) for key, each in first.expansions.items()}
 
-    class Afresh:
+    class Relinearised:
         def linearise(self, moved):
             return LandmarkFactor(values, stale).linearise(moved)
 
-    return Afresh()
+    return Relinearised()
 
 
 def far_side(values, _):
@@ -148,8 +148,8 @@ FACTORS = {
 @pytest.mark.parametrize(("make", "tolerance"), FACTORS.values(), ids=FACTORS)
 def test_a_factors_jacobian_meets_finite_differences(blank, make, tolerance, frames):
     rng = np.random.default_rng(SHIFT)
-    told = {"readout_s": 0.001, "zero1": 0.02, "camera0_turn_x": 0.03, "p1": 1e-3}
-    values = drawn(blank, rng, 3, frames == "sweeping", frames == "with depth", **told)
+    stated = {"readout_s": 0.001, "zero1": 0.02, "camera0_turn_x": 0.03, "p1": 1e-3}
+    values = drawn(blank, rng, 3, frames == "sweeping", frames == "with depth", **stated)
     values = replace(values, shifts=rng.normal(0, 1e-4, (3, 3)))
     factor = make(values, rng)
     hessian, gradient = np.zeros((values.size, values.size)), np.zeros(values.size)

@@ -50,5 +50,5 @@ def test_a_true_depth_does_not_make_a_look_worse():
         depth_m = (head.point_at_pixel(trial.pixel) - origin) @ R_base_optical[:, 2]
         aims = learner.aim_at_pixel(*trial.pixel), learner.aim_at_pixel(*trial.pixel, depth_m)
         misses.append([trial.miss_deg(each.posture) for each in aims])
-    without, told = np.median(misses, 0)
-    assert told < 1.1 * without < 0.2
+    without, stated = np.median(misses, 0)
+    assert stated < 1.1 * without < 0.2

@@ -27,7 +27,7 @@ def robot(name="service", **changes):
     return Head(spec, Room(furniture=FURNITURE), SHIFT)
 
 
-def told(head, text=None, frame=CAMERA_FRAME, limits=None):
+def stated(head, text=None, frame=CAMERA_FRAME, limits=None):
     return Learner.from_urdf(text or head.urdf(), head.chain.joints, frame, limits, SHIFT)
 
 
@@ -65,7 +65,7 @@ def assert_named_and_refused(learner, head, *words):
 )
 def test_a_reversed_joint(build, joint, tmp_path):
     head = robot(build)
-    learner = finish(told(head, with_reversed(head.urdf(), joint)), head.look)
+    learner = finish(stated(head, with_reversed(head.urdf(), joint)), head.look)
     learner.save(tmp_path / "calibration.npz")
     learner = Learner.load(tmp_path / "calibration.npz")
     assert_named_and_refused(learner, head, f"'{joint}' is reversed", "negate")
@@ -86,32 +86,32 @@ def test_a_reversed_joint(build, joint, tmp_path):
 )
 def test_a_picture_that_the_driver_turns(change, words):
     head = robot()
-    learner = finish(told(head), lambda posture: change(head.look(posture)).copy())
+    learner = finish(stated(head), lambda posture: change(head.look(posture)).copy())
     assert_named_and_refused(learner, head, words, "driver")
 
 
 def test_swapped_joints():
     head = robot(limits=((-0.6, 0.6),) * 2)
-    learner = finish(told(head), lambda posture: head.look(posture[::-1]))
+    learner = finish(stated(head), lambda posture: head.look(posture[::-1]))
     assert_named_and_refused(learner, head, "'pan' and 'tilt' are swapped")
 
 
 def test_degrees_for_radians():
     head = robot()
-    learner = told(head, limits=np.degrees(head.limits))
+    learner = stated(head, limits=np.degrees(head.limits))
     finish(learner, lambda posture: head.look(np.radians(posture)))
     assert_named_and_refused(learner, head, "in degrees")
 
 
 def test_a_gear_ratio_that_no_urdf_can_hold():
     head = robot(gain=(1.0, 0.7))
-    assert_named_and_refused(finish(told(head), head.look), head, "'tilt' turns by 0.70 rad")
+    assert_named_and_refused(finish(stated(head), head.look), head, "'tilt' turns by 0.70 rad")
 
 
 @pytest.mark.parametrize("zero_deg", [-30, 40])
 def test_a_zero_far_off_is_named_and_the_export_is_right(zero_deg):
     head = robot(tilt_zero_deg=zero_deg, limits=((-1.3, 1.3), (-0.6, 0.5)))
-    learner = finish(told(head), head.look)
+    learner = finish(stated(head), head.look)
     named_deg = re.search(r"zero of the joint 'tilt' is off.* (-?\d+) degrees", learner.mistake)[1]
     assert int(named_deg) == pytest.approx(zero_deg, abs=4)
     assert camera_error_deg(learner.calibrated_urdf(), head) < 1
@@ -123,7 +123,7 @@ def test_a_pitched_body_frame_is_named_and_stays_one_in_the_export():
     text = re.sub(
         r'(camera_link_joint.*?rpy=")[^"]*', r"\g<1>0 0.75 0", head.urdf(), count=1, flags=re.S
     )
-    learner = finish(told(head, text, "camera_link"), head.look)
+    learner = finish(stated(head, text, "camera_link"), head.look)
     assert "'camera_link' is a body frame" in learner.mistake and CAMERA_FRAME in learner.mistake
     assert focal_error(learner, head)[0] < 0.01
     assert camera_error_deg(learner.calibrated_urdf(), head) < 1
@@ -134,7 +134,7 @@ def test_an_optical_frame_that_looks_up_at_the_zero_posture_is_accepted():
     text = re.sub(
         r'(name="tilt".*?rpy=")[^"]*', r"\g<1>0 -1.5708 0", head.urdf(), count=1, flags=re.S
     )
-    learner = finish(told(head, text), head.look)
+    learner = finish(stated(head, text), head.look)
     assert learner.progress().done and not learner.mistake
     assert camera_error_deg(learner.calibrated_urdf(), head) < 1
 
@@ -158,7 +158,7 @@ def test_an_exact_arm_stays_as_its_maker_wrote_it():
     kept = []
     for mount_deg in [(0, 1.4, 0), (2, -6, 3), (-3, 0, 1)]:
         head = robot(**EXACT, mount_rpy_deg=mount_deg)
-        learner = finish(told(head), head.look)
+        learner = finish(stated(head), head.look)
         show_points(learner, head, 6)
         text = learner.calibrated_urdf()
         new_lines = set(text.splitlines()) - set(head.urdf().splitlines())
@@ -169,7 +169,7 @@ def test_an_exact_arm_stays_as_its_maker_wrote_it():
 
 def test_a_joint_that_is_off_is_corrected_once_known_points_show_it():
     head = robot(**{**EXACT, "pan_rpy_deg": (0, 0, 2)})
-    learner = finish(told(head), head.look)
+    learner = finish(stated(head), head.look)
     assert "pan" not in changed(learner)
     show_points(learner, head, 6)
     corrections = {each.name: each.value for each in learner.origin_corrections()}
@@ -178,7 +178,7 @@ def test_a_joint_that_is_off_is_corrected_once_known_points_show_it():
 
 def test_the_export_is_right_for_the_positions_of_a_head_that_sags():
     head, sag_rad = robot(**EXACT, mount_rpy_deg=(0, 0, 0)), np.array([0, 0.03])
-    learner = told(head)
+    learner = stated(head)
 
     def look(posture):
         frame = head.look(posture + sag_rad)

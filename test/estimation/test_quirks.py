@@ -14,8 +14,8 @@ LEARNED = {
     "flicker": ({"flicker": 0.2}, "view across", 64),
     "differential": ({"mixing": ((0.6, 0.6), (-0.4, 0.4))}, "angle between the axes", 90),
     "top-heavy": (
-        {"gravity_play_deg": 1.5, "balance_rad": -0.1},
-        "servo 1 play under gravity",
+        {"gravity_backlash_deg": 1.5, "balance_rad": -0.1},
+        "servo 1 backlash under gravity",
         1.5,
     ),
     "lost steps": ({"lost_steps": 0.008}, "servo 0 creep", 0.4),

@@ -66,7 +66,7 @@ def test_the_carrying_servo_turns_the_other():
     assert pan_tilt(order=0).at(both).R_world_camera @ Z == pytest.approx(X)  # still to the right
 
 
-def test_a_shaft_lags_by_half_the_play_and_rests_within_it():
+def test_a_shaft_lags_by_half_the_backlash_and_rests_within_it():
     motors, trail, shafts = pan_tilt(half_backlash=0.1), extend_trail(None, np.zeros(2)), []
     for set_point in (0.05, 1.0, 0.85, 0.5, 0.6, 2.0):
         trail = extend_trail(trail, np.array([set_point, 0]))
@@ -164,5 +164,5 @@ def test_the_jacobians_of_the_motors(seed, servos, carried):
     by_shafts = slopes(lambda shafts: twist(motors.at(shafts)), motors.gears.shafts(trail)[0])
     assert exact.by_alpha == pytest.approx(by_parameters[:3, layout.alpha], abs=1e-5)
     assert exact.shift_by_alpha == pytest.approx(by_parameters[3:, layout.alpha], abs=1e-5)
-    assert exact.shift_by_lever == pytest.approx(by_parameters[3:, layout.lever], abs=1e-5)
+    assert exact.shift_by_offsets == pytest.approx(by_parameters[3:, layout.offsets], abs=1e-5)
     assert np.r_[exact.by_shafts, exact.shift_by_shafts] == pytest.approx(by_shafts, abs=1e-5)

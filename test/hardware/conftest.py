@@ -14,14 +14,14 @@ class Bench:
     """A driver, and all that it has reported."""
 
     def __init__(self, port, joints, **options):
-        self.readings, self.troubles = [], []
-        self.driver = Driver(port, joints, self.readings.append, self.troubles.append, **options)
+        self.readings, self.problems = [], []
+        self.driver = Driver(port, joints, self.readings.append, self.problems.append, **options)
 
     def until(self, condition, timeout_s=30.0):
         deadline = time.monotonic() + timeout_s
         while not (value := condition()):
             self.driver.check()
-            assert time.monotonic() < deadline, f"timed out after {self.troubles[-3:]}"
+            assert time.monotonic() < deadline, f"timed out after {self.problems[-3:]}"
             time.sleep(0.005)
         return value
 
@@ -39,8 +39,8 @@ class Bench:
         for joint, angle_rad in angles_rad.items():
             self.until(lambda j=joint, a=angle_rad: abs(self.fresh(j) - a) < 0.003)
 
-    def trouble(self, words):
-        return self.until(lambda: next((t for t in self.troubles if words in t.message), None))
+    def problem(self, words):
+        return self.until(lambda: next((t for t in self.problems if words in t.message), None))
 
 
 @pytest.fixture

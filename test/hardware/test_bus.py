@@ -12,8 +12,8 @@ import pytest
 from learn_to_look.hardware.bus import Bus, Line
 from learn_to_look.hardware.emulator import EmulatedBus, EmulatedServo, Faults
 from learn_to_look.hardware.emulator.packets import Request, status_packet, take_request
+from learn_to_look.hardware.problem import BusError, ReplyError
 from learn_to_look.hardware.scan import LINES, scan
-from learn_to_look.hardware.trouble import BusError, ReplyError
 
 
 def test_requests_are_found_among_noise_and_bad_checks():

@@ -9,7 +9,7 @@ import pytest
 
 from learn_to_look.hardware.emulator import EmulatedServo, Faults
 from learn_to_look.hardware.joint import Joint, Waypoint
-from learn_to_look.hardware.trouble import FaultKind
+from learn_to_look.hardware.problem import FaultKind
 
 FAMILIES = ["XM430-W350", "MX-28", "AX-12A", "XL-320", "STS3215", "SCS0009"]
 MAKERS = pytest.mark.parametrize("model", ["XM430-W350", "STS3215"])
@@ -66,7 +66,7 @@ def test_limits_and_speed_cap_bind_whatever_is_asked(emulate, drive, model):
     bench.until(lambda: servo["speed"] == 1)
     assert -0.103 <= min(servo.goals_rad) <= max(servo.goals_rad) <= 0.15
     assert 0 < min(speeds_rad_s(servo)) <= max(speeds_rad_s(servo)) <= 1.5
-    assert bench.trouble("cut short").kind is FaultKind.REFUSED
+    assert bench.problem("cut short").kind is FaultKind.REFUSED
 
 
 def test_waypoints_are_followed_in_turn_at_their_own_speeds(emulate, drive):
@@ -131,8 +131,8 @@ def test_it_backs_off_from_a_bracket_and_stays_away(emulate, drive, model, way):
     servo.jitter_ticks = 1
     bench = drive(emulate(servo).port)
     bench.fresh()
-    bench.until(lambda: bench.move(pan=0.8 * way) or bench.troubles)  # a stream, as in tracking
-    assert bench.trouble("stalled at").kind is FaultKind.STALL
+    bench.until(lambda: bench.move(pan=0.8 * way) or bench.problems)  # a stream, as in tracking
+    assert bench.problem("stalled at").kind is FaultKind.STALL
     bench.until(lambda: abs(servo.position_rad) < 0.28)
     seen = len(servo.goals_rad)
     bench.move(pan=0.9 * way)
@@ -148,7 +148,7 @@ def test_the_slowest_move_and_a_push_at_rest_are_no_stall(emulate, drive):
     pushed.stops_rad = (0.2, 1.0)
     pushed.turn_by_hand(0.2)
     bench.until(lambda: slow.position_rad > 0.018)
-    assert not [trouble for trouble in bench.troubles if trouble.kind is FaultKind.STALL]
+    assert not [problem for problem in bench.problems if problem.kind is FaultKind.STALL]
 
 
 @pytest.mark.parametrize(
@@ -167,9 +167,9 @@ def test_a_bad_starting_pose_is_refused(
     servo = EmulatedServo(1, position_rad=position_rad)
     servo["homing_offset"] = homing_offset
     bench = drive(emulate(servo).port, Joint("pan", 1, limits_rad))
-    bench.trouble(words)
+    bench.problem(words)
     bench.move(pan=0.0)
-    assert bench.troubles[-1].kind is FaultKind.REFUSED
+    assert bench.problems[-1].kind is FaultKind.REFUSED
     assert not servo.writes
     assert not bench.readings
 
@@ -177,7 +177,7 @@ def test_a_bad_starting_pose_is_refused(
 def test_it_starts_once_the_head_is_turned_inside_its_limits(emulate, drive):
     servo = EmulatedServo(1, position_rad=1.3)
     bench = drive(emulate(servo).port)
-    bench.trouble("outside its limits")
+    bench.problem("outside its limits")
     bench.move(pan=0.0)
     servo.turn_by_hand(0.5)
     assert bench.fresh(count=5) == pytest.approx(0.5, abs=0.001)
@@ -188,7 +188,7 @@ def test_a_silent_servo_is_reported_and_the_other_goes_on(emulate, drive):
     bench = drive(emulate(pan, tilt).port, Joint("pan", 1), Joint("tilt", 2))
     bench.fresh("tilt")
     tilt.silent = True
-    assert bench.trouble("ID 2 does not answer")[:2] == ("tilt", FaultKind.COMMUNICATION)
+    assert bench.problem("ID 2 does not answer")[:2] == ("tilt", FaultKind.COMMUNICATION)
     bench.reach(pan=0.2)
     assert "tilt" not in bench.readings[-1]
     tilt.silent = False
@@ -208,7 +208,7 @@ def test_a_servo_whose_replies_are_lost_in_mid_move_is_held(
     bench.until(lambda: bench.fresh() > 0.01)
     servo.silent, servo.deaf_to_writes, silent_rad = True, lost_writes, servo.position_rad
     if stop != "at once":
-        bench.trouble("does not answer")
+        bench.problem("does not answer")
     if stop != "never":
         bench.driver.command({"pan": []})
     bench.until(lambda: not servo.moving)
@@ -224,7 +224,7 @@ def test_a_servo_that_is_lost_at_rest_is_sent_nothing(emulate, drive):
     )
     bench.fresh("pan")
     servo.silent, written = True, len(servo.writes)
-    bench.trouble("ID 1 does not answer")
+    bench.problem("ID 1 does not answer")
     bench.fresh("tilt", count=5)
     assert len(servo.writes) == written
 
@@ -267,9 +267,9 @@ def test_a_voltage_warning_prevents_neither_the_start_nor_a_revival(emulate, dri
     servo = EmulatedServo(1, model)
     servo.trip("voltage")
     bench = drive(emulate(servo).port)
-    bench.trouble("reports a fault: supply voltage")
+    bench.problem("reports a fault: supply voltage")
     servo.trip("overload")
-    bench.trouble("has shut down (overload)")
+    bench.problem("has shut down (overload)")
     bench.fresh()
     bench.reach(pan=0.1)
 
@@ -279,10 +279,10 @@ def test_an_overheated_servo_of_protocol_1_is_left_off_once_it_has_cooled(emulat
     bench = drive(emulate(hot, overloaded).port, Joint("pan", 1), Joint("tilt", 2))
     bench.fresh("tilt")
     hot.trip("heat")
-    bench.trouble("(overheating): remove the cause")
+    bench.problem("(overheating): remove the cause")
     hot.cool()
     overloaded.trip("overload")
-    bench.trouble("ID 2 has shut down")
+    bench.problem("ID 2 has shut down")
     bench.fresh("tilt", count=30)  # its rest, which began later, is over
     assert hot["torque_limit"] == 0
 
@@ -321,7 +321,7 @@ def test_an_overheated_feetech_servo_is_left_off_until_its_power_is_cycled(emula
     bench = drive(emulate(hot, other).port, Joint("pan", 1), Joint("tilt", 2))
     bench.fresh("tilt")
     hot.trip("heat")
-    bench.trouble("(overheating): remove the cause")
+    bench.problem("(overheating): remove the cause")
     hot.cool()
     bench.fresh("tilt", count=60)  # it has been tried twice more
     assert hot["torque_enable"] == 0
@@ -351,7 +351,7 @@ def test_an_sts_servo_has_its_zero_where_its_offset_puts_it(emulate, drive):
 def test_an_sts_servo_that_counts_whole_turns_is_left_alone_outside_the_first(emulate, drive):
     servo = EmulatedServo(1, "STS3215", position_rad=-3.2)
     servo["phase"] |= 0b1_0000
-    drive(emulate(servo).port, Joint("pan", 1)).trouble("is at -3.2 rad, across")
+    drive(emulate(servo).port, Joint("pan", 1)).problem("is at -3.2 rad, across")
     assert not servo.writes
 
 
@@ -381,7 +381,7 @@ def _overload_and_recover(emulate, drive, servos):
         servo.trip("overload")
     stopped_rad = [servo.position_rad for servo in servos]
     for servo in servos:
-        assert bench.trouble(f"ID {servo.id} has shut down (overload)").kind is FaultKind.ALERT
+        assert bench.problem(f"ID {servo.id} has shut down (overload)").kind is FaultKind.ALERT
     after_rad = [bench.fresh(joint, count=3) for joint in ("pan", "tilt")]
     assert after_rad == pytest.approx(stopped_rad, abs=0.004)
     bench.reach(pan=-0.1, tilt=-0.1)
@@ -393,8 +393,8 @@ def test_an_overheated_servo_is_left_off_and_a_mere_alert_is_not(emulate, drive)
     bench.fresh("tilt")
     hot.trip("heat")
     low.trip("voltage")
-    bench.trouble("(overheating): remove the cause")
-    bench.trouble("ID 2 reports a fault: supply voltage")
+    bench.problem("(overheating): remove the cause")
+    bench.problem("ID 2 reports a fault: supply voltage")
     bench.reach(tilt=0.2)
     assert hot["torque_enable"] == 0
     hot.restart()
@@ -408,7 +408,7 @@ def test_after_a_dip_in_the_supply_it_holds_where_it_is(emulate, drive, model):
     bench.fresh()
     ends_rad = record_moves(servo)
     servo.restart()
-    bench.trouble("has restarted")
+    bench.problem("has restarted")
     bench.fresh()
     assert servo["torque_enable"] == 1
     assert ends_rad == pytest.approx([0.3] * len(ends_rad), abs=0.002)
@@ -421,10 +421,10 @@ def test_it_reconnects_after_unplugging_and_drops_what_was_asked_meanwhile(emula
     bench = drive(wire.port)
     bench.fresh()
     wire.unplug()
-    assert bench.trouble("plug the adapter in").kind is FaultKind.COMMUNICATION
-    told = len(bench.troubles)
+    assert bench.problem("plug the adapter in").kind is FaultKind.COMMUNICATION
+    told = len(bench.problems)
     bench.move(pan=0.9)
-    assert {trouble.kind for trouble in bench.troubles[told:]} == {FaultKind.COMMUNICATION}
+    assert {problem.kind for problem in bench.problems[told:]} == {FaultKind.COMMUNICATION}
     wire.plug()
     assert bench.fresh(count=5) == 0.0
     bench.reach(pan=0.1)
@@ -462,7 +462,7 @@ def test_a_servo_that_is_set_up_wrongly_is_named_and_left_alone(
     servo = EmulatedServo(1, model)
     for register, value in registers.items():
         servo[register] = value
-    drive(emulate(servo).port).trouble(words)
+    drive(emulate(servo).port).problem(words)
     assert not servo.writes
 
 
@@ -476,14 +476,14 @@ def test_a_servo_that_is_set_up_wrongly_is_named_and_left_alone(
 )
 def test_a_wrong_baud_rate_protocol_or_id_is_named(emulate, drive, servo_id, options, words):
     servo = EmulatedServo(servo_id)
-    drive(emulate(servo).port, **options).trouble(words)
+    drive(emulate(servo).port, **options).problem(words)
     assert not servo.writes
 
 
 def test_a_wrong_port_is_named(drive, tmp_path):
     (tmp_path / "notes").write_text("mine")
-    drive(tmp_path / "absent").trouble("absent does not exist")
-    drive(tmp_path / "notes").trouble("notes is not a working serial port")
+    drive(tmp_path / "absent").problem("absent does not exist")
+    drive(tmp_path / "notes").problem("notes is not a working serial port")
     assert (tmp_path / "notes").read_text() == "mine"
 
 
@@ -494,7 +494,7 @@ def test_no_permission_is_named(emulate, drive):
     os.seteuid(user or 65534)  # nothing is closed to root
     try:
         bench = drive(port)
-        assert "usermod -aG dialout" in bench.trouble("no permission").message
+        assert "usermod -aG dialout" in bench.problem("no permission").message
         bench.driver.close()
     finally:
         os.seteuid(user)
@@ -505,6 +505,6 @@ def test_a_second_driver_is_locked_out(emulate, drive):
     first = drive(port)
     first.fresh()
     second = drive(port, baud_rate=9600)
-    second.trouble("in use by another program")
+    second.problem("in use by another program")
     first.reach(pan=0.1)
     assert not second.readings

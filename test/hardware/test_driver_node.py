@@ -73,7 +73,7 @@ def test_it_moves_named_joints_stops_refuses_and_holds_at_the_end(ros, emulate):
     assert [servo["torque_enable"] for servo in servos] == [1, 1, 1]
 
 
-def test_it_waits_for_its_port_and_reports_each_trouble(ros, emulate):
+def test_it_waits_for_its_port_and_reports_each_problem(ros, emulate):
     servos = [EmulatedServo(1, "AX-12A", stops_rad=(-1.0, 0.1)), EmulatedServo(2, "AX-12A")]
     wire = emulate(*servos)
     wire.unplug()

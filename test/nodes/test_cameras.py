@@ -28,7 +28,7 @@ def stream(ros, publisher, message, until):
     return ros.wait_until(sent, "a frame to get through", period_s=0.05)
 
 
-def test_cameras_of_either_reliability_are_heard_and_their_troubles_named(ros):
+def test_cameras_of_either_reliability_are_heard_and_their_problems_named(ros):
     robot = Robot(ros, **ALONE)
     observations = robot.listen(HeadFrame, "head_frame")
     robot.wait_for_diagnosis("image_subscriber", "/image_raw has no publisher")

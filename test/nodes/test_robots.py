@@ -49,7 +49,9 @@ def test_a_base_that_drives_between_looks_keeps_the_calibration(ros, saved, odom
         errors_deg.append(np.degrees(lens - robot.head.pose(robot.true_angles())[0][:, 2]))
     assert np.ptp(errors_deg, axis=0).max() < 1.5  # it moves with the joints, not with the base
     assert all(alpha.calibrated for alpha in robot.alpha)
-    assert len(doubts := [a.message for a, _ in looks if a.status != Answer.REACHED]) < 2, doubts
+    assert len(uncertainties := [a.message for a, _ in looks if a.status != Answer.REACHED]) < 2, (
+        uncertainties
+    )
     assert max(miss_deg for _, miss_deg in looks) < 0.8
 
 

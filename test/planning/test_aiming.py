@@ -67,7 +67,7 @@ def test_the_summary_is_the_truth_within_its_sigmas():
         )
 
 
-def test_until_a_servo_has_crossed_its_whole_play_its_place_is_in_doubt():
+def test_until_a_servo_has_crossed_its_whole_backlash_its_place_is_in_doubt():
     belief = taught(small_head(backlash_deg=2.0)).belief
     start = belief.expect(extend_trail(None, np.zeros(2)))
     short, long = (belief.follow(start, np.radians([step, step])) for step in (1.5, 3.0))
@@ -92,7 +92,7 @@ def test_a_small_gap_between_the_gaze_and_the_motors_is_partly_the_models_error(
     assert (at_its_word - corrected) / (at_its_word - by_motors) == pytest.approx(share, abs=0.05)
 
 
-def test_a_target_is_hit_from_both_sides_of_the_play():
+def test_a_target_is_hit_from_both_sides_of_the_backlash():
     head = small_head(backlash_deg=2.0)
     learner, point = taught(head), np.array([3.0, 0.2, 0.1])
     for start in ((0.3, 0.15), (-0.2, -0.2), (0.25, -0.2), (-0.2, 0.15)):
@@ -154,13 +154,15 @@ def two_moves(learner, head, start, point):
     return misses
 
 
-@pytest.mark.parametrize(("told_m", "most"), [(0, 0.015), (0.05, 0.008)], ids=["learned", "told"])
-def test_an_offset_corrects_the_focal_length(told_m, most):
+@pytest.mark.parametrize(
+    ("stated_m", "most"), [(0, 0.015), (0.05, 0.008)], ids=["learned", "stated"]
+)
+def test_an_offset_corrects_the_focal_length(stated_m, most):
     """Unlearned, it would be 3% long. Even a told one leaves the doubt about the room's depth."""
     room, errors = Room(half_extents_m=(1.5, 1.5, 1.5)), []
     for seed in range(3):
         head = small_head(room, seed, lens_offset_m=(0.05, 0, 0))
-        settings = Settings(lens_offset_m=(0, 0, told_m), scene_distance_m=1.8)
+        settings = Settings(lens_offset_m=(0, 0, stated_m), scene_distance_m=1.8)
         errors.append(focal_error(taught(head, 16, seed, settings=settings), head))
     shares, sigmas = np.transpose(errors)
     assert np.sqrt(np.mean(shares**2)) < most and sigmas.max() < 3

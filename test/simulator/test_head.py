@@ -98,7 +98,7 @@ def test_a_mirrored_camera_is_the_same_camera_flipped():
     assert mirrored.point_at_pixel((639 - 50, 80)) == pytest.approx(plain.point_at_pixel((50, 80)))
 
 
-def test_backlash_lags_by_half_the_play_from_each_side():
+def test_backlash_lags_by_half_the_backlash_from_each_side():
     head = Head(replace(IDEAL, backlash_deg=1))
     head.move((0.5, -0.5))
     assert np.degrees(head.servos.angles - (0.5, -0.5)) == pytest.approx((-0.5, 0.5))

@@ -109,8 +109,10 @@ class PlanarBelief:
     def read_inverse_depth(self, reading: float) -> float:
         return 0.0
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
-        return told, 0.0
+    def inverse_depth_at(
+        self, gaze: Gaze, pixel: Array, stated: float = 0.0
+    ) -> tuple[float, float]:
+        return stated, 0.0
 
     def fields(self) -> dict[str, Any]:
         """Everything but the features, which are code."""

@@ -42,7 +42,10 @@ class PlanarModel:
     """The two Kalman filters, and the search that joins them."""
 
     # alpha drifts, so this model follows a change without noticing it.
-    changes, alarmed, fault, news = 0, False, "", ""
+    changes = 0
+    alarmed = False
+    fault = ""
+    news = ""
     findings = ()
 
     def __init__(self, table: TableOne, features: Features, size: tuple[int, int], limits: Array):
@@ -124,8 +127,10 @@ class PlanarModel:
         return frame.fixation.trusted
 
     def update_alpha(self, frame: Frame) -> None:
-        belief, gaze = self.belief, frame.fixation.gaze
-        mean, covariance = belief.mean, belief.covariance
+        belief = self.belief
+        gaze = frame.fixation.gaze
+        mean = belief.mean
+        covariance = belief.covariance
         if frame.evidence is not None:
             action, tau = frame.evidence
             noise = belief.motor_variance * np.eye(2)
@@ -150,9 +155,9 @@ class PlanarModel:
     @property
     def coverage(self) -> Coverage:
         none = np.zeros((0, 3, 3))
-        trouble = Quality.FEATURELESS.value if self._failures else ""
+        problem = Quality.FEATURELESS.value if self._failures else ""
         return Coverage(
-            np.zeros((0, 2)), none, none, none, none, self._fixations, self._failures, trouble
+            np.zeros((0, 2)), none, none, none, none, self._fixations, self._failures, problem
         )
 
     def summary(self) -> list[Quantity]:
@@ -198,7 +203,8 @@ class PlanarModel:
         self.mosaic = PlanarMosaic(
             float(state["unseen_variance"]), state["mosaic"], state["mosaic_corner"]
         )
-        self._fixations, self.verified = int(state["mosaic_fixations"]), False
+        self._fixations = int(state["mosaic_fixations"])
+        self.verified = False
 
     def _sense(self, view: View) -> tuple[Array, Array]:
         """psi, from 0 to 1, and which of its pixels count."""

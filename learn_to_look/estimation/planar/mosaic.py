@@ -39,9 +39,11 @@ class PlanarMosaic:
 
     def update(self, corner: Array, picture: Array, sensor_variance: Array) -> None:
         far_corner = corner + picture.shape[::-1]
-        low, high = np.minimum(corner, self.corner), np.maximum(far_corner, self._far_corner)
+        low = np.minimum(corner, self.corner)
+        high = np.maximum(far_corner, self._far_corner)
         if tuple(high - low)[::-1] != self.layers.shape[1:]:
-            self.layers, self.corner = self.window(low, tuple(high - low)[::-1]), low
+            self.layers = self.window(low, tuple(high - low)[::-1])
+            self.corner = low
         box = _box(corner - self.corner, far_corner - self.corner)
         mean, variance = self.layers[box]
         self.layers[box] = update_pixels(mean, variance, picture, sensor_variance)

@@ -15,7 +15,8 @@ from learn_to_look.geometry.arrays import Array
 
 _BARREN = (Quality.FEATURELESS, Quality.UNRECOGNISED, Quality.DISPLACED)
 _FALSE_START = 4  # unlinked pictures, after which a few links are not worth building on
-_ABSURD_MISFIT, _ABSURD_VIEW_RAD = 0.1, np.radians(4.5)
+_ABSURD_MISFIT = 0.1
+_ABSURD_VIEW_RAD = np.radians(4.5)
 _REPEAT_FADING = 1.3  # for each picture that shows no repeat
 
 
@@ -23,7 +24,9 @@ class Attempt:
     """Is shown each picture that is taken at rest, also one that cannot be learned from."""
 
     def __init__(self, cameras: int) -> None:
-        self._failures, self._frames, self._trouble = 0, 0, ""
+        self._failures = 0
+        self._frames = 0
+        self._problem = ""
         self._symptoms = [Symptoms() for _ in range(cameras)]
 
     def coverage(self, stay: Stay) -> Coverage:
@@ -32,16 +35,18 @@ class Attempt:
         return replace(
             stay.room.coverage(stay.belief),
             failures=self._failures,
-            trouble=self._trouble,
+            problem=self._problem,
             frames=self._frames,
             cause=cause or "".join(restless) or unexplained(stay.belief) * stay.belief.calibrated,
         )
 
     def note(self, stay: Stay, view: View, trail: Array, found: Registration) -> bool:
         """Tells the stay where not to look. True if its first links are not worth building on."""
-        room, belief, trusted = stay.room, stay.belief, found.quality is Quality.GOOD
+        room = stay.room
+        belief = stay.belief
+        trusted = found.quality is Quality.GOOD
         self._failures = 0 if trusted else self._failures + 1
-        self._trouble = "" if trusted else found.quality.value
+        self._problem = "" if trusted else found.quality.value
         self._frames += not view.camera
         room.repeat_rad = min(_REPEAT_FADING * room.repeat_rad, found.repeat_rad)
         if found.quality in _BARREN and not view.camera:
@@ -59,7 +64,8 @@ class Attempt:
         return False
 
     def _why_not_calibrated(self, stay: Stay) -> str:
-        keyframes, count = stay.room.keyframes, len(self._symptoms)
+        keyframes = stay.room.keyframes
+        count = len(self._symptoms)
         for camera, symptoms in enumerate(self._symptoms):
             idle = count > 1 and keyframes.linked > _FALSE_START and not keyframes.of(camera)
             if cause := symptoms.cause(stay.belief) or "it gives no picture that matches" * idle:
@@ -69,7 +75,8 @@ class Attempt:
 
 def _is_false_start(stay: Stay) -> bool:
     """Links on things that move make the servos seem erratic, or the lens very long."""
-    belief, linked = stay.belief, stay.room.keyframes.linked
+    belief = stay.belief
+    linked = stay.room.keyframes.linked
     sound = linked * (belief.noise_variances.max() < ERRATIC_RAD**2)
     absurd = belief.misfit > _ABSURD_MISFIT or belief.lens.view_rad.max() < _ABSURD_VIEW_RAD
     return bool(

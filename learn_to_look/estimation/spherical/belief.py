@@ -57,7 +57,6 @@ class SphericalBelief:
     forward_posture: Array
     balance: Array  # see `Gears`
     travelled: Array  # at the last fixation
-    upside_down: bool = False
     upper_edge: str = ""
     servos: tuple[int, ...] = (0, 1)
     carried: tuple[tuple[bool, ...], ...] = ((True, True),)
@@ -75,7 +74,7 @@ class SphericalBelief:
     # Of the motors' errors at neighbouring postures, and at successive moves; 0 if within chance:
     error_correlations: Array = field(default_factory=lambda: np.zeros(2))
     # One sigma of all parameters together, that the covariance owes to the depths' prior:
-    depth_doubt: Array = field(default_factory=lambda: np.zeros(1))
+    depth_uncertainty: Array = field(default_factory=lambda: np.zeros(1))
     is_depth_misaligned: bool = False  # a depth camera's, whose readings are then left aside
     calibrated: bool = False
     camera_index: int = 0
@@ -126,7 +125,8 @@ class SphericalBelief:
 
     @cached_property
     def lens(self) -> Lens:
-        camera, (R_mounts, _, positions) = self.camera_index, self.motors.mounts
+        camera = self.camera_index
+        R_mounts, _, positions = self.motors.mounts
         pivot = self.motors.chain.pivots[self.layout.carried[camera]][-1]
         offset = (positions[camera] - pivot) @ R_mounts[camera] * self.inverse_depth
         offset /= max(1.0, float(np.linalg.norm(offset)) / _LONGEST_OFFSET)
@@ -134,7 +134,8 @@ class SphericalBelief:
 
     @cached_property
     def motors(self) -> Motors:
-        layout, R_base_cameras = self.layout, self.nominal_poses[:, :3, :3]
+        layout = self.layout
+        R_base_cameras = self.nominal_poses[:, :3, :3]
         gears = Gears(
             self.reference_posture,
             curvature=self.mean[layout.curvature],
@@ -164,8 +165,10 @@ class SphericalBelief:
 
     @property
     def camera(self) -> Camera:
-        lens, matrix = self.lens, np.diag([*self.lens.focals_px, 1])
-        matrix[:2, 2], radial = lens.parameters[CENTRE], lens.parameters[RADIAL]
+        lens = self.lens
+        matrix = np.diag([*self.lens.focals_px, 1])
+        matrix[:2, 2] = lens.parameters[CENTRE]
+        radial = lens.parameters[RADIAL]
         rest = [*lens.parameters[TANGENTIAL], 0] if lens.ros_model == "plumb_bob" else [0, 0]
         return Camera(matrix, np.r_[radial, rest], self.size, lens.ros_model)
 
@@ -183,7 +186,7 @@ class SphericalBelief:
     def covariance_at_seen_depths(self) -> Array:
         """Without the doubt that is the depths' alone. A depth that was seen makes up for it."""
         entry = np.r_[self.layout.inverse_depth]
-        covariance = self.covariance - np.outer(self.depth_doubt, self.depth_doubt)
+        covariance = self.covariance - np.outer(self.depth_uncertainty, self.depth_uncertainty)
         among = np.delete(np.arange(len(self.mean)), self.layout.depths)
         covariance[entry, entry] -= _given_the_rest(covariance, entry, among)[0]
         return np.asarray(covariance)
@@ -207,7 +210,8 @@ class SphericalBelief:
 
     def noise(self, kinematics: Kinematics) -> Array:
         """The covariance of where a move ends, in the camera's frame."""
-        scales, shapes = self.noise_scales(kinematics), self.noise_shapes(kinematics)
+        scales = self.noise_scales(kinematics)
+        shapes = self.noise_shapes(kinematics)
         return np.asarray(np.einsum("...c,...cij->...ij", scales, shapes))
 
     def noise_scales(self, kinematics: Kinematics, cautious: bool = True) -> Array:
@@ -217,11 +221,11 @@ class SphericalBelief:
         """
         variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
         # A short run may or may not have crossed the play, which no Gaussian over it can express.
-        play = self.motors.gears.half_backlash
+        backlash = self.motors.gears.half_backlash
         sigma = self.sigmas[self.layout.half_backlash]
-        across = 2 * (play.clip(0) + 2 * sigma)
+        across = 2 * (backlash.clip(0) + 2 * sigma)
         is_adrift = kinematics.swept < across  # it began at an unknown place in its play
-        loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * play**2
+        loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * backlash**2
         loose += kinematics.tipping * self.motors.gears.lean**2
         loose *= (kinematics.by_q**2).sum(-2)
         return np.asarray(variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1))
@@ -241,7 +245,8 @@ class SphericalBelief:
         if self.described:
             nominal = self.nominal_poses[0]
         else:
-            up, forward = self._up, self._at_forward.R_world_camera @ self.lens.gaze
+            up = self._up
+            forward = self._at_forward.R_world_camera @ self.lens.gaze
             left = unit(np.cross(up, forward + 1e-9 * self._top))
             R_base_world = np.array([np.cross(left, up), left, up])
             pivot = self.motors.chain.pivots[self.motors.carrier]
@@ -257,10 +262,10 @@ class SphericalBelief:
     def disorientation(self) -> str:
         """Why it cannot tell where a direction of the base frame lies, if it cannot."""
         if self.rival_readings or not self.fits_urdf:
-            return "the pictures contradict the URDF: mend the mistake that the status names"
+            return "the pictures contradict the URDF: fix the mistake that the status names"
         # A carrying axis that lies across the picture may be a pan's, or a tilt's.
-        told = self.described or self.upper_edge
-        if told or abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT:
+        stated = self.described or self.upper_edge
+        if stated or abs(self._forward_axes[self.motors.carrier] @ self._top) > _UPRIGHT:
             return ""
         return (
             "the pictures do not show which way is up, as when the camera lies on its side: set"
@@ -285,19 +290,21 @@ class SphericalBelief:
     def read_inverse_depth(self, reading: float) -> float:
         return 0.0 if self.is_depth_misaligned else self.depth_scale * reading
 
-    def inverse_depth_at(self, gaze: Gaze, pixel: Array, told: float = 0.0) -> tuple[float, float]:
+    def inverse_depth_at(
+        self, gaze: Gaze, pixel: Array, stated: float = 0.0
+    ) -> tuple[float, float]:
         """Metres that are told mean little to a head that knows its lever only by the room's depth.
 
         It goes by what it has seen there, unless the two are too far apart to be one thing.
         """
-        if told and self.metric:
-            return told, 0.0
+        if stated and self.metric:
+            return stated, 0.0
         mean, sigma = self._inverse_depth_seen(gaze, pixel)
-        if not told:
+        if not stated:
             return mean, sigma
-        if not (gaze.registered and 1 / _SAME_THING < told / mean < _SAME_THING):
-            return told, 0.0
-        return mean, float(np.hypot(sigma, (told - mean) / 2))
+        if not (gaze.registered and 1 / _SAME_THING < stated / mean < _SAME_THING):
+            return stated, 0.0
+        return mean, float(np.hypot(sigma, (stated - mean) / 2))
 
     def _inverse_depth_seen(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
         """A picture that was not found in the room may be of another place."""
@@ -317,11 +324,12 @@ class SphericalBelief:
 
     def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:
         """How the camera turns, and shifts, on the base for each parameter: in its own frame."""
-        layout, R_camera_world = self.layout, transposed(kinematics.R_world_camera)
+        layout = self.layout
+        R_camera_world = transposed(kinematics.R_world_camera)
         turn, shift = np.zeros((2, *kinematics.position.shape, len(self.mean)))
         turn[..., layout.alpha] = kinematics.by_alpha
         shift[..., layout.alpha] = kinematics.shift_by_alpha
-        shift[..., layout.lever] = kinematics.shift_by_lever
+        shift[..., layout.offsets] = kinematics.shift_by_offsets
         placed = self.mean[layout.placement][:3]
         by_turn = right_jacobian(placed)
         turn[..., layout.placement][..., :3] = R_camera_world @ by_turn
@@ -347,12 +355,13 @@ class SphericalBelief:
     @cached_property
     def _top(self) -> Array:
         """Towards the edge of the picture that is said to be uppermost."""
-        edge = EDGES[self.upper_edge or ("bottom" if self.upside_down else "top")]
+        edge = EDGES[self.upper_edge or "top"]
         return np.asarray(self._at_forward.R_world_camera @ edge)
 
     @property
     def _up(self) -> Array:
-        along, carrier = self._forward_axes @ self._top, self.motors.carrier
+        along = self._forward_axes @ self._top
+        carrier = self.motors.carrier
         joint = carrier if abs(along[carrier]) > _UPRIGHT else int(np.abs(along).argmax())
         if abs(along[joint]) > _UPRIGHT:
             return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
@@ -377,7 +386,8 @@ class SphericalBelief:
 
 
 def _given_the_rest(covariance: Array, entries: Array, among: Array) -> Array:
-    sigmas, rows = np.sqrt(np.diag(covariance)[among]), np.searchsorted(among, entries)
+    sigmas = np.sqrt(np.diag(covariance)[among])
+    rows = np.searchsorted(among, entries)
     correlations = covariance[np.ix_(among, among)] / (np.outer(sigmas, sigmas) + _TINY**4)
     precision = np.linalg.inv(correlations + _TINY * np.eye(len(among)))[np.ix_(rows, rows)]
     return np.asarray(np.linalg.inv(precision) * np.outer(sigmas[rows], sigmas[rows]))

@@ -38,18 +38,22 @@ class Corrections:
         cls, origins: Origins, belief: SphericalBelief, middle: Array, sag: Array
     ) -> Corrections:
         """`sag` is by how much the joints read more than their set-points, around the `middle`."""
-        head, count = origins.head, 6 * len(origins.head.origins)
+        head = origins.head
+        count = 6 * len(origins.head.origins)
         errors, covariance = origins.posterior(belief)
         # A URDF has no gains and takes the positions that are read, so its zeros must make up for
         # both in the middle of the travel.
-        to_urdf, offsets, parts = np.eye(len(errors)), np.zeros(len(errors)), []
+        to_urdf = np.eye(len(errors))
+        offsets = np.zeros(len(errors))
+        parts = []
         for joint, (axis, servo) in enumerate(zip(head.axes, head.servos, strict=True)):
             shift, turn = np.eye(len(errors))[6 * joint :][:6].reshape(2, 3, -1)
             to_urdf[:, count + joint] += axis @ turn * middle[servo]
             offsets += axis @ turn * sag[servo]
             parts += [unit(axis) @ turn, *null_space(axis[None]).T @ turn, *shift]
         prior = to_urdf @ origins.covariance @ to_urdf.T
-        errors, covariance = to_urdf @ errors, to_urdf @ covariance @ to_urdf.T
+        errors = to_urdf @ errors
+        covariance = to_urdf @ covariance @ to_urdf.T
         hold = partial(_with_parts_held, errors, covariance, prior, parts, offsets)
         errors, covariance, is_exact = hold(_CHANCE_CHI2)
         if not is_exact:
@@ -67,7 +71,8 @@ class Corrections:
     @classmethod
     def of_arm(cls, origins: Origins, belief: SphericalBelief, sag: Array) -> Corrections:
         """Its belief holds the links as they are drawn, and so only zeros and the mount change."""
-        accidents, mean = origins.accidents(belief), belief.mean.copy()
+        accidents = origins.accidents(belief)
+        mean = belief.mean.copy()
         mean[belief.layout.zero] -= np.where(np.abs(sag) > _LEAST_SAG_RAD, sag, 0)
         errors = accidents @ mean
         sigmas = np.sqrt(np.diag(accidents @ belief.covariance @ accidents.T))
@@ -108,13 +113,16 @@ def _with_parts_held(
     Each part is a row that picks it from the errors. The prior's share of the cost is left out:
     it is no evidence for a joint's error that the mount would else have a large one.
     """
-    precision, parts = np.linalg.inv(prior), list(parts)
+    precision = np.linalg.inv(prior)
+    parts = list(parts)
     while parts:
         options = {}
         for index, row in enumerate(parts):
-            gap, variance = row @ (at - errors), row @ covariance @ row
+            gap = row @ (at - errors)
+            variance = row @ covariance @ row
             gain = covariance @ row / variance
-            held, chi2 = errors + gain * gap, gap**2 / variance
+            held = errors + gain * gap
+            chi2 = gap**2 / variance
             of_prior = held @ precision @ held - errors @ precision @ errors
             if chi2 - of_prior < most_chi2:
                 options[index] = chi2, held, gain

@@ -46,9 +46,12 @@ def room_in_3d(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Scene 
     with_depth = [each for each in keyframes if each.view.depth_m is not None]
     if not with_depth or belief.is_depth_misaligned:
         return None
-    places, colours, poses = [], [], []
+    places = []
+    colours = []
+    poses = []
     for each in with_depth:
-        view, depth_m = each.view, each.view.depth_m
+        view = each.view
+        depth_m = each.view.depth_m
         assert depth_m is not None
         stride = int(np.ceil(np.sqrt(depth_m.size * len(with_depth) / _MOST_POINTS)))
         rows, columns = stride * np.argwhere(depth_m[::stride, ::stride]).T

@@ -28,12 +28,14 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
         return np.ones(len(rays)), np.full(len(rays), spread)
     towards = points[:, :3] - origin.astype(np.float32)
     inverse = 1 / np.sqrt(np.einsum("ni,ni->n", towards, towards))
-    towards, rays = towards * inverse[:, None], rays.astype(np.float32)
+    towards = towards * inverse[:, None]
+    rays = rays.astype(np.float32)
     around = np.argsort(-(towards @ rays.mean(0)))[: max(len(points) // 5, 2 * NEIGHBOURS)]
     cosines = rays @ towards[around].T
     nearest = np.argpartition(-cosines, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
     angles2 = (2 - 2 * np.take_along_axis(cosines, nearest, 1)).clip(0)
-    values, sigmas = inverse[around[nearest]], points[around[nearest], 3]
+    values = inverse[around[nearest]]
+    sigmas = points[around[nearest], 3]
     weights = 1 / (sigmas**2 + SLOPE_PER_RAD**2 * angles2 + 1e-5)
     distances = (np.abs(values[:, :, None] - values[:, None]) * weights[:, None]).sum(2)
     median = np.take_along_axis(values, distances.argmin(1)[:, None], 1)

@@ -31,7 +31,8 @@ def findings(belief: SphericalBelief, prior: Prior) -> list[Finding]:
 
 def _far_off(belief: SphericalBelief, prior: Prior) -> Iterator[Finding]:
     assert prior.readings
-    head, layout = prior.readings[belief.reading].head, belief.layout
+    head = prior.readings[belief.reading].head
+    layout = belief.layout
     zeros_deg = np.degrees(belief.motors.gears.zero * belief.motors.gains)
     for joint, zero_deg in zip(head.joints, zeros_deg, strict=True):
         if abs(zero_deg) > _FAR_OFF_DEG:
@@ -40,27 +41,28 @@ def _far_off(belief: SphericalBelief, prior: Prior) -> Iterator[Finding]:
                 f" {zero_deg:.0f} degrees, so set its zero anew, or use the calibrated URDF"
             )
             yield Finding(sentence, can_export=True)
-    mounts = (belief.mean - prior.told.mean)[layout.mount_turns].reshape(-1, 3)
+    mounts = (belief.mean - prior.stated.mean)[layout.mount_turns].reshape(-1, 3)
     for frame, turn_deg in zip(
         head.cameras, np.degrees(np.linalg.norm(mounts, axis=1)), strict=True
     ):
         if turn_deg > _FAR_OFF_DEG:
             sentence = (
-                f"'{frame}' is mounted {turn_deg:.0f} degrees from where the URDF has it: mend its"
+                f"'{frame}' is mounted {turn_deg:.0f} degrees from where the URDF has it: fix its"
                 " origin, or use the calibrated URDF"
             )
             yield Finding(sentence, can_export=True)
     for joint, entries in zip(head.turning, np.r_[layout.axes].reshape(-1, 3), strict=True):
-        seen, told = belief.mean[entries], prior.told.mean[entries]
-        covariance = (prior.told.covariance + belief.covariance)[np.ix_(entries, entries)]
-        if (seen - told) @ np.linalg.solve(covariance, seen - told) < _CLEAR_SIGMAS**2:
+        seen = belief.mean[entries]
+        stated = prior.stated.mean[entries]
+        covariance = (prior.stated.covariance + belief.covariance)[np.ix_(entries, entries)]
+        if (seen - stated) @ np.linalg.solve(covariance, seen - stated) < _CLEAR_SIGMAS**2:
             continue
-        gain = np.linalg.norm(seen) / np.linalg.norm(told)
-        lean_deg = np.degrees(np.arccos(np.clip(unit(seen) @ unit(told), -1, 1)))
+        gain = np.linalg.norm(seen) / np.linalg.norm(stated)
+        lean_deg = np.degrees(np.arccos(np.clip(unit(seen) @ unit(stated), -1, 1)))
         if lean_deg > _OTHER_AXIS_DEG:
             sentence = (
                 f"the joint '{joint}' turns about an axis {lean_deg:.0f} degrees from the URDF's:"
-                " mend its <axis> or its <origin>"
+                " fix its <axis> or its <origin>"
             )
             yield Finding(sentence, can_export=False)
         elif abs(gain - 1) > _OTHER_GEAR:

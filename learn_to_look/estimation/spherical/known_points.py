@@ -16,7 +16,7 @@ from enum import Enum, auto
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.changes.doubt import with_first_joint_slipped
+from learn_to_look.estimation.spherical.changes.surprise import with_first_joint_slipped
 from learn_to_look.estimation.spherical.graph.factors.known_points import (
     KnownPoint,
     KnownPointFactor,
@@ -68,7 +68,8 @@ class KnownPoints:
     """
 
     def __init__(self, points: Sequence[KnownPoint] = (), markers: Sequence[Gaussian] = ()) -> None:
-        self.all, self.markers = list(points), list(markers)
+        self.all = list(points)
+        self.markers = list(markers)
         self._suspects: deque[KnownPoint] = deque(maxlen=_MOST_SUSPECTS)  # the last, if refused
         self._last: tuple[SphericalBelief, SphericalBelief, dict[int, float]] | None = None
 
@@ -80,7 +81,8 @@ class KnownPoints:
         """Says how things stand. A ValueError names this point if it is the wrong one."""
         self.all.append(point)
         self._last = None
-        wrong, count = self._solved(belief, prior)[1], len(self.all)
+        wrong = self._solved(belief, prior)[1]
+        count = len(self.all)
         complaints = {
             index: "point {} ({:.3f}, {:.3f}, {:.3f}) at pixel ({:.0f}, {:.0f})".format(
                 index + 1, *self.all[index].point, *self.all[index].pixel
@@ -99,7 +101,8 @@ class KnownPoints:
     def add_sighting(self, belief: SphericalBelief, prior: Prior, sighting: KnownPoint) -> float:
         """Returns 0, or by how many radians it is off if it is refused."""
         self.markers = self.markers or [_ANY_PLACE]
-        sighting, before = replace(sighting, marker=len(self.markers) - 1), self._last
+        sighting = replace(sighting, marker=len(self.markers) - 1)
+        before = self._last
         self.all.append(sighting)
         self._last = None
         off_rad = self._solved(belief, prior)[1].get(len(self.all) - 1, 0.0)
@@ -183,7 +186,8 @@ class KnownPoints:
 
         The wrong ones are found anew each time, since later points may show that an early one was.
         """
-        kept, wrong = list(chosen), dict[int, float]()
+        kept = list(chosen)
+        wrong = dict[int, float]()
         while kept:
             verdict = _fit(belief, [self.all[index] for index in kept], self.markers)
             worst = int(verdict.chi2.argmax())
@@ -243,14 +247,19 @@ def _fit(
     belief: SphericalBelief, points: Sequence[KnownPoint], markers: list[Gaussian]
 ) -> _Verdict:
     """With their noise widened as far as their residuals ask. The chi^2 are for the plain noise."""
-    prior, head, widening = Gaussian(belief.mean, belief.covariance), belief, 1.0
+    prior = Gaussian(belief.mean, belief.covariance)
+    head = belief
+    widening = 1.0
     for _ in range(_ROUNDS):
-        factor, used = KnownPointFactor(points, head, widening, markers), widening
+        factor = KnownPointFactor(points, head, widening, markers)
+        used = widening
         solution = solve(Graph(Values(head), prior, [factor]))
         head = replace(solution.values.head, covariance=solution.posterior.covariance)
         whitened = factor.whitened(head)
-        residuals, free = whitened.residuals, np.eye(2) - whitened.spread(head.covariance)
-        squares, freedom = used * (residuals**2).sum(), np.einsum("nii->", free)
+        residuals = whitened.residuals
+        free = np.eye(2) - whitened.spread(head.covariance)
+        squares = used * (residuals**2).sum()
+        freedom = np.einsum("nii->", free)
         widening = max(1.0, (squares + _TRUST_IN_NOISE) / (freedom + _TRUST_IN_NOISE))
         if widening < _SETTLED * used:
             break

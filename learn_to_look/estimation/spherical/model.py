@@ -91,7 +91,8 @@ class SphericalModel:
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
     ) -> Frame:
-        at_rest, prediction = not posture_sigma.any(), self.stay.predict(view, trail, posture_sigma)
+        at_rest = not posture_sigma.any()
+        prediction = self.stay.predict(view, trail, posture_sigma)
         found = self._keeper.watch.register(prediction, at_rest, base_pose)
         fixation = report(prediction, found, self.gazes.get(view.camera))
         if at_rest:
@@ -99,7 +100,8 @@ class SphericalModel:
         return LocatedFrame(view, fixation, at_rest, found)
 
     def adapt_to_changes(self, frame: Frame) -> None:
-        view, trail = frame.view, frame.fixation.gaze.trail
+        view = frame.view
+        trail = frame.fixation.gaze.trail
         found = replace(frame.evidence, quality=frame.fixation.quality)
         if self._attempt.note(self.stay, view, trail, found):
             self._keeper.stay = self._blank.anew(self._blank.prior)
@@ -108,16 +110,18 @@ class SphericalModel:
 
     def accepts(self, frame: Frame) -> bool:
         """A frame may have waited while the keyframes that placed it were dropped."""
-        keyframes, found = self.stay.room.keyframes, frame.evidence
+        keyframes = self.stay.room.keyframes
+        found = frame.evidence
         learned = bool(keyframes) and keyframes[-1].view is frame.view  # in a trial that has won
-        doubted = self._keeper.watch.others_doubt(frame.view.camera, frame.fixation.gaze.trail)
+        disputed = self._keeper.watch.others_dispute(frame.view.camera, frame.fixation.gaze.trail)
         sound = (
-            frame.fixation.trusted and not found.shows_parallax and (found.new_room or not doubted)
+            frame.fixation.trusted and not found.shows_parallax and (found.new_room or not disputed)
         )
         return sound and not learned and all(each.partner in keyframes for each in found.links)
 
     def update_alpha(self, frame: Frame) -> None:
-        gaze, camera = frame.fixation.gaze, frame.view.camera
+        gaze = frame.fixation.gaze
+        camera = frame.view.camera
         is_kept = self._keeper.add(frame.view, gaze.trail, frame.evidence)
         if is_kept and self.gazes.get(camera) is gaze:
             kept = self.stay.room.keyframes[-1]
@@ -170,7 +174,8 @@ class SphericalModel:
 
     def corrections(self, middle: Array, sag: Array) -> Corrections:
         """Of the URDF's origins as its best reading has them."""
-        belief, readings = self.belief, self.stay.prior.readings
+        belief = self.belief
+        readings = self.stay.prior.readings
         assert readings
         return Corrections.of(readings.origins(belief.reading), belief, middle, sag)
 
@@ -187,8 +192,11 @@ class SphericalModel:
         return painting.view_from(self.belief, self.stay.room.photographs(), exp(gaze.pose))
 
     def locator(self) -> Locator:
-        belief, room, gazes = self.stay.belief, self.stay.room, dict(self.gazes)
-        is_stale, least_sharpness = self._keeper.watch.room_is_stale, self.settings.least_sharpness
+        belief = self.stay.belief
+        room = self.stay.room
+        gazes = dict(self.gazes)
+        is_stale = self._keeper.watch.room_is_stale
+        least_sharpness = self.settings.least_sharpness
         keyframes = [] if is_stale else [replace(each) for each in room.keyframes]
         mosaic = SphereMosaic(room.mosaic.cells.copy())
 
@@ -202,7 +210,8 @@ class SphericalModel:
     def painter(self) -> Callable[[], Panorama]:
         room = self.stay.room
         mosaic = SphereMosaic(room.mosaic.cells.copy())
-        belief, photographs = self.belief, room.photographs()
+        belief = self.belief
+        photographs = room.photographs()
         keyframes = [replace(each) for each in room.keyframes]
 
         def paint() -> Panorama:
@@ -222,7 +231,7 @@ class SphericalModel:
             not self.stay.prior.readings
             and tuple(state["told_offset_m"]) != self.settings.lens_offset_m
         ):
-            self.stay.take_told_offset()
+            self.stay.take_stated_offset()
         keeper.await_confirmation()
 
 
@@ -242,15 +251,14 @@ def blank_stay(
     prior = replace(prior, endless=endless)
     belief = SphericalBelief(
         sizes=sizes,
-        mean=prior.told.mean,
-        covariance=prior.told.covariance,
+        mean=prior.stated.mean,
+        covariance=prior.stated.covariance,
         reference_posture=0 * middle if description else middle,
         noise_variances=prior.noise.variances,
         noise_samples=prior.noise.samples,
         forward_posture=middle if description else np.array(settings.forward_posture or middle),
         balance=np.zeros((2, len(limits))),
         travelled=0 * middle,
-        upside_down=settings.upside_down,
         upper_edge=settings.upper_edge,
         servos=servos,
         carried=carried,

@@ -31,9 +31,11 @@ class Origins:
 
     def __init__(self, description: HeadDescription) -> None:
         layout = layout_of(description.servos, description.carried)
-        self.head, self._count = description, len(description.origins)
+        self.head = description
+        self._count = len(description.origins)
         # The parameters that the errors decide:
-        turns, shifts = np.r_[layout.mount_turns], np.r_[layout.mount_shifts]
+        turns = np.r_[layout.mount_turns]
+        shifts = np.r_[layout.mount_shifts]
         self.entries = np.r_[
             layout.axes, turns[3:], layout.offset, layout.gaps, shifts[3:], layout.placement
         ]
@@ -56,7 +58,8 @@ class Origins:
 
     def posterior(self, belief: SphericalBelief) -> tuple[Array, Array]:
         """The least errors that explain a belief's `entries`, and their covariance."""
-        errors, prior = np.zeros(len(self.covariance)), self.covariance
+        errors = np.zeros(len(self.covariance))
+        prior = self.covariance
         for _ in range(_ROUNDS):
             values, jacobian = self._linearise(errors)
             gain = np.linalg.solve(jacobian @ prior @ jacobian.T, jacobian @ prior).T
@@ -66,7 +69,8 @@ class Origins:
 
     def accidents(self, belief: SphericalBelief) -> Array:
         """The errors for each parameter of a slipped horn and of the first camera's mount."""
-        head, joints = self.head, len(self.head.turning)
+        head = self.head
+        joints = len(self.head.turning)
         accidents = np.zeros((len(self.covariance), len(belief.mean)))
         accidents[6 * joints + np.arange(6), self._first_mount] = 1
         gains = np.linalg.norm(belief.motors.chain.axes, axis=1)
@@ -81,10 +85,12 @@ class Origins:
 
     def _parameters(self, errors: Array) -> Array:
         """The `entries`, for each row of errors."""
-        head, joints = self.head, len(self.head.turning)
+        head = self.head
+        joints = len(self.head.turning)
         frames = head.frames(head.origins @ transforms(errors[:, : 6 * self._count]))
         in_world = np.linalg.solve(frames[:, joints, None], frames)
-        rotations, positions = in_world[..., :3, :3], in_world[..., :3, 3]
+        rotations = in_world[..., :3, :3]
+        positions = in_world[..., :3, 3]
         gains = 1 + errors[:, 6 * self._count :, None]
         nominal = np.linalg.solve(self.nominal_poses[0], self.nominal_poses[1:])[:, :3, :3]
         placement = np.linalg.solve(self.nominal_poses[0], frames[:, joints])

@@ -25,7 +25,8 @@ def urdf_of(belief: SphericalBelief, base_link: str, joints: Sequence[str], limi
         raise ValueError(belief.disorientation)
     forward = belief.motors.at(belief.forward_posture)
     pose = belief.T_base_world @ rigid(forward.R_world_camera, forward.position)
-    axes, T_zero_forward = [], np.eye(4)
+    axes = []
+    T_zero_forward = np.eye(4)
     for servo in belief.motors.carrier, 1 - belief.motors.carrier:
         turn = pose[:3, :3] @ forward.by_shafts[:, servo]
         shift = pose[:3, :3] @ forward.shift_by_shafts[:, servo]

@@ -17,9 +17,14 @@ from learn_to_look.geometry.lens import CENTRE, FOCAL, rescale
 
 def rescale_to(stay: Stay, view: View) -> float:
     """To the size of a view. Returns the factor."""
-    belief, prior, room, camera = stay.belief, stay.prior, stay.room, view.camera
-    sizes, lens = belief.sizes.copy(), belief.layout.lenses[camera]
-    scale, sizes[camera] = view.size[0] / sizes[camera, 0], view.size
+    belief = stay.belief
+    prior = stay.prior
+    room = stay.room
+    camera = view.camera
+    sizes = belief.sizes.copy()
+    lens = belief.layout.lenses[camera]
+    scale = view.size[0] / sizes[camera, 0]
+    sizes[camera] = view.size
     stretch = np.ones(len(belief.mean))
     stretch[lens[CENTRE]] = scale
 
@@ -30,15 +35,16 @@ def rescale_to(stay: Stay, view: View) -> float:
         return Gaussian(mean, gaussian.covariance * np.outer(stretch, stretch))
 
     posterior = scaled(Gaussian(belief.mean, belief.covariance))
-    belief = replace(belief, depth_doubt=np.zeros(1))  # it was in the old pixels
+    belief = replace(belief, depth_uncertainty=np.zeros(1))  # it was in the old pixels
     stay.belief = replace(belief, mean=posterior.mean, covariance=posterior.covariance, sizes=sizes)
     learned = scaled(prior.learned) if prior.learned else None
-    stay.prior = replace(prior, told=scaled(prior.told), learned=learned)
+    stay.prior = replace(prior, stated=scaled(prior.stated), learned=learned)
     stay.reconsider()
     for each in room.keyframes:
         own = scale if each.view.camera == camera else 1.0
         for index, link in enumerate(each.links):
-            matches, other = link.matches, scale if link.partner.view.camera == camera else 1.0
+            matches = link.matches
+            other = scale if link.partner.view.camera == camera else 1.0
             pixels = rescale(matches.pixels_a, other), rescale(matches.pixels_b, own)
             each.links[index] = replace(
                 link, matches=Matches(*pixels, matches.axes, matches.variances * own**2)

@@ -34,7 +34,9 @@ RECENT = 6  # pictures of each camera that are kept while none can be built on
 # Pictures that are as expected may wait for their fit, up to a share of the keyframes beyond these:
 _UNFITTED_SHARE, _FITTED_ONE_BY_ONE, _EXPECTED_CHI2 = 0.3, 9, 12.0
 _SURELY_SETTLED = 2  # the last pictures of a base that has come to rest; others may be from before
-_LEVER_DOUBT = 0.2  # one sigma of the focal length, over the lens's offset times an inverse depth
+_FOCAL_SIGMA_BY_OFFSET = (
+    0.2  # one sigma of the focal length, over the lens's offset times an inverse depth
+)
 _USUAL_PARALLAX = 0.012  # the least of that product that is allowed for, once any shows
 _LINKED_TO_CHOOSE = 3  # keyframes; fewer fit anything
 _LINKED_TO_TRUST = 6  # fewer can agree on a false match
@@ -59,12 +61,15 @@ class Stay:
         cameras: Sequence[str],
     ) -> None:
         """Of `head` it takes only what is no parameter, such as the frames' sizes."""
-        self.prior, self.room = prior, RoomMap(settings.keyframes)
+        self.prior = prior
+        self.room = RoomMap(settings.keyframes)
         self.adopted: Collection[str] = ()
-        self.settings, self.joints, self.cameras = settings, tuple(joints), tuple(cameras)
-        known = prior.learned or prior.told
+        self.settings = settings
+        self.joints = tuple(joints)
+        self.cameras = tuple(cameras)
+        known = prior.learned or prior.stated
         head = replace(head, mean=known.mean, covariance=known.covariance, depths=NO_DEPTHS)
-        head = replace(head, depth_doubt=np.zeros(1), metric=prior.is_metric)
+        head = replace(head, depth_uncertainty=np.zeros(1), metric=prior.is_metric)
         self.belief = replace(
             head,
             **{name: getattr(prior.gaussian(head), name) for name in ("mean", "covariance")},
@@ -74,7 +79,8 @@ class Stay:
         )
         self._expansions: Expansions = {}
         self._unfitted = 0.0  # pictures since the last fit
-        self._selector, self._predicted = Selector(), deque([False], _PREDICTIONS)
+        self._selector = Selector()
+        self._predicted = deque([False], _PREDICTIONS)
 
     def anew(self, prior: Prior, head: SphericalBelief | None = None) -> Stay:
         """Another stay of the same head, with no pictures yet."""
@@ -116,7 +122,8 @@ class Stay:
 
     def add(self, view: View, trail: Array, R_world_camera: Array, links: list[Link]) -> bool:
         """Keeps a picture as a keyframe and refits on all of them. False if it added nothing."""
-        keyframes, calibrated = self.room.keyframes, self.belief.calibrated
+        keyframes = self.room.keyframes
+        calibrated = self.belief.calibrated
         self.room.fixations += not view.camera
         starting = not keyframes.linked and not calibrated
         if starting and not links:
@@ -141,7 +148,8 @@ class Stay:
         keyframes.thin_to(self.settings.keyframes, view.camera)
         if stale := keyframes.stalest(self.belief):
             keyframes.relink(stale, self.belief)
-        before, was_restless = self.belief, self.is_restless
+        before = self.belief
+        was_restless = self.is_restless
         if self._can_wait(keyframe):
             partner = keyframe.links[0].partner
             keyframe.pose_covariance = partner.pose_covariance
@@ -155,11 +163,14 @@ class Stay:
 
     def _wait_for_the_base(self, before: SphericalBelief, was_restless: bool) -> None:
         """Only the last few pictures are kept, to show when it stands still again."""
-        keyframes, cameras = self.room.keyframes, self.belief.camera_count
+        keyframes = self.room.keyframes
+        cameras = self.belief.camera_count
         kept = RECENT - 1 if self.is_restless else _SURELY_SETTLED
         if before.calibrated and not was_restless and keyframes.linked > 2 * RECENT * cameras:
             self.prior = marginalise(self.prior, before, keyframes.linked, self.prior.points_before)
-            self.belief, self.adopted, kept = before, (), 1
+            self.belief = before
+            self.adopted = ()
+            kept = 1
         self._keep_last(kept)
 
     def _keep_last(self, fixations: int) -> None:
@@ -169,19 +180,20 @@ class Stay:
         keyframes.drop(unwanted)
         self.reconsider()
 
-    def take_told_offset(self) -> None:
+    def take_stated_offset(self) -> None:
         """The user has told another offset of the lens than the one that was learned with."""
-        lever, told = self.belief.layout.lever, self.prior.told
+        offsets = self.belief.layout.offsets
+        stated = self.prior.stated
         if learned := self.prior.learned:
-            learned = learned.held(lever, told.mean[lever])
+            learned = learned.held(offsets, stated.mean[offsets])
             for entries, sigmas in [
-                (lever, np.diag(told.covariance)[lever] ** 0.5),
+                (offsets, np.diag(stated.covariance)[offsets] ** 0.5),
                 *stand_ins(self.belief),
             ]:
                 learned = learned.widened(entries, sigmas)
             self.prior = replace(self.prior, learned=learned)
         room = self.belief.layout.parallax
-        self.belief = self.belief.with_values(room, told.mean[room])
+        self.belief = self.belief.with_values(room, stated.mean[room])
         if self.room.keyframes:
             self.refit()
 
@@ -196,7 +208,8 @@ class Stay:
         With `groups`, it chooses among their proposals alone.
         """
         self._check_depth()
-        keyframes, head = self.room.keyframes, rebalanced(self.belief, self.room.keyframes)
+        keyframes = self.room.keyframes
+        head = rebalanced(self.belief, self.room.keyframes)
         is_metric = self.prior.is_metric or has_depth(head, keyframes)
         head = replace(head, travelled=travelled(keyframes[-1].trail), metric=is_metric)
         rows = table(self.prior, head, self.joints, self.cameras)
@@ -212,23 +225,24 @@ class Stay:
             belief = fit.place_keyframes()
         except np.linalg.LinAlgError:
             return None
-        self.room.keyframes, self._expansions = (
-            (keyframes if fit.values.keyframes is keyframes else fit.keyframes),
-            fit.expansions,
-        )
+        self.room.keyframes = keyframes if fit.values.keyframes is keyframes else fit.keyframes
+        self._expansions = fit.expansions
         self._unfitted = 0
         if fit.values.unsettled and self.settings.live:
             self._keep_last(_SURELY_SETTLED)
         mark_movers(self.room.keyframes)
-        self.prior, self.adopted = fit.explanation.prior, [p.name for p in fit.explanation.adopted]
+        self.prior = fit.explanation.prior
+        self.adopted = [p.name for p in fit.explanation.adopted]
         if self.prior.readings and not self.prior.learned:
             others = (name for name in self.prior.readings if name != belief.reading)
             belief = replace(belief, rival_readings=self._selector.rivals(others))
-        doubt = self._depth_doubt(belief)
+        uncertainty = self._depth_uncertainty(belief)
         self.belief = replace(
             belief,
-            covariance=belief.covariance + self._selector.doubt + np.outer(doubt, doubt),
-            depth_doubt=doubt,
+            covariance=belief.covariance
+            + self._selector.uncertainty
+            + np.outer(uncertainty, uncertainty),
+            depth_uncertainty=uncertainty,
             tempering=fit.dispersion if choose and is_due else belief.tempering,
             calibrated=belief.calibrated or (choose and self._is_sound(fit)),
         )
@@ -236,7 +250,8 @@ class Stay:
 
     def without(self, keyframe: Keyframe) -> SphericalBelief | None:
         """The belief that the other keyframes give, with the same proposals."""
-        twin, index = self.anew(self.prior), self.room.keyframes.index(keyframe)
+        twin = self.anew(self.prior)
+        index = self.room.keyframes.index(keyframe)
         twin.belief, twin.adopted, twin._expansions = self.belief, self.adopted, self._expansions
         twin.room.keyframes = self.room.keyframes.copy()
         twin.room.keyframes.drop([twin.room.keyframes[index]])
@@ -244,14 +259,16 @@ class Stay:
 
     def _check_depth(self) -> None:
         """Notes whether the newest depth images are aligned. Older ones may then not have been."""
-        keyframes, belief = self.room.keyframes, self.belief
+        keyframes = self.room.keyframes
+        belief = self.belief
         verdict = is_misaligned(belief, keyframes[-RECENT:]) if belief.calibrated else None
         if verdict is None or verdict == belief.is_depth_misaligned:
             return
         if not verdict:
             for each in keyframes[: -RECENT // 2]:
                 each.view.depth_m = None
-        self.belief, self._expansions = replace(belief, is_depth_misaligned=verdict), {}
+        self.belief = replace(belief, is_depth_misaligned=verdict)
+        self._expansions = {}
         self.reconsider()
 
     def _can_wait(self, keyframe: Keyframe) -> bool:
@@ -268,7 +285,7 @@ class Stay:
         error = log(exp(expected.pose).T @ keyframe.R_world_camera)
         return mahalanobis2(error, expected.covariance) < _EXPECTED_CHI2
 
-    def _depth_doubt(self, belief: SphericalBelief) -> Array:
+    def _depth_uncertainty(self, belief: SphericalBelief) -> Array:
         """Without metres, the focal length leans on the depths' prior, and no room is quite so."""
         if belief.metric or self.prior.learned:
             return np.zeros(len(belief.mean))
@@ -277,7 +294,7 @@ class Stay:
             parallax * np.hypot(1, belief.depth_spread), _USUAL_PARALLAX
         )
         way = belief.covariance[FOCAL] / belief.covariance[FOCAL, FOCAL]
-        return np.asarray(_LEVER_DOUBT * parallax * way)
+        return np.asarray(_FOCAL_SIGMA_BY_OFFSET * parallax * way)
 
     def _is_sound(self, fit: Fit) -> bool:
         linked = min(fit.keyframes.of(camera).linked for camera in range(fit.head.camera_count))

@@ -17,7 +17,8 @@ from learn_to_look.estimation.spherical.stay import Stay
 
 
 def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
-    belief, prior = stay.belief, stay.prior
+    belief = stay.belief
+    prior = stay.prior
     lens = belief.layout.lens
     state = {
         "parameter_names": belief.names,
@@ -28,15 +29,15 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "frame_sizes": belief.sizes,
         "lens_models": belief.lens_models,
         "readings": np.array([belief.reading, *belief.rival_readings]),
-        "told_lens_mean": prior.told.mean[lens],
-        "told_lens_sigmas": np.sqrt(np.diag(prior.told.covariance))[lens],
+        "told_lens_mean": prior.stated.mean[lens],
+        "told_lens_sigmas": np.sqrt(np.diag(prior.stated.covariance))[lens],
         "reference_posture": belief.reference_posture,
         "balance": belief.balance,
         "travelled": belief.travelled,
         "noise_variances": belief.noise_variances,
         "noise_samples": belief.noise_samples,
         "misfit": belief.misfit,
-        "depth_doubt": np.broadcast_to(belief.depth_doubt, belief.mean.shape),
+        "depth_uncertainty": np.broadcast_to(belief.depth_uncertainty, belief.mean.shape),
         "metric": (prior.is_metric, belief.metric),
         "tempering": belief.tempering,
         "error_correlations": belief.error_correlations,
@@ -65,24 +66,29 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
 
 def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
     """`blank` has what the user tells now. It gives any parameter that the state lacks."""
-    prior, head = blank.prior, blank.belief
+    prior = blank.prior
+    head = blank.belief
     if readings := prior.readings:
         reading, *rivals = np.asarray(state.get("readings", [AS_WRITTEN])).tolist()
-        prior, head = prior.read_as(reading), readings.applied_to(head, reading)
+        prior = prior.read_as(reading)
+        head = readings.applied_to(head, reading)
         head = replace(head, rival_readings=tuple(rivals))
-    names, lens = head.names, head.layout.lens
+    names = head.names
+    lens = head.layout.lens
     # It takes a stored vector to the present order.
     reorder = np.eye(len(names))[:, [names.index(name) for name in state["parameter_names"]]]
     lacking = ~reorder.any(1)
 
     def gaussian(part: str) -> Gaussian:
-        mean = reorder @ state[f"{part}_mean"] + lacking * prior.told.mean
+        mean = reorder @ state[f"{part}_mean"] + lacking * prior.stated.mean
         covariance = reorder @ state[f"{part}_covariance"] @ reorder.T
-        return Gaussian(mean, covariance + np.outer(lacking, lacking) * prior.told.covariance)
+        return Gaussian(mean, covariance + np.outer(lacking, lacking) * prior.stated.covariance)
 
-    told = prior.told.held(lens, state["told_lens_mean"]).widened(lens, state["told_lens_sigmas"])
+    stated = prior.stated.held(lens, state["told_lens_mean"]).widened(
+        lens, state["told_lens_sigmas"]
+    )
     was_metric, is_metric = np.asarray(state.get("metric", (False, False))).tolist()
-    prior = replace(prior, told=told, is_metric=prior.is_metric or was_metric)
+    prior = replace(prior, stated=stated, is_metric=prior.is_metric or was_metric)
     if "earlier_mean" in state:
         before, learned = state["earlier_points"].tolist()
         noise = Noise(state["earlier_noise_variances"], state["earlier_noise_samples"])
@@ -94,7 +100,8 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
             points_before=before,
             points_learned=learned,
         )
-    stay, posterior = blank.anew(prior, head), gaussian("belief")
+    stay = blank.anew(prior, head)
+    posterior = gaussian("belief")
     stay.adopted = state["proposals"].tolist()
     stay.belief = replace(
         stay.belief,
@@ -108,7 +115,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         noise_variances=state["noise_variances"],
         noise_samples=state["noise_samples"],
         misfit=float(state["misfit"]),
-        depth_doubt=reorder @ state.get("depth_doubt", np.zeros(reorder.shape[1])),
+        depth_uncertainty=reorder @ state.get("depth_uncertainty", np.zeros(reorder.shape[1])),
         metric=prior.is_metric or is_metric,
         tempering=float(state["tempering"]),
         error_correlations=state["error_correlations"],
@@ -121,7 +128,8 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
     rows = zip(*(state[f"known_{name}"] for name in columns), strict=True)
     points = [KnownPoint(*row) for row in rows]
     for index, marker in enumerate(state.get("known_marker", ())):
-        turn, read_m = state["known_link_turn"][index], float(state["known_read_m"][index])
+        turn = state["known_link_turn"][index]
+        read_m = float(state["known_read_m"][index])
         points[index] = replace(points[index], marker=int(marker), R_base_link=turn, read_m=read_m)
     markers = map(Gaussian, state.get("marker_means", ()), state.get("marker_covariances", ()))
     return stay, KnownPoints(points, list(markers))

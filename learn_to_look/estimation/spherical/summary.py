@@ -46,8 +46,8 @@ def summary(
     measures = measures_of(belief)
     values = np.array([value for _, value, _ in measures])
     posterior = Gaussian(belief.mean, belief.covariance)
-    doubts = posterior.root.T @ np.eye(len(belief.mean))[posterior.free]
-    means = belief.mean + _NUDGE * doubts
+    uncertainties = posterior.root.T @ np.eye(len(belief.mean))[posterior.free]
+    means = belief.mean + _NUDGE * uncertainties
     nudged = [[v for _, v, _ in measures_of(replace(belief, mean=mean))] for mean in means]
     sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
     quantities = [
@@ -95,7 +95,9 @@ def _lens_measures(lens: Lens) -> list[_Measure]:
 
 
 def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Measure]:
-    motors, gears, measures = belief.motors, belief.motors.gears, []
+    motors = belief.motors
+    gears = belief.motors.gears
+    measures = []
     slopes = 1 + 2 * gears.curvature * gears.mixed(belief.forward_posture)
     for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
         own = np.linalg.norm(gears.unmixing[:, servo] @ motors.axes)  # its joint's gain
@@ -110,7 +112,7 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
         ]
         if belief.sigmas[belief.layout.lean][servo]:
             tipping_deg = 2 * np.degrees(gears.lean[servo] * own)
-            measures.append((f"{name} play under gravity", tipping_deg, "deg"))
+            measures.append((f"{name} backlash under gravity", tipping_deg, "deg"))
         if belief.sigmas[belief.layout.creep][servo]:
             measures.append((f"{name} creep", 100 * gears.creep[servo], "% of its travel"))
         if belief.sigmas[belief.layout.couplings].any():

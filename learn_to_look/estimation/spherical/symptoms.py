@@ -14,7 +14,8 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
-_FRAMES, _ENOUGH_FRAMES = 40, 12
+_FRAMES = 40
+_ENOUGH_FRAMES = 12
 _FINE_PX = 1.5  # of the picture: the sigma of what counts as fine detail
 _SAME_DETAIL = 0.25  # the correlation of two views' fine detail; unrelated ones stay under 0.05
 _SAME_VIEW = 0.95  # the correlation of their coarse pictures
@@ -23,7 +24,9 @@ _ENOUGH_TURNS = 10
 _STANDS_OUT = 3.0  # every other lag leaves so many times the squared turns that the right one does
 ERRATIC_RAD = np.radians(1)  # more noise than any servo that works
 _GREAT_MISFIT = 0.004  # a pixel of VGA over a usual move
-_KEYFRAMES_TO_CORRELATE, _CHANCE_SIGMAS, _MOST_CORRELATION = 12, 3.0, 0.95
+_KEYFRAMES_TO_CORRELATE = 12
+_CHANCE_SIGMAS = 3.0
+_MOST_CORRELATION = 0.95
 _BEYOND_A_TICK_RAD = np.radians(1)  # nearer set-points share their rounding
 _NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correlated, are far less
 
@@ -67,8 +70,8 @@ class Symptoms:
             )
         if belief.noise_variances.max() > ERRATIC_RAD**2:
             return (
-                "the pictures move, but not as the head was told to: check that the camera is"
-                " firmly mounted, that its frames are fresh, and that the robot stands still"
+                "the pictures move, but not as the head was commanded to: check that the camera is"
+                " firmly mounted, that its frames are new, and that the robot stands still"
             )
         return ""
 
@@ -81,7 +84,8 @@ class Symptoms:
         if len(rows) < _ENOUGH_TURNS:
             return 0
         a, b, turns = map(np.array, zip(*rows, strict=True))
-        postures, left = np.array(self._postures), []
+        postures = np.array(self._postures)
+        left = []
         for lag in range(_LONGEST_LAG + 1):
             moves = postures[(b - lag).clip(0)] - postures[(a - lag).clip(0)]
             left.append(((turns - moves @ np.linalg.lstsq(moves, turns, rcond=None)[0]) ** 2).sum())
@@ -91,15 +95,18 @@ class Symptoms:
 
 def error_correlations(errors: Array, poses: Array, angles_rad: Array) -> Array:
     """Noise has none: not with keyframes nearby, by the gaze or by one joint, nor with the last."""
-    count, squares = len(errors), (errors**2).sum()
+    count = len(errors)
+    squares = (errors**2).sum()
     if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
         return np.zeros(2)
     apart2 = 2 - 2 * poses[..., 2] @ poses[..., 2].T + np.diag(np.full(count, np.inf))
-    products, spread = errors @ errors.T, errors.T @ errors / count
+    products = errors @ errors.T
+    spread = errors.T @ errors / count
 
     def correlation(pairs: Array) -> float:
         pairs = pairs + pairs.T
-        total, chance = (pairs * products).sum(), np.sqrt(2 * (pairs**2).sum() * (spread**2).sum())
+        total = (pairs * products).sum()
+        chance = np.sqrt(2 * (pairs**2).sum() * (spread**2).sum())
         share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
         return min(float(share), _MOST_CORRELATION)
 

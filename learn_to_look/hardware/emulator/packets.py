@@ -4,9 +4,15 @@ import re
 from typing import NamedTuple
 
 BROADCAST = 0xFE
-PING, READ, WRITE, REBOOT, SYNC_WRITE = 0x01, 0x02, 0x03, 0x08, 0x83
-_HEADER_1, _HEADER_2 = b"\xff\xff", b"\xff\xff\xfd\x00"
-_STUFFED, _PLAIN = b"\xff\xff\xfd\xfd", b"\xff\xff\xfd"
+PING = 0x01
+READ = 0x02
+WRITE = 0x03
+REBOOT = 0x08
+SYNC_WRITE = 0x83
+_HEADER_1 = b"\xff\xff"
+_HEADER_2 = b"\xff\xff\xfd\x00"
+_STUFFED = b"\xff\xff\xfd\xfd"
+_PLAIN = b"\xff\xff\xfd"
 _START = re.compile(rb"\xff\xff[^\xff]")
 
 

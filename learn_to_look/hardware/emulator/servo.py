@@ -16,10 +16,12 @@ from learn_to_look.hardware.models import MODELS
 _NUMBERS = {model.name: number for number, model in MODELS.items()}
 _FULL_SPEED_RAD_S = 6.0
 _ALERT = 0x80
-_WATCHDOG_UNIT_S, _WATCHDOG_TRIPPED = 0.02, 0xFF
+_WATCHDOG_UNIT_S = 0.02
+_WATCHDOG_TRIPPED = 0xFF
 _MOST_HOMING_TICKS = 1024  # a larger offset is ignored in position mode
 _FINE_SPEED, _WHOLE_TURNS = 0b100, 0b1_0000  # bits of an STS servo's phase
-_OFFSET_SIGN, _POSITION_SIGN = 1 << 11, 1 << 15
+_OFFSET_SIGN = 1 << 11
+_POSITION_SIGN = 1 << 15
 _ERRORS = {  # in protocols 1 and 2
     "instruction": (0x40, 2),
     "range": (0x08, 4),
@@ -61,7 +63,8 @@ class EmulatedServo:
         if model not in _NUMBERS:
             raise ValueError(f"model: {model!r} is none of {', '.join(sorted(_NUMBERS))}")
         self.id = servo_id
-        self.model, self._family = MODELS[_NUMBERS[model]], family_of(model)
+        self.model = MODELS[_NUMBERS[model]]
+        self._family = family_of(model)
         self._is_feetech = self._family in (STS, SCS)
         self.baud_rate = baud_rate or self._family.baud_rate
         self.protocol = protocol or self._family.protocol
@@ -77,7 +80,8 @@ class EmulatedServo:
         self._memory = bytearray(self._family.size)
         self._move = position_rad, position_rad, 0.0, _FULL_SPEED_RAD_S  # from, to, when, speed
         self._turns = self._fault_bits = 0
-        self._shut_down, self._heard_at = False, time.monotonic()
+        self._shut_down = False
+        self._heard_at = time.monotonic()
         self._reset(from_address=0)
         self["model_number"] = _NUMBERS[model]
         self["id"] = servo_id
@@ -137,7 +141,8 @@ class EmulatedServo:
     def restart(self) -> None:
         """As after a reboot or a dip in the supply: RAM is reset, so torque is off."""
         with self._lock:
-            self._fault_bits, self._shut_down = 0, False
+            self._fault_bits = 0
+            self._shut_down = False
             self._reset(self._family.ram_start)
             self._fold()
             self._steer()
@@ -149,9 +154,11 @@ class EmulatedServo:
         with self._lock:
             self._check_watchdog()
             try:
-                data, error = self._obey(request.instruction, request.parameters), 0
+                data = self._obey(request.instruction, request.parameters)
+                error = 0
             except _RefusedError as refusal:
-                data, error = b"", _ERRORS[refusal.args[0]][self.protocol - 1]
+                data = b""
+                error = _ERRORS[refusal.args[0]][self.protocol - 1]
             level = {packets.PING: 0, packets.READ: 1}.get(request.instruction, 2)
             is_terse = self._has("status_return_level") and self["status_return_level"] < level
             if self.silent or request.id != self.id or is_terse:
@@ -161,7 +168,8 @@ class EmulatedServo:
             return packets.status_packet(self.protocol, self.id, error, data)
 
     def _check_watchdog(self) -> None:
-        silence_s, self._heard_at = time.monotonic() - self._heard_at, time.monotonic()
+        silence_s = time.monotonic() - self._heard_at
+        self._heard_at = time.monotonic()
         armed = self._has("bus_watchdog") and self["torque_enable"] and self["bus_watchdog"]
         if armed and silence_s > armed * _WATCHDOG_UNIT_S:
             self["bus_watchdog"] = _WATCHDOG_TRIPPED
@@ -231,7 +239,8 @@ class EmulatedServo:
         if "goal" in written and (self._family is not X or self["drive_mode"] & 0b1000):
             self["torque_enable"] = 1
         if written.get("torque_limit") and not self._has("hardware_error"):
-            self._fault_bits, self._shut_down = 0, False
+            self._fault_bits = 0
+            self._shut_down = False
         if "goal" in written and self._is_feetech:  # any goal ends its protection from overload
             self._fault_bits &= ~(1 << self._family.fault_bits["overload"])
             self._shut_down = bool(self._fault_bits & self["shutdown"])

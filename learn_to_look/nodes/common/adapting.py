@@ -43,6 +43,7 @@ class Ticker:
 
     def _wake(self) -> None:
         self._timer.cancel()  # so that an idle node costs nothing
-        waiting, self._waiting = self._waiting, []
+        waiting = self._waiting
+        self._waiting = []
         for future in waiting:
             future.set_result(None)

@@ -17,7 +17,8 @@ class BasePoses:
     """Reads `base_pose`, which tf_adapter publishes. `frame` is the world's, once it is heard."""
 
     def __init__(self, node: Node, stopwatch: Stopwatch) -> None:
-        self.frame, self.history = "", PoseHistory()
+        self.frame = ""
+        self.history = PoseHistory()
         self._stopwatch = stopwatch
         self._messages = Polled(node, PoseStamped, "base_pose", qos.HISTORY)
 

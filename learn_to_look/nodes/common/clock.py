@@ -33,13 +33,16 @@ class SenderClock:
 
     def __init__(self, stopwatch: Stopwatch) -> None:
         self.is_stamped = True
-        self._stopwatch, self._stamp_ns = stopwatch, 0
+        self._stopwatch = stopwatch
+        self._stamp_ns = 0
         self._ages_s: deque[float] = deque(maxlen=_AGES)
 
     def time_of(self, stamp: Time) -> float:
         """On the stopwatch."""
-        now_s, stamp_ns = self._stopwatch.now_s(), nanoseconds(stamp)
-        self.is_stamped, self._stamp_ns = stamp_ns not in (self._stamp_ns, 0), stamp_ns
+        now_s = self._stopwatch.now_s()
+        stamp_ns = nanoseconds(stamp)
+        self.is_stamped = stamp_ns not in (self._stamp_ns, 0)
+        self._stamp_ns = stamp_ns
         stamp_s = self._stopwatch.seconds_at(stamp_ns)
         if not self.is_stamped:
             return now_s
@@ -49,7 +52,7 @@ class SenderClock:
         return stamp_s if early < _EARLY_SHARE and age_s < _HONEST_AGE_S[1] else stamp_s + age_s
 
 
-def clock_trouble(node: Node) -> str:
+def clock_problem(node: Node) -> str:
     """A sentence if time has not begun, since no wait could then end."""
     if node.get_clock().now().nanoseconds:
         return ""

@@ -9,9 +9,11 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.clock import clock_trouble
+from learn_to_look.nodes.common.clock import clock_problem
 
-OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+OK = DiagnosticStatus.OK
+WARN = DiagnosticStatus.WARN
+ERROR = DiagnosticStatus.ERROR
 WARNING_S = 5.0  # a passing trouble is reported for long enough to be read
 _PERIOD_S = 1.0  # as diagnostic_updater has it
 
@@ -27,14 +29,16 @@ class Diagnostics:
     """Asks for the node's health every second, publishes it, and logs each trouble and its end."""
 
     def __init__(self, node: Node, check: Callable[[], Health]) -> None:
-        self._node, self._check, self._last = node, check, Health(OK, "")
+        self._node = node
+        self._check = check
+        self._last = Health(OK, "")
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos.EVENTS)
         # On the wall clock, so that a simulated clock that never starts can be reported too.
         node.create_timer(_PERIOD_S, self.publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def publish(self) -> None:
-        trouble = clock_trouble(self._node)
-        health = Health(ERROR, trouble) if trouble else self._check()
+        problem = clock_problem(self._node)
+        health = Health(ERROR, problem) if problem else self._check()
         if health.level != OK and health.message != self._last.message:
             self._node.get_logger().warning(health.message)
         if health.level == OK != self._last.level:

@@ -23,7 +23,8 @@ class Handshake:
     """Make it after the client. For an action, the service is `<action>/_action/send_goal`."""
 
     def __init__(self, node: Node, service: str) -> None:
-        self._node, self._service = node, node.resolve_service_name(service)
+        self._node = node
+        self._service = node.resolve_service_name(service)
         self._probe: Any = None
         self._questions: list[Any] = []
         self._asked_s = 0.0

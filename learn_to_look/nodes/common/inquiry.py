@@ -20,11 +20,13 @@ class Inquiry:
     """One request to a service that changes nothing. It is repeated until there is an answer."""
 
     def __init__(self, node: Node, kind: Any, service: str, **fields: Any) -> None:
-        self._node, self._request = node, kind.Request(**fields)
+        self._node = node
+        self._request = kind.Request(**fields)
         self._client = node.create_client(kind, service)
         self._future: Any = None
         self._answer: Any = None
-        self._began_s, self._asked_s = time.monotonic(), -math.inf
+        self._began_s = time.monotonic()
+        self._asked_s = -math.inf
 
     @property
     def age_s(self) -> float:
@@ -38,7 +40,8 @@ class Inquiry:
         if self._answer is None and is_due and self._client.service_is_ready():
             if self._future:
                 self._client.remove_pending_request(self._future)
-            self._future, self._asked_s = self._client.call_async(self._request), time.monotonic()
+            self._future = self._client.call_async(self._request)
+            self._asked_s = time.monotonic()
         return self._answer
 
     def close(self) -> None:

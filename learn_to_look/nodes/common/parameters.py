@@ -65,7 +65,8 @@ def declare(node: Node, group: type[T]) -> T:
     check_spelling(node._parameter_overrides, types)
     values = {}
     for field in dataclasses.fields(group):  # type: ignore[arg-type]
-        rule, kind = field.metadata["rule"], types[field.name]
+        rule = field.metadata["rule"]
+        kind = types[field.name]
         default = list(field.default) if isinstance(field.default, tuple) else field.default
         any_type = ParameterDescriptor(dynamic_typing=True)
         declared = node.declare_parameter(field.name, default, any_type)

@@ -56,7 +56,8 @@ def _with_static_frames(node: Node, text: str, cameras: Sequence[str], flange: s
     missing = [frame.lstrip("/") for frame in cameras if frame.lstrip("/") not in Urdf(text).links]
     if not missing:
         return text
-    reader, deadline_s = StaticFrameReader(node), time.monotonic() + _DRIVER_S
+    reader = StaticFrameReader(node)
+    deadline_s = time.monotonic() + _DRIVER_S
     for frame in missing:
         while reader.messages and reader.read().root_of(frame) == frame:
             if time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
@@ -71,10 +72,8 @@ def _with_static_frames(node: Node, text: str, cameras: Sequence[str], flange: s
 
 
 def _wait_for_text(node: Node) -> str:
-    messages, warn_at_s = (
-        Polled(node, String, "robot_description", qos.LATCHED),
-        time.monotonic() + _DISCOVERY_S,
-    )
+    messages = Polled(node, String, "robot_description", qos.LATCHED)
+    warn_at_s = time.monotonic() + _DISCOVERY_S
     while not ENDING.wait(_POLL_S):
         for message in messages:
             return str(message.data)

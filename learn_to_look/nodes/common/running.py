@@ -98,7 +98,8 @@ class _TimerEvent(ctypes.Structure):
 
 def _exit_after(seconds: int, exit_code: int) -> None:
     """Has a thread of the C library call `_exit`. That needs no GIL, and keeps the exit code."""
-    libc, timer = ctypes.CDLL("librt.so.1"), ctypes.c_void_p()
+    libc = ctypes.CDLL("librt.so.1")
+    timer = ctypes.c_void_p()
     function = ctypes.cast(libc._exit, ctypes.c_void_p)
     event = _TimerEvent(argument=exit_code, kind=_SIGEV_THREAD, function=function)
     libc.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer))

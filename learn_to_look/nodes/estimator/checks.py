@@ -30,7 +30,9 @@ class Checks:
     def __init__(
         self, node: Node, worker: Worker, learners: Learners, learner: Callable[[], Learner]
     ) -> None:
-        self._worker, self._learners, self._learner = worker, learners, learner
+        self._worker = worker
+        self._learners = learners
+        self._learner = learner
         self._move_ids: deque[int] = deque(maxlen=_MOST_MOVES)
         self._pictures: deque[tuple[int, View, Array]] = deque(maxlen=_MOST_MOVES * MOST_CAMERAS)
         group = ReentrantCallbackGroup()
@@ -67,7 +69,8 @@ class Checks:
 
     def _claimants(self, file: str) -> tuple[Learner, Learner | None]:
         """What the robot itself tells, and the calibration if there is one."""
-        present, told = self._learner(), self._learners.new()
+        present = self._learner()
+        told = self._learners.new()
         told.mask = present.mask
         for camera, lens in present.assumed.items():
             told.assume(lens, camera)

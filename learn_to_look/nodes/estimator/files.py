@@ -56,8 +56,10 @@ class Files:
         self.gives_way = (
             False  # to a pursuit: a save that is due then waits, for one period at most
         )
-        self.trouble = ""  # why the last save to `path` failed
-        self._node, self._owner, self._worker = node, owner, worker
+        self.problem = ""  # why the last save to `path` failed
+        self._node = node
+        self._owner = owner
+        self._worker = worker
         self._thread = ThreadPoolExecutor(1)
         self._saving: Work[Path] | None = None
         self._due = self._is_overdue = self._announced = False
@@ -69,7 +71,8 @@ class Files:
         self._offer(Trigger, "reset", self._on_reset)
 
     def save_soon(self) -> None:
-        self._is_overdue, self._due = self._due, True
+        self._is_overdue = self._due
+        self._due = True
         self.save_if_due()
 
     def save_if_due(self) -> None:
@@ -78,11 +81,11 @@ class Files:
             return
         if self._due and not self._worker.busy and (self._saving is None or self._saving.done()):
             self._due = self._is_overdue = False
-            if self.unsaved or self.trouble:
+            if self.unsaved or self.problem:
                 self._saving = self._save(self.path)
 
     def close(self) -> None:
-        if (self.unsaved or self.trouble) and (error := self._save(self.path).exception()):
+        if (self.unsaved or self.problem) and (error := self._save(self.path).exception()):
             self._node.get_logger().error(str(error))
         self._thread.shutdown()
 
@@ -111,14 +114,14 @@ class Files:
             path = calibration.name_for(path, snapshot["size"]) if is_own else path
             calibration.write(path, snapshot)
         except (ValueError, OSError) as error:
-            trouble = f"the calibration was not saved to {path}: {error}"
-            self.trouble = trouble if is_own else self.trouble
-            raise ValueError(trouble) from error
+            problem = f"the calibration was not saved to {path}: {error}"
+            self.problem = problem if is_own else self.problem
+            raise ValueError(problem) from error
         if is_own:
-            if calibrated and (self.trouble or not self._announced):
+            if calibrated and (self.problem or not self._announced):
                 self._node.get_logger().info(f"saved the calibration to {path}")
                 self._announced = True
-            self.trouble = ""
+            self.problem = ""
         return path
 
     async def _outcome(self, work: Work[T]) -> T:
@@ -138,27 +141,31 @@ class Files:
         learner = await self._outcome(self._thread.submit(self._owner.read, path))
         await self._worker.idle()
         self._owner.adopt(learner)
-        self.unsaved, self._announced = path != self.path, False
+        self.unsaved = path != self.path
+        self._announced = False
         self._node.get_logger().info(f"loaded {path}")
         return f"loaded {path}"
 
     async def _on_reset(self, _: Any) -> str:
         """The old calibration gets a name of its own, which no later save writes over."""
-        learner, kept = self._owner.learner, _dated(self.path)
+        learner = self._owner.learner
+        kept = _dated(self.path)
         snapshot = (
-            learner.snapshot() if learner.calibrated and (self.unsaved or self.trouble) else None
+            learner.snapshot() if learner.calibrated and (self.unsaved or self.problem) else None
         )
         # As the worker's job, so that nothing is learned or saved meanwhile.
         moving = self._thread.submit(self._set_aside, snapshot, kept)
 
-        def start_afresh(_: object) -> None:
+        def start_over(_: object) -> None:
             if not moving.exception():
                 self._owner.adopt(None)
-                self.unsaved, self.trouble, self._announced = False, "", False
+                self.unsaved = False
+                self.problem = ""
+                self._announced = False
 
-        await self._worker.run(moving.exception, start_afresh)
+        await self._worker.run(moving.exception, start_over)
         moving.result()
-        words = f"started afresh; to go back, load {kept}" if kept.exists() else "started afresh"
+        words = f"started again; to go back, load {kept}" if kept.exists() else "started again"
         self._node.get_logger().info(words)
         return words
 
@@ -169,10 +176,8 @@ class Files:
             self.path.resolve().rename(f"{kept}.previous" if snapshot else kept)
 
     async def _on_export_lens(self, request: UseFile.Request) -> str:
-        path, learner = (
-            _chosen(request, self.path.with_name("camera_info.yaml")),
-            self._owner.learner,
-        )
+        path = _chosen(request, self.path.with_name("camera_info.yaml"))
+        learner = self._owner.learner
         if not (learner.calibrated and learner.camera):
             raise ValueError("there is no lens: calibrate with the spherical model")
         if path.suffix not in (".yaml", ".yml"):

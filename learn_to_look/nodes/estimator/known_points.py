@@ -50,7 +50,9 @@ class KnownPoints:
         base_frame: Callable[[], str],
         learn: Callable[[float, float, Array, Gaze], Awaitable[str]],
     ) -> None:
-        self._base_frame, self._learn, self._ticker = base_frame, learn, Ticker(node)
+        self._base_frame = base_frame
+        self._learn = learn
+        self._ticker = Ticker(node)
         self._frames: deque[_Frame] = deque(maxlen=_FRAMES)
         group = ReentrantCallbackGroup()
         self._adapter = node.create_client(TransformPoint, "transform_point", callback_group=group)
@@ -60,7 +62,8 @@ class KnownPoints:
             )
 
     def note(self, observation: HeadFrame, gaze: Gaze | None) -> None:
-        stamp_ns, width = nanoseconds(observation.header.stamp), observation.width
+        stamp_ns = nanoseconds(observation.header.stamp)
+        width = observation.width
         rest = observation.move_id if observation.phase == HeadFrame.SETTLED else None
         self._frames.append(
             _Frame(stamp_ns, observation.exposed, width * observation.mirrored, rest, gaze)
@@ -139,7 +142,8 @@ class KnownPoints:
         )
 
     async def _in_base_frame(self, request: ObservePoint.Request, frame: _Frame) -> Array:
-        source, base = request.header.frame_id.lstrip("/"), self._base_frame()
+        source = request.header.frame_id.lstrip("/")
+        base = self._base_frame()
         if source in ("", base):
             return vector_of(request.point)
         unknown = f"cannot express '{source}' in '{base}'"

@@ -24,7 +24,8 @@ class Learners:
     """With `camera_frame`, making this waits for the robot's URDF."""
 
     def __init__(self, node: Node, parameters: Parameters) -> None:
-        self._model, self._settings = parameters.model, parameters.settings()
+        self._model = parameters.model
+        self._settings = parameters.settings()
         self._base_frame = parameters.base_frame
         self._described: HeadDescription | None = None
         if parameters.camera_frame:
@@ -65,7 +66,8 @@ class Learners:
         return head.corrected(head.corrections_to(learner.calibrated_urdf()))
 
     def _check_description(self, learner: Learner) -> None:
-        head, saved = self._described, learner.description
+        head = self._described
+        saved = learner.description
         if saved:
             urdf = Urdf(saved.text)
             between = set(urdf.path(saved.mount_link)) ^ set(urdf.path(saved.base_link))

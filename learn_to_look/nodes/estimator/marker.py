@@ -81,7 +81,8 @@ class Marker:
         return advice and f"to place the head on the robot, {advice}"
 
     def _on_tick(self) -> None:
-        now_s, state = self._stopwatch.now_s(), self._state()
+        now_s = self._stopwatch.now_s()
+        state = self._state()
         if now_s - self._renewed_s > _RENEWAL_S and self._watch.service_is_ready():
             self._renewed_s = now_s
             asked = self._watch.call_async(WatchFrame.Request(frame=self._link))
@@ -97,7 +98,8 @@ class Marker:
 
     async def _on_frame(self, frame: HeadFrame) -> None:
         exposed_s = self._stopwatch.seconds_at(nanoseconds(frame.exposed))
-        pose, state = self._resting_pose(exposed_s), self._state()
+        pose = self._resting_pose(exposed_s)
+        state = self._state()
         if pose is None or not state.calibrated or not self._is_worth_a_search(frame, pose):
             return
         grey = decode(frame.detail)[..., 0].copy()
@@ -107,7 +109,8 @@ class Marker:
                 lambda: self._picker.pixel_in(grey, state.belief, gaze, pose[:3, 3])
             )
             if pixel is not None and self._resting_pose(exposed_s) is not None:
-                self._sighted, self._refusal = pose, ""
+                self._sighted = pose
+                self._refusal = ""
                 self._node.get_logger().info(await self._learn(pixel[0], pixel[1], pose, gaze))
         except ValueError as error:
             self._refusal = f"a sighting of the marker was not taken: {error}"
@@ -117,7 +120,8 @@ class Marker:
             return False
         tried = self._tried
         if not tried or tried[0] != frame.move_id or _differ(pose, tried[1], _MOVED):
-            self._tried, self._tries = (frame.move_id, pose), 0
+            self._tried = (frame.move_id, pose)
+            self._tries = 0
         self._tries += 1
         return self._tries <= _TRIES
 

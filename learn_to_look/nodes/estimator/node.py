@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from learn_to_look_interfaces.msg import HeadCommand, HeadFrame
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool
 
 from learn_to_look.estimation.model import LocatedFrame
@@ -60,10 +61,15 @@ class Estimator(LeanNode):
 
     def __init__(self) -> None:
         super().__init__("estimator")
+        if self._parameter_overrides.get("upside_down", Parameter("")).value:
+            raise StartError("there is no parameter 'upside_down': write 'upper_edge: bottom'")
         self._given = given = declare(self, Parameters)
-        self._mask, self._learners = given.mask(), Learners(self, given)
-        self._stopwatch, self._outputs = Stopwatch(self), Outputs(self)
-        self._worker, self._stand_in = Worker(self, before=self._hand_over), Worker(self)
+        self._mask = given.mask()
+        self._learners = Learners(self, given)
+        self._stopwatch = Stopwatch(self)
+        self._outputs = Outputs(self)
+        self._worker = Worker(self, before=self._hand_over)
+        self._stand_in = Worker(self)
         self._base_poses = BasePoses(self, self._stopwatch)
         self._learning = not given.frozen
         self._command: HeadCommand | None = None
@@ -71,7 +77,8 @@ class Estimator(LeanNode):
         self._streams = [
             Stream(self, camera, self._on_frame) for camera in range(self._learners.camera_count)
         ]
-        self._alarmed_s, self._recording_error = -math.inf, ""
+        self._alarmed_s = -math.inf
+        self._recording_error = ""
         self._pausing_s = -math.inf  # until then, no frame in motion is searched
         self._locate_meanwhile: Callable[[View, Array, Any], Fixation] | None = None
         self._slow = SlowOutputs(self, given.mosaic_period_s)
@@ -124,7 +131,9 @@ class Estimator(LeanNode):
         return learner
 
     def adopt(self, learner: Learner | None) -> None:
-        self.learner, self._finished_move, self._obstacle = learner or self._learners.new(), 0, ""
+        self.learner = learner or self._learners.new()
+        self._finished_move = 0
+        self._obstacle = ""
         self._state = LearnerState.of(self.learner, self._given.base_frame)
         self._recorder: Recorder | None = None
         for stream in self._streams:
@@ -154,7 +163,8 @@ class Estimator(LeanNode):
         return time.monotonic() - self._pursued_s < PURSUIT_S
 
     def _on_command(self, command: HeadCommand) -> None:
-        before, self._command = self._command, command
+        before = self._command
+        self._command = command
         self._checks.note_command(command)
         self._pursued_s = time.monotonic() if command.is_pursuit else -math.inf
         for stream in self._streams:
@@ -181,7 +191,8 @@ class Estimator(LeanNode):
     def _mismatch(self, learner: Learner) -> str:
         """A sentence if the learner is of another camera mode."""
         for stream in self._streams if learner.size else ():
-            learned, sent = learner.belief.of(stream.camera).size, stream.size
+            learned = learner.belief.of(stream.camera).size
+            sent = stream.size
             is_guess = self._streams[1:] and not (learner.calibrated or stream.is_known)
             scales = sent and learner.belief.model == "spherical" and is_resized(sent, learned)
             if sent and not (is_guess or scales) and learned != sent:
@@ -193,7 +204,8 @@ class Estimator(LeanNode):
     def _find_obstacle(self) -> str:
         if mismatch := self._mismatch(self.learner):
             return f"{mismatch}: restore that mode, or call reset to calibrate this one"
-        head, command = self.learner.description, self._command
+        head = self.learner.description
+        command = self._command
         if head and command and tuple(command.joint_names) != head.joints:
             return (
                 f"the planner moves {list(command.joint_names)}, but the URDF's head is"
@@ -215,10 +227,14 @@ class Estimator(LeanNode):
         if (command := self._command) and len(command.posture) == len(self.learner.limits):
             limits = np.column_stack([command.lower_limits_rad, command.upper_limits_rad])
             self.learner.limits = limits
-        old, new = self._state, LearnerState.of(self.learner, self._given.base_frame)
-        obstacle, move = self._find_obstacle(), self._last_finished_move()
+        old = self._state
+        new = LearnerState.of(self.learner, self._given.base_frame)
+        obstacle = self._find_obstacle()
+        move = self._last_finished_move()
         if always or (new, obstacle, move) != (old, self._obstacle, self._finished_move):
-            self._state, self._obstacle, self._finished_move = new, obstacle, move
+            self._state = new
+            self._obstacle = obstacle
+            self._finished_move = move
             self._publish_model()
         if old.alarmed or new.alarmed:
             self._alarmed_s = self._stopwatch.now_s()
@@ -229,7 +245,8 @@ class Estimator(LeanNode):
         self._files.save_if_due()
 
     def _last_finished_move(self) -> int:
-        move, now_s = self._streams[0].finished_move, self._stopwatch.now_s()
+        move = self._streams[0].finished_move
+        now_s = self._stopwatch.now_s()
         awaited = any(stream.is_awaited(move, now_s) for stream in self._streams)
         return self._finished_move if awaited else move
 
@@ -243,15 +260,16 @@ class Estimator(LeanNode):
         )
 
     def _health(self) -> Health:
-        state, files = self._state, self._files
+        state = self._state
+        files = self._files
         saved = "saved" if files.path.exists() and not files.unsaved else "not saved yet"
         values = {
             **state.figures,
             "learning": self._learning,
             "calibration file": f"{files.path} ({saved})",
         }
-        if trouble := self._obstacle or (state.fault and state.status) or files.trouble:
-            return Health(ERROR, trouble, values)
+        if problem := self._obstacle or (state.fault and state.status) or files.problem:
+            return Health(ERROR, problem, values)
         now_s = self._stopwatch.now_s()
         if silent := next((each for each in self._streams if each.is_silent(now_s)), None):
             source = camera_topic(silent.camera, "image_subscriber")
@@ -295,7 +313,8 @@ class Estimator(LeanNode):
             self._check_camera(stream, frame)
             self._catch_up(stream)
         stream.outputs.camera_info(frame)
-        move, phase = frame.move_id, frame.phase
+        move = frame.move_id
+        phase = frame.phase
         is_done = phase == HeadFrame.SETTLED and move == stream.finished_move
         is_fixation = phase == HeadFrame.SETTLED and not is_done and not self._worker.busy
         is_fixation = is_fixation and self._is_usable(stream, frame) and not self._is_following
@@ -326,9 +345,12 @@ class Estimator(LeanNode):
 
         The motors give those of a pursuit, and all that the processor has no time for.
         """
-        is_due, stream.is_due = stream.is_due, False
-        stream.last, stream.seen = (frame.move_id, frame.phase), None
-        is_first, has_time = not stream.camera, now_s >= self._pausing_s and not self._worker.busy
+        is_due = stream.is_due
+        stream.is_due = False
+        stream.last = (frame.move_id, frame.phase)
+        stream.seen = None
+        is_first = not stream.camera
+        has_time = now_s >= self._pausing_s and not self._worker.busy
         if not self._is_usable(stream, frame):
             if is_due:
                 self._tell(stream, frame, None)
@@ -342,8 +364,10 @@ class Estimator(LeanNode):
         self, stream: Stream, frame: HeadFrame, now_s: float, is_fixation: bool
     ) -> None:
         if (frame.move_id, frame.phase) != stream.last:
-            stream.last, stream.seen = (frame.move_id, frame.phase), None
-        stream.is_due, seen = False, stream.seen
+            stream.last = (frame.move_id, frame.phase)
+            stream.seen = None
+        stream.is_due = False
+        seen = stream.seen
         is_recent = stream.has_seen_rest and now_s - stream.located_s < _RECHECK_S
         is_fresh = seen and seen.trusted and is_recent
         is_settled = frame.phase == HeadFrame.SETTLED
@@ -372,7 +396,9 @@ class Estimator(LeanNode):
         if self._worker.busy:
             self._locate_quickly(stream, frame)
             return
-        view, trail, began_s = stream.view_of(frame), trail_of(frame), self._stopwatch.now_s()
+        view = stream.view_of(frame)
+        trail = trail_of(frame)
+        began_s = self._stopwatch.now_s()
         base_pose = self._base_poses.at(nanoseconds(frame.exposed))
 
         def has_located(located: LocatedFrame[Any]) -> None:
@@ -429,7 +455,8 @@ class Estimator(LeanNode):
         learning: bool,
     ) -> Fixation:
         fixation = self.learner.learn(located) if learning else located.fixation
-        trail, positions = trail_of(frame), None
+        trail = trail_of(frame)
+        positions = None
         if fixation.learned and len(frame.positions) and not view.camera:
             positions = np.array(frame.positions)
             self.learner.observe_joints(trail[-1], positions)
@@ -437,11 +464,13 @@ class Estimator(LeanNode):
             if self._recorder:
                 self._recorder.add(view, trail, self.learner.limits, learning, base_pose, positions)
         except RecordingError as error:
-            self._recorder, self._recording_error = None, str(error)
+            self._recorder = None
+            self._recording_error = str(error)
         return fixation
 
     def _has_learned(self, stream: Stream, frame: HeadFrame, fixation: Fixation) -> None:
-        stream.finished_move, stream.tries = frame.move_id, 0
+        stream.finished_move = frame.move_id
+        stream.tries = 0
         # The first picture is taken unasked, and a file of it alone would only be in the way.
         self._note_learning(fixation.learned and self.learner.fixations > 1)
         stream.outputs.fixation(frame, fixation)

@@ -43,7 +43,8 @@ class Outputs:
     ) -> None:
         """After anything that changes what the planner should believe."""
         header = Header(stamp=self._clock.now().to_msg(), frame_id=state.base_frame)
-        belief, limits = state.belief, np.reshape(state.limits if has_limits else [], (-1, 2))
+        belief = state.belief
+        limits = np.reshape(state.limits if has_limits else [], (-1, 2))
         alpha = msg.Alpha(
             header=header,
             move_id=move_id,
@@ -116,7 +117,8 @@ class CameraOutputs:
             trail=frame.trail,
         )
         if gaze:
-            message.pose, message.covariance = floats(gaze.pose), floats(gaze.covariance)
+            message.pose = floats(gaze.pose)
+            message.covariance = floats(gaze.covariance)
             message.registered = bool(gaze.registered)
             lost = frame.phase == frame.ASTRAY and not message.registered
             message.calibrated = state.calibrated and not lost

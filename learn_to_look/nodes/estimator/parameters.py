@@ -44,10 +44,9 @@ class Parameters:
     forward_posture: tuple[float, ...] = parameter(
         (0.0, 0.0), "The set-points at which the head looks along x.", lengths=(2,)
     )
-    upside_down: bool = parameter(_USUAL.upside_down, "The picture's top points to the floor.")
     upper_edge: str = parameter(
         _USUAL.upper_edge,
-        "Without a URDF: the picture's edge that is uppermost, for a camera on its side.",
+        "Without a URDF: the picture's edge that is uppermost; `bottom` if it hangs upside down.",
         choices=("", *EDGES),
     )
     lens_offset_m: tuple[float, ...] = parameter(
@@ -96,14 +95,14 @@ class Parameters:
             raise StartError("parameter 'camera_frame' needs the spherical model")
         if self.marker_link and not self.camera_frame:
             raise StartError("parameter 'marker_link' needs the robot's URDF: set camera_frame")
-        (first, second), (right, down, forward) = self.forward_posture, self.lens_offset_m
+        first, second = self.forward_posture
+        right, down, forward = self.lens_offset_m
         try:
             return Settings(
                 keyframes=self.keyframes,
                 nominal_gain=self.nominal_gain,
                 least_sharpness=self.least_sharpness,
                 forward_posture=(first, second),
-                upside_down=self.upside_down,
                 upper_edge=self.upper_edge,
                 lens_offset_m=(right, down, forward),
                 scene_distance_m=self.scene_distance_m,

@@ -27,7 +27,8 @@ class SlowOutputs:
     """The mosaic in all its forms, and the field of regard."""
 
     def __init__(self, node: Node, period_s: float) -> None:
-        self._clock, self._stopwatch = node.get_clock(), Stopwatch(node)
+        self._clock = node.get_clock()
+        self._stopwatch = Stopwatch(node)
         self._period_s = period_s
         self._images = [
             node.create_publisher(Image, topic, qos.LATCHED)
@@ -92,7 +93,8 @@ class SlowOutputs:
 
     def _publish_regard(self, state: LearnerState, header: Header) -> None:
         if regard := planner_for(state.belief, state.limits).field_of_regard():
-            view_deg, regard_deg = floats(regard.view_deg), floats(regard.regard_deg)
+            view_deg = floats(regard.view_deg)
+            regard_deg = floats(regard.regard_deg)
             self._regard.publish(
                 FieldOfRegard(
                     header=header, view_deg=view_deg, regard_deg=regard_deg, ratio=regard.ratio
@@ -103,9 +105,11 @@ class SlowOutputs:
 def _cloud(panorama: Panorama, frame: str) -> PointCloud2:
     """The scene in 3D if there is one, or else the mosaic on a sphere of 1 m."""
     if scene := panorama.scene:
-        places, colours = scene.landmarks, scene.colours
+        places = scene.landmarks
+        colours = scene.colours
     else:
         stride = max(1, math.ceil(math.sqrt(np.count_nonzero(panorama.seen) / _MOST_POINTS)))
         rows, columns = stride * np.argwhere(panorama.seen[::stride, ::stride]).T
-        places, colours = panorama.grid.direction(columns, rows), panorama.colour[rows, columns]
+        places = panorama.grid.direction(columns, rows)
+        colours = panorama.colour[rows, columns]
     return cloud_message(places, colours, frame)

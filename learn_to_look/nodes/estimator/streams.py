@@ -32,7 +32,9 @@ class Stream:
     def __init__(
         self, node: Node, camera: int, on_frame: Callable[[Stream, HeadFrame], None]
     ) -> None:
-        self.camera, self.outputs, self._on_frame = camera, CameraOutputs(node, camera), on_frame
+        self.camera = camera
+        self.outputs = CameraOutputs(node, camera)
+        self._on_frame = on_frame
         self.wakes = True  # else its frames wait, since waking the node costs the most
         self.size: tuple[int, int] | None = None
         self.mirrored = False
@@ -64,11 +66,13 @@ class Stream:
     def _take(self, first: HeadFrame) -> None:
         """Only the newest frame is passed on, but the others tell where each rest ends."""
         for frame in (first, *self._frames):
-            before, self._newest = self._newest, frame
+            before = self._newest
+            self._newest = frame
             if (before.move_id, before.phase) != (frame.move_id, frame.phase):
                 if before.phase == HeadFrame.SETTLED and not self.has_seen_rest:
                     self.skipped.append(before)
-                self.has_seen_rest, self.last = False, (0, 0)
+                self.has_seen_rest = False
+                self.last = (0, 0)
         self._on_frame(self, self._newest)
 
     def newly_stated_lens(self) -> Camera | None:

@@ -19,7 +19,9 @@ class Worker:
     """
 
     def __init__(self, node: Node, before: Callable[[], None] = lambda: None) -> None:
-        self._node, self._before, self._thread = node, before, ThreadPoolExecutor(1)
+        self._node = node
+        self._before = before
+        self._thread = ThreadPoolExecutor(1)
         self._job: tuple[Work[Any], Callable[[Any], None]] | None = None
         self._waiting: list[Future] = []
         self._ended = node.create_guard_condition(self._finish)
@@ -67,8 +69,10 @@ class Worker:
     def _finish(self) -> None:
         if self._job is None or not self._job[0].done():
             return
-        (work, then), self._job = self._job, None
-        waiting, self._waiting = self._waiting, []
+        work, then = self._job
+        self._job = None
+        waiting = self._waiting
+        self._waiting = []
         then(work.result())
         for future in waiting:
             future.set_result(None)

@@ -27,8 +27,12 @@ class JobServer:
         result: Callable[[Ending, Any], Any],
         step: Callable[[], None],
     ) -> None:
-        self._node, self._kind, self._step = node, kind, step
-        self._report, self._start, self._result = report, start, result
+        self._node = node
+        self._kind = kind
+        self._step = step
+        self._report = report
+        self._start = start
+        self._result = result
         self._jobs: dict[bytes, Job] = {}
         waiting = ReentrantCallbackGroup()  # a handler that awaits must not hold up the others
         self.server = ActionServer(
@@ -36,7 +40,9 @@ class JobServer:
         )
 
     async def _execute(self, handle: Any) -> Any:
-        key, report, ending = bytes(handle.goal_id.uuid), self._report(), _CANCELLED
+        key = bytes(handle.goal_id.uuid)
+        report = self._report()
+        ending = _CANCELLED
         ended = Future(executor=self._node.executor)
 
         def tell() -> None:

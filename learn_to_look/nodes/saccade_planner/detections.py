@@ -46,7 +46,8 @@ class DetectionsTopic:
         self._wanted = Wanted(given.target_class, given.target_id)
         choose(self._wanted)
         node.add_on_set_parameters_callback(self._on_parameters)
-        topic, newest = given.detections_topic, qos.ANY_PUBLISHER_NEWEST
+        topic = given.detections_topic
+        newest = qos.ANY_PUBLISHER_NEWEST
         self._messages = Polled(
             node, Detection2DArray, topic, newest, self._on_message, lambda: True
         )
@@ -83,7 +84,8 @@ class DetectionsTopic:
         return Detections(look, [self._box_of(each) for each in message.detections])
 
     def _box_of(self, detection: Any) -> Box:
-        box, (across, down) = detection.bbox, self._spot
+        box = detection.bbox
+        across, down = self._spot
         u = box.center.position.x + (across - 0.5) * box.size_x
         v = box.center.position.y + (down - 0.5) * box.size_y
         hypotheses = [each.hypothesis for each in detection.results]

@@ -38,7 +38,8 @@ class Inputs:
         step: Callable[[], None],
         is_waiting: Callable[[], bool],
     ) -> None:
-        self._stopwatch, self._state = stopwatch, state
+        self._stopwatch = stopwatch
+        self._state = state
         self._joints_clock = SenderClock(stopwatch)
         self._streams: list[tuple[Polled, Callable[[Any], None]]] = []
 
@@ -54,7 +55,8 @@ class Inputs:
                 (msg.HeadFrame, "head_frame", partial(self._on_frame, frames, camera)),
                 (msg.Gaze, "gaze", partial(self._on_gaze, frames)),
             ):
-                topic, urgent = camera_topic(camera, name), bool if camera else is_waiting
+                topic = camera_topic(camera, name)
+                urgent = bool if camera else is_waiting
                 polled = Polled(node, kind, topic, qos.EVENTS, stepping(note), urgent)
                 self._streams.append((polled, note))
         if state.head.reports:

@@ -21,7 +21,9 @@ class MoveIt:
     def __init__(
         self, node: Node, stopwatch: Stopwatch, step: Callable[[], None], service: str
     ) -> None:
-        self._node, self._stopwatch, self._step = node, stopwatch, step
+        self._node = node
+        self._stopwatch = stopwatch
+        self._step = step
         self._service = node.resolve_service_name(service)
         self._asker: Asker | None = None
 

@@ -46,7 +46,7 @@ from learn_to_look.description.links import Links, is_arm
 from learn_to_look.description.urdf import Urdf, names_in
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.clock import Stopwatch, clock_trouble
+from learn_to_look.nodes.common.clock import Stopwatch, clock_problem
 from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Diagnostics, Health
 from learn_to_look.nodes.common.lean_node import LeanNode
 from learn_to_look.nodes.common.messages import arrow_message, floats
@@ -80,13 +80,15 @@ class SaccadePlanner(LeanNode):
         self._given = given = declare(self, Parameters)
         self._stopwatch = stopwatch = Stopwatch(self)
         self._rng = np.random.default_rng(given.seed)
-        joints, limits = given.joints or ("pan", "tilt"), given.limits()
+        joints = given.joints or ("pan", "tilt")
+        limits = given.limits()
         description = None
         if given.camera_frame:
             description = read_description(
                 self, given.camera_frame, given.joints, limits, given.flange
             )
-            joints, limits = description.joints, description.limits
+            joints = description.joints
+            limits = description.limits
         self._actuator = make_actuator(self, stopwatch, joints, given)
         self._actuator_timer = self.create_timer(STREAM_PERIOD_S, self._step_actuator)
         self._commands = self.create_publisher(HeadCommand, "head_command", qos.LATCHED)
@@ -112,7 +114,8 @@ class SaccadePlanner(LeanNode):
         self._stop_file = home_of(self.get_namespace()) / "stopped"
         arbiter.stopped = self._stop_file.exists()
         self._calibrates_unasked = given.calibrate_at_start and not arbiter.stopped
-        self._warning, self._warned_s = "", -math.inf
+        self._warning = ""
+        self._warned_s = -math.inf
         self._inputs = Inputs(
             self, stopwatch, self._state, self._step, lambda: arbiter.needs_frames
         )
@@ -141,7 +144,8 @@ class SaccadePlanner(LeanNode):
         super().destroy_node()
 
     def _guard_for(self, arm: HeadDescription) -> ArmGuard:
-        given, links = self._given, Links(arm)
+        given = self._given
+        links = Links(arm)
         if not given.feedback:
             raise StartError("an arm's joints must report, since it starts where you put it")
         moveit = MoveIt(self, self._stopwatch, self._step, given.validity_service)
@@ -214,7 +218,8 @@ class SaccadePlanner(LeanNode):
             self._actuator_timer.cancel()
 
     def _announce(self, move: Move, tolerance: float, purpose: Purpose) -> None:
-        head, knowledge = self._state.head, self._state.knowledge
+        head = self._state.head
+        knowledge = self._state.knowledge
         assert head.limits is not None
         if self._actuator.needs_steps and self._actuator_timer.is_canceled():
             self._actuator_timer.reset()
@@ -249,8 +254,8 @@ class SaccadePlanner(LeanNode):
             request.check()
         except Ending as refusal:
             job.end(refusal)
-        if trouble := clock_trouble(self):
-            job.end(Ending(Status.FAULT, trouble))
+        if problem := clock_problem(self):
+            job.end(Ending(Status.FAULT, problem))
         return not job.over
 
     def _look(self, look: Look, report: LookReport, answer: Answer) -> None:
@@ -264,7 +269,8 @@ class SaccadePlanner(LeanNode):
         look = look_of(
             request, self._stopwatch, **{name: getattr(request, name) for name in _LOOK_FIELDS}
         )
-        report, ended = LookReport(), Future(executor=self.executor)
+        report = LookReport()
+        ended = Future(executor=self.executor)
         self._look(look, report, ended.set_result)
         ending = await ended
         return LookAt.Response(status=int(ending.status), message=ending.message, **asdict(report))
@@ -333,10 +339,8 @@ class SaccadePlanner(LeanNode):
     def _on_check(
         self, asked: Check.Goal, report: CheckReport, tell: Callable[[], None], answer: Answer
     ) -> Job:
-        goal, judge = (
-            Checking(asked.max_speed_rad_s),
-            partial(self._judge.ask, asked.calibration_file),
-        )
+        goal = Checking(asked.max_speed_rad_s)
+        judge = partial(self._judge.ask, asked.calibration_file)
         job = Job(check(self._state, goal, judge, report, tell), answer)
         if self._admits(goal, job):
             self._arbiter.calibrate(job, "check")
@@ -406,8 +410,8 @@ class SaccadePlanner(LeanNode):
         if self._state.now_s - self._warned_s < WARNING_S:
             return Health(WARN, self._warning, values)
         known = self._state.known
-        if trouble := known.obstacle or known.fault:
-            return Health(WARN, trouble, values)
+        if problem := known.obstacle or known.fault:
+            return Health(WARN, problem, values)
         if not known.belief.calibrated and self._arbiter.activity == "idle":
             return Health(WARN, "idle, and not calibrated: send a calibrate goal", values)
         if head.limits is not None and (head.free_limits != head.limits).any():

@@ -23,7 +23,8 @@ class SearchDisplay:
     def update(self, state: PlannerState) -> None:
         """An empty cloud ends it."""
         search = state.search if self._publisher.get_subscription_count() else None
-        places, colours = np.zeros((0, 3)), np.zeros((0, 3), np.uint8)
+        places = np.zeros((0, 3))
+        colours = np.zeros((0, 3), np.uint8)
         if search:
             shares = search.chances / (search.chances.max() + 1e-30)
             heat = cv2.applyColorMap((70 + 130 * shares).astype(np.uint8), cv2.COLORMAP_HOT)[:, 0]

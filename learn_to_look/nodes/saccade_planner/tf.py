@@ -36,7 +36,8 @@ class _Watch:
 
 class TfClient:
     def __init__(self, node: Node, stopwatch: Stopwatch, step: Callable[[], None]) -> None:
-        self._stopwatch, self._step = stopwatch, step
+        self._stopwatch = stopwatch
+        self._step = step
         self._transform = node.create_client(TransformPoint, "transform_point")
         self._watch = node.create_client(WatchFrame, "watch_frame")
         self._base_poses = BasePoses(node, stopwatch)
@@ -92,7 +93,8 @@ class TfClient:
             watch.poses.add(time_s, transform_of(pose.pose))
 
     def _ask(self, client: Any, request: Any, frame: str) -> Steps[Any]:
-        unknown, began_s = f"cannot find the frame '{frame}'", self._stopwatch.now_s()
+        unknown = f"cannot find the frame '{frame}'"
+        began_s = self._stopwatch.now_s()
         if not client.service_is_ready():
             raise Ending(Status.INVALID, f"{unknown}: tf_adapter is not running")
         asked: list[Any] = []

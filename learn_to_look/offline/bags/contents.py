@@ -23,8 +23,10 @@ from learn_to_look.storage.depth_encodings import decode_compressed_depth, decod
 from learn_to_look.storage.encodings import OWN_PICTURES, decode, decode_compressed
 
 _DECODERS = {"sensor_msgs/msg/Image": decode, "sensor_msgs/msg/CompressedImage": decode_compressed}
-_JOINT_STATE, _STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
-_CAMERA_INFO, _TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+_JOINT_STATE = "sensor_msgs/msg/JointState"
+_STRING = "std_msgs/msg/String"
+_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+_TF = "tf2_msgs/msg/TFMessage"
 _LEAST_INTERVAL_S = 0.004  # between the readings that are kept of a joint: more would add nothing
 _ADVANCING = 0.9  # the share of stamps that must advance for them to count as a clock
 
@@ -60,7 +62,8 @@ class Contents:
     """One pass over a bag, which keeps numbers and no pictures."""
 
     def __init__(self, bag: Bag, show_progress: bool) -> None:
-        self._bag, self._show_progress = bag, show_progress
+        self._bag = bag
+        self._show_progress = show_progress
         self.images: dict[str, Series] = defaultdict(Series)  # by topic
         self.frame_ids: dict[str, str] = {}  # of the topics whose pictures can be decoded
         self.undecodable: dict[str, str] = {}  # why the others' cannot
@@ -102,7 +105,8 @@ class Contents:
         in_detail: bool = False,
     ) -> Iterator[tuple[int, View]]:
         """Another pass, for those of a topic's frames with these numbers that can be decoded."""
-        wanted, hidden = set(numbers), not self._show_progress
+        wanted = set(numbers)
+        hidden = not self._show_progress
         messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
         count = max(wanted, default=-1) + 1
         for number, message in zip(

@@ -26,9 +26,11 @@ def topic_for(contents: Contents, choices: Choices, image_topic: str) -> str:
 
 def add_to(views: Mapping[int, View], contents: Contents, topic: str, image_topic: str) -> str:
     """Gives the views, by their frames' numbers, the depth of their moments. Returns a note."""
-    depths, images = contents.depths[topic], contents.images[image_topic]
+    depths = contents.depths[topic]
+    images = contents.images[image_topic]
     by_stamps = depths.is_stamped and images.is_stamped
-    depth_times_s, frame_times_s = depths.times_s(by_stamps), images.times_s(by_stamps)
+    depth_times_s = depths.times_s(by_stamps)
+    frame_times_s = images.times_s(by_stamps)
     waiting = {}
     for number, view in views.items():
         gaps_s = np.abs(depth_times_s - frame_times_s[number])

@@ -37,8 +37,9 @@ class _Camera:
 class Footage:
     """The frames of a head's cameras, and its joints on the same clock. `notes` say what it is."""
 
-    def __init__(self, contents: Contents, choices: Choices, upside_down: bool) -> None:
-        self._contents, self._upside_down = contents, upside_down
+    def __init__(self, contents: Contents, choices: Choices, upper_edge: str) -> None:
+        self._contents = contents
+        self._upper_edge = upper_edge
         topics = head.image_topics(contents, choices)
         self._mountings = mountings = head.mountings(contents, choices, topics)
         series = head.joint_series(contents, choices, topics[0])
@@ -58,7 +59,8 @@ class Footage:
             each.is_stamped for each in (*map(contents.images.__getitem__, topics), *readings)
         )
         tracks = {name: _track(name, each, by_stamps) for name, each in series.items()}
-        self._joints, self._cameras = list(tracks.values()), list[_Camera]()
+        self._joints = list(tracks.values())
+        self._cameras = list[_Camera]()
         for topic in topics:
             images = contents.images[topic]
             # The recorder's clock relates the two others, even if they count from different days.
@@ -81,7 +83,7 @@ class Footage:
         self.notes = [
             f"Frames: {', '.join(topics)}, with {place}. Joints: {', '.join(self.joint_names)}."
         ]
-        if mountings and upside_down:
+        if mountings and upper_edge:
             self.notes.append("The URDF says which way up the camera is.")
         self.notes += [each.offset_note or _UNTIMED for each in self._cameras]
         self._depth_topic = depth.topic_for(contents, choices, topics[0])
@@ -113,7 +115,7 @@ class Footage:
 
     def new_learner(self, limits: Array, settings: Settings) -> Learner:
         """It has been told the bag's URDF and lenses."""
-        learner = _learner(self._mountings, self.joint_names, self._upside_down, limits, settings)
+        learner = _learner(self._mountings, self.joint_names, self._upper_edge, limits, settings)
         for index, camera in enumerate(self._cameras):
             if lens := self._contents.stated_lens(camera.topic):
                 learner.assume(lens, index)
@@ -141,7 +143,8 @@ def _timed(
     is_triggered = not shifts.show_motion and frames.are_at_rest(joints, times_s - near_s)
     if not is_triggered and shifts.explained_by(joints, offset_s):
         view_rad = 1 / np.linalg.norm(shifts.fit(joints, offset_s)[1], axis=1).max()
-        how, side = "stamped" if by_stamps else "recorded", "after" if offset_s >= 0 else "before"
+        how = "stamped" if by_stamps else "recorded"
+        side = "after" if offset_s >= 0 else "before"
         note = (
             f"A frame of {topic} is {how} {1e3 * abs(offset_s):.0f} ms {side} the joints it shows."
         )
@@ -203,14 +206,15 @@ def _described(mountings: Sequence[head.Mounting], joints: tuple[str, ...]) -> H
 def _learner(
     mountings: Sequence[head.Mounting],
     joints: tuple[str, ...],
-    upside_down: bool,
+    upper_edge: str,
     limits: Array,
     settings: Settings,
 ) -> Learner:
     if mountings:
-        urdf, links = mountings[0].urdf, [each.frame for each in mountings]
+        urdf = mountings[0].urdf
+        links = [each.frame for each in mountings]
         # The base frame that the live nodes take: TF carries whatever lies below it.
         base = _described(mountings, joints).mount_link
         return Learner.from_urdf(urdf, joints, links, limits, 0, base, settings)
-    settings = replace(settings, upside_down=upside_down, forward_posture=(0.0, 0.0))
+    settings = replace(settings, upper_edge=upper_edge, forward_posture=(0.0, 0.0))
     return Learner(limits=limits, settings=settings)

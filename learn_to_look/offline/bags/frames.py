@@ -56,7 +56,8 @@ def speeds(tracks: Sequence[Track], time_s: float) -> Array:
 
 
 def _trails_of(track: Track, times_s: Array) -> Array:
-    found, trail = {}, extend_trail(None, track.positions[:1])
+    found = {}
+    trail = extend_trail(None, track.positions[:1])
     done = 0
     for time_s in np.sort(times_s):
         end = int(np.searchsorted(track.times_s, time_s))
@@ -64,7 +65,8 @@ def _trails_of(track: Track, times_s: Array) -> Array:
             before, last = trail[-2:, 0]
             if abs(position - last) > STILL_RAD or (position - last) * (last - before) > 0:
                 trail = extend_trail(trail, np.array([position]))
-        found[time_s], done = np.append(trail[:-1, 0], track.at(time_s)), end
+        found[time_s] = np.append(trail[:-1, 0], track.at(time_s))
+        done = end
     return np.array([found[time_s] for time_s in times_s])
 
 

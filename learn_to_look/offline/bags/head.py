@@ -40,7 +40,8 @@ def head_joints(mountings: Sequence[Mounting], moving: list[str]) -> tuple[str, 
 
 
 def image_topics(contents: Contents, choices: Choices) -> list[str]:
-    frame_ids, undecodable = contents.frame_ids, contents.undecodable
+    frame_ids = contents.frame_ids
+    undecodable = contents.undecodable
     named = [as_named(n, contents.images, "image topic") for n in names_in(choices.image_topic)]
     for topic in named:
         if topic not in frame_ids:

@@ -55,7 +55,9 @@ class Shifts:
     @classmethod
     def measure(cls, views: Iterable[tuple[int, View]], times_s: Array) -> Shifts:
         """Between those of the numbered frames that follow one another."""
-        rows, last_number, last = [], -2, np.zeros(0)
+        rows = []
+        last_number = -2
+        last = np.zeros(0)
         for number, view in views:
             picture = view.levels[1] - view.levels[1].mean()
             picture *= cv2.createHanningWindow(picture.shape[::-1], cv2.CV_32F)
@@ -64,7 +66,8 @@ class Shifts:
                 if peak > _LEAST_PEAK:
                     shift = np.divide(shift_px, min(picture.shape))
                     rows.append([times_s[number - 1 : number + 1], shift])
-            last_number, last = number, picture
+            last_number = number
+            last = picture
         table = np.reshape(rows, (-1, 2, 2))
         return cls(table[:, 0], table[:, 1])
 

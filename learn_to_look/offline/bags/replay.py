@@ -24,8 +24,8 @@ _LEAST_PAUSES, _LEAST_PAUSES_TO_CHECK = 8, 4  # fewer cannot calibrate a head, o
 _MANY_TURNS, _TINY_GAIN = 20.0, 0.1  # radians of travel; and of the camera, for each that is read
 
 
-def replay_bag(path: Path, choices: Choices, upside_down: bool, show_progress: bool) -> Run:
-    with _opened(path, choices, upside_down, show_progress) as footage:
+def replay_bag(path: Path, choices: Choices, upper_edge: str, show_progress: bool) -> Run:
+    with _opened(path, choices, upper_edge, show_progress) as footage:
         if footage.is_in_degrees:
             return Run(Learner(), History(0), notes=tuple(footage.notes), objection=IN_DEGREES)
         runs = []
@@ -41,7 +41,7 @@ def bag_pictures(
     path: Path, choices: Choices, show_progress: bool
 ) -> tuple[list[Picture], Learner]:
     """Those to check with, and a learner that has been told what the bag tells."""
-    with _opened(path, choices, False, show_progress) as footage:
+    with _opened(path, choices, "", show_progress) as footage:
         if footage.is_in_degrees:
             raise ValueError(IN_DEGREES)
         has_paused = footage.pauses >= _LEAST_PAUSES_TO_CHECK
@@ -51,7 +51,7 @@ def bag_pictures(
 
 @contextmanager
 def _opened(
-    path: Path, choices: Choices, upside_down: bool, show_progress: bool
+    path: Path, choices: Choices, upper_edge: str, show_progress: bool
 ) -> Iterator[Footage]:
     """Any ValueError is given the bag's name."""
     bag = Bag(path)
@@ -59,7 +59,7 @@ def _opened(
     if choices.urdf:
         contents.descriptions = {"--urdf": choices.urdf}
     try:
-        footage = Footage(contents, choices, upside_down)
+        footage = Footage(contents, choices, upper_edge)
         if bag.cut_off:
             footage.notes.insert(
                 0, "The bag is cut off or damaged, and was read as far as it is whole."

@@ -58,7 +58,8 @@ def _candidates(
 
 
 def _keeps_the_scene(belief: ArmBelief, start: Array, postures: Array, share: float) -> Array:
-    first, others = belief.motors.at(start), belief.motors.at(postures)
+    first = belief.motors.at(start)
+    others = belief.motors.at(postures)
     turns_rad = np.linalg.norm(log(first.R_world_camera.T @ others.R_world_camera), axis=-1)
     if belief.mount_sigma_rad > _KNOWN_MOUNT_RAD:
         return np.asarray(turns_rad < share * _BLIND_TURN_RAD)
@@ -73,10 +74,12 @@ def _design(belief: ArmBelief, postures: Array) -> Array:
 
     Pictures show it in a frame of their own, whose turn, place and scale are unknown too.
     """
-    layout, kinematics = belief.layout, belief.motors.at(postures)
+    layout = belief.layout
+    kinematics = belief.motors.at(postures)
     entries = np.r_[layout.mount_turns, layout.mount_shifts, layout.zero]
     turn, shift = (each[..., entries] for each in belief.base_jacobian(kinematics))
-    back, position = transposed(kinematics.R_world_camera), kinematics.position
+    back = transposed(kinematics.R_world_camera)
+    position = kinematics.position
     turn = np.dstack([turn, back, np.zeros((len(postures), 3, 4))])
     shift = np.dstack([shift, -back @ hat(position), back, back @ position[..., None]])
     return np.concatenate([turn / _TURN_SIGMA_RAD, shift / _SHIFT_SIGMA_M], axis=1)

@@ -25,7 +25,8 @@ class ArmPlanner(SphericalPlanner):
     def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
         """The miss is that of a look at a point, from where the arm has been."""
         check_accuracy(accuracy_rad)
-        belief, fixations = self.belief, coverage.fixations
+        belief = self.belief
+        fixations = coverage.fixations
         postures = coverage.postures if len(coverage.postures) else 0 * self.limits.T
         noise = belief.noise(belief.motors.at(postures, np.ones_like(postures)))
         floor_rad = float(np.sqrt(np.trace(noise[:, :2, :2], axis1=1, axis2=2).mean()))
@@ -52,7 +53,8 @@ class ArmPlanner(SphericalPlanner):
     def preview(self, start: Array, rng: np.random.Generator, count: int) -> list[Array]:
         """Returns the postures that it would explore, if the pictures taught it nothing."""
         empty = np.zeros((0, len(start)))
-        postures, coverage = [start], Coverage(empty, empty, empty, empty, empty)
+        postures = [start]
+        coverage = Coverage(empty, empty, empty, empty, empty)
         for _ in range(count):
             coverage = replace(coverage, postures=np.array(postures))
             postures.append(self._explore(coverage, postures[-1], self.limits, rng, "calibrate"))

@@ -44,7 +44,8 @@ class _Track:
         self._covariance = np.diag([self._noise, _FIRST_SPEED_RAD_S**2])
 
     def predict(self, time_s: float) -> None:
-        dt, self._time_s = max(time_s - self._time_s, 0.0), time_s
+        dt = max(time_s - self._time_s, 0.0)
+        self._time_s = time_s
         F = np.array([[1, dt], [0, 1]])
         Q = _SWERVE * np.array([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]])
         self.state = F @ self.state
@@ -52,7 +53,8 @@ class _Track:
 
     def cost(self, seen: Seen) -> float:
         """Returns the negative log likelihood that this is its box."""
-        gap2, variance = ((seen.direction - self.state[0]) ** 2).sum(), self._variance
+        gap2 = ((seen.direction - self.state[0]) ** 2).sum()
+        variance = self._variance
         is_named = bool(self.track_id) and seen.track_id == self.track_id
         if gap2 > _FARTHEST_RAD**2 and not is_named:
             return _NEVER
@@ -100,7 +102,8 @@ class Association:
 
     def _assign(self, time_s: float, boxes: Sequence[Seen]) -> dict[_Track, Array]:
         """A box that either of two tracks may own teaches neither: one hides the other."""
-        tracks, shown = list(self._tracks), {}
+        tracks = list(self._tracks)
+        shown = {}
         costs = np.reshape(
             [[t.cost(box) for box in boxes] for t in tracks], (len(tracks), len(boxes))
         )

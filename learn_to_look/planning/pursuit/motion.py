@@ -45,7 +45,8 @@ def _tables() -> tuple[Array, Array]:
     powers = orders[:, None] + orders + 1
     noise = _MODELS[:, 2, None, None] * _STEP_S**powers / powers / np.outer([2, 1, 1], [2, 1, 1])
     noise[:, 0, 0] += _DRIFT * _STEP_S
-    transitions, noises = [_KEEPS], [0 * noise]
+    transitions = [_KEEPS]
+    noises = [0 * noise]
     for _ in range(round(_LONGEST_S / _STEP_S) + 1):
         transitions.append(step @ transitions[-1])
         noises.append(step @ noises[-1] @ transposed(step) + noise)
@@ -66,7 +67,8 @@ class TargetMotion:
     """Begins at a first measurement. Arrays run over (joint, model, derivative)."""
 
     def __init__(self, time_s: float, angles: Array, variances: Array) -> None:
-        self.time_s, self.measurements = time_s, 1
+        self.time_s = time_s
+        self.measurements = 1
         shape = len(angles), len(_MODELS)
         self._means = np.zeros((*shape, 3))
         self._means[..., 0] = angles[:, None]

@@ -24,7 +24,7 @@ from learn_to_look.timing.trajectory import Trajectory
 # detection counts for less while the head jerks, or the loop would chase that copy.
 _LOOKING_BACK_S = 0.06 * np.arange(5)  # the moments at which that motion is judged
 _SHARE_OF_BEND = 0.35  # of how far the head has left a straight line, that may be such a copy
-_SHARE_OF_PLAY = 0.2  # the same, of the gears' play that it is believed to have crossed
+_SHARE_OF_BACKLASH = 0.2  # the same, of the gears' play that it is believed to have crossed
 _SACCADE_RAD = 0.05  # if timing may cause this error, only what it cannot explain is believed
 _TELLING_SPACING_S = 0.07  # of the detections that show a wrong offset: a tenth of its swing
 
@@ -65,11 +65,11 @@ class Pursuit:
         self.max_speed_rad_s = max_speed_rad_s
         self._max_acceleration_rad_s2 = max_acceleration_rad_s2
         self._dead_zone_rad = dead_zone_rad
-        self.joints, self.stamps = (
-            JointHistory() if joints is None else joints,
-            stamps or StampOffset(),
-        )
-        self._tracker, self._has_news, self._is_pursuing = Tracker(), False, False
+        self.joints = JointHistory() if joints is None else joints
+        self.stamps = stamps or StampOffset()
+        self._tracker = Tracker()
+        self._has_news = False
+        self._is_pursuing = False
         self._pursued_s = -math.inf
         self._planned: tuple[float, Trajectory] | None = None  # when, and for which path
         self._centred: tuple[float, Array] | None = None
@@ -103,7 +103,8 @@ class Pursuit:
     def clue(self) -> Clue:
         """Returns where the target was last seen, and where it was going."""
         assert self._centred is not None
-        (time_s, shafts), belief = self._centred, self._planner.belief
+        time_s, shafts = self._centred
+        belief = self._planner.belief
         gazes = map(self._planner.gaze_at, (shafts, shafts + _AHEAD_S * self.speeds))
         last, ahead = (belief.direction(gaze, belief.middle) for gaze in gazes)
         return Clue(time_s, last, ahead, _AHEAD_S)
@@ -118,12 +119,14 @@ class Pursuit:
     def see_pixel(self, u: float, v: float, time_s: float, depth_m: float = 0.0) -> None:
         """A detection in the frame that was exposed at about that time."""
         self._check(time_s)
-        stamps, tracker = self.stamps, self._tracker
+        stamps = self.stamps
+        tracker = self._tracker
         exposed_s = time_s + stamps.offset_s
         lately_s = exposed_s - _LOOKING_BACK_S
         history = self.joints.shafts(np.r_[lately_s, time_s + stamps.candidates_s])
         lately, candidates = np.split(history, [len(lately_s)])
-        shafts, motors = lately[0], self.joints.motors(lately_s)
+        shafts = lately[0]
+        motors = self.joints.motors(lately_s)
 
         target = self._planner.target_from(shafts, (u, v), depth_m)
         angles = self._centring(target, shafts, exposed_s)
@@ -133,7 +136,7 @@ class Pursuit:
         variances = (
             mistimed**2
             + (_SHARE_OF_BEND * np.abs(np.diff(motors, 2, axis=0)).max(axis=0)) ** 2
-            + (_SHARE_OF_PLAY * np.ptp(motors - lately, axis=0)) ** 2
+            + (_SHARE_OF_BACKLASH * np.ptp(motors - lately, axis=0)) ** 2
         )
         credible = tracker.nearest_expected(exposed_s, angles, mistimed * (mistimed > _SACCADE_RAD))
         self._has_news |= (taken := tracker.measure(exposed_s, credible, variances))
@@ -159,8 +162,10 @@ class Pursuit:
         It starts at the present set-points and ends at rest, so nothing more need be sent if the
         detections end.
         """
-        tracker, joints = self._tracker, self.joints
-        has_news, self._has_news = self._has_news, False
+        tracker = self._tracker
+        joints = self.joints
+        has_news = self._has_news
+        self._has_news = False
         if not has_news:
             return None
         coasting_s = min(max(2 * tracker.interval_s, _COASTING_S[0]), _COASTING_S[1])
@@ -214,14 +219,16 @@ class Pursuit:
             self._is_pursuing &= now_s - self._pursued_s < _SETTLING_S
             waking_rad = self._dead_zone_rad + tracker.resting_margin_rad
             radius_rad = max(_CENTRED_RAD, 0.0 if self._is_pursuing else waking_rad)
-            off_rad, noise_rad = np.abs(place - heading).max(), tracker.noise_variance**0.5
+            off_rad = np.abs(place - heading).max()
+            noise_rad = tracker.noise_variance**0.5
             if off_rad < max(radius_rad, noise_rad / 2):
                 is_creeping = now_s - self._pursued_s < _CREEPING_S
                 clear_rad = max(_CREPT_RAD, noise_rad, tracker.resting_margin_rad)
                 return is_creeping and off_rad > clear_rad
             far = not self._is_pursuing
         if far:
-            self._is_pursuing, self._pursued_s = True, now_s
+            self._is_pursuing = True
+            self._pursued_s = now_s
         return self._is_pursuing
 
     def _check(self, time_s: float) -> None:

@@ -32,18 +32,20 @@ def steer(
     `path` has the shafts' places one step apart. Far from it, the caps make this a saccade, which
     is carried to its end if the target is `at_rest`.
     """
-    play, (low, high) = planner.half_backlash, planner.limits.T
+    backlash = planner.half_backlash
+    low, high = planner.limits.T
     steps = np.diff(path, axis=0)
     speeds = steps[0] / STEP_S + _CROSSING_PER_S * (path[0] - standing)
     pushing = np.clip(speeds / _CROSSING_RAD_S, -1, 1)
     if at_rest:
         pushing = np.sign(path[0] - standing) * (np.abs(path[0] - standing) > _ARRIVED_RAD)
-    slack = np.clip(start.posture - standing, -play, play)
-    goal = path[0] + pushing * play + (1 - np.abs(pushing)) * slack
+    slack = np.clip(start.posture - standing, -backlash, backlash)
+    goal = path[0] + pushing * backlash + (1 - np.abs(pushing)) * slack
 
     share = -math.expm1(-STEP_S / _CATCHING_UP_S)
     most_change = caps.acceleration_rad_s2 * STEP_S**2  # from one step's move to the next
-    postures, last_move = [start.posture], start.velocity * STEP_S
+    postures = [start.posture]
+    last_move = start.velocity * STEP_S
     bounds = np.minimum(low, start.posture), np.maximum(high, start.posture)
     for step in steps:
         here = postures[-1]
@@ -59,7 +61,8 @@ def steer(
 
     tracking = stepwise(start.time_s, np.array(postures))
     end = Takeover(tracking.times_s[-1], postures[-1], (postures[-1] - postures[-2]) / STEP_S)
-    stop, goal = braking(end, caps, planner.limits), goal.clip(low, high)
+    stop = braking(end, caps, planner.limits)
+    goal = goal.clip(low, high)
     if at_rest and np.abs(goal - stop.postures[-1]).max() > _ARRIVED_RAD:
         return tracking.then(ramped(end, goal[None], caps, planner.limits))
     return tracking.then(stop)

@@ -30,7 +30,8 @@ class Tracker:
     """Measurements are the joints' angles that would centre the target."""
 
     def __init__(self) -> None:
-        self.noise_variance, self.interval_s = _FIRST_NOISE_RAD**2, 0.0
+        self.noise_variance = _FIRST_NOISE_RAD**2
+        self.interval_s = 0.0
         self._squares = deque(
             [_MEDIAN_OF_CHI2 * self.noise_variance] * _FIRST_SAMPLES, _NOISE_SAMPLES
         )
@@ -94,7 +95,8 @@ class Tracker:
 
         `variances` come on top of the detector's noise.
         """
-        variances, window = self.noise_variance + variances, self._window
+        variances = self.noise_variance + variances
+        window = self._window
         if not self._take(time_s, angles, variances):
             return False
         self.newest = angles
@@ -127,7 +129,9 @@ class Tracker:
         self.noise_variance = max(median / _MEDIAN_OF_CHI2, _LEAST_NOISE_RAD**2)
 
     def _take(self, time_s: float, angles: Array, variances: Array) -> bool:
-        motion, rival, self._rival = self._motion, self._rival, None
+        motion = self._motion
+        rival = self._rival
+        self._rival = None
         if motion is None or abs(interval_s := time_s - motion.time_s) > LOST_S:
             return self._change_to(TargetMotion(time_s, angles, variances))
         near = np.abs(motion.predict(np.array([time_s]))[0] - angles).max() < _GATE_RAD

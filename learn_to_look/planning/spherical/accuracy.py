@@ -35,7 +35,9 @@ def miss_variances(
     The second is what no picture after the look could measure. A target that was picked in a
     picture has none, and shares most of the model's errors with the move, so that they cancel.
     """
-    layout, gaze, first = belief.layout, belief.lens.gaze, belief.of(0)
+    layout = belief.layout
+    gaze = belief.lens.gaze
+    first = belief.of(0)
     is_seen = bool(target.inverse_depth_sigma) and not target.is_depth_read  # else it is in metres
     covariance = belief.covariance_at_seen_depths if is_seen else _metric_covariance(belief)
     if target.gaze is None:
@@ -74,13 +76,14 @@ def fraction(
 
 def _reducible_focal_sigma(belief: SphericalBelief) -> float:
     """Without metres, the doubt about a lens ahead of the pivot outlasts any number of pictures."""
-    focal, covariance = belief.layout.lenses[:, FOCAL], belief.covariance
+    focal = belief.layout.lenses[:, FOCAL]
+    covariance = belief.covariance
     variances = covariance[focal, focal]
     if not belief.metric:
-        lever = belief.layout.parallax
-        crossed = covariance[focal, lever]
+        offsets = belief.layout.parallax
+        crossed = covariance[focal, offsets]
         variances = variances - np.diag(
-            crossed @ np.linalg.pinv(covariance[lever, lever]) @ crossed.T
+            crossed @ np.linalg.pinv(covariance[offsets, offsets]) @ crossed.T
         )
     return float(np.sqrt(variances.max()))
 
@@ -89,16 +92,16 @@ def misses(
     belief: SphericalBelief, coverage: Coverage, postures: Array, limits: Array
 ) -> tuple[Array, Array]:
     """The RMS miss of a typical look at a pixel from each posture, and its floor."""
-    motors, view_rad = belief.motors, float(np.sqrt(belief.lens.view_rad.prod()))
+    motors = belief.motors
+    view_rad = float(np.sqrt(belief.lens.view_rad.prod()))
     span = np.ptp(limits, axis=1)
     reach = np.minimum(_TYPICAL_MOVE * view_rad / np.maximum(motors.gains, 1e-9), span / 2)
     ways = _DIAGONALS[:, np.arange(len(span)) % 2] / np.sqrt(max(len(span) / 2, 1))
     starts = postures[..., None, :] + 0 * ways
-    ends, sides = (
-        (starts + reach * ways).clip(*limits.T),
-        np.broadcast_to(np.sign(ways), starts.shape),
-    )
-    start, end = motors.at(starts, sides * (-1) ** np.arange(len(span))), motors.at(ends, -sides)
+    ends = (starts + reach * ways).clip(*limits.T)
+    sides = np.broadcast_to(np.sign(ways), starts.shape)
+    start = motors.at(starts, sides * (-1) ** np.arange(len(span)))
+    end = motors.at(ends, -sides)
     noise = np.trace(belief.noise(end)[..., :2, :2], axis1=-2, axis2=-1).mean(-1)
     # The first pose is as uncertain as the last unless the mosaic can place it.
     unplaced = _unplaced_share(belief, coverage, start.R_world_camera[..., 0, :, 2])
@@ -122,7 +125,9 @@ def _move_design(
 
     The target was seen at the start by the `source`'s camera, and is missed by the belief's.
     """
-    layout, lens, R_end_world = belief.layout, belief.lens, transposed(end.R_world_camera)
+    layout = belief.layout
+    lens = belief.lens
+    R_end_world = transposed(end.R_world_camera)
     R_end_start = R_end_world @ start.R_world_camera
     parallax = inverse_depth * (R_end_world @ (start.position - end.position)[..., None])
     target = source.lens.project(
@@ -140,9 +145,9 @@ def _move_design(
     design[..., layout.alpha] = jacobian[..., BY_TURN] @ (
         R_end_start @ start.by_alpha - end.by_alpha
     )
-    by_lever = inverse_depth * (R_end_start @ start.shift_by_lever - end.shift_by_lever)
+    by_offsets = inverse_depth * (R_end_start @ start.shift_by_offsets - end.shift_by_offsets)
     design[..., layout.parallax] = jacobian[..., BY_PARALLAX] @ np.concatenate(
-        [by_lever, parallax], -1
+        [by_offsets, parallax], -1
     )
     return np.asarray(design / lens.focal_px)
 
@@ -152,7 +157,7 @@ def _metric_covariance(belief: SphericalBelief) -> Array:
     if belief.metric:
         return belief.covariance
     scale, ahead = np.zeros((2, len(belief.mean)))
-    scale[belief.layout.lever] = _SCALE_SIGMA * belief.mean[belief.layout.lever]
+    scale[belief.layout.offsets] = _SCALE_SIGMA * belief.mean[belief.layout.offsets]
     ahead[belief.layout.forward_offset] = _UNSEEN_OFFSET_M
     return np.asarray(belief.covariance + np.outer(scale, scale) + np.outer(ahead, ahead))
 

@@ -35,14 +35,15 @@ def aim(
         belief = replace(belief, travelled=travelled(gaze.trail))
     motors = belief.motors
     shafts, side = motors.gears.shafts(gaze.trail)
-    start, in_world = motors.at(shafts, side), target.moved(np.linalg.inv(belief.T_base_world))
+    start = motors.at(shafts, side)
+    in_world = target.moved(np.linalg.inv(belief.T_base_world))
     if target.gaze and target.gaze.registered:
         in_world = replace(
             in_world, direction=_correction(belief, target.gaze) @ in_world.direction
         )
     # A shaft stays behind its set-point by the play, and other joints must make up for that.
-    play = np.abs(motors.gears.unmixing) @ np.abs(motors.gears.half_backlash)
-    reach = limits + np.minimum(play, np.ptp(limits, axis=1) / 2)[:, None] * (1, -1)
+    backlash = np.abs(motors.gears.unmixing) @ np.abs(motors.gears.half_backlash)
+    reach = limits + np.minimum(backlash, np.ptp(limits, axis=1) / 2)[:, None] * (1, -1)
     wanted, short_rad = centring(belief, in_world, shafts, reach)
     tolerance_rad = REACHED_PX / belief.focal_px
     if short_rad > tolerance_rad:

@@ -46,7 +46,8 @@ def centring(
 
     After a step under `last_step_rad`, about its square is left, but the angle is that from before.
     """
-    gains, shafts = belief.motors.gains, shafts.clip(*limits.T)
+    gains = belief.motors.gains
+    shafts = shafts.clip(*limits.T)
     ease = (
         1 / np.sqrt(_loads(belief.layout)) / np.maximum(gains, 1e-12) * (np.ptp(limits, axis=1) > 0)
     )
@@ -81,7 +82,8 @@ def centring(
 
 def eyes(belief: SphericalBelief) -> Array:
     """True for the lightest servos that can turn the first camera's gaze both ways."""
-    loads, across = _loads(belief.layout), belief.motors.axes[:, :2] / belief.motors.gains.max()
+    loads = _loads(belief.layout)
+    across = belief.motors.axes[:, :2] / belief.motors.gains.max()
     for load in np.unique(loads):
         if np.linalg.matrix_rank(across[loads <= load], _EYES_EFFECT) == 2:
             return np.asarray(loads <= load)
@@ -96,13 +98,15 @@ def _loads(layout: Layout) -> Array:
 
 
 def _step(tasks: list[_Task], ease: Array) -> Array:
-    step, freedom = np.zeros(len(ease)), np.diag(ease)[:, ease > 0]
+    step = np.zeros(len(ease))
+    freedom = np.diag(ease)[:, ease > 0]
     for task in tasks:
         if freedom.size and (ease * task.needs).any():
             left, effects, right = np.linalg.svd(task.by_shafts @ freedom)
             rank = int((effects > task.least_effect).sum())
             amounts = (task.error - task.by_shafts @ step) @ left[:, :rank] / effects[:rank]
-            step, freedom = step + freedom @ (amounts @ right[:rank]), freedom @ right[rank:].T
+            step = step + freedom @ (amounts @ right[:rank])
+            freedom = freedom @ right[rank:].T
     return step
 
 

@@ -83,7 +83,8 @@ def _candidates(
     belief: SphericalBelief, coverage: Coverage, limits: Array, rng: np.random.Generator
 ) -> Array:
     """Postures around the views so far, no farther than what has been learned can vouch for."""
-    span, gains = np.ptp(limits, axis=1), belief.motors.gains
+    span = np.ptp(limits, axis=1)
+    gains = belief.motors.gains
     known = coverage.postures[coverage.textures.any((1, 2))]
     if not (coverage.linked or belief.calibrated):
         known = known[-1:]

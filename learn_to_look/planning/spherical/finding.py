@@ -19,13 +19,14 @@ _DISTANT_PATCHES = 60  # the textured ones nearest to a target that has no textu
 _NEAREST = 5.0  # times the expected inverse depth
 _SURPRISE = 0.2  # the chance that the target is not at about the expected depth
 _TRUST_NATS = 40.0  # by which patches must fit better, to overrule a registered gaze
-_DOUBT = 0.04  # the chance that the target lies beyond the margin
+_BEYOND_MARGIN = 0.04  # the chance that the target lies beyond the margin
 _MARGIN_SIGMAS = 2.05  # the same, for a Gaussian
 # In pixels of the picture:
 _SURE_PX = 0.5  # one sigma of a measurement that is worth giving
 _PATCH_ERROR_PX = 0.2
 _SAME_SURFACE_PX = 1.0
-_STEP_PX, _MOST_STEPS = 0.3, 160
+_STEP_PX = 0.3
+_MOST_STEPS = 160
 
 
 def find(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Sighting | None:
@@ -56,8 +57,12 @@ class _Search:
 
     def __init__(self, belief: SphericalBelief, target: Target, later: View, *gazes: Gaze) -> None:
         assert target.view and target.pixel is not None
-        self._lens, self._first, self._later = belief.lens, target.view, later
-        self._target, self._pixel, self._scale = target, target.pixel, later.scale
+        self._lens = belief.lens
+        self._first = target.view
+        self._later = later
+        self._target = target
+        self._pixel = target.pixel
+        self._scale = later.scale
         T_first_later = np.linalg.solve(*map(belief.optical_pose, gazes))
         self._R_first_later = T_first_later[:3, :3]
         self._parallax = target.inverse_depth * T_first_later[:3, 3]
@@ -88,7 +93,8 @@ class _Search:
 
     def by_the_depth(self) -> Sighting | None:
         """A depth camera gives each patch its own parallax, so any of them shows the shift."""
-        first, target = self._first, self._target
+        first = self._first
+        target = self._target
         if not target.is_depth_read:
             return None
         around = first.tile_centres[self._lens.contains(first.tile_centres, TILE_PX / self._scale)]
@@ -134,7 +140,8 @@ class _Search:
         )
 
     def _placed(self, shifts: Array, covariances: Array) -> Sighting | None:
-        scale, median = self._scale, np.median(shifts, axis=0)
+        scale = self._scale
+        median = np.median(shifts, axis=0)
         # What is off the median, beyond its own noise, lies on another surface.
         gaps = np.linalg.solve(covariances, (shifts - median)[..., None])[..., 0]
         gaps *= (_PATCH_ERROR_PX / scale) ** 2
@@ -163,7 +170,8 @@ class _Search:
 
     def _on_the_line(self, shift: Array, way: Array) -> tuple[float, Array, float]:
         """The line's evidence, the target's pixel, and the margin around it."""
-        scale, target = self._scale, self._target
+        scale = self._scale
+        target = self._target
         stray_px = float(np.linalg.norm(self._stray)) * scale * self._has_parallax
 
         def line(pixels: Array) -> tuple[Array, Array]:
@@ -172,7 +180,8 @@ class _Search:
                 return origins, (self._carried(pixels + shift, 2.0) - origins) / max(stray_px, 1e-3)
             return origins, self._carried(pixels + shift + way / scale) - origins
 
-        low, high = -stray_px - TILE_PX / 2, (_NEAREST - 1) * stray_px + TILE_PX / 2
+        low = -stray_px - TILE_PX / 2
+        high = (_NEAREST - 1) * stray_px + TILE_PX / 2
         steps = np.linspace(low, high, min(int((high - low) / _STEP_PX), _MOST_STEPS))
         share = target.inverse_depth_sigma / max(target.inverse_depth, 1e-9)
         expected = np.exp(-(steps**2) / (2 * ((share * stray_px) ** 2 + _SURE_PX**2)))
@@ -181,7 +190,7 @@ class _Search:
         surface = posterior(self._first, self._later, self._pixel, line, steps, prior, slopes)
         bounds = steps + (steps[1] - steps[0]) / 2
         least, step, most = np.interp(
-            (_DOUBT / 2, 0.5, 1 - _DOUBT / 2), surface.chances.cumsum(), bounds
+            (_BEYOND_MARGIN / 2, 0.5, 1 - _BEYOND_MARGIN / 2), surface.chances.cumsum(), bounds
         )
         (origin,), (motion,) = line(self._pixel[None])
         if surface.rivals.size:  # either side of the outline may be the target's

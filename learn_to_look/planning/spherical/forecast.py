@@ -39,7 +39,9 @@ class Forecast:
 def forecast(
     belief: SphericalBelief, coverage: Coverage, posture: Array, candidates: Array
 ) -> Forecast:
-    lens, motors, rows = belief.lens, belief.motors, np.arange(len(candidates))
+    lens = belief.lens
+    motors = belief.motors
+    rows = np.arange(len(candidates))
     alpha = belief.layout.alpha
     side = np.where(candidates > posture, -1.0, 1.0)
     kinematics = motors.at(candidates + side * motors.gears.half_backlash, side)
@@ -50,7 +52,8 @@ def forecast(
     R_a_b = transposed(coverage.R_world_camera[near]) @ kinematics.R_world_camera[:, None]
     pixels, inside, texture = _overlap(lens, coverage.textures, near, R_a_b)
     best = texture.sum(-1).argmax(1)
-    partner, R_b_a = near[rows, best], transposed(R_a_b[rows, best])
+    partner = near[rows, best]
+    R_b_a = transposed(R_a_b[rows, best])
     tiles = texture[rows, best] * _TILES / texture.shape[-1]
 
     # The link measures the lens and the turn between its ends; noise blurs the second.

@@ -48,11 +48,10 @@ class SphericalPlanner(Planner[SphericalBelief]):
 
     def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
         """It takes the quick way, since a pursuit asks for each detection."""
-        belief, point = self.belief, checked_pixel(self.belief, pixel, depth_m)
-        pose, ray = (
-            belief.T_base_world @ rigid(*belief.motors.pose(shafts)),
-            belief.lens.rays(point),
-        )
+        belief = self.belief
+        point = checked_pixel(self.belief, pixel, depth_m)
+        pose = belief.T_base_world @ rigid(*belief.motors.pose(shafts))
+        ray = belief.lens.rays(point)
         inverse_depth = ray[2] / depth_m if depth_m else belief.inverse_depth_elsewhere[0]
         return Target(pose[:3, 3], pose[:3, :3] @ ray, float(inverse_depth))
 

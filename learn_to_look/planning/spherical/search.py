@@ -22,7 +22,9 @@ from learn_to_look.planning.spherical.workspace import in_view
 from learn_to_look.planning.targets import Target
 from learn_to_look.timing.ramps import Caps
 
-_GUESSES, _POSTURES, _POSTURES_WITH_SPARE_JOINTS = 3000, 225, 50
+_GUESSES = 3000
+_POSTURES = 225
+_POSTURES_WITH_SPARE_JOINTS = 50
 _CELLS_IN_A_VIEW, _MOST_ROWS = 10, 120  # along its shorter side; and from pole to pole
 # Of the picture's shorter side. A look is chosen for what lies within it, and what lies within half
 # of it counts as seen. So no look is repeated for the sake of its very edge.
@@ -31,12 +33,15 @@ _DETECTED = 0.6  # the chance in one frame, with caution: a detector's misses co
 _BLURRING_RAD_S = 0.5  # the speed of the gaze that halves that chance
 # How a target walks. It changes its pace at this rate, and then stands as often as it goes on:
 _CHANGES_PER_S, _WALK_RAD_S = 0.4, np.array([0.35, 0.03])  # one sigma, sideways and upwards
-_SAME_HEIGHT_RAD, _SAME_PLACE_RAD = 0.15, 0.12
+_SAME_HEIGHT_RAD = 0.15
+_SAME_PLACE_RAD = 0.12
 _HIDDEN_S = 1.0  # the mean time that one which is lost on its way stays behind something
 _STANDING_RAD_S = 0.03
 # The odds of where it is. The first three take a clue:
 _ON_ITS_WAY, _FURTHER_ON, _AT_ITS_HEIGHT = 10, 3, 4
-_AT_A_USUAL_PLACE, _WHERE_THINGS_MOVE, _ANYWHERE = 2, 1, 2
+_AT_A_USUAL_PLACE = 2
+_WHERE_THINGS_MOVE = 1
+_ANYWHERE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +137,8 @@ class Search:
 
     def _guess(self, coverage: Coverage, clue: Clue | None, places: Sequence[Array]) -> None:
         """Draws the guesses. Their `_bearings` are azimuths and elevations."""
-        rng, cells = self._rng, np.column_stack(azimuth_elevation(self.directions))
+        rng = self._rng
+        cells = np.column_stack(azimuth_elevation(self.directions))
         moving = _where_things_move(self._belief, coverage)
         sources = [
             (_ANYWHERE, np.ones(len(cells))),
@@ -173,7 +179,8 @@ class Search:
         return np.asarray(walks * self._rng.normal(0, _WALK_RAD_S, (count, 2)))
 
     def _walk_until(self, now_s: float) -> None:
-        elapsed_s, self._time_s = max(now_s - self._time_s, 0.0), now_s
+        elapsed_s = max(now_s - self._time_s, 0.0)
+        self._time_s = now_s
         kept_s = self._rng.exponential(1 / _CHANGES_PER_S, (_GUESSES, 1)).clip(max=elapsed_s)
         self._bearings += kept_s * self._velocities
         changes = kept_s[:, 0] < elapsed_s

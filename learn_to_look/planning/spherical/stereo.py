@@ -28,12 +28,15 @@ _SAME_DEPTH_SIGMAS = 3.0
 
 def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze) -> Target:
     """Where the two frames disagree with the room they win, since things move."""
-    first, own_gaze, other = target.view, target.gaze, belief.of(view.camera)
+    first = target.view
+    own_gaze = target.gaze
+    other = belief.of(view.camera)
     if not (first and own_gaze and target.inverse_depth_sigma and view.quality is Quality.GOOD):
         return target
     assert target.pixel is not None
     if not (own_gaze.registered and gaze.registered):  # noise that they share then cancels
-        own_gaze, gaze = belief.expect(own_gaze.trail), other.expect(gaze.trail)
+        own_gaze = belief.expect(own_gaze.trail)
+        gaze = other.expect(gaze.trail)
     T_first_other = np.linalg.solve(belief.optical_pose(own_gaze), other.optical_pose(gaze))
     around = target.pixel + AROUND / first.scale
     around = around[belief.lens.contains(around, TILE_PX / 2 / first.scale)]
@@ -48,13 +51,15 @@ def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze)
             return target
         points = np.tile(points, (NEIGHBOURS // len(points) + 1, 1))
     # A new thing may be far nearer than the room, whose depth must not draw it back.
-    ray, spread = belief.lens.rays(target.pixel), belief.depth_spread + 1 / np.median(distances)
+    ray = belief.lens.rays(target.pixel)
+    spread = belief.depth_spread + 1 / np.median(distances)
     (inverse,), (sigma,) = np.multiply(
         inverse_depths(points, spread, np.zeros(3), ray[None]), belief.inverse_depth
     )
     vergence = own_gaze.covariance[1, 1] + gaze.covariance[1, 1]
     variance = sigma**2 + vergence / (T_first_other[:3, 3] ** 2).sum() * (not gaze.registered)
-    gap, before = inverse - target.inverse_depth, target.inverse_depth_sigma**2
+    gap = inverse - target.inverse_depth
+    before = target.inverse_depth_sigma**2
     share = (
         1.0
         if gap**2 > _SAME_DEPTH_SIGMAS**2 * (variance + before)
@@ -71,7 +76,8 @@ def _points(
     belief: SphericalBelief, first: View, other: View, pixels: Array, T_first_other: Array
 ) -> Array:
     """Sweeps each patch along its epipolar line. Those found once, as `inverse_depths` wants."""
-    R, baseline = T_first_other[:3, :3], T_first_other[:3, 3]
+    R = T_first_other[:3, :3]
+    baseline = T_first_other[:3, 3]
     lenses = belief.of(other.camera).lens, belief.lens
     px_per_inverse_m = float(np.linalg.norm(baseline)) * belief.focal_px * first.scale
     step = _SWEEP_STEP_PX / max(px_per_inverse_m, _SWEEP_STEP_PX * _NEAREST_M)

@@ -78,7 +78,9 @@ def posterior(
     likelihoods = _likelihoods(own, _sample(later, places))
     outlines = np.interp(edges, (0, _EDGE_GREY), _OUTLINE_CHANCES)[1:].reshape(-1, _SECTORS, 1)
     rings = likelihoods[1:].reshape(-1, _SECTORS, len(steps))
-    gaps2, verdicts, nats = (steps[:, None] - steps) ** 2, np.ones(rings.shape[1:]), 0.0
+    gaps2 = (steps[:, None] - steps) ** 2
+    verdicts = np.ones(rings.shape[1:])
+    nats = 0.0
     for ring in reversed(range(len(rings))):
         sloping = np.exp(-gaps2 / (2 * (slopes * _RADII_PX[ring] / 2) ** 2 + gaps2[0, 1]))
         verdicts = verdicts * rings[ring]
@@ -88,7 +90,8 @@ def posterior(
     chances = prior * likelihoods[0] * (verdicts**_SHARED).prod(0)
     nats += np.log(chances.sum())
     chances /= chances.sum()
-    median, theirs = np.searchsorted(chances.cumsum(), 0.5), (verdicts * prior).argmax(1)
+    median = np.searchsorted(chances.cumsum(), 0.5)
+    theirs = (verdicts * prior).argmax(1)
     dissents = verdicts[np.arange(_SECTORS), theirs] > _DISSENT * verdicts[:, median]
     return Surface(chances, float(nats), steps[theirs[dissents]])
 

@@ -24,7 +24,8 @@ def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
     regard_deg = np.degrees(np.minimum(travel + lens.view_rad, 2 * np.pi))
     directions = _lattice(_FINE)
     regard_sr = 4 * np.pi * _seen_by(lens, _workspace_poses(belief, bounds), directions).mean()
-    view, regard = np.degrees(lens.view_rad).tolist(), regard_deg.tolist()
+    view = np.degrees(lens.view_rad).tolist()
+    regard = regard_deg.tolist()
     return Regard((view[0], view[1]), (regard[0], regard[1]), float(regard_sr / _view_sr(lens)))
 
 
@@ -68,6 +69,7 @@ def _view_sr(lens: Lens) -> float:
 def _lattice(count: int) -> Array:
     """Directions that each stand for the same solid angle."""
     steps = np.arange(count) + 0.5
-    height, around = 1 - 2 * steps / count, np.pi * (1 + np.sqrt(5)) * steps
+    height = 1 - 2 * steps / count
+    around = np.pi * (1 + np.sqrt(5)) * steps
     ring = np.sqrt(1 - height**2)
     return np.stack([ring * np.cos(around), ring * np.sin(around), height], -1)

@@ -17,12 +17,14 @@ class PhysicsCamera:
 
     def __init__(self, robot: PhysicsRobot, seed: int = 0) -> None:
         spec = robot.build.camera
-        lens, (width, height) = Lens(spec), spec.size
+        lens = Lens(spec)
+        width, height = spec.size
         rays = lens.ray(np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1))
         pinhole_px = lens.focal_px * rays[..., :2] / rays[..., 2:]
         half_px = np.ceil(np.abs(pinhole_px).max(axis=(0, 1))).astype(int) + 1
         self._map = (pinhole_px + half_px - 0.5).astype(np.float32)
-        self._model, self._data = robot.model, mujoco.MjData(robot.model)
+        self._model = robot.model
+        self._data = mujoco.MjData(robot.model)
         self._model.camera("lens").fovy = 2 * np.degrees(np.arctan(half_px[1] / lens.focal_px))
         self._model.vis.quality.offsamples = 0
         self._model.vis.headlight.active = 0

@@ -24,7 +24,8 @@ class PhysicsRobot:
     """
 
     def __init__(self, seed: int = 0, build: Build = STRETCH) -> None:
-        self.build, self.urdf = build, build.urdf.read_text()
+        self.build = build
+        self.urdf = build.urdf.read_text()
         spec = mujoco.MjSpec.from_string(_for_mujoco(self.urdf, build))
         if build.flange:
             camera = spec.body(build.flange).add_body(name=build.camera_frame, pos=_BRACKET_M)
@@ -41,7 +42,8 @@ class PhysicsRobot:
         self._motors = [self.model.joint(name).qposadr[0] for name in build.joints]
         self._data.qpos[self._motors] = build.start_rad
         self._time_s: float | None = None
-        self._times_s, self._set_points = np.zeros(1), np.array([build.start_rad])
+        self._times_s = np.zeros(1)
+        self._set_points = np.array([build.start_rad])
 
     @property
     def angles(self) -> Array:
@@ -82,7 +84,8 @@ class PhysicsRobot:
         """Returns the point of the base frame that a unit ray of the optical frame meets."""
         T_base_camera = self.camera_pose(angles)
         T_room_camera = _pose(self._twin.body(self.build.camera_frame))
-        origin, way = T_room_camera[:3, 3].copy(), T_room_camera[:3, :3] @ ray
+        origin = T_room_camera[:3, 3].copy()
+        way = T_room_camera[:3, :3] @ ray
         reach = mujoco.mj_ray(self.model, self._twin, origin, way, None, 1, -1, None)
         return np.asarray(T_base_camera[:3] @ np.append(reach * ray, 1))
 
@@ -113,16 +116,19 @@ def _assemble(spec: Any, build: Build, rng: np.random.Generator) -> None:
     servo = build.servo
     for name in build.joints:
         joint = spec.joint(name)
-        joint.armature, joint.frictionloss = servo.inertia, servo.friction
+        joint.armature = servo.inertia
+        joint.frictionloss = servo.friction
         motor = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         motor.set_to_position(kp=servo.stiffness, kv=servo.damping)
-        motor.forcelimited, motor.forcerange = True, (-servo.torque, servo.torque)
+        motor.forcelimited = True
+        motor.forcerange = (-servo.torque, servo.torque)
         if servo.backlash_rad:
-            play = joint.parent.add_joint(
+            backlash = joint.parent.add_joint(
                 axis=joint.axis, limited=True, solref_limit=(2 * _STEP_S, 1)
             )
-            play.range = -servo.backlash_rad / 2, servo.backlash_rad / 2
-            play.armature, play.frictionloss = servo.inertia / 8, servo.friction / 2
+            backlash.range = -servo.backlash_rad / 2, servo.backlash_rad / 2
+            backlash.armature = servo.inertia / 8
+            backlash.frictionloss = servo.friction / 2
         _turn(joint.parent, joint.axis * rng.normal(0, servo.zero_rad))
     _turn(spec.body(build.camera_frame), rng.normal(0, _MOUNT_RAD, 3))
 
@@ -135,5 +141,6 @@ def _turn(body: Any, rotation_vector: Array) -> None:
 
 def _pose(body: Any) -> Array:
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = body.xmat.reshape(3, 3), body.xpos
+    pose[:3, :3] = body.xmat.reshape(3, 3)
+    pose[:3, 3] = body.xpos
     return pose

@@ -15,13 +15,16 @@ from learn_to_look.simulator.room import FURNITURE, Room, bearings, load_texture
 
 _TEXELS_PER_M = 170  # about a texel for each pixel of a small frame, from the room's middle
 _PHOTOGRAPH_PX = 2048
-_TABLE_M, _BOXES, _PRINT_PX = (1.6, 1.6, 0), 14, 128
+_TABLE_M = (1.6, 1.6, 0)
+_BOXES = 14
+_PRINT_PX = 128
 
 
 def furnish(spec: Any) -> None:
     """Adds the walls and the furniture to an MjSpec whose origin is on the floor."""
     room = Room(furniture=FURNITURE)
-    photograph, half = load_texture(room.photograph, _PHOTOGRAPH_PX), np.array(room.half_extents_m)
+    photograph = load_texture(room.photograph, _PHOTOGRAPH_PX)
+    half = np.array(room.half_extents_m)
     faces = list(_faces(-half, half, outwards=False))
     for box in room.furniture:
         faces += _faces(np.array(box.low_m), np.array(box.high_m), outwards=True)
@@ -33,7 +36,8 @@ def furnish(spec: Any) -> None:
 def lay_table(spec: Any) -> None:
     """Adds a table with boxes on it, each side printed with another part of the photograph."""
     photograph = cv2.cvtColor(load_texture(Room().photograph, _PHOTOGRAPH_PX), cv2.COLOR_BGR2RGB)
-    band, rng = photograph[len(photograph) // 4 : -len(photograph) // 4], np.random.default_rng(0)
+    band = photograph[len(photograph) // 4 : -len(photograph) // 4]
+    rng = np.random.default_rng(0)
     across, along = np.diag(_TABLE_M)[:2] / 2
     _add_plane(spec, across * (0.6, 0, 0), across, along, np.vstack(np.hsplit(band, 2)))
     for _ in range(_BOXES):
@@ -66,7 +70,8 @@ def _faces(low: Array, high: Array, outwards: bool) -> Iterator[tuple[Array, Arr
     half_edges = np.diag(high - low) / 2
     for axis, side in product(range(3), (-1, 1)):
         facing = side if outwards else -side
-        across, up = facing * half_edges[(axis + 1) % 3], half_edges[(axis + 2) % 3]
+        across = facing * half_edges[(axis + 1) % 3]
+        up = half_edges[(axis + 2) % 3]
         yield (low + high) / 2 + side * half_edges[axis], across, up
 
 

@@ -121,9 +121,9 @@ def test_a_bag_that_is_cut_off_is_learned_from_and_says_so(tmp_path):
     readings, frames = footage("sweep")
     path = Writer(tmp_path, "ros1").camera_info(0.0).joints(readings).images(frames).close()
     path.write_bytes(path.read_bytes()[: -path.stat().st_size // 5])
-    run = replay(path.rename(f"{path}.active"), upside_down=True)
+    run = replay(path.rename(f"{path}.active"), upper_edge="bottom")
     assert_learned(run, 40, "cut off")
-    assert run.learner.settings.upside_down and not run.learner.disagreement
+    assert run.learner.settings.upper_edge == "bottom" and not run.learner.disagreement
 
 
 @pytest.mark.parametrize("build", ["neck", "stereo"])

@@ -11,7 +11,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import Kinematics
 from learn_to_look.geometry.rotations import exp, rigid
 
-_WOBBLE_LEVER_M = 0.5  # a wobble comes from joints about this far from the camera
+_WOBBLE_RADIUS_M = 0.5  # a wobble comes from joints about this far from the camera
 
 
 class ArmBelief(SphericalBelief):
@@ -44,6 +44,6 @@ class ArmBelief(SphericalBelief):
         about_axes = np.einsum("...ic,...jc->...cij", twists, twists)
         if len(self.servos) == 1:  # the joint of a bare flange never turns, and so never errs
             about_axes = np.zeros_like(about_axes)
-        wobble = np.diag(np.repeat([1, _WOBBLE_LEVER_M**2], 3))
+        wobble = np.diag(np.repeat([1, _WOBBLE_RADIUS_M**2], 3))
         wobbles = np.broadcast_to(wobble, about_axes[..., :1, :, :].shape)
         return np.concatenate([about_axes, wobbles], -3)

@@ -58,8 +58,10 @@ def candidates(a: Features, b: Features) -> tuple[Array, Array]:
     if min(len(a), len(b)) <= _RIVALS:
         return np.zeros((0, 2), int), np.zeros(0, bool)
     likeness = b.descriptors @ a.descriptors.T
-    best_of_a, every_b = likeness.max(0), np.arange(len(b))
-    nearest, cosines = [], []
+    best_of_a = likeness.max(0)
+    every_b = np.arange(len(b))
+    nearest = []
+    cosines = []
     for _ in range(_RIVALS + 1):
         nearest.append(likeness.argmax(1))
         cosines.append(likeness[every_b, nearest[-1]])

@@ -73,7 +73,7 @@ class ArmFit(Fit):
     def again(self, explanation: Explanation, values: Values, least_score: float = -np.inf) -> Fit:
         return self.with_tracks(explanation, values, self.tracks, least_score)
 
-    def afresh(self) -> Fit:
+    def relinearised(self) -> Fit:
         return self.settled()
 
     @property

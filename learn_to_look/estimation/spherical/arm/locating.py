@@ -60,5 +60,6 @@ def fixation_at(
         error = log(exp(expected.pose).T @ exp(to.pose))
         return Transform(log(turn), shift_px, -mahalanobis2(error, expected.covariance) / 2, 0, 0)
 
-    intended, inferred = transform(expected), transform(gaze)
+    intended = transform(expected)
+    inferred = transform(gaze)
     return Fixation(quality, gaze, intended, inferred, gaze.covariance, 0, -inferred.motion_match)

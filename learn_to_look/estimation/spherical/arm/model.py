@@ -66,7 +66,8 @@ class ArmModel:
         self, settings: Settings, sizes: Array, limits: Array, description: HeadDescription
     ) -> None:
         blank = blank_stay(settings, sizes, limits, np.zeros(len(limits), bool), description)
-        self._head, self._most = description, min(settings.keyframes, MOST_KEYFRAMES)
+        self._head = description
+        self._most = min(settings.keyframes, MOST_KEYFRAMES)
         self._takes_poses = is_bare_flange(description)
         prior = arm_prior(blank.prior, blank.belief.layout)
         belief = ArmBelief.from_fields(blank.belief.fields())
@@ -74,13 +75,17 @@ class ArmModel:
         self.belief = self.stay.belief
         self.scene = scene_of(self.belief, [])
         self.gazes: dict[int, Gaze] = {}
-        self.verified, self.alarmed, self.changes, self.news = False, False, 0, ""
+        self.verified = False
+        self.alarmed = False
+        self.changes = 0
+        self.news = ""
         self._frames = self._fixations = self._failures = self._surprises = 0
-        self._trouble = ""
+        self._problem = ""
 
     @property
     def coverage(self) -> Coverage:
-        keyframes, empty = self.stay.keyframes, np.zeros(0)
+        keyframes = self.stay.keyframes
+        empty = np.zeros(0)
         is_learning = self.alarmed or not self.belief.calibrated
         return Coverage(
             postures=np.reshape([k.trail[-1] for k in keyframes], (-1, len(self._head.joints))),
@@ -90,7 +95,7 @@ class ArmModel:
             textures=empty,
             fixations=self._fixations,
             failures=self._failures,
-            trouble=self._trouble,
+            problem=self._problem,
             linked=len(self.stay.linked),
             frames=self._frames,
             cause=self.stay.objection if is_learning and keyframes else "",
@@ -99,8 +104,11 @@ class ArmModel:
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
     ) -> Frame:
-        at_rest, before = not posture_sigma.any(), self.gazes.get(0)
-        quality, sighting, seen = view.quality, None, None
+        at_rest = not posture_sigma.any()
+        before = self.gazes.get(0)
+        quality = view.quality
+        sighting = None
+        seen = None
         if at_rest and quality is Quality.GOOD:
             keyframe = self._keyframe(view, trail, base_pose)
             sighting = Sighting(keyframe, self.stay.pairs_for(keyframe))
@@ -113,21 +121,25 @@ class ArmModel:
         return LocatedFrame(view, fixation, at_rest, sighting)
 
     def adapt_to_changes(self, frame: Frame) -> None:
-        quality, pairs = frame.fixation.quality, frame.evidence.pairs if frame.evidence else []
+        quality = frame.fixation.quality
+        pairs = frame.evidence.pairs if frame.evidence else []
         if quality is Quality.GOOD and pairs and not any(each.holds for each in pairs):
             quality = Quality.UNPLACED  # it is kept all the same, for a later one to match
         self._frames += 1
         self._failures = 0 if quality is Quality.GOOD else self._failures + 1
-        self._trouble = quality.value if self._failures else ""
+        self._problem = quality.value if self._failures else ""
         self._surprises = self._surprises + 1 if quality is Quality.DISPLACED else 0
         if self._surprises >= _SURPRISES:
             self.stay = self.stay.anew(replace(self.stay.legacy(), suspicion=_SUSPICION_NATS))
-            self.alarmed, self._fixations, self._surprises = True, 0, 0
+            self.alarmed = True
+            self._fixations = 0
+            self._surprises = 0
             self.changes += 1
 
     def accepts(self, frame: Frame) -> bool:
         """The same posture again is no new sample of the motors."""
-        keyframes, sighting = self.stay.keyframes, frame.evidence
+        keyframes = self.stay.keyframes
+        sighting = frame.evidence
         if not (sighting and frame.fixation.trusted):
             return False
         is_new = not (keyframes and self.stay.repeats(sighting.keyframe))
@@ -169,16 +181,17 @@ class ArmModel:
     def summary(self) -> list[Quantity]:
         """Without what the URDF tells, and the pictures are not asked."""
         quantities = summary(self.belief, self._head.joints, self._head.cameras)
-        told = tuple(self._head.joints) if self._takes_poses else ()
+        stated = tuple(self._head.joints) if self._takes_poses else ()
         hidden = " gain", " curvature", "misfit"
-        return [q for q in quantities if not (q.name.endswith(hidden) or q.name.startswith(told))]
+        return [q for q in quantities if not (q.name.endswith(hidden) or q.name.startswith(stated))]
 
     def predicted_view(self, gaze: Gaze) -> Array:
         return painting.view_from(self.belief, self._photographs(), exp(gaze.pose))
 
     def locator(self) -> Locator:
         """By the motors alone: features take too long for a frame in motion."""
-        belief, before = self.belief, self.gazes.get(0)
+        belief = self.belief
+        before = self.gazes.get(0)
 
         def locate(view: View, trail: Array, posture_sigma: Array) -> Fixation:
             return fixation_at(belief, trail, before, view.quality)
@@ -186,7 +199,9 @@ class ArmModel:
         return locate
 
     def painter(self) -> Callable[[], Panorama]:
-        belief, photographs, scene = self.belief, self._photographs(), self.scene
+        belief = self.belief
+        photographs = self._photographs()
+        scene = self.scene
         return lambda: replace(painting.panorama(belief, photographs), scene=scene)
 
     def state(self) -> dict[str, Any]:
@@ -205,7 +220,8 @@ class ArmModel:
 
     def _judge(self, sighting: Sighting) -> Quality:
         """It also notes whether the picture confirms the calibration, or speaks against it."""
-        belief, held = self.belief, [each for each in sighting.pairs if each.holds]
+        belief = self.belief
+        held = [each for each in sighting.pairs if each.holds]
         if not held:
             is_frozen = any(len(p.still) > max(len(p.rows), LEAST_MATCHES) for p in sighting.pairs)
             return Quality.STUCK if is_frozen else Quality.GOOD
@@ -225,7 +241,8 @@ class ArmModel:
         if not stay.objection:
             self.belief = replace(stay.belief, calibrated=True)
             self.news = " and ".join(each.sentence for each in stay.adopted if each.group == CHANGE)
-            self.verified, self.alarmed = True, False
+            self.verified = True
+            self.alarmed = False
         elif not stay.prior.learned and not self.belief.calibrated:
             self.belief = stay.belief
 

@@ -13,7 +13,8 @@ from learn_to_look.geometry.arrays import Array, scattered, transposed, unit
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import exp, rigid
 
-_MOST_PAIRS, _MATCHES_OF_A_PAIR = 24, 10
+_MOST_PAIRS = 24
+_MATCHES_OF_A_PAIR = 10
 _NEAR_SHARE = 0.012  # of the width: the scale of the last fit, which allows for a hobby arm
 # For each round: the scale of its robust cost over that, its steps, and the starts that go on.
 _ROUNDS = (8, 5, 8), (3, 5, 3), (1, 8, 1)
@@ -44,7 +45,8 @@ def find_mounting(
             mounts, log_focals = search.improved(mounts, log_focals, widening)
         costs = np.log1p((search.misses(mounts, log_focals) ** 2).sum(-1) / widening**2).sum(1)
         best = np.argsort(costs)[:kept]
-        mounts, log_focals = mounts[best], log_focals[best]
+        mounts = mounts[best]
+        log_focals = log_focals[best]
     misses = np.linalg.norm(search.misses(mounts, log_focals)[0], axis=1)
     return Mounting(mounts[0], float(np.exp(log_focals[0])), float(np.mean(misses < 1)))
 

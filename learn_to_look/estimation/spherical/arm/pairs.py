@@ -77,7 +77,8 @@ class Pair:
     @classmethod
     def of(cls, a: ArmKeyframe, b: ArmKeyframe) -> Pair:
         rows, is_clear = candidates(a.features, b.features)
-        pixels_a, pixels_b = a.features.pixels[rows[:, 0]], b.features.pixels[rows[:, 1]]
+        pixels_a = a.features.pixels[rows[:, 0]]
+        pixels_b = b.features.pixels[rows[:, 1]]
         width = a.view.size[0]
         is_still = np.linalg.norm(pixels_a - pixels_b, axis=1) < _STILL_SHARE * width
         tried = is_clear & ~is_still & ~a.is_carried[rows[:, 0]]
@@ -121,7 +122,8 @@ def nearest_on_ray(rays_a: Array, rays_b: Array, T_a_b: Array) -> Array:
     """
     far = np.einsum("...ij,...j->...i", T_a_b[..., :3, :3], rays_b)
     shift = T_a_b[..., :3, 3]
-    off, by_depth = np.cross(rays_a, far), np.cross(rays_a, shift)
+    off = np.cross(rays_a, far)
+    by_depth = np.cross(rays_a, shift)
     inverse_depths = -(off * by_depth).sum(-1) / ((by_depth**2).sum(-1) + 1e-12)
     return np.asarray(far + inverse_depths.clip(0, 1 / NEAREST_M)[..., None] * shift)
 

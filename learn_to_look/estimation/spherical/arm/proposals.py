@@ -10,7 +10,7 @@ import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
-from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
+from learn_to_look.estimation.spherical.graph.prior import BACKLASH_SIGMA_RAD, Prior
 from learn_to_look.estimation.spherical.selection import proposals
 from learn_to_look.estimation.spherical.selection.fit import Proposal
 from learn_to_look.geometry.layout import Layout
@@ -28,11 +28,11 @@ def arm_prior(prior: Prior, layout: Layout) -> Prior:
     The lens may always be decentred: to leave that out would tilt the mount.
     """
     sigmas = np.zeros(len(layout.names))
-    sigmas[layout.lens] = np.sqrt(np.diag(prior.told.covariance))[layout.lens]
+    sigmas[layout.lens] = np.sqrt(np.diag(prior.stated.covariance))[layout.lens]
     sigmas[layout.lenses[:, TANGENTIAL]] = proposals.DECENTRING
     sigmas[layout.mount_turns] = _ANY_TURN_RAD
     sigmas[layout.mount_shifts] = _ANY_SHIFT_M
-    return replace(prior, told=Gaussian(prior.told.mean, np.diag(sigmas**2)))
+    return replace(prior, stated=Gaussian(prior.stated.mean, np.diag(sigmas**2)))
 
 
 def table(
@@ -50,13 +50,14 @@ def _seen_zeros(layout: Layout) -> list[int]:
 
 # fmt: off
 def _joints(head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
-    layout, seen = head.layout, _seen_zeros(head.layout)
+    layout = head.layout
+    seen = _seen_zeros(head.layout)
     zeros = np.r_[layout.zero]
     if seen:
         yield Proposal("zeros", "the joints' zeros are not as the URDF has them", -1,
                        frees=[(zeros[seen], _ZERO_RAD)])
         yield Proposal("unlike backlashes", "the servos' backlashes differ", -1,
-                       frees=[(layout.half_backlash, PLAY_SIGMA_RAD)])
+                       frees=[(layout.half_backlash, BACKLASH_SIGMA_RAD)])
     for servo in seen:
         yield Proposal(f"zero {servo}", f"the zero of {joints[servo]} is far off", -8,
                        frees=[(zeros[[servo]], np.radians(20))])
@@ -68,7 +69,7 @@ def _changes(
     layout = head.layout
     change = partial(Proposal, log_odds=proposals.RARE + prior.suspicion, group=proposals.CHANGE)
     mount = [(layout.mount_turns, _ANY_TURN_RAD), (layout.mount_shifts, _ANY_SHIFT_M)]
-    lens = layout.lens, np.sqrt(np.diag(prior.told.covariance))[layout.lens]
+    lens = layout.lens, np.sqrt(np.diag(prior.stated.covariance))[layout.lens]
     for servo in _seen_zeros(layout):
         yield change(f"zero {servo}", f"the horn of {joints[servo]} has slipped",
                      frees=[(np.r_[layout.zero][[servo]], np.radians(10))])

@@ -13,9 +13,11 @@ from learn_to_look.geometry.lens import rescale
 
 
 def scene_of(belief: ArmBelief, keyframes: Sequence[ArmKeyframe]) -> Scene:
-    places, colours = [np.zeros((0, 3))], [np.zeros((0, 3), np.uint8)]
+    places = [np.zeros((0, 3))]
+    colours = [np.zeros((0, 3), np.uint8)]
     for each in keyframes:
-        is_placed, picture = np.isfinite(each.landmarks[:, 0]), each.view.picture
+        is_placed = np.isfinite(each.landmarks[:, 0])
+        picture = each.view.picture
         pixels = rescale(each.features.pixels[is_placed], each.view.scale).round().astype(int)
         columns, rows = pixels.clip(0, np.array(picture.shape[1::-1]) - 1).T
         places.append(each.landmarks[is_placed])

@@ -34,14 +34,18 @@ from learn_to_look.geometry.rotations import log
 
 _SAME_VIEW_RAD = np.radians(1)  # a picture from this near another adds nothing to it
 _PARTNERS = 5  # the nearest keyframes, that a picture is matched with
-_LINKED_TO_FIT, _LINKED_TO_TRUST = 4, 7
-_FIRST_NOISE_PX, _LEAST_NOISE_PX = 0.5, 0.03
+_LINKED_TO_FIT = 4
+_LINKED_TO_TRUST = 7
+_FIRST_NOISE_PX = 0.5
+_LEAST_NOISE_PX = 0.03
 _FIRST_NOISE_RAD = np.radians(0.5)  # of the motors, so that the first fit follows the pictures
 _INDEPENDENT_POSES = 6  # an arm errs smoothly, so that more of its poses do not average out
 _PLACED_SIGMA = 0.05  # of its distance: a landmark that is known this well is shown and used
 # A fit is trusted if it explains this share of the witnesses, with motors no noisier than this:
 _LEAST_SHARE, _MOST_NOISE_RAD, _MOST_WOBBLE_RAD = 0.7, *np.radians([2.0, 0.7])
-_MOST_SIGMA_RAD, _MOST_SIGMA_M, _MOST_FOCAL_SIGMA = np.radians(1.5), 0.02, 0.02
+_MOST_SIGMA_RAD = np.radians(1.5)
+_MOST_SIGMA_M = 0.02
+_MOST_FOCAL_SIGMA = 0.02
 
 _UNMATCHED = (
     "too few pictures match each other: point the camera at a cluttered scene that stands still,"
@@ -60,12 +64,15 @@ class ArmStay:
 
     def __init__(self, prior: Prior, head: ArmBelief, joints: Sequence[str], camera: str) -> None:
         """Of `head` it takes only what is no parameter, such as the frames' size."""
-        self.prior, self.joints, self.camera = prior, joints, camera
+        self.prior = prior
+        self.joints = joints
+        self.camera = camera
         self.keyframes: list[ArmKeyframe] = []
         self.pairs: list[Pair] = []
         self.adopted: tuple[Proposal, ...] = ()
-        self.objection, self._is_explained = _TOO_FEW, False
-        known = prior.gaussian(replace(head, mean=prior.told.mean))
+        self.objection = _TOO_FEW
+        self._is_explained = False
+        known = prior.gaussian(replace(head, mean=prior.stated.mean))
         self.belief = self._start = replace(
             head,
             mean=known.mean,
@@ -73,7 +80,8 @@ class ArmStay:
             noise_variances=prior.noise.variances,
             noise_samples=prior.noise.samples,
         )
-        self._selector, self._noise_px = Selector(), _FIRST_NOISE_PX
+        self._selector = Selector()
+        self._noise_px = _FIRST_NOISE_PX
 
     def anew(self, prior: Prior) -> ArmStay:
         return ArmStay(prior, self.belief, self.joints, self.camera)
@@ -128,7 +136,8 @@ class ArmStay:
                     self._fit(choose=False)  # it places the keyframes, so that more can be matched
                 self._fit(choose=linked >= _LINKED_TO_TRUST)
             except np.linalg.LinAlgError:
-                self.belief, self._is_explained = self._start, False
+                self.belief = self._start
+                self._is_explained = False
         self.objection = self._objection()
 
     def misreading(self, others: Mapping[str, Array]) -> str:
@@ -150,27 +159,32 @@ class ArmStay:
 
     def _start_over(self) -> None:
         """From the mount that the witnesses show, whatever was believed before."""
-        pairs, head = [each for each in self.pairs if each.holds], self._start
+        pairs = [each for each in self.pairs if each.holds]
+        head = self._start
         found = find_mounting(pairs, self._flange_poses(), head.lens)
-        layout, mount = head.layout, found.T_flange_camera
+        layout = head.layout
+        mount = found.T_flange_camera
         head = head.with_values(layout.mount_turns, log(mount[:3, :3]))
         head = head.with_values(layout.mount_shifts, mount[:3, 3])
         head = head.with_values(layout.lenses[:, FOCAL], np.log(found.focal_px))
         noise = np.full_like(head.noise_variances, _FIRST_NOISE_RAD**2)
         self.belief = replace(head, noise_variances=noise)
-        self._selector, self._noise_px = Selector(), _FIRST_NOISE_PX
+        self._selector = Selector()
+        self._noise_px = _FIRST_NOISE_PX
         self.adopted = tuple(each for each in self._table() if each.name == proposals.REMOUNT)
         for keyframe, pose in zip(self.keyframes, motor_poses(head, self.keyframes), strict=True):
             keyframe.place(pose)
             keyframe.is_fitted = False
 
     def _fit(self, choose: bool) -> None:
-        keyframes, head = self.keyframes, self.belief
+        keyframes = self.keyframes
+        head = self.belief
         tracks = tracks_of(keyframes, self.pairs, head.lens)
         if len(tracks.firsts) < LEAST_MATCHES:
             self._is_explained = False
             return
-        factor, rows = TrackFactor(tracks, self._noise_px), self._table()
+        factor = TrackFactor(tracks, self._noise_px)
+        rows = self._table()
         adopted = tuple(row for row in rows if row.name in {each.name for each in self.adopted})
         values = ArmValues.of(head, keyframes)
         fit = ArmFit.with_tracks(Explanation(self.prior, adopted), values, factor).settled()
@@ -178,7 +192,9 @@ class ArmStay:
             fit = self._selector.select(fit, rows, len(keyframes))
         self.adopted = fit.explanation.adopted
         head = cast(ArmBelief, fit.head)
-        covariance = head.covariance + self._selector.doubt + _shared_errors(fit, len(self.linked))
+        covariance = (
+            head.covariance + self._selector.uncertainty + _shared_errors(fit, len(self.linked))
+        )
         self.belief = replace(head, covariance=covariance)
         self._place(cast(ArmValues, fit.values), factor)
         *servos_rad, wobble_rad = np.sqrt(head.noise_variances)
@@ -191,7 +207,8 @@ class ArmStay:
 
     def _place(self, values: ArmValues, factor: TrackFactor) -> None:
         """Gives each keyframe its pose and its landmarks."""
-        landmarks, tracks = factor.landmarks(values), factor.tracks
+        landmarks = factor.landmarks(values)
+        tracks = factor.tracks
         self._noise_px = max(landmarks.noise_px, _LEAST_NOISE_PX)
         places = landmarks.places[tracks.landmark]
         distances = np.linalg.norm(places - values.positions[tracks.keyframe], axis=1)
@@ -206,16 +223,15 @@ class ArmStay:
             keyframe.landmarks = np.full_like(keyframe.landmarks, np.nan)
             keyframe.landmarks[tracks.feature[its & is_placed]] = places[its & is_placed]
         if is_placed.any():
-            shown, typical_m = (
-                np.unique(tracks.landmark[is_placed]),
-                np.median(distances[is_placed]),
-            )
+            shown = np.unique(tracks.landmark[is_placed])
+            typical_m = np.median(distances[is_placed])
             depths = np.c_[landmarks.places[shown] / typical_m, landmarks.sigmas[shown]]
             head = self.belief.with_values(self.belief.layout.inverse_depth, -np.log(typical_m))
             self.belief = replace(head, depths=depths.astype(np.float32))
 
     def _objection(self) -> str:
-        head, linked = self.belief, self.linked
+        head = self.belief
+        linked = self.linked
         if self._is_explained:
             linked = [each for each in self.keyframes if each.is_fitted]
         if len(linked) < _LINKED_TO_TRUST and len(linked) + 1 < len(self.keyframes):
@@ -236,7 +252,8 @@ class ArmStay:
 
     def _explained_share(self, pair: Pair) -> float:
         """Of its witnesses."""
-        lens, poses = self.belief.lens, np.array([pair.a.T_world_camera, pair.b.T_world_camera])
+        lens = self.belief.lens
+        poses = np.array([pair.a.T_world_camera, pair.b.T_world_camera])
         misses_px = pair.misses_px(pair.witnesses, lens, poses)
         return float(np.mean(misses_px < FITTED_SHARE * max(lens.size)))
 

@@ -18,7 +18,7 @@ from learn_to_look.estimation.spherical.graph.prior import Prior
 
 def state_of(belief: ArmBelief, legacy: Prior, scene: Scene) -> dict[str, Any]:
     """`legacy` is the prior of the stay that follows the loading."""
-    earlier = legacy.learned or legacy.told
+    earlier = legacy.learned or legacy.stated
     return {
         "is_arm": True,
         "parameter_names": belief.names,
@@ -45,7 +45,7 @@ def restored(
     entries = np.array([blank.names.index(name) for name in state["parameter_names"]])
 
     def gaussian(part: str) -> Gaussian:
-        return prior.told.replaced(entries, state[f"{part}_mean"], state[f"{part}_covariance"])
+        return prior.stated.replaced(entries, state[f"{part}_mean"], state[f"{part}_covariance"])
 
     posterior = gaussian("belief")
     belief = replace(

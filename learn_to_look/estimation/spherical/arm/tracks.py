@@ -47,7 +47,8 @@ def tracks_of(keyframes: Sequence[ArmKeyframe], pairs: Sequence[Pair], lens: Len
 
 def _matches(pair: Pair, lens: Lens) -> Array:
     """The witnesses that are near their place, and look-alikes of which just one is right on it."""
-    rows, is_clear = pair.rows[pair.is_free], pair.is_clear[pair.is_free]
+    rows = pair.rows[pair.is_free]
+    is_clear = pair.is_clear[pair.is_free]
     poses = np.array([pair.a.T_world_camera, pair.b.T_world_camera])
     misses = pair.misses_px(rows, lens, poses) / max(lens.size)
     is_on = misses < FITTED_SHARE
@@ -55,6 +56,7 @@ def _matches(pair: Pair, lens: Lens) -> Array:
         return np.asarray(rows[is_clear & (misses < _UNFITTED_SHARE)])
     if is_on[is_clear].mean() < 1 / 2:
         return np.asarray(rows[is_clear & (misses < _UNFITTED_SHARE)])
-    rows, is_clear = rows[is_on], is_clear[is_on]
+    rows = rows[is_on]
+    is_clear = is_clear[is_on]
     in_a, in_b = (np.bincount(features)[features] for features in rows.T)
     return np.asarray(rows[is_clear | ((in_a == 1) & (in_b == 1))])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from learn_to_look.estimation.results import Quality
-from learn_to_look.estimation.spherical.changes.doubt import Surprise
+from learn_to_look.estimation.spherical.changes.surprise import Surprise
 from learn_to_look.estimation.spherical.matching.alignment import LEAST_MATCHES
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.matching.registrar import Registration
@@ -21,7 +21,8 @@ CONFIRMATIONS = 2  # poses, a telling move apart
 _SUSPICION = {Quality.DISPLACED: 1.0, Quality.UNRECOGNISED: 0.4}
 _RELIEF = 0.7  # for a frame that agrees: one surprise in three never adds up
 _RELIEF_BY_EDGES = 0.35  # they agree with any slide along them, and with any zoom about them
-_LASTING, _LASTING_ON_TRIAL = 3.0, 1.6
+_LASTING = 3.0
+_LASTING_ON_TRIAL = 1.6
 _STRICT_FIXATIONS = 4  # in a new room, lest a small change of the head pass for a drive
 
 
@@ -60,7 +61,8 @@ class ChangeDetector:
             self.suspicion = min(self.suspicion + _SUSPICION[found.quality], 2 * _LASTING)
             return
         # In a new room two frames have agreed, and the first one's surprise is explained.
-        frames, pose = 1 + found.new_room, log(found.R_world_camera)
+        frames = 1 + found.new_room
+        pose = log(found.R_world_camera)
         is_pinned = any(each.corners >= LEAST_MATCHES for each in found.alignments)
         relief = _RELIEF if is_pinned or found.new_room else _RELIEF_BY_EDGES
         self.suspicion = max(self.suspicion - frames * relief, 0.0)

@@ -37,7 +37,7 @@ class _Frame:
     showed_parallax: bool
 
     @property
-    def doubted(self) -> bool:
+    def disputed(self) -> bool:
         """Whether it seemed to be taken from another place than the room was."""
         return self.contradicted or self.showed_parallax
 
@@ -52,28 +52,34 @@ class Diagnosis:
             3
         )  # of the room, as last measured, unless odometry accounts for it
         self.last: _Frame | None = None
-        self._joints, self._least_sharpness = joints, least_sharpness
+        self._joints = joints
+        self._least_sharpness = least_sharpness
         self._before: _Frame | None = None  # the last at another posture
         self._room_pose: Array | None = None  # of the base
         self._sound_trail: Array | None = None  # of the last frame that was confirmed
-        self._stuck, self._stuck_moves = np.zeros(len(joints), bool), 0
+        self._stuck = np.zeros(len(joints), bool)
+        self._stuck_moves = 0
 
     def has_driven(self, base_pose: Array | None) -> bool:
         """Whether TF says that the base has left the place that the room was seen from."""
         return _differ(self._room_pose, base_pose)
 
-    def doubts(self, trail: Array) -> bool:
+    def disputes(self, trail: Array) -> bool:
         """Whether this camera's frame of that posture seems to be taken from another place."""
-        return bool(self.last and self.last.doubted and np.array_equal(self.last.trail, trail))
+        return bool(self.last and self.last.disputed and np.array_equal(self.last.trail, trail))
 
     def entered_room(self, base_pose: Array | None) -> None:
-        self.room_is_stale, self.turn, self._room_pose = False, np.zeros(3), base_pose
+        self.room_is_stale = False
+        self.turn = np.zeros(3)
+        self._room_pose = base_pose
 
     def explain(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
     ) -> Registration:
         """The registration in the room, or a better one."""
-        belief, view, trail = prediction.belief, prediction.view, prediction.trail
+        belief = prediction.belief
+        view = prediction.view
+        trail = prediction.trail
         if view.quality is not Quality.GOOD or (
             found.alignments and not (found.confirms or found.contradicts)
         ):
@@ -94,12 +100,15 @@ class Diagnosis:
         if found.shows_parallax:
             found = self._by_the_parallax(prediction, found, base_pose)
         elif found.confirms:
-            self.room_is_stale, self._room_pose = False, base_pose
+            self.room_is_stale = False
+            self._room_pose = base_pose
         else:
             found = self._by_the_move(prediction, found, base_pose, is_new_move)
         self.room_is_stale |= found.new_room
         if found.confirms and (self._has_thawed(view) or self._has_moved_again(belief, trail)):
-            self.fault, self._sound_trail, self._stuck_moves = "", trail, 0
+            self.fault = ""
+            self._sound_trail = trail
+            self._stuck_moves = 0
         if self.fault:
             found = replace(found, quality=Quality.STUCK, alignments=(), new_room=False)
         showed_parallax = self.last.showed_parallax and not found.new_room
@@ -118,7 +127,7 @@ class Diagnosis:
         before = self._before
         if self.has_driven(base_pose):
             return _arrived(prediction)
-        if not (before and before.doubted):
+        if not (before and before.disputed):
             return found
         moved = self._between(prediction, before)
         if moved.confirms and not moved.shows_parallax:
@@ -136,10 +145,12 @@ class Diagnosis:
         base_pose: Array | None,
         is_new_move: bool,
     ) -> Registration:
-        belief, trail, before = prediction.belief, prediction.trail, self._before
+        belief = prediction.belief
+        trail = prediction.trail
+        before = self._before
         elsewhere = self.room_is_stale or self.has_driven(base_pose)
         arrived = _arrived(prediction)
-        if found.within_play and not (elsewhere or (before and before.doubted)):
+        if found.within_backlash and not (elsewhere or (before and before.disputed)):
             return found
         if not before or _differ(before.base_pose, base_pose):
             return arrived if self.has_driven(base_pose) else found
@@ -147,13 +158,13 @@ class Diagnosis:
         asked_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
         if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
             moved = self._between(prediction, before)
-            is_slack = found.quality is Quality.DISPLACED and prediction.lies_in_play(
+            is_slack = found.quality is Quality.DISPLACED and prediction.lies_in_backlash(
                 prediction.error(found.R_world_camera), found.covariance
             )
             if moved.confirms and is_slack and not elsewhere:
                 return found  # two unseen moves can leave the gears alike
             if moved.confirms:
-                is_new = elsewhere or found.quality is Quality.DISPLACED or before.doubted
+                is_new = elsewhere or found.quality is Quality.DISPLACED or before.disputed
                 if is_new and moved.shows_parallax:
                     return arrived  # the frame before was taken from another place too
                 return replace(moved, new_room=is_new)
@@ -168,7 +179,8 @@ class Diagnosis:
 
     def _find_stuck(self, prediction: Prediction, before: _Frame, asked_rad: Array) -> Array:
         """Which joints the two frames show to be still where they last were sound: all, or one."""
-        belief, count = prediction.belief, len(asked_rad)
+        belief = prediction.belief
+        count = len(asked_rad)
         sound = before.trail if self._sound_trail is None else self._sound_trail
         for stuck in (
             np.ones(count, bool),

@@ -10,10 +10,10 @@ import numpy as np
 from learn_to_look.estimation.results import Coverage, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import CONFIRMATIONS, TELLING_MOVE_RAD
-from learn_to_look.estimation.spherical.changes.doubt import (
+from learn_to_look.estimation.spherical.changes.surprise import (
     Surprise,
     with_first_joint_slipped,
-    with_place_in_doubt,
+    with_uncertain_place,
 )
 from learn_to_look.estimation.spherical.changes.trial import Trial
 from learn_to_look.estimation.spherical.changes.watch import Watch
@@ -47,8 +47,10 @@ class Keeper:
     _points_before: int  # how many were known when the present doubt arose
 
     def __init__(self, stay: Stay) -> None:
-        self.stay, self.points, self.changes = stay, KnownPoints(), 0
-        self._watch_afresh()
+        self.stay = stay
+        self.points = KnownPoints()
+        self.changes = 0
+        self._restart_watch()
 
     @property
     def belief(self) -> SphericalBelief:
@@ -66,12 +68,12 @@ class Keeper:
         """While the head is in doubt, the next look should overlap those that raised the doubt."""
         if not (self._trial and any(each.suspicion for each in self.watch.detectors)):
             return whole
-        kept = {name: getattr(whole, name) for name in ("fixations", "trouble")}
+        kept = {name: getattr(whole, name) for name in ("fixations", "problem")}
         return replace(self._trial.coverage, revisit=self._look_back, **kept)
 
     def await_confirmation(self, cropped_camera: int | None = None) -> None:
         """After loading, or after a camera's frames have changed their size."""
-        self._watch_afresh()
+        self._restart_watch()
         for camera, each in enumerate(self.watch.detectors if self.stay.belief.calibrated else []):
             each.confirmations_due = CONFIRMATIONS
             each.surprise = (
@@ -88,7 +90,9 @@ class Keeper:
 
     def add_sighting(self, sighting: KnownPoint) -> str:
         """Returns how things stand with the marker. A ValueError says why it is not used."""
-        points, stay, news = self.points, self.stay, ""
+        points = self.points
+        stay = self.stay
+        news = ""
         before = None if points.advice else self.belief.R_base_world
         if off_rad := points.add_sighting(stay.belief, stay.prior, sighting):
             cause = points.cause_of_refusals(stay.belief, stay.prior)
@@ -119,38 +123,40 @@ class Keeper:
         slipped = with_first_joint_slipped(prior.learned, stay.belief)
         self.stay = stay.anew(replace(prior, learned=slipped))
         self.changes += 1
-        self._watch_afresh()
+        self._restart_watch()
 
     def adapt(self, view: View, trail: Array, found: Registration) -> bool:
         """For each picture that a calibrated head takes at rest. True if the head has changed."""
         self._look_back = np.zeros(0)
         if found.quality is Quality.STUCK:
-            self._trial, self._strays = None, []
+            self._trial = None
+            self._strays = []
         elif found.contradicts or found.shows_parallax:
-            self._doubt(view, trail, found)
+            self._note_surprise(view, trail, found)
         elif found.new_room and self.watch.diagnoses[view.camera].room_is_stale:
             self._leave_room(view.camera, found)
-        elif found.confirms and not self.watch.others_doubt(view.camera, trail):
+        elif found.confirms and not self.watch.others_dispute(view.camera, trail):
             self._take_strays(found)
         elif self.watch.alarmed and not self._trial:  # by pictures that were not learned from
-            self._doubt(view, trail, found)
+            self._note_surprise(view, trail, found)
         # A picture that is seen through the wrong model may only seem blurred.
-        if self._trial and view.quality is Quality.GOOD and not found.within_play:
+        if self._trial and view.quality is Quality.GOOD and not found.within_backlash:
             self._trial.add(view, trail)
             if self.watch.detectors[view.camera].repeated and (stay := self._trial.verdict()):
                 self.stay = stay
                 self._count_change()
                 self._take_change()
-                self._watch_afresh(self._new_until)
+                self._restart_watch(self._new_until)
                 for each in self.watch.detectors:  # it was fitted to the pictures so far
                     each.confirmations_due = CONFIRMATIONS
                 return True
         self._trial = None if self.watch.is_calm else self._trial
         return False
 
-    def _doubt(self, view: View, trail: Array, found: Registration) -> None:
+    def _note_surprise(self, view: View, trail: Array, found: Registration) -> None:
         """A change stays wherever the head looks, so at first it looks back at what it knew."""
-        stay, is_first = self.stay, not self._trial
+        stay = self.stay
+        is_first = not self._trial
         self._points_before = min(self._points_before, len(self.points.all))
         if is_first:
             self._trial = Trial(stay.anew(stay.legacy(len(self.points.all))))
@@ -173,20 +179,24 @@ class Keeper:
             if is_near and any(each.partner in standing for each in found.links):
                 self.stay.reconsider()
                 self.stay.add(view, trail, found.R_world_camera, found.links)
-        self._strays, self._points_before = [], sys.maxsize
+        self._strays = []
+        self._points_before = sys.maxsize
 
     def _leave_room(self, camera: int, found: Registration) -> None:
-        stay, diagnosis = self.stay, self.watch.diagnoses[camera]
+        stay = self.stay
+        diagnosis = self.watch.diagnoses[camera]
         prior = stay.legacy(min(self._points_before, len(self.points.all)))
         self._points_before = sys.maxsize
         base_pose = diagnosis.last.base_pose if diagnosis.last else None
         if diagnosis.turn.any():
             prior = self.points.learned_by(prior, stay.belief)
             assert prior.learned
-            learned = with_place_in_doubt(prior.learned, stay.belief, diagnosis.turn)
+            learned = with_uncertain_place(prior.learned, stay.belief, diagnosis.turn)
             suspicion = _WITHOUT_ODOMETRY_NATS if base_pose is None else _AGAINST_ODOMETRY_NATS
             prior = replace(prior, learned=learned, suspicion=suspicion)
-        self.stay, self._strays, self._new_until = stay.anew(prior), [], 0
+        self.stay = stay.anew(prior)
+        self._strays = []
+        self._new_until = 0
         self.stay.room.keyframes += [link.partner for link in found.links]
         self._trial = None if diagnosis.has_driven(base_pose) else self._trial
         for each in self.watch.diagnoses:
@@ -212,8 +222,10 @@ class Keeper:
         if self._trial:
             self._trial.is_counted = True
 
-    def _watch_afresh(self, new_until: int = 0) -> None:
+    def _restart_watch(self, new_until: int = 0) -> None:
         self.watch = Watch(self.stay.joints, self.stay.cameras, self.stay.settings.least_sharpness)
-        self._trial, self._strays, self._look_back = None, [], np.zeros(0)
+        self._trial = None
+        self._strays = []
+        self._look_back = np.zeros(0)
         self._points_before = sys.maxsize
         self._new_until = new_until  # in fixations of the room

@@ -8,7 +8,7 @@ from dataclasses import replace
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.changes.detector import ChangeDetector
 from learn_to_look.estimation.spherical.changes.diagnosis import Diagnosis
-from learn_to_look.estimation.spherical.changes.doubt import with_place_in_doubt
+from learn_to_look.estimation.spherical.changes.surprise import with_uncertain_place
 from learn_to_look.estimation.spherical.depths import NO_DEPTHS
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
@@ -24,7 +24,8 @@ class Watch:
     ) -> None:
         self.detectors = [ChangeDetector() for _ in cameras]
         self.diagnoses = [Diagnosis(joints, least_sharpness) for _ in cameras]
-        self._cameras, self._least_sharpness = cameras, least_sharpness
+        self._cameras = cameras
+        self._least_sharpness = least_sharpness
 
     @property
     def verified(self) -> bool:
@@ -59,7 +60,8 @@ class Watch:
         self, prediction: Prediction, at_rest: bool, base_pose: Array | None
     ) -> Registration:
         camera = prediction.view.camera
-        detector, diagnosis = self.detectors[camera], self.diagnoses[camera]
+        detector = self.detectors[camera]
+        diagnosis = self.diagnoses[camera]
         has_driven = diagnosis.has_driven(base_pose)
         on_trial = at_rest and (self.room_is_new or has_driven)
         found = Registrar(prediction, self._least_sharpness, on_trial).register(at_rest)
@@ -74,12 +76,12 @@ class Watch:
             if each.surprise:
                 belief = each.surprise.widening(belief, camera, each.repeated)
                 known = Gaussian(belief.mean, belief.covariance)
-                wider = with_place_in_doubt(known, belief, self.diagnoses[camera].turn)
+                wider = with_uncertain_place(known, belief, self.diagnoses[camera].turn)
                 belief = replace(belief, covariance=wider.covariance)
         return replace(belief, depths=NO_DEPTHS) if self.room_is_stale else belief
 
-    def others_doubt(self, camera: int, trail: Array) -> bool:
+    def others_dispute(self, camera: int, trail: Array) -> bool:
         """Whether another camera's frame of that posture seems to be taken from another place."""
         return any(
-            each.doubts(trail) for index, each in enumerate(self.diagnoses) if index != camera
+            each.disputes(trail) for index, each in enumerate(self.diagnoses) if index != camera
         )

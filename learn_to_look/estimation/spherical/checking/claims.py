@@ -32,7 +32,7 @@ _LEAST_MOVES, _TELLING_RAD = 3, np.radians(8)  # in all, and of each joint in on
 # One sigma of what a good calibration may be off by:
 _FOCAL_SIGMA, _CENTRE_SIGMA, _RADIAL_SIGMA = 0.002, 0.002, 0.005
 _SHARE_OF_ASSEMBLY = 0.1  # of the errors that a URDF is expected to have before it is calibrated
-_TOO_FAR = 3.5  # times the miss that the servos' noise and play explain
+_TOO_FAR = 3.5  # times the miss that the servos' noise and backlash explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,8 @@ class Claim:
         assert readings
         prior = blank.prior.read_as(AS_WRITTEN)
         head = readings.applied_to(blank.anew(prior).belief, AS_WRITTEN)
-        origins, layout = readings.origins(AS_WRITTEN), head.layout
+        origins = readings.origins(AS_WRITTEN)
+        layout = head.layout
         mean, covariance = origins.prior
         claimed = prior.gaussian(head).replaced(
             origins.entries, mean, _SHARE_OF_ASSEMBLY**2 * covariance
@@ -82,7 +83,8 @@ def _judged(claim: Claim, keyframes: Keyframes) -> Check:
     stay = _fitted(claim.stay, keyframes, (CHANGE, LINKS))
     if stay is None:
         return Check(claim.name, np.zeros(0), claim.head.focal_px, _TOO_FEW)
-    room, head = stay.belief, claim.head
+    room = stay.belief
+    head = claim.head
     if not claim.has_lens:
         head = head.with_values(head.layout.lens, room.mean[head.layout.lens])
     moves = [Move(each, each.links[0], room) for each in stay.room.keyframes if each.links]
@@ -91,7 +93,7 @@ def _judged(claim: Claim, keyframes: Keyframes) -> Check:
     objection = f"the pictures look as if {changes}" if changes else ""
     miss_rad = np.sqrt(np.mean(misses_px**2)) / head.focal_px
     if not objection and miss_rad > _TOO_FAR * _explained_rad(claim, room):
-        objection = "the moves land further off than the servos' noise and play explain"
+        objection = "the moves land further off than the servos' noise and backlash explain"
     if objection and claim.unlearned:
         objection = _mistake(claim.unlearned, keyframes) or objection
     return Check(claim.name, misses_px, head.focal_px, objection or _untried(stay))
@@ -106,7 +108,8 @@ _TOO_FEW = (
 def _fitted(blank: Stay, linked: Keyframes, groups: Sequence[str] = ()) -> Stay | None:
     """The patches were warped as some claim had it, so they are tracked again after a first fit."""
     stay = blank.anew(blank.prior)
-    stay.room.keyframes, stay.room.fixations = linked.copy(), len(linked.of(0))
+    stay.room.keyframes = linked.copy()
+    stay.room.fixations = len(linked.of(0))
     if linked.linked < _LEAST_MOVES:
         return None
     poses = np.array([each.R_world_camera for each in linked])
@@ -130,9 +133,9 @@ def _with_sure_lens(gaussian: Gaussian, lens: Array, size: Array) -> Gaussian:
 
 def _explained_rad(claim: Claim, room: SphericalBelief) -> float:
     """The RMS miss of a move from the noise at both its ends, and from play that is not claimed."""
-    play = room.motors.gears.half_backlash - claim.head.motors.gears.half_backlash
-    play_rad = play * room.motors.gains * bool(claim.unlearned)
-    return float(np.sqrt(2 * claim.stay.prior.noise.variances.sum() + play_rad @ play_rad))
+    backlash = room.motors.gears.half_backlash - claim.head.motors.gears.half_backlash
+    backlash_rad = backlash * room.motors.gains * bool(claim.unlearned)
+    return float(np.sqrt(2 * claim.stay.prior.noise.variances.sum() + backlash_rad @ backlash_rad))
 
 
 def _mistake(unlearned: Stay, keyframes: Keyframes) -> str:

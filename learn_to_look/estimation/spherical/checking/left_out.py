@@ -24,7 +24,8 @@ _NOMINAL_GAINS = 0.5, 2.0  # radians for each unit, of set-points that are meant
 
 def left_out(stay: Stay, stated: Mapping[int, Lens]) -> list[Check]:
     """Of the head as it was told, if enough was, and then of the calibration."""
-    room, keyframes = stay.belief, stay.room.keyframes
+    room = stay.belief
+    keyframes = stay.room.keyframes
     links = [(each, _longest(each)) for each in keyframes if each.links]
     if len(links) < _LEAST_KEYFRAMES:
         return []
@@ -34,7 +35,7 @@ def left_out(stay: Stay, stated: Mapping[int, Lens]) -> list[Check]:
     claims = {"this calibration": [head for _, head in refits if head]}
     if not moves:
         return []
-    if before := _as_told(stay, stated):
+    if before := _as_stated(stay, stated):
         claims = {before[0]: [before[1]] * len(moves), **claims}
     misses_px = {
         name: np.array([move.miss_px(head) for move, head in zip(moves, heads, strict=True)])
@@ -56,22 +57,27 @@ def _worth(holder: Keyframe, link: Link) -> float:
     return float(turn * min(len(link.matches) / _LEAST_MATCHES, 1) ** 2)
 
 
-def _as_told(stay: Stay, stated: Mapping[int, Lens]) -> tuple[str, SphericalBelief] | None:
+def _as_stated(stay: Stay, stated: Mapping[int, Lens]) -> tuple[str, SphericalBelief] | None:
     """Its name, and the head. Where no lens was stated, it is given the learned focal length."""
-    learned, layout, readings = stay.belief, stay.belief.layout, stay.prior.readings
+    learned = stay.belief
+    layout = stay.belief.layout
+    readings = stay.prior.readings
     if readings:
-        name, mean = "the URDF", stay.prior.read_as(AS_WRITTEN).told.mean
+        name = "the URDF"
+        mean = stay.prior.read_as(AS_WRITTEN).stated.mean
         head = replace(readings.applied_to(learned, AS_WRITTEN), mean=mean)
         head = head.with_values(layout.lens, learned.mean[layout.lens])
     elif np.array_equal(learned.motors.gains.clip(*_NOMINAL_GAINS), learned.motors.gains):
-        name, head = "the angles as they are given", learned.with_values(layout.gears, 0)
+        name = "the angles as they are given"
+        head = learned.with_values(layout.gears, 0)
         head = head.with_values(layout.axes, unit(learned.motors.chain.axes).ravel())
     else:
         return None
     models = list(head.lens_models)
     for camera, entries in enumerate(layout.lenses):
         if lens := stated.get(camera):
-            head, models[camera] = head.with_values(entries, lens.parameters), lens.ros_model
+            head = head.with_values(entries, lens.parameters)
+            models[camera] = lens.ros_model
         else:
             head = head.with_values(entries[CENTRE], head.of(camera).middle)
             head = head.with_values(entries[RADIAL], 0)

@@ -24,7 +24,9 @@ class Move:
     """
 
     def __init__(self, holder: Keyframe, link: Link, room: SphericalBelief) -> None:
-        self._holder, self._link, self._room = holder, link, room
+        self._holder = holder
+        self._link = link
+        self._room = room
 
     @property
     def patches(self) -> int:
@@ -52,7 +54,8 @@ class Move:
 
     def _warped(self, head: SphericalBelief) -> tuple[Array, Array]:
         """The earlier picture in the later one's place, and where it has any part of that."""
-        earlier, later = self._link.partner.view, self._holder.view
+        earlier = self._link.partner.view
+        later = self._holder.view
         height, width = later.picture.shape[:2]
         cells = -(-np.array([width, height]) // _GRID_PX)
         grid = np.stack(np.meshgrid(*map(np.arange, cells)), -1)
@@ -65,7 +68,9 @@ class Move:
         return warped.astype(np.float32), is_shared
 
     def _in_partner(self, pixels: Array, head: SphericalBelief) -> Array:
-        room, holder, partner = self._room, self._holder, self._link.partner
+        room = self._room
+        holder = self._holder
+        partner = self._link.partner
         rays = holder.lens(room).rays(pixels) @ holder.R_world_camera.T
         origin = holder.position * room.inverse_depth
         shares = inverse_depths(room.depths, room.depth_spread, origin, rays)[0]

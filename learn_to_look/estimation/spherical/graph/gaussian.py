@@ -45,7 +45,8 @@ class Gaussian:
 
     def held(self, entries: slice | Array, means: Array | float) -> Gaussian:
         covariance = self.covariance.copy()
-        covariance[entries], covariance[:, entries] = 0, 0
+        covariance[entries] = 0
+        covariance[:, entries] = 0
         return Gaussian(self.moved(entries, means).mean, covariance)
 
     def replaced(self, entries: Array, mean: Array, covariance: Array) -> Gaussian:
@@ -82,13 +83,15 @@ class Quadratic:
         With the prior's covariance L L', the posterior's is L (I + L' H L)^-1 L'. The determinant
         of that middle matrix is the Occam factor: what the prior pays for being wide.
         """
-        free, root = prior.free, prior.root
+        free = prior.free
+        root = prior.root
         block = np.ix_(free, free)
         middle = np.linalg.cholesky(np.eye(len(free)) + root.T @ self.hessian[block] @ root)
         pull = root.T @ (self.gradient + self.hessian @ (prior.mean - self.at))[free]
         whitened = -cho_solve((middle, True), pull, check_finite=False)
         spread = solve_triangular(middle, root.T, lower=True, check_finite=False)
-        mean, covariance = prior.mean.copy(), np.zeros_like(prior.covariance)
+        mean = prior.mean.copy()
+        covariance = np.zeros_like(prior.covariance)
         mean[free] += root @ whitened
         covariance[block] = spread.T @ spread
         cost = self.cost_at(mean) + whitened @ whitened / 2

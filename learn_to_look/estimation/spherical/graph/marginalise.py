@@ -18,23 +18,24 @@ _NOISE_MEMORY = 20  # samples
 
 def marginalise(prior: Prior, posterior: SphericalBelief, linked: int, points: int) -> Prior:
     """The next stay's prior. The posterior rests on `linked` keyframes, and on no point."""
-    layout, before = posterior.layout, prior.gaussian(posterior)
-    variances, told = (
-        np.diag(posterior.covariance),
-        replace(prior, learned=None).gaussian(posterior),
-    )
-    ignorance = np.diag(told.covariance)
+    layout = posterior.layout
+    before = prior.gaussian(posterior)
+    variances = np.diag(posterior.covariance)
+    stated = replace(prior, learned=None).gaussian(posterior)
+    widest_variances = np.diag(stated.covariance)
 
     # Only the lens and the gears wear, and no sigma grows beyond that of ignorance.
-    wearing, scales = np.r_[layout.lens, layout.alpha], np.ones(len(variances))
-    widest = np.maximum(ignorance / np.maximum(variances, 1e-300), 1)
+    wearing = np.r_[layout.lens, layout.alpha]
+    scales = np.ones(len(variances))
+    widest = np.maximum(widest_variances / np.maximum(variances, 1e-300), 1)
     scales[wearing] = np.sqrt(np.minimum(np.exp(linked / _MEMORY), widest[wearing]))
     covariance = posterior.covariance * np.outer(scales, scales)
 
     # The next room is another, though like those so far.
-    room, share = layout.room, linked / (linked + _ROOMS_MEMORY)
+    room = layout.room
+    share = linked / (linked + _ROOMS_MEMORY)
     typical = before.mean[room] + share * (posterior.mean - before.mean)[room]
-    unlike = np.sqrt((ignorance - variances)[room].clip(0, ROOM_SIGMA**2))
+    unlike = np.sqrt((widest_variances - variances)[room].clip(0, ROOM_SIGMA**2))
     learned = Gaussian(posterior.mean, covariance).moved(room, typical).widened(room, unlike)
 
     # A small turn of the base passes for noise, until a stay is long enough to show otherwise.

@@ -25,13 +25,14 @@ _TRAVEL_RAD = 4.0  # one sigma of each component of an axis, over the range of i
 _LEAST_TRAVEL_RAD = 0.3  # stands in for a gain that is still near zero
 _NOISE_RAD, _WOBBLE_RAD = np.radians([0.1, 0.02])
 # Half the backlash: its mean, its sigma, and how far servos of one make differ.
-_PLAY_RAD, PLAY_SIGMA_RAD, _PLAY_APART_RAD = np.radians([0.15, 0.35, 0.02])
-TOLD_OFFSET_M = 0.002  # a ruler's error
+_BACKLASH_RAD, BACKLASH_SIGMA_RAD, _BACKLASH_APART_RAD = np.radians([0.15, 0.35, 0.02])
+STATED_OFFSET_M = 0.002  # a ruler's error
 # Of the log of a room's typical inverse depth, in metres and in a unit that is only guessed:
 ROOM_SIGMA, _UNITLESS_ROOM_SIGMA = 0.5, 0.7
 # How far depths stray from that, smoothly and from patch to patch: from bare walls to clutter.
 _SHAPE_SIGMA = 0.2
-_SPREADS, _LOG_SPREAD_SIGMAS = (0.2, 0.07), (0.7, 1.4)
+_SPREADS = (0.2, 0.07)
+_LOG_SPREAD_SIGMAS = (0.7, 1.4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Prior:
     are part of what was learned.
     """
 
-    told: Gaussian
+    stated: Gaussian
     span: Array  # of each servo's set-points
     nominal_gain: float  # radians for each unit of set-point; 0 if unknown
     noise: Noise
@@ -64,12 +65,17 @@ class Prior:
         readings: Readings | None,
     ) -> Prior:
         """Parameters that get no sigma here are held, until a proposal frees them."""
-        sides, nominal = sizes.max(1), 0.0 if readings else abs(settings.nominal_gain)
+        sides = sizes.max(1)
+        nominal = 0.0 if readings else abs(settings.nominal_gain)
         mean, sigmas = np.zeros((2, len(layout.names)))
-        focal, centre = layout.lenses[:, FOCAL], layout.lenses[:, CENTRE]
-        mean[focal], sigmas[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2)), _LOG_FOCAL_SIGMA
-        mean[centre], sigmas[centre] = (sizes - 1) / 2, _CENTRE_SIGMA * sides[:, None]
-        sigmas[layout.lenses[:, RADIAL]], sigmas[layout.readout] = _RADIAL_SIGMAS, _READOUT_S
+        focal = layout.lenses[:, FOCAL]
+        centre = layout.lenses[:, CENTRE]
+        mean[focal] = np.log(sides / 2 / np.tan(_VIEW_RAD / 2))
+        sigmas[focal] = _LOG_FOCAL_SIGMA
+        mean[centre] = (sizes - 1) / 2
+        sigmas[centre] = _CENTRE_SIGMA * sides[:, None]
+        sigmas[layout.lenses[:, RADIAL]] = _RADIAL_SIGMAS
+        sigmas[layout.readout] = _READOUT_S
         mean[layout.room][:3] = np.log([1 / settings.scene_distance_m, *_SPREADS])
         sigmas[layout.room][:3] = ROOM_SIGMA, *_LOG_SPREAD_SIGMAS
         sigmas[layout.depth_shape] = _SHAPE_SIGMA
@@ -81,42 +87,43 @@ class Prior:
             mean[layout.order] = sigmas[layout.order] = 0.5
             if any(settings.lens_offset_m):
                 mean[layout.offset] = settings.lens_offset_m
-                sigmas[layout.offset] = sigmas[layout.gaps] = TOLD_OFFSET_M
+                sigmas[layout.offset] = sigmas[layout.gaps] = STATED_OFFSET_M
             else:
                 sigmas[layout.inverse_depth] = _UNITLESS_ROOM_SIGMA
-        told = Gaussian(mean, np.diag(sigmas**2))
+        stated = Gaussian(mean, np.diag(sigmas**2))
         is_metric = bool(readings) or any(settings.lens_offset_m)
         noise = usual_noise(len(span))
-        prior = cls(told, span, nominal, noise, readings=readings, is_metric=is_metric)
+        prior = cls(stated, span, nominal, noise, readings=readings, is_metric=is_metric)
         return prior.read_as(readings.first(span)) if readings else prior
 
     def read_as(self, name: str) -> Prior:
         """With what the URDF tells, under one of its readings."""
         assert self.readings
         origins = self.readings.origins(name)
-        return replace(self, told=self.told.replaced(origins.entries, *origins.prior))
+        return replace(self, stated=self.stated.replaced(origins.entries, *origins.prior))
 
     def states_lens(self, entries: Array) -> bool:
         """Whether another calibration has given that lens."""
         return bool(
-            self.told.covariance[entries[FOCAL], entries[FOCAL]] < 2 * _STATED_FOCAL_SIGMA**2
+            self.stated.covariance[entries[FOCAL], entries[FOCAL]] < 2 * _STATED_FOCAL_SIGMA**2
         )
 
     def with_lens(self, lens: Lens, entries: Array) -> Prior:
         """With a lens that another calibration gave. Pictures can overrule it, as it may be old."""
         focal = entries[FOCAL, None]
-        told = self.told.held(focal, 0).widened(focal, _STATED_FOCAL_SIGMA)
-        return replace(self, told=told.moved(entries, lens.parameters))
+        stated = self.stated.held(focal, 0).widened(focal, _STATED_FOCAL_SIGMA)
+        return replace(self, stated=stated.moved(entries, lens.parameters))
 
     def gaussian(self, head: SphericalBelief) -> Gaussian:
         """Backlash is known in radians, so a head's gains turn that into set-points."""
         if self.learned:
             return self.learned
-        gains, play = self.gains(head), head.layout.half_backlash
-        in_radians = PLAY_SIGMA_RAD**2 + _PLAY_APART_RAD**2 * np.eye(len(gains))
-        covariance = self.told.covariance.copy()
-        covariance[play, play] = in_radians / np.outer(gains, gains)
-        return Gaussian(self.told.mean, covariance).moved(play, _PLAY_RAD / gains)
+        gains = self.gains(head)
+        backlash = head.layout.half_backlash
+        in_radians = BACKLASH_SIGMA_RAD**2 + _BACKLASH_APART_RAD**2 * np.eye(len(gains))
+        covariance = self.stated.covariance.copy()
+        covariance[backlash, backlash] = in_radians / np.outer(gains, gains)
+        return Gaussian(self.stated.mean, covariance).moved(backlash, _BACKLASH_RAD / gains)
 
     def gains(self, head: SphericalBelief) -> Array:
         """Radians for each unit of set-point, and a usual gain for one that is still unknown."""

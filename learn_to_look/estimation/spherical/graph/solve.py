@@ -54,12 +54,14 @@ def solve(graph: Graph, least_evidence: float = -np.inf) -> Solution:
 
     It stops early once the `least_evidence` that would be of interest is out of reach.
     """
-    prior, head = graph.prior, graph.values.head
+    prior = graph.prior
+    head = graph.values.head
     held = np.diag(prior.covariance) == 0
     start = graph.values
     if (head.mean != prior.mean)[held].any():
         start = replace(start, head=head.with_values(held, prior.mean[held]))
-    here, radius = _Linearisation(graph, start), 1.0
+    here = _Linearisation(graph, start)
+    radius = 1.0
     for _ in range(_MOST_STEPS):
         step, gain, length = here.step(radius)
         if gain < _LITTLE_NATS and length <= _SHORT and here.are_keyframes_near:
@@ -73,7 +75,8 @@ def solve(graph: Graph, least_evidence: float = -np.inf) -> Solution:
         if there.cost > here.cost:  # in a valley that bends, one more step leads back to its floor
             there = _Linearisation(graph, there.values.stepped(there.step(length / _SHRINKING)[0]))
         if there.cost < here.cost:
-            here, radius = there, min(2 * radius, 1.0)
+            here = there
+            radius = min(2 * radius, 1.0)
         else:
             radius = min(radius, length) / _SHRINKING
             here.own_share /= _SHRINKING
@@ -84,8 +87,12 @@ class _Linearisation:
     """The normal equations at some values, with the keyframes' own variables eliminated."""
 
     def __init__(self, graph: Graph, values: Values) -> None:
-        self.values, self._prior, mean = values, graph.prior, values.head.mean
-        hessian, gradient, cost = np.zeros((values.size, values.size)), np.zeros(values.size), 0.0
+        self.values = values
+        self._prior = graph.prior
+        mean = values.head.mean
+        hessian = np.zeros((values.size, values.size))
+        gradient = np.zeros(values.size)
+        cost = 0.0
         for factor in graph.factors:
             terms = factor.linearise(values)
             terms.add_to(hessian, gradient)
@@ -97,11 +104,13 @@ class _Linearisation:
 
         count = len(mean)
         crossed = np.c_[hessian[count:, :count], gradient[count:]]
-        self._own_root, solved = np.zeros((0, 0)), crossed
+        self._own_root = np.zeros((0, 0))
+        solved = crossed
         if values.keyframes:
             self._own_root = cho_factor(hessian[count:, count:], True, check_finite=False)[0]
             solved = -cho_solve((self._own_root, True), crossed, check_finite=False)
-        self._own_by_head, self._own_step = solved[:, :count], solved[:, count]
+        self._own_by_head = solved[:, :count]
+        self._own_step = solved[:, count]
         taken = crossed.T @ solved
         self._own_gain = -taken[count, count] / 2
         self._measured = Quadratic(
@@ -127,11 +136,14 @@ class _Linearisation:
 
     def step(self, radius: float) -> tuple[Array, float, float]:
         """The step, damped until it is within a share of the reach; its gain; and its length."""
-        measured, reach, damping = self._measured, self.values.reach, 1.0
+        measured = self._measured
+        reach = self.values.reach
+        damping = 1.0
         target = self._undamped[0].mean
         while (length := float(np.abs((target - measured.at) / reach).max())) > radius + 1e-9:
             damped = replace(measured, hessian=measured.hessian + np.diag(damping / reach**2))
-            target, damping = damped.update(self._prior)[0].mean, damping * _SHRINKING
+            target = damped.update(self._prior)[0].mean
+            damping = damping * _SHRINKING
         gain = measured.cost - measured.cost_at(target)
         gain += self._prior.cost(measured.at) - self._prior.cost(target)
         gain += self._own_gain * self.own_share * (2 - self.own_share)
@@ -140,7 +152,8 @@ class _Linearisation:
         return np.r_[head_step, own_step], gain, length
 
     def solution(self, step: Array, gain: float) -> Solution:
-        values, (posterior, evidence) = self.values.stepped(step), self._undamped
+        values = self.values.stepped(step)
+        posterior, evidence = self._undamped
         # What a full step only promises is not evidence.
         promised = self._own_gain + self._measured.cost - self._measured.cost_at(posterior.mean)
         promised += self._prior.cost(self._measured.at) - self._prior.cost(posterior.mean)

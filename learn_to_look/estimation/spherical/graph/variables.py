@@ -80,24 +80,24 @@ class Values:
     @cached_property
     def reach(self) -> Array:
         """The longest step that is safe in each of the head's parameters."""
-        layout, reach = self.head.layout, np.full(len(self.head.mean), np.inf)
+        layout = self.head.layout
+        reach = np.full(len(self.head.mean), np.inf)
         reach[layout.lenses[:, [FOCAL, ASPECT]]] = _REACH_LOG
         reach[layout.lenses[:, RADIAL]] = _REACH_RADIAL
-        reach[layout.lever] = _REACH_M
+        reach[layout.offsets] = _REACH_M
         reach[layout.room] = _REACH_DEPTH
         if self.keyframes:
             reach[layout.alpha] = _REACH_RAD / (np.abs(self.kinematics.by_alpha).max((0, 1)) + 1e-9)
         return reach
 
     def stepped(self, step: Array) -> Values:
-        mean, focal = (
-            self.head.mean + step[: len(self.head.mean)],
-            self.head.layout.lenses[:, FOCAL],
-        )
+        mean = self.head.mean + step[: len(self.head.mean)]
+        focal = self.head.layout.lenses[:, FOCAL]
         if not self.head.metric:  # pictures fix the lever times the inverse depth: keep that linear
-            lever, nearer = self.head.layout.lever, step[self.head.layout.inverse_depth]
-            product = (mean[lever] + nearer * self.head.mean[lever]) / np.exp(nearer)
-            mean[lever] = np.where(step[lever], product, mean[lever])
+            offsets = self.head.layout.offsets
+            nearer = step[self.head.layout.inverse_depth]
+            product = (mean[offsets] + nearer * self.head.mean[offsets]) / np.exp(nearer)
+            mean[offsets] = np.where(step[offsets], product, mean[offsets])
         bounds = self.head.sizes.max(1) / 2 / np.tan(_VIEW_RANGE_RAD[:, None] / 2)
         mean[focal] = mean[focal].clip(*np.log(bounds))
         return replace(
@@ -130,7 +130,8 @@ class Terms:
         return cls(cost, shared, own, gradients, jacobians.swapaxes(1, 2) @ jacobians)
 
     def add_to(self, hessian: Array, gradient: Array) -> None:
-        count, own = len(self.shared), self.own
+        count = len(self.shared)
+        own = self.own
         gradient[self.shared] += self.gradients[:, :count].sum(0)
         hessian[np.ix_(self.shared, self.shared)] += self.hessians[:, :count, :count].sum(0)
         gradient += np.bincount(own.ravel(), self.gradients[:, count:].ravel(), len(gradient))

@@ -86,12 +86,14 @@ def overlaps(
     if not keyframes:
         return []
     R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ at.R_world_camera
-    nearest, tiles = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS], at.view.tile_centres
+    nearest = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS]
+    tiles = at.view.tile_centres
     directions = at.lens(belief).directions(tiles) @ transposed(R_a_b[nearest])
     cameras = np.array([keyframes[index].view.camera for index in nearest])
     shared = np.zeros(directions.shape[:2], bool)
     for camera in np.unique(cameras).tolist():
-        lens, rows = belief.of(camera).lens, np.flatnonzero(cameras == camera)
+        lens = belief.of(camera).lens
+        rows = np.flatnonzero(cameras == camera)
         pixels = lens.pixels(directions[rows])
         shared[rows] = lens.contains(pixels, _MARGIN_TILES * TILE_PX / picture_scale(lens.size))
         for row, places in zip(rows, pixels, strict=True):
@@ -118,9 +120,13 @@ def align(
     gate_px: float = np.inf,
 ) -> Alignment:
     """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
-    partner, pixels, lens, view = overlap[0], overlap[1][:MOST_MATCHES], at.lens(belief), at.view
+    partner = overlap[0]
+    pixels = overlap[1][:MOST_MATCHES]
+    lens = at.lens(belief)
+    view = at.view
     R_b_a, parallax = partner.seen_from(at, belief.inverse_depth)
-    origin, rays = at.position * belief.inverse_depth, lens.rays(pixels) @ at.R_world_camera.T
+    origin = at.position * belief.inverse_depth
+    rays = lens.rays(pixels) @ at.R_world_camera.T
     guesses, sigmas = inverse_depths(belief.depths, belief.depth_spread, origin, rays)
     unsure_px = 3 * sigmas * np.linalg.norm(parallax) * lens.focal_px * view.scale
     coarsest = COARSE if unsure_px.max() > _FINE_REACH_PX else coarsest
@@ -147,7 +153,9 @@ def fit_pose(
     The focal length is free while the outliers are found, or a wrong one would make many. Each
     patch's inverse depth is free by its sigma, and so is that of all together.
     """
-    matches, scale, count = link.matches, at.view.scale, len(link.matches)
+    matches = link.matches
+    scale = at.view.scale
+    count = len(link.matches)
     if count < LEAST_MATCHES:
         return Alignment(link, at.R_world_camera, np.zeros((3, 3)), 0, 0, tried)
     sigmas = np.full(count, belief.depth_spread) if sigmas is None else sigmas
@@ -159,7 +167,9 @@ def fit_pose(
     by_zoom = jacobian[..., FOCAL] - jacobian[..., BY_SOURCE][..., FOCAL]
     # The columns: three angles, the focal length, the common depth, the residual, and a zoom.
     table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start, by_zoom])
-    residuals, depths, prior = start, np.zeros(count), np.diag([*_DAMPING, 2.0, 0.0, 1.0])
+    residuals = start
+    depths = np.zeros(count)
+    prior = np.diag([*_DAMPING, 2.0, 0.0, 1.0])
     for _ in range(_ROUNDS):
         weights = robust_weights(residuals, matches.variances, scale, depths**2)[0]
         pull = weights * by_depth
@@ -168,12 +178,14 @@ def fit_pose(
         left = table - by_depth[..., None] * absorbed[:, None]
         sums = (table * weights[..., None]).reshape(-1, 7).T @ left.reshape(-1, 7) + prior
         solution = np.r_[-np.linalg.solve(sums[:5, :5], sums[:5, 5]), 1, 0]
-        residuals, depths = left @ solution, -absorbed @ solution / 2
+        residuals = left @ solution
+        depths = -absorbed @ solution / 2
     agreeing = (np.abs(residuals) < _AGREEING_PX / scale + 2 * matches.variances**0.5 * (0, 1)).all(
         1
     )
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    zoom, by_common = _zoom(sums), sums[4].copy()
+    zoom = _zoom(sums)
+    by_common = sums[4].copy()
     sums -= np.outer(by_common, by_common) / by_common[4]
     turn = -np.linalg.solve(sums[:3, :3], sums[:3, 5])
     depth = -(by_common[:3] @ turn + by_common[5]) / by_common[4]

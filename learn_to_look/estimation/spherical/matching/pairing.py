@@ -14,7 +14,8 @@ def pair(
     keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief, least_sharpness: float
 ) -> Array | None:
     """Gives the keyframe its link, and returns R_partner_keyframe. None if it is not found."""
-    room, at_rest = RoomMap(1), 0 * keyframe.trail[-1]
+    room = RoomMap(1)
+    at_rest = 0 * keyframe.trail[-1]
     room.redraw([partner], belief)
     prediction = Prediction(belief, [partner], room.mosaic, keyframe.view, keyframe.trail, at_rest)
     found = Registrar(prediction, least_sharpness, on_trial=False).register()

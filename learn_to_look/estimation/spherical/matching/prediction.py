@@ -48,17 +48,22 @@ class Prediction:
         posture_sigma: Array,
     ) -> None:
         belief = belief.of(view.camera)
-        self.belief, self.mosaic, self.view, self.trail = belief, mosaic, view, trail
+        self.belief = belief
+        self.mosaic = mosaic
+        self.view = view
+        self.trail = trail
         self.coarse = view.lens_at(belief.lens, COARSE)
         kinematics = belief.motors.after(trail)
-        self.R_world_camera, self._position = kinematics.R_world_camera, kinematics.position
-        ahead, newest_first = self.R_world_camera[:, 2], keyframes[::-1]
+        self.R_world_camera = kinematics.R_world_camera
+        self._position = kinematics.position
+        ahead = self.R_world_camera[:, 2]
+        newest_first = keyframes[::-1]
         self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
         in_motion = kinematics.by_shafts * posture_sigma
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()
         sides = belief.motors.gears.shafts(trail)[1]
-        self._across_play = -2 * kinematics.by_q * sides * belief.motors.gears.half_backlash
+        self._across_backlash = -2 * kinematics.by_q * sides * belief.motors.gears.half_backlash
         for near in self.keyframes[:1]:
             R_b_a = self.R_world_camera.T @ near.R_world_camera
             design = kinematics.by_alpha - R_b_a @ near.pose_by_parameters[:, belief.layout.alpha]
@@ -68,7 +73,8 @@ class Prediction:
 
     def against(self, keyframes: Sequence[Keyframe]) -> Prediction:
         """For the same picture at rest, among other keyframes and at unknown depths."""
-        belief, sigma = replace(self.belief, depths=NO_DEPTHS), 0 * self.trail[-1]
+        belief = replace(self.belief, depths=NO_DEPTHS)
+        sigma = 0 * self.trail[-1]
         return Prediction(belief, keyframes, self.mosaic, self.view, self.trail, sigma)
 
     def viewpoint(self, R_world_camera: Array) -> Viewpoint:
@@ -77,19 +83,19 @@ class Prediction:
     def error(self, R_world_camera: Array) -> Array:
         return log(self.R_world_camera.T @ R_world_camera)
 
-    def beyond_play(self, error: Array) -> Array:
+    def beyond_backlash(self, error: Array) -> Array:
         """What is left of an error if gears rest on the other side, as after an unseen move."""
-        crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0] > 0.5
-        return np.asarray(error - self._across_play @ crossed)
+        crossed = np.linalg.lstsq(self._across_backlash, error, rcond=None)[0] > 0.5
+        return np.asarray(error - self._across_backlash @ crossed)
 
     def is_noise(self, error: Array) -> bool:
         """Whether a sound servo could have missed by so much."""
         return mahalanobis2(error, self.spread) < _NOISE_CHI2
 
-    def lies_in_play(self, error: Array, covariance: Array) -> bool:
+    def lies_in_backlash(self, error: Array, covariance: Array) -> bool:
         """Whether gears that rest anywhere in their play explain a measured error."""
-        crossed = np.linalg.lstsq(self._across_play, error, rcond=None)[0].clip(0, 1)
-        left = error - self._across_play @ crossed
+        crossed = np.linalg.lstsq(self._across_backlash, error, rcond=None)[0].clip(0, 1)
+        left = error - self._across_backlash @ crossed
         return mahalanobis2(left, self.spread + covariance) < _NOISE_CHI2
 
     def pose(self, error: Array) -> Array:
@@ -123,7 +129,8 @@ class Prediction:
         self, R_world_camera: Array, R_before: Array
     ) -> tuple[Transform, tuple[float, float]]:
         """tau from an earlier pose with the terms of g, and the pixels' free energy."""
-        lens, texture = self.belief.lens, self.view.texture[0]
+        lens = self.belief.lens
+        texture = self.view.texture[0]
         weight = _PIXEL_WEIGHT * self.view.visible(texture.shape)
         mean, variance = self.mosaic.expect(pixel_rays(self.coarse), R_world_camera)
         R_before_now = R_before.T @ R_world_camera

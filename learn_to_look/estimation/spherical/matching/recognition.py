@@ -51,7 +51,8 @@ def recognise(
 def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
     """Pixels of both frames that one homography joins, as a turning camera's do."""
     a = keyframe.view
-    (points_a, descriptors_a), (points_b, descriptors_b) = _features(a), _features(b)
+    points_a, descriptors_a = _features(a)
+    points_b, descriptors_b = _features(b)
     nothing = np.zeros((0, 2)), np.zeros((0, 2))
     if min(len(points_a), len(points_b)) < _LEAST_FEATURES:
         return nothing
@@ -65,12 +66,14 @@ def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
     }
     if len(clear) < _LEAST_FEATURES:
         return nothing
-    points_a, points_b = points_a[list(clear)], points_b[list(clear.values())]
+    points_a = points_a[list(clear)]
+    points_b = points_b[list(clear.values())]
     # One feature for each tile, so that area decides and not a small thing rich in texture.
     _, first = np.unique(points_b // TILE_PX, axis=0, return_index=True)
     if len(first) < _LEAST_FEATURES:
         return nothing
-    points_a, points_b = points_a[first], points_b[first]
+    points_a = points_a[first]
+    points_b = points_b[first]
     homography, inliers = cv2.findHomography(points_a, points_b, cv2.RANSAC, _INLIER_PX)
     if homography is None:
         return nothing

@@ -47,7 +47,7 @@ class Registration:
     covariance: Array
     alignments: Sequence[Alignment] = ()
     repeat_rad: float = np.inf  # to the next place that matches as well
-    within_play: bool = False  # it is displaced only by the gears' play
+    within_backlash: bool = False  # it is displaced only by the gears' play
     shows_parallax: bool = False  # it is in its place, but seems to be taken from another one
     new_room: bool = False  # the robot has left the room; any alignment is with the frame before
 
@@ -58,7 +58,9 @@ class Registration:
 
     @property
     def contradicts(self) -> bool:
-        return self.quality in (Quality.DISPLACED, Quality.UNRECOGNISED) and not self.within_play
+        return (
+            self.quality in (Quality.DISPLACED, Quality.UNRECOGNISED) and not self.within_backlash
+        )
 
     @property
     def links(self) -> list[Link]:
@@ -87,8 +89,11 @@ class Registrar:
     """Registers one picture. `on_trial` judges the motors more strictly."""
 
     def __init__(self, prediction: Prediction, least_sharpness: float, on_trial: bool) -> None:
-        self.prediction, self.least_sharpness, self.on_trial = prediction, least_sharpness, on_trial
-        self.belief, self.view = prediction.belief, prediction.view
+        self.prediction = prediction
+        self.least_sharpness = least_sharpness
+        self.on_trial = on_trial
+        self.belief = prediction.belief
+        self.view = prediction.view
         self.px_per_rad = self.belief.focal_px * self.view.scale
         self.sigma_px = prediction.sigma_rad * self.px_per_rad
 
@@ -96,7 +101,8 @@ class Registrar:
         """Without `thorough` no features are sought, and without `search` no peaks of g either."""
         if self.view.quality is not Quality.GOOD or not self.prediction.keyframes:
             return self._unregistered(self.view.quality)
-        intended, calibrated = self.prediction.R_world_camera, self.belief.calibrated
+        intended = self.prediction.R_world_camera
+        calibrated = self.belief.calibrated
         sure = self.sigma_px < _SURE_PX
         shared = self._overlaps(intended, only_still=not sure)
         ample = bool(shared) and len(shared[0][1]) >= _AMPLE_TILES
@@ -130,7 +136,7 @@ class Registrar:
             self._judged(place) if place else self._unregistered(self._why_lost(expected, ample))
         )
         if place and thorough and self._shows_parallax(place):
-            found = replace(found, shows_parallax=found.confirms or found.within_play)
+            found = replace(found, shows_parallax=found.confirms or found.within_backlash)
         return replace(found, repeat_rad=repeat_rad)
 
     def _choose(self, places: Sequence[_Place]) -> tuple[_Place | None, float]:
@@ -158,7 +164,9 @@ class Registrar:
         return None
 
     def _judged(self, place: _Place) -> Registration:
-        quality, error, covariance = Quality.GOOD, place.error, place.covariance
+        quality = Quality.GOOD
+        error = place.error
+        covariance = place.covariance
         # Features are recognised through any lens, also one that has been zoomed or cropped.
         fits = max(each.agreeing for each in place.alignments) >= LEAST_MATCHES
         fits &= min(abs(each.zoom) for each in place.alignments) < _ZOOMED
@@ -167,17 +175,20 @@ class Registrar:
         elif self.sigma_px < _SURE_PX:
             spread = self.prediction.spread
             gain = np.linalg.solve(spread + covariance, spread).T
-            error, covariance = gain @ error, gain @ covariance
+            error = gain @ error
+            covariance = gain @ covariance
         if self._is_blurred(place.alignments):
             if quality is Quality.DISPLACED:  # it may be the base that has turned
                 return self._unregistered(Quality.BLURRED)
             quality = Quality.BLURRED
-        left = replace(place, error=self.prediction.beyond_play(error))
-        within_play = (
+        left = replace(place, error=self.prediction.beyond_backlash(error))
+        within_backlash = (
             fits and quality is Quality.DISPLACED and self._chi2(left) < _FAR_CHI2_ON_TRIAL
         )
         pose = self.prediction.pose(error)
-        return Registration(quality, pose, covariance, place.alignments, within_play=within_play)
+        return Registration(
+            quality, pose, covariance, place.alignments, within_backlash=within_backlash
+        )
 
     def _shows_parallax(self, place: _Place) -> bool:
         belief = self.belief
@@ -249,10 +260,8 @@ def report(prediction: Prediction, found: Registration, before: Gaze | None) -> 
     """
     R_before = exp(before.pose) if before else prediction.R_world_camera
     intended, (reconstruction, divergence) = prediction.score(prediction.R_world_camera, R_before)
-    inferred, gaze = (
-        intended,
-        Gaze(prediction.trail, log(prediction.R_world_camera), prediction.noise),
-    )
+    inferred = intended
+    gaze = Gaze(prediction.trail, log(prediction.R_world_camera), prediction.noise)
     if found.alignments:
         inferred, (reconstruction, divergence) = prediction.score(found.R_world_camera, R_before)
         divergence += prediction.divergence(found.R_world_camera, found.covariance)

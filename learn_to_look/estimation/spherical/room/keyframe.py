@@ -50,11 +50,10 @@ class Keyframe(Viewpoint):
     @classmethod
     def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
         """One that follows the motor model, until it is fitted."""
-        kinematics, slopes = (
-            belief.of(view.camera).motors.after(trail),
-            np.zeros((3, len(belief.mean))),
-        )
-        slopes[:, belief.layout.alpha], noise = kinematics.by_alpha, belief.noise(kinematics)
+        kinematics = belief.of(view.camera).motors.after(trail)
+        slopes = np.zeros((3, len(belief.mean)))
+        slopes[:, belief.layout.alpha] = kinematics.by_alpha
+        noise = belief.noise(kinematics)
         pose = kinematics.R_world_camera, kinematics.position
         return cls(view, *pose, trail, slopes, noise, noise)
 

@@ -96,20 +96,23 @@ class Keyframes(list[Keyframe]):
 
     def coverage(self, belief: SphericalBelief, blank_trails: Sequence[Array] = ()) -> Coverage:
         """The keyframes, after some views that showed nothing, which count as seen."""
-        blank, count = len(blank_trails), len(blank_trails) + len(self)
-        postures, poses = np.zeros((count, len(belief.reference_posture))), np.zeros((count, 3, 3))
-        slopes, covariances = np.zeros((count, 3, len(belief.mean))), np.zeros((count, 3, 3))
+        blank = len(blank_trails)
+        count = len(blank_trails) + len(self)
+        postures = np.zeros((count, len(belief.reference_posture)))
+        poses = np.zeros((count, 3, 3))
+        slopes = np.zeros((count, 3, len(belief.mean)))
+        covariances = np.zeros((count, 3, 3))
         textures = np.zeros((count, *_TEXTURE_SHAPE), np.float32)
         motions = np.zeros_like(textures)
         if blank:
             trails = np.array(blank_trails)
-            postures[:blank], poses[:blank] = (
-                trails[:, -1],
-                belief.motors.after(trails).R_world_camera,
-            )
+            postures[:blank] = trails[:, -1]
+            poses[:blank] = belief.motors.after(trails).R_world_camera
         for row, each in enumerate(self, blank):
-            postures[row], poses[row] = each.trail[-1], each.R_world_camera
-            slopes[row], covariances[row] = each.pose_by_parameters, each.pose_covariance
+            postures[row] = each.trail[-1]
+            poses[row] = each.R_world_camera
+            slopes[row] = each.pose_by_parameters
+            covariances[row] = each.pose_covariance
             textures[row] = _coarse(each.view.textured)
             if each.moving is not None and each.moving.any():
                 motions[row] = _coarse(each.moving)
@@ -148,8 +151,10 @@ class Keyframes(list[Keyframe]):
         keyframes = cls()
         for index, camera in enumerate(state["keyframe_cameras"].tolist()):
             values = {name: state[f"keyframe_{name}"][index] for name in _STORED}
-            picture, own = state[_pictures_of(camera)][len(keyframes.of(camera))], belief.of(camera)
-            mask, speeds = None if camera else state.get("mask"), state["keyframe_speeds"][index]
+            picture = state[_pictures_of(camera)][len(keyframes.of(camera))]
+            own = belief.of(camera)
+            mask = None if camera else state.get("mask")
+            speeds = state["keyframe_speeds"][index]
             view = View(picture, own.size, mask, camera, speeds)
             if (depth_mm := state.get(f"keyframe_depth_mm_{index}")) is not None:
                 view.depth_m = depth_mm / np.float32(1000)
@@ -158,7 +163,8 @@ class Keyframes(list[Keyframe]):
         rows = state["matches"]
         for partner, holder, count in state["links"]:
             a, b, axes, variances = np.split(rows[:count], [2, 4, 8], axis=1)
-            matches, rows = Matches(a, b, axes.reshape(-1, 2, 2), variances), rows[count:]
+            matches = Matches(a, b, axes.reshape(-1, 2, 2), variances)
+            rows = rows[count:]
             keyframes[holder].links.append(Link(keyframes[partner], matches))
         return keyframes
 

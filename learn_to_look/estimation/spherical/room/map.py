@@ -26,7 +26,8 @@ class RoomMap:
     """The keyframes, and a mosaic that is kept in step with their fit."""
 
     def __init__(self, most_keyframes: int) -> None:
-        self.keyframes, self.mosaic = Keyframes(), SphereMosaic.blank(np.inf)
+        self.keyframes = Keyframes()
+        self.mosaic = SphereMosaic.blank(np.inf)
         self.blanks: deque[Array] = deque(maxlen=most_keyframes)  # trails to views of nothing
         self.fixations = 0
         self.discarded = 0  # of those, for having been taken while the base moved
@@ -37,7 +38,8 @@ class RoomMap:
 
     def draw(self, view: View, R_world_camera: Array, belief: SphericalBelief) -> None:
         """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
-        coarse, keyframes = view.lens_at(belief.of(view.camera).lens, COARSE), self.keyframes
+        coarse = view.lens_at(belief.of(view.camera).lens, COARSE)
+        keyframes = self.keyframes
         shifts = [
             np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
             for each in keyframes
@@ -72,7 +74,8 @@ class RoomMap:
 
     def restore(self, state: Mapping[str, Any], belief: SphericalBelief) -> None:
         self.keyframes = Keyframes.restored(state, belief)
-        self.mosaic, self.fixations = SphereMosaic(state["mosaic"]), int(state["mosaic_fixations"])
+        self.mosaic = SphereMosaic(state["mosaic"])
+        self.fixations = int(state["mosaic_fixations"])
         self._note_drawn(self.keyframes, belief.lens)
 
     def _note_drawn(self, keyframes: Sequence[Keyframe], lens: Lens) -> None:

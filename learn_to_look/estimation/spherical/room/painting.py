@@ -75,8 +75,10 @@ def _grid_around(lens: Lens, poses: Sequence[Array]) -> Grid:
     rays = lens.directions(_pixel_grid(*lens.size, step=8)).reshape(-1, 3)
     azimuth, elevation = azimuth_elevation(np.concatenate([rays @ each.T for each in poses]))
     rim = 8 / lens.focal_px
-    left, right = min(azimuth.max() + rim, np.pi), max(azimuth.min() - rim, -np.pi)
-    top, bottom = min(elevation.max() + rim, np.pi / 2), max(elevation.min() - rim, -np.pi / 2)
+    left = min(azimuth.max() + rim, np.pi)
+    right = max(azimuth.min() - rim, -np.pi)
+    top = min(elevation.max() + rim, np.pi / 2)
+    bottom = max(elevation.min() - rim, -np.pi / 2)
     width = min(int((left - right) * lens.focal_px), _WIDEST_PX)
     step = float(left - right) / width
     return Grid(
@@ -118,7 +120,8 @@ def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, Ar
         for view, _ in photographs
     ]
     own = np.array([cv2.remap(each, pixels[None], None, cv2.INTER_LINEAR)[0] for each in smooth])
-    rows, ratios = [np.zeros((0, count + 1))], [np.zeros((0, 3))]
+    rows = [np.zeros((0, count + 1))]
+    ratios = [np.zeros((0, 3))]
     for index in range(1, count):
         there = lens.pixels(rays[:index] @ photographs[index][1].astype(np.float32))
         other = cv2.remap(smooth[index], there, None, cv2.INTER_LINEAR)
@@ -128,7 +131,8 @@ def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, Ar
         falloff = _radius2(lens, there[source, point]) - _radius2(lens, pixels[point])
         rows.append(np.c_[np.eye(count)[index] - np.eye(count)[source], falloff])
         ratios.append(np.log(other[source, point] / own[source, point]))
-    design, ratio = np.concatenate(rows), np.concatenate(ratios)
+    design = np.concatenate(rows)
+    ratio = np.concatenate(ratios)
     restraint = np.diag(np.r_[_OWN_EXPOSURE * (design[:, :-1] != 0).sum(0), 0] + 0.1)
     solution = np.zeros((count + 1, 3))
     for spread in (1.0, 0.3, 0.1):

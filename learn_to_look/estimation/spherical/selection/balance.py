@@ -16,10 +16,12 @@ def rebalanced(belief: SphericalBelief, keyframes: Keyframes) -> SphericalBelief
     """Each keyframe that may lean either way shows which, and so narrows down the balance."""
     if not np.ptp(belief.balance, axis=0).any():
         return belief
-    kinematics, gears = kinematics_of(belief, keyframes), belief.motors.gears
+    kinematics = kinematics_of(belief, keyframes)
+    gears = belief.motors.gears
     balance = belief.balance.copy()
     for row, servo in np.argwhere(kinematics.tipping):
-        keyframe, axis = keyframes[row], kinematics.by_q[row, :, servo]
+        keyframe = keyframes[row]
+        axis = kinematics.by_q[row, :, servo]
         s = gears.mixed(keyframe.trail[-1])
         error = log(kinematics.R_world_camera[row].T @ keyframe.R_world_camera)
         is_telling = keyframe.links and axis.any() and gears.lean[servo]

@@ -66,7 +66,8 @@ def without_false_links(fit: Fit) -> Start | None:
     is_false = turns.chi2(best) > _FALSE_CHI2
     if not (best.false_count and is_false.any()):
         return None
-    keyframes, verdicts = fit.keyframes.copy(), iter(is_false)
+    keyframes = fit.keyframes.copy()
+    verdicts = iter(is_false)
     for each in keyframes:
         each.keep_links([link for link in each.links if not next(verdicts)])
     fewer = replace(fit.values, keyframes=keyframes)
@@ -77,7 +78,7 @@ def without_false_links(fit: Fit) -> Start | None:
     return Start(replace(fewer, head=head), float(nats))
 
 
-def doubt_of_links(fit: Fit) -> Array | float:
+def uncertainty_of_links(fit: Fit) -> Array | float:
     """What the other hypotheses add to the covariance: much, if alpha rests on one link."""
     if fit.explanation.moves_base or not fit.landmarks:
         return 0.0
@@ -87,16 +88,18 @@ def doubt_of_links(fit: Fit) -> Array | float:
     moments = gaps[:, :, None] * gaps[:, None] + hypotheses.covariances - hypotheses.covariances[0]
     weights = softmax(hypotheses.log_weights) * (hypotheses.false_count > 0)
     sizes, ways = np.linalg.eigh(np.einsum("h,hij->ij", weights, moments))
-    doubt = np.zeros_like(fit.head.covariance)
-    doubt[np.ix_(turns.entries, turns.entries)] = (ways * sizes.clip(0)) @ ways.T
-    return doubt
+    uncertainty = np.zeros_like(fit.head.covariance)
+    uncertainty[np.ix_(turns.entries, turns.entries)] = (ways * sizes.clip(0)) @ ways.T
+    return uncertainty
 
 
 class _Turns:
     """How far each link's turn is from the motors', in the world, and how that follows alpha."""
 
     def __init__(self, fit: Fit) -> None:
-        values, head, self._fit = fit.solution.values, fit.head, fit
+        values = fit.solution.values
+        head = fit.head
+        self._fit = fit
         self._prior = fit.explanation.gaussian(fit.explanation.prior.gaussian(head))
         alpha = np.r_[head.layout.alpha]
         is_free = np.isin(alpha, self._prior.free)
@@ -108,8 +111,10 @@ class _Turns:
         poses = values.kinematics.R_world_camera
         errors = np.einsum("kij,kj->ki", poses, values.motor_errors)
         slopes = poses @ values.kinematics.by_alpha[..., is_free]
-        self._partners, self._holders = a, b
-        self._errors, self._slopes = errors[b] - errors[a], slopes[b] - slopes[a]
+        self._partners = a
+        self._holders = b
+        self._errors = errors[b] - errors[a]
+        self._slopes = slopes[b] - slopes[a]
         heads = (replace(head, noise_variances=each.variances) for each in self.noises)
         noises = poses @ np.array([h.noise(values.kinematics) for h in heads]) @ transposed(poses)
         self._noises = noises[:, a] + noises[:, b] + _LINK_ERROR_RAD**2 * np.eye(3)
@@ -123,7 +128,8 @@ class _Turns:
     @cached_property
     def hypotheses(self) -> _Hypotheses:
         """The first is the fit's own: its noise, and no false link."""
-        fit, count = self._fit, len(self.noises)
+        fit = self._fit
+        count = len(self.noises)
         hypotheses = _Hypotheses(
             np.array([-fit.explanation.prior.noise.cost(each.variances) for each in self.noises]),
             np.tile((self._prior.mean - fit.head.mean)[self.entries], (count, 1)),
@@ -146,7 +152,8 @@ class _Turns:
 
     def _spanning_links(self) -> Array:
         """The best fitted links that join all keyframes with no loop: each is one measurement."""
-        order, count = np.argsort(self._fit.unexplained_px), len(self._fit.keyframes)
+        order = np.argsort(self._fit.unexplained_px)
+        count = len(self._fit.keyframes)
         ranks = np.zeros((count, count))
         ranks[self._partners[order], self._holders[order]] = 1 + np.arange(len(order))
         return np.sort(order[minimum_spanning_tree(ranks).data.astype(int) - 1])
@@ -156,7 +163,8 @@ class _Turns:
     ) -> _Hypotheses:
         """Each hypothesis with each kind of offset, after that link."""
         parents, kinds = np.divmod(np.arange(len(before.noise) * len(offsets)), len(offsets))
-        each, slopes = before[parents], self._slopes[link]
+        each = before[parents]
+        slopes = self._slopes[link]
         crossed = slopes @ each.covariances
         spreads = crossed @ slopes.T + self._noises[each.noise, link] + offsets[kinds]
         precisions = np.linalg.inv(spreads)

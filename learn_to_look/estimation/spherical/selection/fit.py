@@ -57,7 +57,7 @@ class Proposal:
     moves: Sequence[tuple[slice | Array, Array | float]] = ()
     narrows: Sequence[tuple[Array, Array]] = ()
     start: Callable[[Fit], Start | None] | None = None
-    doubt: Callable[[Fit], Array | float] | None = None
+    uncertainty: Callable[[Fit], Array | float] | None = None
     group: str = ""
     is_fleeting: bool = False  # only the newest picture can show it
     moves_base: bool = False  # between any two pictures
@@ -112,7 +112,8 @@ class Fit:
         least_score: float = -np.inf,
     ) -> Fit:
         """With the motors' noise as the values have it. One below the `least_score` is rough."""
-        prior, count = explanation.prior, len(values.keyframes)
+        prior = explanation.prior
+        count = len(values.keyframes)
         moving = count if explanation.moves_base else values.unsettled
         if bool(len(values.shifts)) != bool(moving):
             values = replace(values, shifts=np.zeros((count if moving else 0, 3)))
@@ -120,14 +121,15 @@ class Fit:
         samples = (
             np.ones_like(prior.noise.samples) if explanation.moves_base else prior.noise.samples
         )
-        motors, landmarks = MotorFactor(values, Noise(prior.noise.variances, samples)), None
+        motors = MotorFactor(values, Noise(prior.noise.variances, samples))
+        landmarks = None
         factors: list[Factor] = [motors]
         if any(each.links for each in values.keyframes):
             factors.append(landmarks := LandmarkFactor(values, expansions))
         knows_depths = values.head.described or has_depth(values.head, values.keyframes)
         if landmarks and not (knows_depths or moving):
-            told = float(np.exp(prior.told.mean[values.head.layout.inverse_depth].item()))
-            if (far_side := FarSideFactor(landmarks, values, told)).shares:
+            stated = float(np.exp(prior.stated.mean[values.head.layout.inverse_depth].item()))
+            if (far_side := FarSideFactor(landmarks, values, stated)).shares:
                 factors.append(far_side)
         if moving:
             factors.append(BaseFactor(moving))
@@ -160,7 +162,7 @@ class Fit:
         head = replace(
             values.head,
             covariance=self.solution.posterior.covariance,
-            depth_doubt=np.zeros(1),
+            depth_uncertainty=np.zeros(1),
             noise_variances=noise.variances,
             noise_samples=noise.samples,
         )
@@ -223,7 +225,7 @@ class Fit:
             fit = fit.again(fit.explanation, fit.values, least_score)
         return fit
 
-    def afresh(self) -> Fit:
+    def relinearised(self) -> Fit:
         """Old expansions overstate the cost a little, which favours any rival that renews them.
 
         A rough fit is given the quiet start that its rivals get, too.
@@ -236,12 +238,15 @@ class Fit:
 
     def place_keyframes(self) -> SphericalBelief:
         """Gives each keyframe its share of the posterior, and returns the head's."""
-        values, (slopes, given) = self.solution.values, self._poses_given_the_head
+        values = self.solution.values
+        slopes, given = self._poses_given_the_head
         for index, (each, position) in enumerate(
             zip(values.keyframes, values.positions, strict=True)
         ):
-            each.R_world_camera, each.position = values.R_world_cameras[index], position
-            each.pose_by_parameters, each.pose_covariance = slopes[index].copy(), given[index]
+            each.R_world_camera = values.R_world_cameras[index]
+            each.position = position
+            each.pose_by_parameters = slopes[index].copy()
+            each.pose_covariance = given[index]
             each.motor_error_covariance = self._error_covariances[index]
         errors = values.motor_errors * self.motors.weights(values)[:, None] ** 0.5
         postures = np.array([each.trail[-1] for each in values.keyframes])
@@ -264,7 +269,8 @@ class Fit:
 
     @cached_property
     def _error_covariances(self) -> Array:
-        values, (slopes, given) = self.solution.values, self._poses_given_the_head
+        values = self.solution.values
+        slopes, given = self._poses_given_the_head
         design = slopes.copy()
         design[:, :3, values.head.layout.alpha] -= values.kinematics.by_alpha
         return np.asarray(given + design @ self.solution.posterior.covariance @ transposed(design))

@@ -28,9 +28,10 @@ def other_reading(fit: Fit, name: str) -> Start | None:
     present = fit.head.reading
     if name == present or name not in _fair_readings(fit):
         return None
-    prior, lens = fit.explanation.prior.read_as(name), fit.head.layout.lens
+    prior = fit.explanation.prior.read_as(name)
+    lens = fit.head.layout.lens
     assert prior.readings
-    head = _told_head(prior, fit.head, name).with_values(lens, fit.head.mean[lens])
+    head = _stated_head(prior, fit.head, name).with_values(lens, fit.head.mean[lens])
     nats = prior.readings[name].log_odds - prior.readings[present].log_odds
     return Start(seated(Values(head, fit.keyframes, fit.values.R_world_cameras), head), nats, prior)
 
@@ -38,14 +39,15 @@ def other_reading(fit: Fit, name: str) -> Start | None:
 @lru_cache(maxsize=1)  # every reading asks of the same fit
 def _fair_readings(fit: Fit) -> list[str]:
     """Those that do about as well as any. None if the URDF does, as it is written."""
-    prior, present = fit.explanation.prior, fit.head.reading
+    prior = fit.explanation.prior
+    present = fit.head.reading
     assert prior.readings
     if not fit.landmarks:
         return []
-    seen = _seen_turns(fit.values, _told_head(prior, fit.head, present))
+    seen = _seen_turns(fit.values, _stated_head(prior, fit.head, present))
 
     def unexplained(name: str) -> float:
-        return _unexplained(fit.values, _told_head(prior.read_as(name), fit.head, name), seen)
+        return _unexplained(fit.values, _stated_head(prior.read_as(name), fit.head, name), seen)
 
     if present == AS_WRITTEN and unexplained(present) < _AS_GOOD:
         return []
@@ -56,12 +58,12 @@ def _fair_readings(fit: Fit) -> list[str]:
     return [name for name, share in shares.items() if share < bar]
 
 
-def _told_head(prior: Prior, head: SphericalBelief, name: str) -> SphericalBelief:
+def _stated_head(prior: Prior, head: SphericalBelief, name: str) -> SphericalBelief:
     assert prior.readings
     return replace(
         prior.readings.applied_to(head, name),
-        mean=prior.told.mean,
-        covariance=prior.told.covariance,
+        mean=prior.stated.mean,
+        covariance=prior.stated.covariance,
         noise_variances=prior.noise.variances,
         noise_samples=prior.noise.samples,
     )
@@ -80,10 +82,8 @@ def _seen_turns(values: Values, head: SphericalBelief) -> Array:
 
 def _unexplained(values: Values, head: SphericalBelief, seen: Array) -> float:
     """A longer lens makes a turn across the picture seem larger, and leaves a roll as it is."""
-    poses, (a, b) = (
-        kinematics_of(head, values.keyframes).R_world_camera,
-        link_ends(values.keyframes),
-    )
+    poses = kinematics_of(head, values.keyframes).R_world_camera
+    a, b = link_ends(values.keyframes)
     expected = log(transposed(poses[a]) @ poses[b])
     across = (seen[:, :2] * expected[:, :2]).sum()
     lengthened = np.clip((seen[:, :2] ** 2).sum() / max(across, 1e-12), *_LENGTHENINGS)

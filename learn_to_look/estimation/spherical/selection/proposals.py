@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.estimation.spherical.graph.prior import PLAY_SIGMA_RAD, Prior
+from learn_to_look.estimation.spherical.graph.prior import BACKLASH_SIGMA_RAD, Prior
 from learn_to_look.estimation.spherical.readings import Readings
 from learn_to_look.estimation.spherical.selection import starts
 from learn_to_look.estimation.spherical.selection.false_links import (
-    doubt_of_links,
+    uncertainty_of_links,
     without_false_links,
 )
 from learn_to_look.estimation.spherical.selection.fit import Proposal
@@ -29,7 +29,7 @@ CHANGE = "change"  # the group of those that tell of an accident, or of a URDF t
 LINKS = "links"  # the group of the one that tells of false matches
 READING = "reading"  # the group of the URDF's readings
 DECENTRING = 0.001  # one sigma of a usual lens's tangential terms
-_LEVER = "lever"
+_OFFSET = "offset"
 RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
 
 
@@ -39,7 +39,7 @@ def table(
     rows = [
         *lenses(prior, head, cameras),
         *_gears(prior, head, joints),
-        *_lever(prior, head),
+        *_offsets(prior, head),
         *_PICTURES,
     ]
     if prior.learned or head.described:  # else nothing is known that could have changed
@@ -73,10 +73,12 @@ def lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Itera
 
 
 def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
-    layout, gains, is_first = head.layout, prior.gains(head), not prior.learned
+    layout = head.layout
+    gains = prior.gains(head)
+    is_first = not prior.learned
     if is_first:
         yield Proposal("unlike backlashes", "the servos' backlashes differ", -1,
-                       frees=[(layout.half_backlash, PLAY_SIGMA_RAD / gains)])
+                       frees=[(layout.half_backlash, BACKLASH_SIGMA_RAD / gains)])
     if not head.described:
         yield Proposal("mixed servos", "each servo turns both joints", -6,
                        frees=[(layout.couplings, 1.0)])
@@ -84,12 +86,12 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
         yield Proposal(f"creep {servo}", f"{joint} loses steps", -4 if is_first else RARE,
                        frees=[(_entry(layout.creep, servo), 0.01)])
         if is_first:
-            play = _entry(layout.half_backlash, servo)
+            backlash = _entry(layout.half_backlash, servo)
             yield Proposal(f"wide backlash {servo}", f"{joint} has much backlash", -1,
-                           moves=[(play, starts.WIDE_PLAY_RAD / gain)],
-                           frees=[(play, PLAY_SIGMA_RAD / gain)],
+                           moves=[(backlash, starts.WIDE_BACKLASH_RAD / gain)],
+                           frees=[(backlash, BACKLASH_SIGMA_RAD / gain)],
                            start=partial(starts.wide_backlash, servo=servo))
-        yield Proposal(f"lean {servo}", f"gravity picks the side of the play of {joint}", -6,
+        yield Proposal(f"lean {servo}", f"gravity picks the side of the backlash of {joint}", -6,
                        frees=[(_entry(layout.lean, servo), np.radians(1) / gain)],
                        start=partial(starts.balance, servo=servo))
         if not np.broadcast_to(prior.endless, len(joints))[servo]:  # its square would never end
@@ -99,8 +101,10 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
                            is_always_so=is_first)
 
 
-def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
-    layout, forward, is_first = head.layout, np.r_[head.layout.forward_offset], not prior.learned
+def _offsets(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
+    layout = head.layout
+    forward = np.r_[head.layout.forward_offset]
+    is_first = not prior.learned
     made_up = [] if is_first else stand_ins(head)
     if prior.is_metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", RARE,
@@ -111,9 +115,9 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
         yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else RARE,
                        moves=[(forward, starts.AHEAD_M)], frees=made_up,
-                       group=_LEVER, start=starts.with_parallax, is_always_so=is_first)
+                       group=_OFFSET, start=starts.with_parallax, is_always_so=is_first)
         yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else RARE,
-                       moves=[(forward, starts.AHEAD_M / 2)], group=_LEVER,
+                       moves=[(forward, starts.AHEAD_M / 2)], group=_OFFSET,
                        frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
                               *made_up])
         yield Proposal("lens not behind", "the lens is not behind the axes", 0,
@@ -122,7 +126,7 @@ def _lever(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
 
 _PICTURES = (
     Proposal("false links", "some pictures were matched falsely", 0, group=LINKS,
-             start=without_false_links, doubt=doubt_of_links),
+             start=without_false_links, uncertainty=uncertainty_of_links),
     Proposal("base settled", "the base moved between the first pictures", -4,
              start=starts.base_settled),
     Proposal("ring", "a joint has come full circle", 0,
@@ -135,18 +139,20 @@ _PICTURES = (
 def _changes(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> Iterator[Proposal]:
-    layout, gains = head.layout, prior.gains(head)
+    layout = head.layout
+    gains = prior.gains(head)
     change = partial(Proposal, log_odds=RARE + prior.suspicion, group=CHANGE)
-    play = layout.half_backlash, 2 * PLAY_SIGMA_RAD / gains
+    backlash = layout.half_backlash, 2 * BACKLASH_SIGMA_RAD / gains
     if prior.learned:
-        yield change("new backlash", "the backlash has changed", frees=[play])
+        yield change("new backlash", "the backlash has changed", frees=[backlash])
     for servo, joint in enumerate(joints):
         if servo != layout.servos[head.motors.carrier]:  # no picture tells that from the base
             sigma = np.radians(10 if prior.learned else 35) / gains[servo]
             yield change(f"zero {servo}", f"the horn of {joint} has slipped",
                          frees=[(_entry(layout.zero, servo), sigma)])
     for index, (camera, lens) in enumerate(zip(cameras, layout.lenses, strict=True)):
-        turn, shift = _entry(layout.mount_turns, index, 3), _entry(layout.mount_shifts, index, 3)
+        turn = _entry(layout.mount_turns, index, 3)
+        shift = _entry(layout.mount_shifts, index, 3)
         yield change(f"zoom {index}", f"the zoom or the focus of {camera} has changed",
                      frees=[(lens[FOCAL, None], 0.1), (lens[CENTRE], 0.002 * head.sizes[index]),
                             (lens[RADIAL], 0.01)])
@@ -156,8 +162,8 @@ def _changes(
                      frees=[(turn, np.pi / 2), (shift, 0.02)],
                      start=partial(starts.remounted, camera=index))
     yield change("everything", "the head is not the one that was learned", log_odds=1.5 * RARE,
-                 frees=[(layout.lens, np.sqrt(np.diag(prior.told.covariance))[layout.lens]),
-                        (layout.axes, np.repeat(gains[list(layout.servos)], 3)), play,
+                 frees=[(layout.lens, np.sqrt(np.diag(prior.stated.covariance))[layout.lens]),
+                        (layout.axes, np.repeat(gains[list(layout.servos)], 3)), backlash,
                         (_entry(layout.placement, 0, 3), 0.2)],
                  start=starts.if_erratic)
 

@@ -37,8 +37,10 @@ def closed_ring(fit: Fit) -> Start | None:
     """
     if not (ends := _other_ends(fit)):
         return None
-    belief, keyframes = fit.head, fit.keyframes.copy()
-    ends, last = [keyframes[fit.keyframes.index(each)] for each in ends], keyframes[-1]
+    belief = fit.head
+    keyframes = fit.keyframes.copy()
+    ends = [keyframes[fit.keyframes.index(each)] for each in ends]
+    last = keyframes[-1]
     _stand(keyframes, fit.values)
     if not ((found := recognise(belief, last, ends)) and found.confirms):
         return None
@@ -55,7 +57,8 @@ def closed_ring(fit: Fit) -> Start | None:
     ):
         return None
     # One link that is far off has no say against all the others, so the gap is shut for it.
-    last.links, focals = [link, *last.links][:MOST_LINKS], belief.layout.lenses[:, FOCAL]
+    last.links = [link, *last.links][:MOST_LINKS]
+    focals = belief.layout.lenses[:, FOCAL]
     prior = fit.explanation.prior
     for _ in range(_ROUNDS):
         way_rad = _ways_rad(belief, last, link.partner)[servo]
@@ -110,8 +113,10 @@ def _gap(belief: SphericalBelief, keyframe: Keyframe, link: Link) -> Array:
 def _other_ends(fit: Fit) -> list[Keyframe]:
     """The keyframes that could overlap the newest a whole turn away, while no link goes so far."""
     camera = fit.keyframes[-1].view.camera
-    belief, keyframes = fit.head.of(camera), fit.keyframes.of(camera)
-    view_rad, trails = belief.lens.view_rad.max(), np.array([each.trail for each in keyframes])
+    belief = fit.head.of(camera)
+    keyframes = fit.keyframes.of(camera)
+    view_rad = belief.lens.view_rad.max()
+    trails = np.array([each.trail for each in keyframes])
     ways_rad = np.sort(np.abs(trails[:, -1] - trails[-1, -1]) * belief.motors.gains)
     along_rad = (np.abs(ways_rad[:, -1] - 2 * np.pi) - _reach(belief) * ways_rad[:, -1]).clip(0)
     apart_rad = np.hypot(along_rad, np.linalg.norm(ways_rad[:, :-1], axis=1))

@@ -83,7 +83,7 @@ class Selector:
     """
 
     def __init__(self) -> None:
-        self.doubt: Array | float = 0.0
+        self.uncertainty: Array | float = 0.0
         self._losers: dict[str, _Loser] = {}
         self.next_length = 0.0
 
@@ -117,12 +117,12 @@ class Selector:
                 starts := self._starts(fit, neighbours, forecasts, length)
             ):
                 break
-            fit = fit.afresh()
+            fit = fit.relinearised()
             if (winner := self._winner(fit, starts, forecasts, length)) is fit:
                 break
             fit = winner
-        self.doubt = self._doubt(fit, neighbours, forecasts)
-        self.doubt += sum(each.doubt(fit) for each in table if each.doubt)
+        self.uncertainty = self._uncertainty(fit, neighbours, forecasts)
+        self.uncertainty += sum(each.uncertainty(fit) for each in table if each.uncertainty)
         self.next_length = _INTERVAL * length - 1
         return fit
 
@@ -133,7 +133,8 @@ class Selector:
         tried = dict(_fitted(fit, starts))
         leads = {each: other.score + starts[each].nats - fit.score for each, other in tried.items()}
         for each in starts:
-            lead, gap = leads.get(each, -np.inf), _gap(fit, tried.get(each, fit))
+            lead = leads.get(each, -np.inf)
+            gap = _gap(fit, tried.get(each, fit))
             forecast = forecasts[each].lead if each.is_linear else np.inf
             is_kept = each.proposal.is_always_so and not each.is_linear
             only_adds = {*fit.explanation.adopted} < {*each.explanation.adopted}
@@ -165,9 +166,11 @@ class Selector:
         So a proposal is tried if the pictures speak for it at all, whatever its prior odds, and
         from the noise that was expected.
         """
-        starts, promising = {}, []
+        starts = {}
+        promising = []
         for each in neighbours:
-            loser, begin = self._losers.get(each.name), each.proposal.start
+            loser = self._losers.get(each.name)
+            begin = each.proposal.start
             is_due = not loser or loser.due <= length
             if each.is_linear:
                 lead = forecasts[each].lead
@@ -188,25 +191,31 @@ class Selector:
             starts[each] = Start(fit.towards(forecasts[each].gap))
         return starts
 
-    def _doubt(self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts) -> Array:
+    def _uncertainty(self, fit: Fit, neighbours: list[_Neighbour], forecasts: _Forecasts) -> Array:
         """What the others add to the second moment about the winner's parameters."""
-        own, adopted = fit.solution.posterior, {*fit.explanation.adopted}
-        total, weighted, always = 1.0, 0 * own.covariance, 0 * own.covariance
+        own = fit.solution.posterior
+        adopted = {*fit.explanation.adopted}
+        total = 1.0
+        weighted = 0 * own.covariance
+        always = 0 * own.covariance
         for each in neighbours:
-            loser, only_adds = self._losers.get(each.name), adopted < {*each.explanation.adopted}
+            loser = self._losers.get(each.name)
+            only_adds = adopted < {*each.explanation.adopted}
             if each.is_linear:
                 forecast = forecasts[each]
                 lead = min(forecast.lead, loser.log_odds if loser else 0)
                 moment = np.outer(forecast.gap, forecast.gap) + only_adds * forecast.more_covariance
             elif loser and each.proposal.lasts:
                 gap = _followed(fit, loser.gap) if only_adds else loser.gap
-                lead, moment = loser.log_odds, np.outer(gap, gap)
+                lead = loser.log_odds
+                moment = np.outer(gap, gap)
             else:
                 continue
             if only_adds and each.proposal.is_always_so:
                 always += moment
             elif (odds := np.exp(min(lead, 0))) > _NEGLIGIBLE:
-                total, weighted = total + odds, weighted + odds * moment
+                total = total + odds
+                weighted = weighted + odds * moment
         return np.asarray(weighted / total + always)
 
 
@@ -226,7 +235,8 @@ def _neighbours(present: Explanation, table: Sequence[Proposal]) -> Iterator[_Ne
 
 
 def _forecasts(fit: Fit, neighbours: list[_Neighbour]) -> _Forecasts:
-    measured, plain = fit.solution.measured, fit.explanation.prior.gaussian(fit.head)
+    measured = fit.solution.measured
+    plain = fit.explanation.prior.gaussian(fit.head)
     present, evidence = measured.update(fit.explanation.gaussian(plain))
     forecasts = {}
     for each in neighbours:
@@ -254,15 +264,17 @@ def _fitted(fit: Fit, starts: dict[_Neighbour, Start]) -> Iterator[tuple[_Neighb
 
 def _followed(fit: Fit, gap: Array) -> Array:
     """A gap in the parameters that a fit holds, and how its others would now make up for that."""
-    posterior, hessian = fit.solution.posterior, fit.solution.measured.hessian
+    posterior = fit.solution.posterior
+    hessian = fit.solution.measured.hessian
     forced = gap * (np.diag(posterior.covariance) == 0)
     return np.asarray(forced - posterior.covariance @ hessian @ forced)
 
 
 def _gap(fit: Fit, other: Fit) -> Array:
     """Pictures show only the lever times the inverse depth, so it is given at the first's depth."""
-    layout, mean = fit.head.layout, other.head.mean.copy()
+    layout = fit.head.layout
+    mean = other.head.mean.copy()
     if not fit.head.metric:
-        mean[layout.lever] *= other.head.inverse_depth / fit.head.inverse_depth
+        mean[layout.offsets] *= other.head.inverse_depth / fit.head.inverse_depth
         mean[layout.inverse_depth] = fit.head.mean[layout.inverse_depth]
     return np.asarray(mean - fit.head.mean)

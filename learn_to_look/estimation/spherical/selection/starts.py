@@ -19,7 +19,7 @@ from learn_to_look.geometry.rotations import log
 _SUSPECT_MISFIT = 0.001  # a fifth of a pixel of VGA over a usual move; sound fits leave far less
 _SUSPECT_RAD = np.radians(0.4)  # a keyframe's motor error; a hobby servo's is seldom more
 _WIDE_RAD = np.radians(80)  # narrower lenses fit either model
-WIDE_PLAY_RAD = np.radians(0.6)  # half the backlash of a hobby servo
+WIDE_BACKLASH_RAD = np.radians(0.6)  # half the backlash of a hobby servo
 _SHORT_RUNS = 4  # keyframes; the first steps of any calibration make up to three
 AHEAD_M = 0.03  # a usual bracket's. Pictures give no metres, so the room's depth makes up the rest
 _DEEP_M = 5.0
@@ -29,10 +29,11 @@ _SETTLED_KEYFRAMES = 5  # fewer cannot show that the base stands
 
 def with_parallax(fit: Fit) -> Start:
     """In a room where a bracket's offset gives the parallax seen so far, or in a deep one."""
-    head, layout = fit.head, fit.head.layout
+    head = fit.head
+    layout = fit.head.layout
     parallax = float(np.linalg.norm(head.mean[layout.offset])) * head.inverse_depth
     if parallax < AHEAD_M / _DEEP_M:
-        head = head.with_values(layout.room, fit.explanation.prior.told.mean[layout.room])
+        head = head.with_values(layout.room, fit.explanation.prior.stated.mean[layout.room])
     head = head.with_values(layout.inverse_depth, np.log(max(parallax / AHEAD_M, 1 / _DEEP_M)))
     return Start(replace(fit.values, head=head))
 
@@ -47,11 +48,13 @@ def if_suspect(fit: Fit) -> Start | None:
 
 def base_settled(fit: Fit) -> Start | None:
     """The first keyframes stray about the upright axis, and those after some point do not."""
-    values, count = fit.values, len(fit.keyframes)
+    values = fit.values
+    count = len(fit.keyframes)
     if fit.explanation.moves_base or values.unsettled or count <= _SETTLED_KEYFRAMES:
         return None
     errors = np.einsum("kij,kj->ki", values.kinematics.R_world_camera, values.motor_errors)
-    turns, splits = errors @ fit.head.R_base_world[2], np.arange(1, count - _SETTLED_KEYFRAMES + 1)
+    turns = errors @ fit.head.R_base_world[2]
+    splits = np.arange(1, count - _SETTLED_KEYFRAMES + 1)
     before = np.array([np.mean((turns[:k] - turns[k:].mean()) ** 2) for k in splits])
     after = np.array([turns[k:].var() for k in splits])
     before, after = (each + fit.explanation.prior.noise.variances.min() for each in (before, after))
@@ -63,7 +66,8 @@ def base_settled(fit: Fit) -> Start | None:
 
 def lens_in_front(fit: Fit) -> Start | None:
     """A lens behind the pivot, with near and far swapped, shows nearly the same parallax."""
-    head, forward = fit.head, fit.head.layout.forward_offset
+    head = fit.head
+    forward = fit.head.layout.forward_offset
     *beside, ahead = head.mean[head.layout.offset]
     if not head.sigmas[forward] or ahead > 2 * head.sigmas[forward]:
         return None
@@ -72,7 +76,8 @@ def lens_in_front(fit: Fit) -> Start | None:
 
 def other_lens(fit: Fit, camera: int) -> Start | None:
     """A fisheye for a pinhole, or the other way round. Only a first stay's prior suits both."""
-    head, lens = fit.head, fit.head.layout.lenses[camera]
+    head = fit.head
+    lens = fit.head.layout.lenses[camera]
     if fit.explanation.prior.learned or head.of(camera).lens.view_rad.max() < _WIDE_RAD:
         return None
     models = list(head.lens_models)
@@ -83,15 +88,18 @@ def other_lens(fit: Fit, camera: int) -> Start | None:
 
 def balance(fit: Fit, servo: int) -> Start | None:
     """The head tips over where a step explains most of the errors that no other term can."""
-    values, head = fit.values, fit.head
+    values = fit.values
+    head = fit.head
     if not _is_erratic(fit):
         return None
     places = head.motors.gears.mixed(np.array([k.trail[-1] for k in values.keyframes]))[:, servo]
-    edges, (a, b) = np.unique(places), link_ends(values.keyframes)
+    edges = np.unique(places)
+    a, b = link_ends(values.keyframes)
     above = places > edges[:-1, None]
     if not len(above):
         return None
-    kinematics, is_free = values.kinematics, head.sigmas[head.layout.alpha] > 0
+    kinematics = values.kinematics
+    is_free = head.sigmas[head.layout.alpha] > 0
     others = np.concatenate(
         [kinematics.by_alpha[..., is_free], transposed(kinematics.R_world_camera)], -1
     )
@@ -109,23 +117,23 @@ def balance(fit: Fit, servo: int) -> Start | None:
 
 def wide_backlash(fit: Fit, servo: int) -> Start | None:
     """Moves that are shorter than the play stand still, and so seem to show one of their length."""
-    head, gain = fit.head, fit.head.motors.gains[servo]
+    head = fit.head
+    gain = fit.head.motors.gains[servo]
     entry = np.r_[head.layout.half_backlash][servo, None]
-    short_runs = (fit.values.kinematics.run[:, servo] * gain < 2 * WIDE_PLAY_RAD).sum()
-    if short_runs < _SHORT_RUNS or head.mean[entry] * gain > WIDE_PLAY_RAD / 2 or not gain:
+    short_runs = (fit.values.kinematics.run[:, servo] * gain < 2 * WIDE_BACKLASH_RAD).sum()
+    if short_runs < _SHORT_RUNS or head.mean[entry] * gain > WIDE_BACKLASH_RAD / 2 or not gain:
         return None
     return Start(
-        replace(fit.quieted, head=fit.quieted.head.with_values(entry, WIDE_PLAY_RAD / gain))
+        replace(fit.quieted, head=fit.quieted.head.with_values(entry, WIDE_BACKLASH_RAD / gain))
     )
 
 
 def remounted(fit: Fit, camera: int) -> Start | None:
     """With the turn of the mount that best lays the links' turns on those of the motors."""
-    values, head = fit.values, fit.head
-    cameras, (a, b) = (
-        np.array([k.view.camera for k in values.keyframes]),
-        link_ends(values.keyframes),
-    )
+    values = fit.values
+    head = fit.head
+    cameras = np.array([k.view.camera for k in values.keyframes])
+    a, b = link_ends(values.keyframes)
     own = (cameras[a] == camera) & (cameras[b] == camera)
     if own.sum() < 2 or not _is_erratic(fit):
         return None
@@ -146,7 +154,8 @@ def _is_erratic(fit: Fit) -> bool:
 
 def seated(values: Values, head: SphericalBelief) -> Values:
     """Another head. Keyframes that links join are turned as one, to where its motors put them."""
-    poses, count = values.R_world_cameras.copy(), len(values.keyframes)
+    poses = values.R_world_cameras.copy()
+    count = len(values.keyframes)
     gaps = kinematics_of(head, values.keyframes).R_world_camera @ transposed(poses)
     joined = np.zeros((count, count))
     joined[link_ends(values.keyframes)] = 1

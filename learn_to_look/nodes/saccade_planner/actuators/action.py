@@ -40,7 +40,8 @@ class TrajectoryAction(Goals):
         name = node.resolve_topic_name(given.trajectory_action)
         least_period_s = STRETCH_PERIOD_S if self._is_stretch else 0.0
         super().__init__(self, name, max(given.goal_period_s, least_period_s))
-        self._stopwatch, self._joints = stopwatch, joints
+        self._stopwatch = stopwatch
+        self._joints = joints
         self._own_ids: deque[bytes] = deque(maxlen=_REMEMBERED_GOALS)
         self._is_taken = False
         self._client = ActionClient(node, FollowJointTrajectory, name)

@@ -23,15 +23,19 @@ class Controllers:
         self, node: Node, joints: Sequence[str], endpoints: Callable[[], list[Any]], absence: str
     ) -> None:
         self.order = list(joints)  # as the controller lists them
-        self._node, self._joints = node, joints
-        self._endpoints, self._absence = endpoints, absence
+        self._node = node
+        self._joints = joints
+        self._endpoints = endpoints
+        self._absence = absence
         self._inquiries: dict[bytes, JointsInquiry] = {}  # by endpoint: a controller may restart
-        self._hindrance, self._checked_s = absence, -math.inf
+        self._hindrance = absence
+        self._checked_s = -math.inf
 
     def hindrance(self) -> str:
         """A sentence if nothing listens, or if a command would reach the wrong joints."""
         if time.monotonic() - self._checked_s > _RECHECK_S:
-            self._hindrance, self._checked_s = self._check(), time.monotonic()
+            self._hindrance = self._check()
+            self._checked_s = time.monotonic()
         return self._hindrance
 
     def _check(self) -> str:

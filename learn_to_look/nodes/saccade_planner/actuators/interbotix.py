@@ -21,7 +21,9 @@ class JointGroup(SetPointStream):
 
     def __init__(self, node: Node, joints: Sequence[str], group: str) -> None:
         super().__init__(self._publish_set_points)
-        self._node, self._joints, self._group = node, joints, group
+        self._node = node
+        self._joints = joints
+        self._group = group
         self._publisher = node.create_publisher(
             JointGroupCommand, "commands/joint_group", qos.EVENTS
         )

@@ -19,6 +19,7 @@ class BaseFactor:
     def linearise(self, values: Values) -> Terms:
         sigmas = np.full((len(values.shifts), 1), _STILL_M)
         sigmas[: self._moving] = _SHIFT_M
-        residuals, jacobians = values.shifts / sigmas, np.eye(3) / sigmas[..., None]
+        residuals = values.shifts / sigmas
+        jacobians = np.eye(3) / sigmas[..., None]
         cost = (residuals**2).sum() / 2 + 3 * np.log(sigmas).sum()
         return Terms.of(cost, np.zeros(0, int), values.shift_entries, residuals, jacobians)

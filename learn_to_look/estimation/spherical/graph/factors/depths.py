@@ -72,11 +72,14 @@ class Depths:
         by_depth: Array,
         variances: Array,
     ) -> None:
-        link, landmark, (swell, relief) = structure.link, structure.landmark, np.exp(room[:2])
+        link = structure.link
+        landmark = structure.landmark
+        swell, relief = np.exp(room[:2])
         x, y = structure.places.T / _SWELL_RAD
         terms = np.stack([np.ones_like(x), x, y, x * x, y * y, x * y], 1)
         common = terms[:, 1:] @ room[2:]
-        self._structure, self.by_depth = structure, by_depth
+        self._structure = structure
+        self.by_depth = by_depth
         self._at_common = at_typical + by_depth * common[landmark, None]
         self._basis = swell * _OFFSET * terms
         self._products = (self._basis[:, :, None] * self._basis[:, None]).reshape(len(x), -1)
@@ -88,18 +91,17 @@ class Depths:
         link_variances = _typical_excess(
             link[is_patch], self.residuals[is_patch, 0], variances[is_patch, 0]
         )
-        doubts, relief_doubts = np.zeros_like(by_depth), np.zeros(len(x))
+        uncertainties = np.zeros_like(by_depth)
+        relief_uncertainties = np.zeros(len(x))
         for _ in range(_ROUNDS):
             totals = variances + (is_patch * link_variances[link])[:, None]
-            trust = _cauchy(((self.residuals**2 + doubts) / totals).sum(1))
-            relief_trust = _cauchy((self._relief**2 + relief_doubts) / relief**2)
+            trust = _cauchy(((self.residuals**2 + uncertainties) / totals).sum(1))
+            relief_trust = _cauchy((self._relief**2 + relief_uncertainties) / relief**2)
             self._solve(trust[:, None] / totals, relief**2 / relief_trust)
-            doubts, relief_doubts = (
-                self.variances[landmark, None] * by_depth**2,
-                self._relief_doubts,
-            )
+            uncertainties = self.variances[landmark, None] * by_depth**2
+            relief_uncertainties = self._relief_uncertainties
             # One step of Fisher scoring.
-            free = (1 - self.weights * doubts) / totals
+            free = (1 - self.weights * uncertainties) / totals
             excess = (self.weights * self.residuals**2 / totals - free).sum(1)
             information = _TAILS * np.bincount(link, is_patch * (free**2).sum(1))
             change = np.bincount(link, is_patch * excess) / (information + 1e-30)
@@ -117,7 +119,7 @@ class Depths:
 
         self.means = common + self._on_surface + self._relief
         self.by_room = np.column_stack([self._on_surface, self._relief, terms[:, 1:]])
-        of_all = np.add.reduceat((self.weights * doubts).sum(1), structure.first_matches)
+        of_all = np.add.reduceat((self.weights * uncertainties).sum(1), structure.first_matches)
         of_surface = terms.shape[1] - np.einsum("hii->h", self._covariances)
         self.freedom = np.column_stack([of_surface, of_all - of_surface])
         of_relief = structure.by_holder((1 - self._kept) ** 2)
@@ -134,8 +136,12 @@ class Depths:
         return np.asarray(slopes)
 
     def _solve(self, weights: Array, relief_variances: Array) -> None:
-        structure, basis, terms = self._structure, self._basis, self._basis.shape[1]
-        landmark, holder, weighted = structure.landmark, structure.holder, weights * self.by_depth
+        structure = self._structure
+        basis = self._basis
+        terms = self._basis.shape[1]
+        landmark = structure.landmark
+        holder = structure.holder
+        weighted = weights * self.by_depth
         stiffness = np.bincount(landmark, np.einsum("ni,ni->n", weighted, self.by_depth))
         pull = -np.bincount(landmark, np.einsum("ni,ni->n", weighted, self._at_common))
         kept = 1 / (1 + stiffness * relief_variances)  # of a pull, after the relief has given way
@@ -148,8 +154,12 @@ class Depths:
             "li,li->l", self._products, covariances.reshape(-1, terms**2)[holder]
         )
         self._relief = relief_variances * kept * (pull - stiffness * self._on_surface)
-        self._relief_doubts = relief_variances * kept + (1 - kept) ** 2 * on_surface_variances
-        self._covariances, self._kept, self._relief_variances = covariances, kept, relief_variances
+        self._relief_uncertainties = (
+            relief_variances * kept + (1 - kept) ** 2 * on_surface_variances
+        )
+        self._covariances = covariances
+        self._kept = kept
+        self._relief_variances = relief_variances
         self.weights = weights
         self.variances = relief_variances * kept + kept**2 * on_surface_variances
         self.residuals = (

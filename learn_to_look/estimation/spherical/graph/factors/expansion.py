@@ -66,7 +66,8 @@ def expand(
 ) -> list[Expansion]:
     """Several keyframes at once, which is far quicker than one by one. `guesses` are of d."""
     seen, structure = Sightings.joined(each)
-    landmark, room = structure.landmark, slice(head.layout.depth_scale.stop, sites.shared.shape[1])
+    landmark = structure.landmark
+    room = slice(head.layout.depth_scale.stop, sites.shared.shape[1])
     model = _Model(seen, structure, sites, head)
     depths, design, bending = model.linearised(np.concatenate(guesses))
     design[..., room] = depths.by_depth[..., None] * depths.by_room[landmark, None]
@@ -76,12 +77,14 @@ def expand(
     by_match = np.einsum("ni,nij->nj", depths.variances[landmark, None] * pull, bending)
     occam = np.add.reduceat(by_match, structure.first_matches)
     growth = np.repeat(occam[:, None] / (depths.freedom.sum(1)[:, None, None] + 1e-30), 2, 1)
-    growth[..., room][..., :2], occam[:, room][:, :2] = np.eye(2), depths.freedom
+    growth[..., room][..., :2] = np.eye(2)
+    occam[:, room][:, :2] = depths.freedom
     curvatures = transposed(growth) @ (depths.information[..., None] * growth)
 
     design = design.reshape(pull.size, -1)
     couplings = csr_matrix((pull.ravel(), (landmark.repeat(2), np.arange(pull.size)))) @ design
-    slopes, weighted = depths.eliminate(couplings), design * depths.weights.reshape(-1, 1)
+    slopes = depths.eliminate(couplings)
+    weighted = design * depths.weights.reshape(-1, 1)
     expansions = []
     for index, (matches, its) in enumerate(structure.parts()):
         rows = slice(2 * matches.start, 2 * matches.stop)
@@ -111,9 +114,12 @@ class _Model:
     def __init__(
         self, seen: Sightings, structure: Structure, sites: Site, head: SphericalBelief
     ) -> None:
-        self._seen, self._structure, self._head = seen, structure, head
+        self._seen = seen
+        self._structure = structure
+        self._head = head
         own = structure.holder[structure.landmark], seen.link
-        self._parallax, self._shared = sites.parallax[own], sites.shared.shape[1]
+        self._parallax = sites.parallax[own]
+        self._shared = sites.shared.shape[1]
         # A rolling shutter takes each row at another time.
         self._sweep = np.einsum("nc,nci->ni", seen.rows * (-1, 1), sites.spins[own])
         readout_s = head.mean[head.layout.readout]
@@ -121,8 +127,10 @@ class _Model:
         R_a_b = self._shear @ sites.R_a_b[own]
 
         landmarks = len(structure.holder)
-        pixels, cameras = np.zeros((landmarks, 2)), np.zeros(landmarks, int)
-        pixels[structure.landmark], cameras[structure.landmark] = seen.pixels_b, seen.cameras[:, 1]
+        pixels = np.zeros((landmarks, 2))
+        cameras = np.zeros(landmarks, int)
+        pixels[structure.landmark] = seen.pixels_b
+        cameras[structure.landmark] = seen.cameras[:, 1]
         self.rays = np.zeros((landmarks, 3))  # each in its own keyframe
         by_lenses = np.zeros((landmarks, 3, head.layout.lens.stop))
         for camera, its, entries in self._by_camera(cameras):
@@ -139,7 +147,8 @@ class _Model:
 
     def linearised(self, d: Array) -> tuple[Depths, Array, Array]:
         """The depths, the residuals' Jacobian at them, and that Jacobian's derivative by d."""
-        landmark, room = self._structure.landmark, self._head.mean[self._head.layout.depths]
+        landmark = self._structure.landmark
+        room = self._head.mean[self._head.layout.depths]
         lengths = np.linalg.norm(self._parallax, axis=1)
         for passes_left in reversed(range(_MOST_PASSES)):
             residuals, by_parallax, design = self._at(d[landmark])
@@ -159,9 +168,12 @@ class _Model:
 
     def _at(self, d: Array) -> tuple[Array, Array, Array]:
         """The residuals, and their derivatives by the parallax and by the local variables."""
-        seen, head, count = self._seen, self._head, len(d)
+        seen = self._seen
+        head = self._head
+        count = len(d)
         points = self._turned + (1 + d)[:, None] * self._parallax
-        misses, by_parallax = np.zeros((count, 2)), np.zeros((count, 2, 3))
+        misses = np.zeros((count, 2))
+        by_parallax = np.zeros((count, 2, 3))
         design = np.zeros((count, 2, self._shared + 6 * MOST_LINKS))
         for camera, its, entries in self._by_camera(seen.cameras[:, 0]):
             lens = head.of(camera).lens

@@ -18,15 +18,18 @@ class FarSideFactor:
     """It comes after the `landmarks` in a graph, since it uses their expansions."""
 
     def __init__(
-        self, landmarks: LandmarkFactor, values: Values, told_inverse_depth: float
+        self, landmarks: LandmarkFactor, values: Values, stated_inverse_depth: float
     ) -> None:
-        self._landmarks, self._told = landmarks, told_inverse_depth
+        self._landmarks = landmarks
+        self._told = stated_inverse_depth
         self.shares = landmarks.far_side(values.head)
 
     def linearise(self, values: Values) -> Terms:
-        head, (depth, slope) = values.head, self._landmarks.mean_depth(values, self.shares)
+        head = values.head
+        depth, slope = self._landmarks.mean_depth(values, self.shares)
         slope[head.layout.inverse_depth] += 1 + depth
         scale = head.inverse_depth / self._told / _SIGMA
         residual = np.array([[(1 + depth) * scale - _FAR / _SIGMA]])
-        entries, own = np.arange(values.size), np.zeros((1, 0), int)
+        entries = np.arange(values.size)
+        own = np.zeros((1, 0), int)
         return Terms.of(residual.item() ** 2 / 2, entries, own, residual, scale * slope[None, None])

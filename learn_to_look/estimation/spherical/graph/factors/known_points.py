@@ -107,11 +107,13 @@ class KnownPointFactor:
         gradient = np.einsum("nr,nrp->p", whitened.residuals, whitened.by_head)
         hessian = np.einsum("nrp,nrq->pq", whitened.by_head, by_head)
         cost = whitened.cost + np.log(np.linalg.det(self.roots)).sum()
-        everything, nothing = np.arange(len(values.head.mean)), np.zeros((1, 0), int)
+        everything = np.arange(len(values.head.mean))
+        nothing = np.zeros((1, 0), int)
         return Terms(cost, everything, nothing, gradient[None], (hessian + hessian.T)[None] / 2)
 
     def whitened(self, head: SphericalBelief) -> Whitened:
-        whiteners, places = np.linalg.inv(self.roots), self._means
+        whiteners = np.linalg.inv(self.roots)
+        places = self._means
         kinematics = head.motors.after(self._trails)
         R_motors_base = transposed(head.R_base_world @ kinematics.R_world_camera)
         step = np.zeros(len(places))
@@ -145,7 +147,8 @@ class KnownPointFactor:
 
     def _by_the_motors(self, head: SphericalBelief, places: Array) -> Array:
         """The points in the camera's frame, as the motor model has that."""
-        kinematics, T_base_world = head.motors.after(self._trails), head.T_base_world
+        kinematics = head.motors.after(self._trails)
+        T_base_world = head.T_base_world
         in_base = self._points + self._by_markers @ places
         in_world = (in_base - T_base_world[:3, 3]) @ T_base_world[:3, :3]
         return np.asarray(

@@ -72,10 +72,8 @@ class LandmarkFactor:
         sites = self._sites(values)
         costs, gradients, hessians = self._local(values, sites)
         chain = self._chain(values, sites)
-        gradients, hessians = (
-            (gradients[:, None] @ chain)[:, 0],
-            transposed(chain) @ hessians @ chain,
-        )
+        gradients = (gradients[:, None] @ chain)[:, 0]
+        hessians = transposed(chain) @ hessians @ chain
         return Terms(float(costs.sum()), *self._entries(values), gradients, hessians)
 
     def far_side(self, head: SphericalBelief) -> Shares:
@@ -94,7 +92,8 @@ class LandmarkFactor:
 
     def mean_depth(self, values: Values, shares: Shares) -> tuple[float, Array]:
         """A weighted mean of the landmarks' d, and its derivative by a step."""
-        sites, expansions = self._sites(values), self._in_order()
+        sites = self._sites(values)
+        expansions = self._in_order()
         weights = [shares.get(key, 0 * self.expansions[key].depths) for key in self._keys]
         slopes = np.array(
             [w @ e.depths_by_variables for w, e in zip(weights, expansions, strict=True)]
@@ -109,7 +108,8 @@ class LandmarkFactor:
 
     def depths(self, values: Values) -> Array:
         """The landmarks whose depth the links show, as `depths.inverse_depths` takes them."""
-        head, sites = values.head, self._sites(values)
+        head = values.head
+        sites = self._sites(values)
         self._renew_stale(values, sites)  # the last may be from a step that the solver gave up
         expansions = self._in_order()
         sigmas = np.sqrt(self.tempering * np.concatenate([e.depth_variances for e in expansions]))
@@ -144,7 +144,8 @@ class LandmarkFactor:
         scales = 1 / np.sqrt(np.einsum("hii->hi", hessians) + 1e-12)
         room = slice(values.head.layout.depth_scale.start, -6 * MOST_LINKS)
         scales[:, room] = 0  # they are no measurement
-        gradients, hessians = gradients * scales, hessians * scales[:, None] * scales[..., None]
+        gradients = gradients * scales
+        hessians = hessians * scales[:, None] * scales[..., None]
         inverses = np.linalg.inv(hessians + _UNSEEN * np.eye(hessians.shape[-1]))
         chi2 = self.tempering * np.einsum("hi,hij,hj->h", gradients, inverses, gradients)
         freedom = np.einsum("hij,hji->h", inverses, hessians) - 3
@@ -158,13 +159,16 @@ class LandmarkFactor:
 
     def _entries(self, values: Values) -> tuple[Array, Array]:
         """Those of a step that all keyframes' links depend on, and those that each one's do."""
-        layout, ends = values.head.layout, np.c_[self._b, self._a]
+        layout = values.head.layout
+        ends = np.c_[self._b, self._a]
         own = [each[ends] for each in (values.turn_entries, values.shift_entries) if len(each)]
         shared = np.r_[_local_entries(layout), layout.alpha, layout.parallax]
         return shared, np.concatenate(own, 1).reshape(len(ends), -1)
 
     def _sites(self, values: Values) -> Site:
-        head, layout, positions = values.head, values.head.layout, values.positions
+        head = values.head
+        layout = values.head.layout
+        positions = values.positions
         R_a_world = transposed(values.R_world_cameras[self._a])
         shifts = np.einsum(
             "hlij,hlj->hli", R_a_world, positions[self._b, None] - positions[self._a]
@@ -206,7 +210,8 @@ class LandmarkFactor:
         if not kept:
             return stale
         sites = sites[~stale]
-        moved, hessians = _moved(sites, kept), np.array([each.hessian for each in kept])
+        moved = _moved(sites, kept)
+        hessians = np.array([each.hessian for each in kept])
         read = values.head.layout.depth_scale.start
         spreads = moved[:, read + 1 : read + 3]
         longest = np.abs(sites.parallax).max((1, 2))
@@ -221,7 +226,8 @@ class LandmarkFactor:
         return stale
 
     def _renew(self, chosen: Array, values: Values, sites: Site) -> None:
-        keys, known = [self._keys[index] for index in chosen], []
+        keys = [self._keys[index] for index in chosen]
+        known = []
         for index, key in zip(chosen, keys, strict=True):
             if old := self.expansions.get(key):
                 known.append((old.sightings, old.depths))
@@ -233,12 +239,14 @@ class LandmarkFactor:
 
     def _chain(self, values: Values, sites: Site) -> Array:
         """How the local variables follow the entries that `_entries` names."""
-        kinematics, shared = values.kinematics, sites.shared.shape[1]
-        by_head = np.concatenate([kinematics.shift_by_alpha, kinematics.shift_by_lever], -1)
+        kinematics = values.kinematics
+        shared = sites.shared.shape[1]
+        by_head = np.concatenate([kinematics.shift_by_alpha, kinematics.shift_by_offsets], -1)
         by_head = kinematics.R_world_camera @ by_head
         by_shift = values.head.inverse_depth * transposed(values.R_world_cameras[self._a])
         turns = shared + by_head.shape[-1] + 1  # the first column of b's turn
-        shifts, has_shifts = turns + 3 * (1 + MOST_LINKS), bool(len(values.shifts))
+        shifts = turns + 3 * (1 + MOST_LINKS)
+        has_shifts = bool(len(values.shifts))
         chain = np.zeros(
             (len(self._b), shared + 6 * MOST_LINKS, shifts + (shifts - turns) * has_shifts)
         )
@@ -247,7 +255,8 @@ class LandmarkFactor:
         chain[:, read, [read, turns - 1]] = -1, 1
         for link in range(MOST_LINKS):
             turn, parallax = np.split(chain[:, shared + 6 * link :][:, :6], 2, 1)
-            own, partner = slice(0, 3), slice(3 * link + 3, 3 * link + 6)
+            own = slice(0, 3)
+            partner = slice(3 * link + 3, 3 * link + 6)
             turn[..., turns:][..., own] = sites.R_a_b[:, link]
             turn[..., turns:][..., partner] = -np.eye(3)
             parallax[..., turns:][..., partner] = hat(sites.parallax[:, link])

@@ -37,8 +37,10 @@ class MotorFactor:
     """Q is that of the values which it is made from. `expected` is the prior of its variances."""
 
     def __init__(self, values: Values, expected: Noise) -> None:
-        head, self._expected = values.head, expected
-        self._variances, self._shapes = head.noise_variances, values.noise_shapes
+        head = values.head
+        self._expected = expected
+        self._variances = head.noise_variances
+        self._shapes = values.noise_shapes
         scales = head.noise_scales(values.kinematics, cautious=False)
         covariances = np.einsum("kc,kcij->kij", scales, self._shapes)
         if values.unsettled:
@@ -50,8 +52,10 @@ class MotorFactor:
         self._normaliser += expected.cost(self._variances)
 
     def linearise(self, values: Values) -> Terms:
-        errors, chi2 = values.motor_errors, self.chi2(values)
-        by_turn, (count, size) = np.linalg.inv(right_jacobian(values.turn_errors)), errors.shape
+        errors = values.motor_errors
+        chi2 = self.chi2(values)
+        by_turn = np.linalg.inv(right_jacobian(values.turn_errors))
+        count, size = errors.shape
         by_alpha = values.kinematics.by_alpha
         jacobians = np.zeros((count, size, by_alpha.shape[-1] + size))
         jacobians[..., -size:] = np.eye(size)
@@ -82,7 +86,8 @@ class MotorFactor:
 
         This is the update of Fellner and Schall, with the prior as that many more samples.
         """
-        weights, variances = self.weights(values), self._variances
+        weights = self.weights(values)
+        variances = self._variances
         precision = transposed(self._whiteners) @ self._whiteners
         pull = np.einsum("kij,kj->ki", precision, values.motor_errors)
         free = precision - precision @ (weights[:, None, None] * error_covariances) @ precision

@@ -40,7 +40,9 @@ class Sightings:
     @classmethod
     def of(cls, keyframe: Keyframe, head: SphericalBelief, R_a_b: Array) -> tuple[Sightings, Array]:
         """With a first guess at each landmark's d. The lens and the turns may be rough."""
-        links, view, lens = keyframe.links, keyframe.view, keyframe.lens(head)
+        links = keyframe.links
+        view = keyframe.view
+        lens = keyframe.lens(head)
         matches = Matches.joined([each.matches for each in links])
         link = np.repeat(np.arange(len(links)), [len(each.matches) for each in links])
         _, first, landmark = np.unique(
@@ -49,8 +51,10 @@ class Sightings:
         partners = np.array([each.partner.view.camera for each in links])[link]
         axes = np.zeros_like(matches.axes)
         for camera in np.unique(partners).tolist():
-            its, lenses = partners == camera, (head.of(camera).lens, lens)
-            turns, no_parallax = transposed(R_a_b)[link[its]], np.zeros((its.sum(), 3))
+            its = partners == camera
+            lenses = (head.of(camera).lens, lens)
+            turns = transposed(R_a_b)[link[its]]
+            no_parallax = np.zeros((its.sum(), 3))
             jacobian = matches[its].linearise(lenses, turns, no_parallax)[1]
             axes[its] = -view.scale * jacobian[..., BY_SOURCE][..., CENTRE]
         cameras = np.c_[partners, np.full(len(link), view.camera)]
@@ -74,7 +78,8 @@ class Sightings:
     def _with_readings(self, first: Array, view: View) -> Sightings:
         """`first` has a match of each landmark."""
         readings, variances = view.patch_inverse_depths(self.pixels_b[first])
-        is_read, count = readings > 0, len(self.link)
+        is_read = readings > 0
+        count = len(self.link)
         rows = np.r_[:count, first[is_read]]
         longer = {name: values[rows] for name, values in vars(self).items() if name != "places"}
         longer["axes"][count:] = 0

@@ -67,7 +67,8 @@ class TrackFactor:
     """
 
     def __init__(self, tracks: Tracks, noise_px: float) -> None:
-        self.tracks, self.noise_px = tracks, noise_px
+        self.tracks = tracks
+        self.noise_px = noise_px
         self._points: Array | None = None  # x, y and rho, as they were last solved for
         self._expansion: tuple[Values, Quadratic] | None = None
 
@@ -76,12 +77,15 @@ class TrackFactor:
         chain = _chain(values)
         gradient = (quadratic.gradient + quadratic.hessian @ moved) @ chain
         hessian = chain.T @ quadratic.hessian @ chain
-        everything, nothing = np.arange(values.size), np.zeros((1, 0), int)
+        everything = np.arange(values.size)
+        nothing = np.zeros((1, 0), int)
         return Terms(quadratic.cost_at(moved), everything, nothing, gradient[None], hessian[None])
 
     def landmarks(self, values: Values) -> Landmarks:
-        tracks, seen = self.tracks, self._placed(values)
-        anchors, rho = tracks.keyframe[tracks.firsts], seen.points[:, 2]
+        tracks = self.tracks
+        seen = self._placed(values)
+        anchors = tracks.keyframe[tracks.firsts]
+        rho = seen.points[:, 2]
         rays = np.einsum("lij,lj->li", values.R_world_cameras[anchors], seen.rays)
         places = values.positions[anchors] + rays / rho.clip(1e-3)[:, None]
         sigmas = np.sqrt(_TEMPERING * np.linalg.inv(seen.stiffness)[:, 2, 2]) / rho.clip(1e-9)
@@ -108,7 +112,9 @@ class TrackFactor:
         return quadratic, quadratic.at
 
     def _placed(self, values: Values) -> _Seen:
-        tracks, points, rounds = self.tracks, self._points, _LATER_ROUNDS
+        tracks = self.tracks
+        points = self._points
+        rounds = _LATER_ROUNDS
         if points is None:
             rays = values.head.lens.rays(tracks.pixels[tracks.firsts])
             points = np.insert(rays[:, :2] / rays[:, 2:], 2, _USUAL_INVERSE_DEPTH, axis=1)
@@ -124,7 +130,8 @@ class _Seen:
     """The residuals at some points and their Jacobians, in units of the noise."""
 
     def __init__(self, tracks: Tracks, noise_px: float, values: Values, points: Array) -> None:
-        self._tracks, self.points = tracks, points
+        self._tracks = tracks
+        self.points = points
         lens: Lens = values.head.lens
         anchors = tracks.keyframe[tracks.firsts][tracks.landmark]
         R_camera_world = transposed(values.R_world_cameras)[tracks.keyframe]
@@ -157,12 +164,14 @@ class _Seen:
 
     def eliminated(self, keyframes: int) -> Quadratic:
         """The cost in the local variables, by Schur's complement."""
-        tracks, terms = self._tracks, self._by_lens.shape[-1]
+        tracks = self._tracks
+        terms = self._by_lens.shape[-1]
         by_position = -self.points[tracks.landmark, 2, None, None] * self._R_camera_world
         by_pose = self._by_place @ np.dstack([hat(self._in_camera), by_position])
         jacobians = np.dstack([self._by_lens, by_pose])
         size = terms + 6 * keyframes
-        hessian, gradient = np.zeros((size, size)), np.zeros(size)
+        hessian = np.zeros((size, size))
+        gradient = np.zeros(size)
         for keyframe in range(keyframes):
             entries = np.r_[:terms, terms + 6 * keyframe + np.arange(6)]
             its = tracks.keyframe == keyframe
@@ -188,10 +197,11 @@ class _Seen:
 
 def _chain(values: Values) -> Array:
     """How the local variables follow the entries of a step."""
-    layout, kinematics = values.head.layout, values.kinematics
+    layout = values.head.layout
+    kinematics = values.kinematics
     every = np.arange(len(values.keyframes))[:, None]
     poses = np.zeros((len(every), 6, values.size))
     poses[every, np.arange(6), np.hstack([values.turn_entries, values.shift_entries])] = 1
     poses[:, 3:, layout.alpha] = kinematics.R_world_camera @ kinematics.shift_by_alpha
-    poses[:, 3:, layout.lever] = kinematics.R_world_camera @ kinematics.shift_by_lever
+    poses[:, 3:, layout.offsets] = kinematics.R_world_camera @ kinematics.shift_by_offsets
     return np.vstack([np.eye(layout.lens.stop, values.size), *poses])

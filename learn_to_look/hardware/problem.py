@@ -11,7 +11,7 @@ class FaultKind(Enum):
     REFUSED = auto()
 
 
-class Trouble(NamedTuple):
+class Problem(NamedTuple):
     """Word that a joint did not, or may not, do as it was told."""
 
     joint: str

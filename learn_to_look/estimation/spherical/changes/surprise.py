@@ -39,7 +39,8 @@ class Surprise:
 
     def widening(self, belief: SphericalBelief, camera: int, repeated: bool) -> SphericalBelief:
         """A turn about the first axis may be the base's, which is no doubt about the mount."""
-        layout, carrier = belief.layout, unit(belief.motors.chain.axes[belief.motors.carrier])
+        layout = belief.layout
+        carrier = unit(belief.motors.chain.axes[belief.motors.carrier])
         turn_rad = _AT_FIRST * float(np.linalg.norm(np.cross(self.turn, carrier)))
         if repeated:
             turn_rad = float(np.linalg.norm(self.turn)) or _USUAL_CHANGE_RAD
@@ -54,15 +55,16 @@ class Surprise:
 def with_first_joint_slipped(known: Gaussian, head: SphericalBelief) -> Gaussian:
     """Returns the belief after that joint's horn has slipped by an unknown angle."""
     carrier = unit(head.motors.chain.axes[head.motors.carrier])
-    return with_place_in_doubt(known, head, _USUAL_CHANGE_RAD * carrier)
+    return with_uncertain_place(known, head, _USUAL_CHANGE_RAD * carrier)
 
 
-def with_place_in_doubt(known: Gaussian, head: SphericalBelief, turn: Array) -> Gaussian:
+def with_uncertain_place(known: Gaussian, head: SphericalBelief, turn: Array) -> Gaussian:
     """After the room has turned and no odometry says why: the base did it, or the first joint.
 
     No picture tells those apart, so the head's place on the robot is in doubt by that turn.
     """
-    placement, pivot = head.layout.placement, head.motors.chain.pivots[head.motors.carrier]
+    placement = head.layout.placement
+    pivot = head.motors.chain.pivots[head.motors.carrier]
     way = np.zeros(len(known.mean))
     way[placement] = np.r_[unit(turn), np.cross(pivot, unit(turn))]
     stated = unit(turn) @ known.covariance[placement, placement][:3, :3] @ unit(turn)
