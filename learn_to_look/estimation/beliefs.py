@@ -1,4 +1,4 @@
-"""A belief of any model, made again from its fields."""
+"""Rebuilding a belief of any model from its fields."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,8 +10,10 @@ from learn_to_look.estimation.spherical.belief import SphericalBelief
 
 
 def belief_from(fields: Mapping[str, Any]) -> Belief:
-    """Also after a trip through `np.savez`."""
-    if str(fields["model"]) == PlanarBelief.model:
+    """Returns the belief whose `fields()` these are. They may have been through `np.savez`."""
+    model = str(fields["model"])
+    if model == PlanarBelief.model:
         return PlanarBelief.from_fields(fields)
-    kind = ArmBelief if str(fields["model"]) == ArmBelief.model else SphericalBelief
-    return kind.from_fields(fields)
+    if model == ArmBelief.model:
+        return ArmBelief.from_fields(fields)
+    return SphericalBelief.from_fields(fields)

@@ -10,7 +10,7 @@ from learn_to_look.geometry.arrays import Array, mahalanobis2
 def update_pixels(
     mean: Array, variance: Array, seen: Array, sensor_variance: Array | float
 ) -> tuple[Array, Array]:
-    """One filter for each world pixel lambda, given the sensor's psi.
+    """Returns the mean and the variance of each world pixel lambda, given the sensor's psi.
 
     K = sigma^2 / (sigma^2 + q^2),    mu' = mu + K (psi - mu),    sigma'^2 = (1 - K) sigma^2
     """
@@ -21,7 +21,7 @@ def update_pixels(
 def update_vector(
     mean: Array, covariance: Array, design: Array, seen: Array, noise: Array
 ) -> tuple[Array, Array]:
-    """The filter over alpha, given tau = C alpha + noise of covariance Q.
+    """Returns the mean and the covariance of alpha, given tau = C alpha + noise of covariance Q.
 
     K = Sigma C' (C Sigma C' + Q)^-1. The Joseph form keeps the covariance positive.
     """
@@ -33,7 +33,7 @@ def update_vector(
 def pixel_free_energy(
     mean: Array, variance: Array, seen: Array, sensor_variance: float, weight: Array
 ) -> tuple[float, float]:
-    """The pixels' share of F = E_q[-log p(psi | lambda)] + KL(q || previous q), as its two terms.
+    """Returns the two terms of F = E_q[-log p(psi | lambda)] + KL(q || previous q), for the pixels.
 
     This is equation 44 of the viewpoint paper. The update is exact, so the terms add up to
     -log p(psi), which is its equation 45.
@@ -47,7 +47,7 @@ def pixel_free_energy(
 
 
 def gaussian_divergence(shift: Array, covariance: Array, prior_covariance: Array) -> float:
-    """KL(N(m + shift, covariance) || N(m, prior_covariance)), in nats."""
+    """Returns KL(N(m + shift, covariance) || N(m, prior_covariance)), in nats."""
     ratio = np.linalg.solve(prior_covariance, covariance)
     spread = np.trace(ratio) - len(shift) - np.linalg.slogdet(ratio)[1]
     return float(spread + mahalanobis2(shift, prior_covariance)) / 2

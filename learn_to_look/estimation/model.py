@@ -1,4 +1,4 @@
-"""What the learner asks of a model, and the planner of its posterior. There are two of each."""
+"""The protocols that the learner needs of a model, and the planner of that model's posterior."""
 
 from __future__ import annotations
 
@@ -11,22 +11,23 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.cameras import Camera
 
-Evidence = TypeVar("Evidence")
-Locator: TypeAlias = Callable[[View, Array, Array], Fixation]  # of a trail and its posture's sigma
+_Evidence = TypeVar("_Evidence")
+# Locates a view, given its trail and the sigma of its posture.
+Locator: TypeAlias = Callable[[View, Array, Array], Fixation]
 
 
 @dataclass(frozen=True, eq=False)
-class LocatedFrame(Generic[Evidence]):
+class LocatedFrame(Generic[_Evidence]):
     """A frame whose tau* has been found, with the `evidence` that its model will learn from."""
 
     view: View
     fixation: Fixation
     at_rest: bool
-    evidence: Evidence
+    evidence: _Evidence
 
 
 class Belief(Protocol):
-    """A posterior, frozen: all that aiming needs. Directions are in the base frame."""
+    """A frozen posterior, which is all that aiming needs. Directions are in the base frame."""
 
     model: ClassVar[str]
 
@@ -50,42 +51,45 @@ class Belief(Protocol):
     def middle(self) -> Array: ...
     @property
     def disorientation(self) -> str:
-        """Why it cannot tell where a direction of the base frame lies, if it cannot."""
+        """The reason why it cannot place directions of the base frame, or "" if it can."""
 
     @property
     def camera_count(self) -> int: ...
 
     def of(self, camera: int) -> Belief:
-        """The same posterior, with pixels and poses of another camera than the first."""
+        """Returns the same posterior, with the pixels and poses of the camera of that index."""
 
     def expect(self, trail: Array) -> Gaze:
-        """The gaze by the motor model alone."""
+        """Returns the gaze that the motor model alone predicts at the end of a trail."""
 
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
-        """The gaze expected after a move."""
+        """Returns the gaze that is expected after a move from `gaze` to `posture`."""
 
     def optical_pose(self, gaze: Gaze) -> Array:
-        """T_base_optical."""
+        """Returns T_base_optical."""
 
     def direction(self, gaze: Gaze, pixel: Array) -> Array:
-        """The unit vector along a pixel's ray."""
+        """Returns the unit vector along a pixel's ray."""
 
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
-        """The inverse of `direction`."""
+        """Returns the pixel that shows a direction. It is the inverse of `direction`."""
 
     def inverse_depth_at(
         self, gaze: Gaze, pixel: Array, stated: float = 0.0
     ) -> tuple[float, float]:
-        """Of what a pixel shows, per metre along its ray, and one sigma. It may be `told`."""
+        """Returns the inverse depth along a pixel's ray, in 1/m, and its sigma.
+
+        `stated` is an inverse depth that the caller gives for that pixel, or 0 for none.
+        """
 
     def read_inverse_depth(self, reading: float) -> float:
-        """The inverse depth that a depth camera's reading of it stands for, or 0 if none."""
+        """Returns the inverse depth that a depth camera's reading stands for, or 0 if none."""
 
     def fields(self) -> dict[str, Any]:
-        """Arrays and numbers, from which `belief_from` makes it again."""
+        """Returns the arrays and numbers from which `belief_from` rebuilds it."""
 
 
-class Model(Protocol[Evidence]):
+class Model(Protocol[_Evidence]):
     """The posteriors over alpha and the mosaic, and the paper's steps 2 to 4 on them."""
 
     gazes: dict[int, Gaze]  # of each camera's last frame at rest
@@ -106,34 +110,50 @@ class Model(Protocol[Evidence]):
     def findings(self) -> Sequence[Finding]: ...
     @property
     def news(self) -> str:
-        """A sentence for a while after a change."""
+        """A sentence that describes a recent change, or "" if there is none."""
 
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None
-    ) -> LocatedFrame[Evidence]:
+    ) -> LocatedFrame[_Evidence]:
         """Finds tau*, and moves the gaze by it."""
 
-    def adapt_to_changes(self, frame: LocatedFrame[Evidence]) -> None:
-        """Takes note of a frame that could not be explained, and acts if that has lasted."""
+    def adapt_to_changes(self, frame: LocatedFrame[_Evidence]) -> None:
+        """Keeps count of frames that could not be explained, and acts if they persist."""
 
-    def accepts(self, frame: LocatedFrame[Evidence]) -> bool: ...
-    def update_alpha(self, frame: LocatedFrame[Evidence]) -> None: ...
-    def update_mosaic(self, frame: LocatedFrame[Evidence]) -> None: ...
+    def accepts(self, frame: LocatedFrame[_Evidence]) -> bool:
+        """Returns whether a frame should be learned from."""
 
-    def summary(self) -> list[Quantity]: ...
-    def predicted_view(self, gaze: Gaze) -> Array: ...
-    def locator(self) -> Locator: ...
-    def painter(self) -> Callable[[], Panorama]: ...
-    def state(self) -> dict[str, Any]: ...
-    def restore(self, state: Mapping[str, Any]) -> None: ...
+    def update_alpha(self, frame: LocatedFrame[_Evidence]) -> None:
+        """Updates the posterior over the head's parameters with an accepted frame."""
+
+    def update_mosaic(self, frame: LocatedFrame[_Evidence]) -> None:
+        """Updates the posterior over the scene with an accepted frame."""
+
+    def summary(self) -> list[Quantity]:
+        """Returns what has been learned, in units that people read."""
+
+    def predicted_view(self, gaze: Gaze) -> Array:
+        """Returns the BGR picture that the camera is expected to take at a gaze."""
+
+    def locator(self) -> Locator:
+        """Returns a function that locates frames in a snapshot, while the model learns on."""
+
+    def painter(self) -> Callable[[], Panorama]:
+        """Returns a function that paints a snapshot of the mosaic, while the model learns on."""
+
+    def state(self) -> dict[str, Any]:
+        """Returns the arrays and numbers that a calibration file stores."""
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Takes over what `state` returned."""
 
 
 def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Values as one section of a state."""
+    """Returns the values as one section of a state, with the prefix before each name."""
     return {f"{prefix}_{name}": value for name, value in values.items()}
 
 
 def section(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `prefixed`."""
+    """Returns one section of a state, without its prefix. It is the inverse of `prefixed`."""
     start = f"{prefix}_"
     return {name.removeprefix(start): state[name] for name in state if name.startswith(start)}

@@ -1,4 +1,4 @@
-"""Stereo pairs, as ROS's stereo tools take them: rectified, so that a point has one row in both."""
+"""Rectifying stereo pairs for ROS's stereo tools, so that a point has the same row in both."""
 
 from __future__ import annotations
 
@@ -18,31 +18,44 @@ _ALIGNED = 0.9  # the cosine of 26 degrees: a pair's views and rows are at least
 def with_rectification(
     cameras: Sequence[Camera], poses: Sequence[Array], carriers: Sequence[object]
 ) -> list[Camera]:
-    """A pair is two cameras of one size, side by side, that the same joints carry.
+    """Returns the cameras, with a rectification and a projection for those in a stereo pair.
 
-    `poses` are all in one frame, and `carriers` are equal where the joints are.
+    A pair is two cameras of one size, side by side, that the same joints carry. `poses` are all in
+    one frame, and two cameras' `carriers` are equal if the same joints carry them.
     """
-    lenses = list(cameras)
-    for pair in combinations(range(len(lenses)), 2):
-        left, right = pair if np.linalg.solve(*(poses[i] for i in pair))[0, 3] > 0 else pair[::-1]
+    result = list(cameras)
+    for first, second in combinations(range(len(result)), 2):
+        T_first_second = np.linalg.solve(poses[first], poses[second])
+        left, right = (first, second) if T_first_second[0, 3] > 0 else (second, first)
+        if carriers[left] != carriers[right] or result[left].size != result[right].size:
+            continue
+        if result[left].stereo or result[right].stereo:
+            continue
         T_right_left = np.linalg.solve(poses[right], poses[left])
-        turn = T_right_left[:3, :3].copy()
-        shift = T_right_left[:3, 3].copy()
-        one = lenses[left]
-        other = lenses[right]
-        is_rigid = carriers[left] == carriers[right] and one.size == other.size
-        is_beside = turn.diagonal().min() > _ALIGNED and -shift[0] > _ALIGNED * np.linalg.norm(
-            shift
-        )
-        if is_rigid and is_beside and not (one.stereo or other.stereo):
-            R1, R2, P1, P2, *_ = cv2.stereoRectify(
-                *_pinhole(one), *_pinhole(other), one.size, turn, shift[:, None], alpha=0
-            )
-            lenses[left] = replace(one, stereo=(R1, P1))
-            lenses[right] = replace(other, stereo=(R2, P2))
-    return lenses
+        if _is_side_by_side(T_right_left):
+            result[left], result[right] = _rectified(result[left], result[right], T_right_left)
+    return result
+
+
+def _is_side_by_side(T_right_left: Array) -> bool:
+    """Returns whether two cameras look the same way, with their baseline along the rows."""
+    baseline = T_right_left[:3, 3]
+    is_parallel = T_right_left[:3, :3].diagonal().min() > _ALIGNED
+    return bool(is_parallel and -baseline[0] > _ALIGNED * np.linalg.norm(baseline))
+
+
+def _rectified(left: Camera, right: Camera, T_right_left: Array) -> tuple[Camera, Camera]:
+    rotation = T_right_left[:3, :3].copy()
+    translation = T_right_left[:3, 3:].copy()
+    R1, R2, P1, P2 = cv2.stereoRectify(
+        *_pinhole(left), *_pinhole(right), left.size, rotation, translation, alpha=0
+    )[:4]
+    return replace(left, stereo=(R1, P1)), replace(right, stereo=(R2, P2))
 
 
 def _pinhole(camera: Camera) -> tuple[Array, Array]:
-    """The distortion only chooses the zoom, so a fisheye keeps the scale that its middle has."""
+    """Returns the camera matrix and the distortion to rectify with.
+
+    The distortion only chooses the zoom. A fisheye gets none, and keeps the scale of its middle.
+    """
     return camera.matrix, camera.distortion if camera.model == "plumb_bob" else np.zeros(5)

@@ -16,13 +16,13 @@ from learn_to_look.geometry.arrays import Array
 
 
 def pixel_terms(picture: Array, weight: Array, mean: Array, variance: Array) -> tuple[float, float]:
-    """The image match and the uncertainty penalty of a picture laid on a mosaic of its size."""
+    """Returns the image match and the uncertainty penalty of a picture on a mosaic of its size."""
     image_match = -(weight * (picture - mean) ** 2 / variance).sum() / 2
     return float(image_match), float(-(weight * np.log(variance)).sum() / 2)
 
 
 def pixel_surface(picture: Array, weight: Array, mean: Array, variance: Array) -> Array:
-    """The sum of `pixel_terms` with the picture's corner at each [row, column] of a larger window.
+    """Returns the sum of `pixel_terms` for each [row, column] of the picture's corner in a window.
 
     Expanding the square leaves three cross-correlations, so the FFT gives it exactly.
     """
@@ -48,7 +48,7 @@ def pixel_surface(picture: Array, weight: Array, mean: Array, variance: Array) -
 
 
 def motion_surface(shape: tuple[int, ...], expected: Array, covariance: Array) -> Array:
-    """The motion match at each [row, column], for a corner `expected` at (x, y)."""
+    """Returns the motion match at each [row, column], for a corner `expected` at (x, y)."""
     x = np.arange(shape[1]) - expected[0]
     y = (np.arange(shape[0]) - expected[1])[:, None]
     (xx, xy), (_, yy) = np.linalg.inv(covariance)
@@ -57,7 +57,7 @@ def motion_surface(shape: tuple[int, ...], expected: Array, covariance: Array) -
 
 
 def peaks(surface: Array, count: int) -> Array:
-    """The (x, y) of the highest local maxima, best first."""
+    """Returns the (x, y) of the highest local maxima, best first."""
     highest_near = cv2.dilate(surface, np.ones((5, 5), np.uint8))
     rows, columns = np.nonzero(surface >= highest_near)
     best = np.argsort(-surface[rows, columns], kind="stable")[:count]

@@ -14,14 +14,16 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
 
 PICTURE_AREA = 320 * 240
-DETAIL_AREA = 1280 * 720
-SIDE_RANGE_PX = (64, 16384)
-WIDEST_SHAPE = 6
+_DETAIL_AREA = 1280 * 720
+_SHORTEST_SIDE_PX = 64
+_LONGEST_SIDE_PX = 16384
+_LARGEST_ASPECT = 6
 TILE_PX = 16  # of the picture
 COARSE = 2  # the pyramid level that the mosaic is kept at
 
 _LEAST_NOISE = 0.04  # rounding and compression leave this much gradient energy in a smooth sky
 _SMOOTHED_NOISE = 10.0  # the most that a camera's own smoothing leaves
+_NOISE_LOSS = 0.35  # tiles that lose this share of their gradient energy by halving are all noise
 _TEXTURE_OVER_NOISE = 4.0  # in gradient energy; noise alone almost never reaches it
 _REPEATING = 0.6  # the correlation at which a shifted picture could be taken for itself
 _LEAST_TILES = 6  # fewer cannot outvote a false match
@@ -29,25 +31,25 @@ _DARK_GREY = 30  # a mean below this, with no texture, is a lens cap or a dark r
 _UNCLIPPED_GREY = (3, 250)  # beyond these a tile shows none of its noise
 _ONE_EDGE = 0.96  # how alike the tiles' orientations are in a picture of a single edge
 _LOCAL_CELLS = 2.5  # the sigma of the neighbourhood whose brightness and contrast are removed
-_EVEN_STEPS = np.array([0.7548776662, 0.5698402910])  # the plastic number's: even in a plane
+# The steps of the R2 low-discrepancy sequence, which fills a plane evenly.
+_EVEN_STEPS = np.array([0.7548776662, 0.5698402910])
 
-
-_scaled = lru_cache(maxsize=16)(Lens.scaled)  # a lens keeps its tables and its rays
+_scaled_lens = lru_cache(maxsize=16)(Lens.scaled)  # cached, as a lens keeps its tables and rays
 
 
 def picture_scale(size: tuple[int, int]) -> float:
-    """The factor by which `shrink` resizes frames of a size."""
+    """Returns the factor by which `shrink` resizes frames of a size."""
     return min(1.0, float(np.sqrt(PICTURE_AREA / (size[0] * size[1]))))
 
 
 def is_resized(size: tuple[int, int], other: tuple[int, int]) -> bool:
-    """Whether two sizes differ, but have the same shape to within a pixel."""
+    """Returns whether two sizes differ, but have the same shape to within a pixel."""
     return size != other and abs(size[0] * other[1] - size[1] * other[0]) <= max(size[0], other[0])
 
 
 def shrink(frame: Array) -> Array:
-    """The picture that is learned from: the frame in BGR, at about the area of 320 x 240."""
-    _check(frame)
+    """Returns the picture that is learned from: the frame in BGR, at about 320 x 240 in area."""
+    _check_frame(frame)
     scale = picture_scale((frame.shape[1], frame.shape[0]))
     if 0.5 < scale < 1:
         frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
@@ -61,20 +63,27 @@ def shrink(frame: Array) -> Array:
 
 
 def detail_of(frame: Array) -> Array:
-    """The picture that an arm's features are found in: the frame in grey, at most at 720p."""
+    """Returns the picture that an arm's features are found in: the frame in grey, up to 720p."""
     grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) if frame.ndim == 3 else frame.copy()
-    scale = float(np.sqrt(DETAIL_AREA / grey.size))
+    scale = float(np.sqrt(_DETAIL_AREA / grey.size))
     if scale >= 1:
         return np.asarray(grey)
     return np.asarray(cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
 
 
 class View:
-    """A `picture` made by `shrink`, its frame's `size`, and a `mask` whose zeros are ignored.
+    """A shrunken frame, with the pyramid, texture and noise that are computed from it on demand.
 
-    `camera` counts from 0, on a head that has several. `speeds` are the servos' in set-points a
-    second, for a frame of a sweep: a rolling shutter shears it by them. Only an arm's has `detail`.
-    `depth_m` is a depth camera's reading for each pixel of the picture, or 0.
+    Attributes:
+        picture: The frame as `shrink` makes it, in BGR.
+        size: The width and the height of the full frame.
+        mask: An image whose zeros mark what is ignored, if any.
+        camera: The camera's index from 0, on a head that has several.
+        speeds: The servos' speeds in set-points a second, for a frame of a sweep. A rolling shutter
+            shears the picture by them.
+        scale: Pixels of the picture for each pixel of the frame.
+        detail: The frame as `detail_of` makes it. Only an arm's views have it.
+        depth_m: A depth camera's reading for each pixel of the picture, or 0 where it has none.
     """
 
     def __init__(
@@ -98,6 +107,7 @@ class View:
 
     @classmethod
     def of(cls, frame: Array, camera: int = 0, in_detail: bool = False) -> View:
+        """Returns the view of a full frame. A ValueError says why it cannot be used."""
         picture = shrink(frame)
         size = frame.shape[1], frame.shape[0]
         return cls(picture, size, camera=camera, detail=detail_of(frame) if in_detail else None)
@@ -108,7 +118,7 @@ class View:
         )
 
     def masked(self, mask: Array | None) -> View:
-        """With another mask, unless it has that one."""
+        """Returns the view with another mask, or this very view if it has that one."""
         if mask is self.mask:
             return self
         return View(
@@ -117,9 +127,9 @@ class View:
 
     def inverse_depth_at(self, pixel: Array) -> tuple[float, float] | None:
         """Returns the depth camera's reading at a pixel of the frame, if any, and its sigma."""
-        return (
-            None if self.depth_m is None else read_depth(self.depth_m, rescale(pixel, self.scale))
-        )
+        if self.depth_m is None:
+            return None
+        return read_depth(self.depth_m, rescale(pixel, self.scale))
 
     def patch_inverse_depths(self, pixels: Array) -> tuple[Array, Array]:
         """Returns the readings of patches around pixels of the frame, or 0, and their variances."""
@@ -129,12 +139,12 @@ class View:
 
     @property
     def grey(self) -> Array:
-        """Without the bands of flickering light."""
+        """The picture in grey, without the bands of flickering light."""
         return evened(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY), self.flicker)
 
     @cached_property
     def flicker(self) -> Array | None:
-        """The light on each row, if it is banded."""
+        """The light on each row, or None if the picture has no bands."""
         return row_gains(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY))
 
     @cached_property
@@ -146,12 +156,12 @@ class View:
         return levels
 
     def lens_at(self, lens: Lens, level: int) -> Lens:
-        """The frame's lens, in the pixels of one level. It is the same object while that is."""
+        """Returns the frame's lens in the pixels of one level, cached for each `lens` object."""
         height, width = self.levels[level].shape
-        return _scaled(lens, self.scale / 2**level, (width, height))
+        return _scaled_lens(lens, self.scale / 2**level, (width, height))
 
     def visible(self, shape: tuple[int, ...]) -> Array:
-        """1 where nothing is masked and 0 elsewhere, for the picture resized to a shape."""
+        """Returns 1 where nothing is masked and 0 elsewhere, for the picture resized to a shape."""
         if self.mask is None:
             return np.ones(shape[:2], np.float32)
         open_share = _resize((self.mask > 0).astype(np.float32), shape)
@@ -182,24 +192,24 @@ class View:
         darkest, brightest = _UNCLIPPED_GREY
         usable = (darkest < brightness) & (brightness < brightest)
         usable &= self.visible(brightness.shape) > 0
-        fine, coarse = (
-            (xx + yy)[usable] for xx, _, yy in (self._structure, _structure(self.levels, COARSE))
-        )
+        fine = _gradient_energy(self._structure)[usable]
+        coarse = _gradient_energy(_structure_tensors(self.levels, COARSE))[usable]
         quiet = np.argsort(fine)[: len(fine) // 4]
-        noise_share = (1 - coarse[quiet].sum() / (fine[quiet].sum() + 1e-9)) / 0.35
+        # The more energy the halving takes from the quiet tiles, the more of it was noise.
+        noise_share = (1 - coarse[quiet].sum() / (fine[quiet].sum() + 1e-9)) / _NOISE_LOSS
         energy = float(noise_share.clip(0.05, 1) * fine[quiet].sum()) / max(len(quiet), 1)
         if energy > _SMOOTHED_NOISE:  # a fine pattern, unless it is as rough as noise is
-            second = np.array([1, -2, 1], np.float32)
-            roughness = np.median(np.abs(cv2.sepFilter2D(self.grey, cv2.CV_32F, second, second)))
+            kernel = np.array([1, -2, 1], np.float32)  # the second difference
+            roughness = np.median(np.abs(cv2.sepFilter2D(self.grey, cv2.CV_32F, kernel, kernel)))
             energy = min(energy, max(_SMOOTHED_NOISE, 0.03 * float(roughness) ** 2))
         return max(energy, _LEAST_NOISE)
 
     @cached_property
     def textured(self) -> Array:
-        """Which tiles hold more than noise and a smooth slope."""
-        xx, _, yy = self._structure
-        visible = self.visible(xx.shape) > 0
-        textured: Array = visible & (xx + yy > _TEXTURE_OVER_NOISE * self.noise)
+        """The mask of the tiles that hold more than noise and a smooth slope."""
+        energy = _gradient_energy(self._structure)
+        visible = self.visible(energy.shape) > 0
+        textured: Array = visible & (energy > _TEXTURE_OVER_NOISE * self.noise)
         return textured
 
     @cached_property
@@ -213,22 +223,21 @@ class View:
         return rescale(tiles.astype(float), TILE_PX / self.scale)
 
     def is_textured_at(self, pixels: Array) -> Array:
-        """Whether pixels of the frame lie in textured tiles."""
+        """Returns whether each pixel of the frame lies in a textured tile."""
         return np.asarray(self.textured[self.tiles_at(pixels)])
 
     def tiles_at(self, pixels: Array) -> tuple[Array, Array]:
-        """The row and the column of the tile that is nearest to each pixel of the frame."""
+        """Returns the row and the column of the tile that is nearest to each pixel of the frame."""
         tiles = ((pixels + 0.5) * (self.scale / TILE_PX)).astype(int)
         rows, columns = self.textured.shape
         return tiles[:, 1].clip(0, rows - 1), tiles[:, 0].clip(0, columns - 1)
 
     @cached_property
     def quality(self) -> Quality:
-        """What can be said of the picture on its own."""
+        """The verdict on the picture by itself, before it is matched with any other."""
         if self.textured.sum() < _LEAST_TILES:
-            return (
-                Quality.COVERED if self.levels[COARSE].mean() < _DARK_GREY else Quality.FEATURELESS
-            )
+            is_dark = self.levels[COARSE].mean() < _DARK_GREY
+            return Quality.COVERED if is_dark else Quality.FEATURELESS
         xx, xy, yy = (part[self.textured] for part in self._structure)
         # Tiles that all have one and the same edge cannot show a motion along it.
         oriented = np.hypot(((xx - yy) / (xx + yy)).mean(), (2 * xy / (xx + yy)).mean())
@@ -239,19 +248,24 @@ class View:
         """The least shift, in pixels of the frame, after which the middle looks the same again."""
         detail = self.levels[1] - _blur(self.levels[1], 4)
         y, x = (side // 3 for side in detail.shape)
-        likeness = cv2.matchTemplate(detail, detail[y:-y, x:-x], cv2.TM_CCOEFF_NORMED)
-        rows, columns = np.nonzero(likeness > _REPEATING)
+        correlation = cv2.matchTemplate(detail, detail[y:-y, x:-x], cv2.TM_CCOEFF_NORMED)
+        rows, columns = np.nonzero(correlation > _REPEATING)
         # Along an edge it looks the same all the way, which is no repeat.
-        apart = likeness[(rows + y) // 2, (columns + x) // 2] < _REPEATING / 3
+        apart = correlation[(rows + y) // 2, (columns + x) // 2] < _REPEATING / 3
         return float(np.hypot(rows - y, columns - x)[apart].min(initial=np.inf)) * 2 / self.scale
 
     @cached_property
     def _structure(self) -> tuple[Array, Array, Array]:
-        return _structure(self.levels, 1)
+        return _structure_tensors(self.levels, 1)
 
 
-def _structure(levels: list[Array], level: int) -> tuple[Array, Array, Array]:
-    """The covariance of one level's gradient in each tile: xx, xy and yy."""
+def _gradient_energy(tensors: tuple[Array, Array, Array]) -> Array:
+    xx, _, yy = tensors
+    return np.asarray(xx + yy)
+
+
+def _structure_tensors(levels: list[Array], level: int) -> tuple[Array, Array, Array]:
+    """Returns the covariance of one level's gradient in each tile: xx, xy and yy."""
     dx, dy = (
         cv2.Sobel(levels[level], -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
         for order in ((1, 0), (0, 1))
@@ -262,16 +276,16 @@ def _structure(levels: list[Array], level: int) -> tuple[Array, Array, Array]:
     return xx - x * x, xy - x * y, yy - y * y
 
 
-def _check(frame: Array) -> None:
+def _check_frame(frame: Array) -> None:
     if not isinstance(frame, np.ndarray):
         raise ValueError(f"a frame must be a numpy array, not {type(frame).__name__}")
     if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,)):
         raise ValueError(f"a frame must be uint8, grey or BGR, not {frame.dtype} {frame.shape}")
     short, long = sorted(frame.shape[:2])
-    if short < SIDE_RANGE_PX[0] or long > min(SIDE_RANGE_PX[1], WIDEST_SHAPE * short):
+    if short < _SHORTEST_SIDE_PX or long > min(_LONGEST_SIDE_PX, _LARGEST_ASPECT * short):
         raise ValueError(
-            f"a frame's sides must be {SIDE_RANGE_PX[0]} to {SIDE_RANGE_PX[1]} pixels and at most"
-            f" {WIDEST_SHAPE} to 1, not {frame.shape[1]}x{frame.shape[0]}"
+            f"a frame's sides must be {_SHORTEST_SIDE_PX} to {_LONGEST_SIDE_PX} pixels and at most"
+            f" {_LARGEST_ASPECT} to 1, not {frame.shape[1]}x{frame.shape[0]}"
         )
 
 

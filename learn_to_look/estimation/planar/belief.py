@@ -19,16 +19,16 @@ Features: TypeAlias = Callable[[Array], Array]
 
 
 def linear_features(action: Array) -> Array:
-    """The paper's phi(a): the change of each set-point, and 1."""
+    """Returns the paper's phi(a): the change of each set-point, and 1."""
     return np.array([action[0], action[1], 1.0])
 
 
 @dataclass(frozen=True, eq=False)
 class PlanarBelief:
-    """alpha, in pixels of the small picture, and where that picture was at one known posture.
+    """The posterior over alpha, and where the picture was at one known posture.
 
-    A pose is the place (x, y, 0) of the picture's middle on the mosaic. For directions, the mosaic
-    stands 1 m ahead, where a picture is 1 m wide.
+    alpha is in pixels of the small picture. A pose is the place (x, y, 0) of the picture's middle
+    on the mosaic. For directions, the mosaic stands 1 m ahead, where a picture is 1 m wide.
     """
 
     model: ClassVar[str] = "planar"
@@ -60,7 +60,7 @@ class PlanarBelief:
 
     @property
     def focal_px(self) -> float:
-        """By convention only: this model knows nothing of angles."""
+        """The frame's width, by convention only: this model knows nothing of angles."""
         return float(self.size[0])
 
     @property
@@ -72,19 +72,19 @@ class PlanarBelief:
         return np.asarray((np.array(self.size) - 1) / 2)
 
     def design(self, action: Array) -> Array:
-        """C: one block phi(a)' for each element of tau."""
+        """Returns the design matrix C, which has one block phi(a)' for each element of tau."""
         return np.kron(np.eye(2), np.asarray(self.features(action), float))
 
     def tau(self, action: Array) -> tuple[Array, Array]:
-        """The mean C mu and the covariance C Sigma C' + Q of the shift that an action causes."""
+        """Returns the mean C mu and the covariance C Sigma C' + Q of the shift by an action."""
         design = self.design(action)
-        spread = design @ self.covariance @ design.T + self.motor_variance * np.eye(2)
-        return design @ self.mean, spread
+        covariance = design @ self.covariance @ design.T + self.motor_variance * np.eye(2)
+        return design @ self.mean, covariance
 
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
-        shift, spread = self.tau(posture - gaze.posture)
+        shift, covariance = self.tau(posture - gaze.posture)
         pose = gaze.pose - np.r_[shift, 0.0]
-        return Gaze(extend_trail(gaze.trail, posture), pose, np.pad(spread, (0, 1)))
+        return Gaze(extend_trail(gaze.trail, posture), pose, np.pad(covariance, (0, 1)))
 
     def expect(self, trail: Array) -> Gaze:
         known = Gaze(extend_trail(None, self.known_posture), self.known_pose, np.zeros((3, 3)))
@@ -101,7 +101,7 @@ class PlanarBelief:
         return pixel
 
     def optical_pose(self, gaze: Gaze) -> Array:
-        """That of an upright camera that faces the picture's place on the mosaic."""
+        """Returns the pose of an upright camera that faces the picture's place on the mosaic."""
         forward = self.direction(gaze, self.middle)
         right = unit(np.cross(forward, [0.0, 0, 1]))
         return rigid(np.stack([right, np.cross(forward, right), forward], -1), np.zeros(3))
@@ -115,7 +115,7 @@ class PlanarBelief:
         return stated, 0.0
 
     def fields(self) -> dict[str, Any]:
-        """Everything but the features, which are code."""
+        """Returns every field but the features, which are code."""
         fields = {name: value for name, value in vars(self).items() if name != "features"}
         return {"model": self.model, **fields}
 

@@ -67,12 +67,13 @@ class PlanarModel:
         self.shape = (round(size[1] * self.belief.scale), PICTURE_WIDTH_PX)
         self.gazes: dict[int, Gaze] = {}
         self.verified = True
-        self._fixations = self._failures = 0
+        self._fixations = 0
+        self._failures = 0
 
     def locate(
         self, view: View, trail: Array, posture_sigma: Array, base_pose: Array | None = None
     ) -> Frame:
-        """tau* = argmax g(tau), over every whole shift within one picture of the intended one."""
+        """Finds tau* = argmax g(tau), among the whole shifts within a picture of the intended."""
         picture, weight = self._sense(view)
         start = self.gazes.get(0) or Gaze(trail, np.zeros(3), np.zeros((3, 3)))
         action = trail[-1] - start.posture
@@ -83,7 +84,7 @@ class PlanarModel:
         corner = np.rint(expected).astype(int) - reach
         mean, variance = self.mosaic.window(corner, tuple(3 * reach[::-1]))
         variance += self.table.light_drift**2 + self.table.sensor_noise**2
-        usable = view.textured.any()
+        usable = bool(view.textured.any())
         found = reach
         if usable:
             g = search.pixel_surface(picture, weight, mean, variance)
@@ -91,6 +92,7 @@ class PlanarModel:
             found = np.array(np.unravel_index(g.argmax(), g.shape))[::-1]
 
         def under(place: Array) -> tuple[Array, Array]:
+            """Returns the window's mean and variance under a picture whose corner is there."""
             box = np.s_[place[1] : place[1] + reach[1], place[0] : place[0] + reach[0]]
             return mean[box], variance[box]
 
@@ -108,17 +110,20 @@ class PlanarModel:
         covariance = np.pad(_ROUNDING if usable else spread, (0, 1))
         fixation = Fixation(
             Quality.GOOD if usable else view.quality,
-            Gaze(trail, np.r_[corner + found, 0.0], covariance, bool(usable)),
+            Gaze(trail, np.r_[corner + found, 0.0], covariance, usable),
             transform(reach, intended),
             transform(found, tau),
             covariance / self.belief.scale**2,
             reconstruction,
             divergence + gaussian_divergence(tau - intended, _ROUNDING, spread),
         )
-        moved = (action, tau) if self.gazes else None
-        if not posture_sigma.any():
-            self.gazes[0], self.verified = fixation.gaze, self.verified or bool(usable)
-        return LocatedFrame(view, fixation, not posture_sigma.any(), moved)
+        evidence = (action, tau) if self.gazes else None
+        at_rest = not posture_sigma.any()
+        if at_rest:
+            self.gazes[0] = fixation.gaze
+            if usable:
+                self.verified = True
+        return LocatedFrame(view, fixation, at_rest, evidence)
 
     def adapt_to_changes(self, frame: Frame) -> None:
         self._failures = 0 if frame.fixation.trusted else self._failures + 1
@@ -154,10 +159,16 @@ class PlanarModel:
 
     @property
     def coverage(self) -> Coverage:
-        none = np.zeros((0, 3, 3))
-        problem = Quality.FEATURELESS.value if self._failures else ""
+        empty = np.zeros((0, 3, 3))
         return Coverage(
-            np.zeros((0, 2)), none, none, none, none, self._fixations, self._failures, problem
+            postures=np.zeros((0, 2)),
+            R_world_camera=empty,
+            pose_by_parameters=empty,
+            pose_covariances=empty,
+            textures=empty,
+            fixations=self._fixations,
+            failures=self._failures,
+            problem=Quality.FEATURELESS.value if self._failures else "",
         )
 
     def summary(self) -> list[Quantity]:
@@ -169,13 +180,17 @@ class PlanarModel:
         ]
 
     def predicted_view(self, gaze: Gaze) -> Array:
-        """Section III-A: the mosaic, shifted to line up with what is about to be seen."""
+        """Returns the mosaic, shifted to line up with what is about to be seen (Section III-A)."""
         return _to_bgr(self.mosaic.window(np.rint(gaze.pose[:2]).astype(int), self.shape)[0])
 
     def locator(self) -> Locator:
         frozen = copy(self)
         frozen.mosaic = deepcopy(self.mosaic)
-        return lambda *frame: copy(frozen).locate(*frame).fixation
+
+        def locate(view: View, trail: Array, posture_sigma: Array) -> Fixation:
+            return copy(frozen).locate(view, trail, posture_sigma).fixation
+
+        return locate
 
     def painter(self) -> Callable[[], Panorama]:
         shape = tuple(np.maximum(self.mosaic.layers.shape[1:], self.shape).tolist())
@@ -207,18 +222,19 @@ class PlanarModel:
         self.verified = False
 
     def _sense(self, view: View) -> tuple[Array, Array]:
-        """psi, from 0 to 1, and which of its pixels count."""
+        """Returns psi, from 0 to 1, and a weight of 1 for each of its pixels that is not masked."""
         small = cv2.resize(view.grey, self.shape[::-1], interpolation=cv2.INTER_AREA)
         return small / 255, view.visible(self.shape).astype(float)
 
     def _knows_both_motors(self) -> bool:
-        """Whether each way of moving the servos shifts the picture by more than alpha's sigma."""
+        """Returns whether a step in any direction shifts the picture by more than its sigma."""
         still = self.belief.design(np.zeros(2))
         steps = np.diag(_TRIAL_STEP * self._span)
         designs = [self.belief.design(step) - still for step in steps]
-        weakest = np.linalg.svd([each @ self.belief.mean for each in designs], compute_uv=False)[-1]
-        sigma = max(np.trace(each @ self.belief.covariance @ each.T) / 2 for each in designs)
-        return self._fixations >= _FIXATIONS_TO_TRUST and bool(weakest**2 > sigma)
+        shifts = [design @ self.belief.mean for design in designs]
+        weakest = np.linalg.svd(shifts, compute_uv=False)[-1]
+        variance = max(np.trace(C @ self.belief.covariance @ C.T) / 2 for C in designs)
+        return self._fixations >= _FIXATIONS_TO_TRUST and bool(weakest**2 > variance)
 
 
 def _to_bgr(light: Array) -> Array:

@@ -9,40 +9,46 @@ import numpy as np
 from learn_to_look.estimation.kalman import update_pixels
 from learn_to_look.geometry.arrays import Array
 
-PRIOR_LIGHT = 0.5
+_PRIOR_LIGHT = 0.5
 
 
 @dataclass(eq=False)
 class PlanarMosaic:
-    """`layers` holds the means and the variances; its [0, 0] is the world pixel `corner` (x, y)."""
+    """The mean and the variance of the light at each world pixel.
+
+    `layers` is (2, rows, columns), the means first. Its top left is the world pixel `corner`, as
+    (x, y). All that lies outside has the prior's mean and the `unseen_variance`.
+    """
 
     unseen_variance: float
     layers: Array = field(default_factory=lambda: np.zeros((2, 0, 0)))
     corner: Array = field(default_factory=lambda: np.zeros(2, int))
 
     def window(self, corner: Array, shape: tuple[int, ...]) -> Array:
-        """A copy of the means and variances from a world pixel on, with the prior where unseen."""
+        """Returns a copy of the layers from a world pixel on, with the prior where unseen."""
         window = np.empty((2, *shape))
-        window[0], window[1] = PRIOR_LIGHT, self.unseen_variance
+        window[0] = _PRIOR_LIGHT
+        window[1] = self.unseen_variance
         low = np.maximum(corner, self.corner)
         high = np.minimum(corner + shape[::-1], self._far_corner)
         if (low < high).all():
-            window[_box(low - corner, high - corner)] = self.layers[
-                _box(low - self.corner, high - self.corner)
-            ]
+            overlap = self.layers[_box(low - self.corner, high - self.corner)]
+            window[_box(low - corner, high - corner)] = overlap
         return window
 
     def drift(self, variance: float) -> None:
-        """One step of time: every pixel's variance grows by r^2."""
+        """Advances one step of time, in which every pixel's variance grows by r^2."""
         self.unseen_variance += variance
         self.layers[1] += variance
 
     def update(self, corner: Array, picture: Array, sensor_variance: Array) -> None:
+        """Fuses a picture whose top left is at a world pixel, and grows to hold it."""
         far_corner = corner + picture.shape[::-1]
         low = np.minimum(corner, self.corner)
         high = np.maximum(far_corner, self._far_corner)
-        if tuple(high - low)[::-1] != self.layers.shape[1:]:
-            self.layers = self.window(low, tuple(high - low)[::-1])
+        width, height = high - low
+        if (height, width) != self.layers.shape[1:]:
+            self.layers = self.window(low, (height, width))
             self.corner = low
         box = _box(corner - self.corner, far_corner - self.corner)
         mean, variance = self.layers[box]
@@ -50,8 +56,8 @@ class PlanarMosaic:
 
     @property
     def _far_corner(self) -> Array:
-        far_corner: Array = self.corner + self.layers.shape[:0:-1]
-        return far_corner
+        _, height, width = self.layers.shape
+        return np.asarray(np.add(self.corner, (width, height)))
 
 
 def _box(low: Array, high: Array) -> tuple[slice, slice, slice]:
