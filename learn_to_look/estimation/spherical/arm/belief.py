@@ -15,7 +15,7 @@ _WOBBLE_RADIUS_M = 0.5  # a wobble comes from joints about this far from the cam
 
 
 class ArmBelief(SphericalBelief):
-    """The links are as the URDF has them. The lens, the mount and the joints' zeros are learned."""
+    """The posterior over an arm's lens, mount and joint zeros. Its links are as in the URDF."""
 
     model: ClassVar[str] = "arm"
 
@@ -26,18 +26,22 @@ class ArmBelief(SphericalBelief):
 
     @property
     def mount_sigma_rad(self) -> float:
-        """The RMS of the whole error of the mount's turn."""
+        """The RMS error of the mount's rotation, over all three axes together."""
         return float(np.linalg.norm(self.sigmas[self.layout.mount_turns]))
 
     @property
     def mount_sigma_m(self) -> float:
+        """The RMS error of the mount's position, over all three axes together."""
         return float(np.linalg.norm(self.sigmas[self.layout.mount_shifts]))
 
     def noise_shapes(self, kinematics: Kinematics) -> Array:
         return self.pose_noise_shapes(kinematics)[..., :3, :3]
 
     def pose_noise_shapes(self, kinematics: Kinematics) -> Array:
-        """As `noise_shapes`, for a turn in the camera's frame and then a shift in the world."""
+        """Returns the covariances (..., servos + 1, 6, 6) that `noise_variances` scale.
+
+        Each is of a turn in the camera's frame and then a shift in the world.
+        """
         shifts = kinematics.R_world_camera @ kinematics.shift_by_shafts
         twists = np.concatenate([kinematics.by_shafts, shifts], -2)
         twists = twists / np.linalg.norm(kinematics.by_shafts, axis=-2, keepdims=True)

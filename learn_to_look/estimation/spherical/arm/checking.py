@@ -1,4 +1,4 @@
-"""Whether a belief predicts an arm's pictures: from the joints alone, with each depth left free."""
+"""Checking that a belief predicts an arm's pictures from the joints alone, at any depths."""
 
 from __future__ import annotations
 
@@ -17,26 +17,29 @@ _LEAST_PAIRS = 3
 
 
 def miss_px(pair: Pair, belief: ArmBelief) -> float:
-    """Returns the median of the witnesses."""
+    """Returns the median miss of a pair's witnesses, at the poses that the motors give."""
     poses = motor_poses(belief, [pair.a, pair.b])
     return float(np.median(pair.misses_px(pair.witnesses, belief.lens, poses)))
 
 
 def allowed_px(belief: ArmBelief, trail: Array) -> float:
-    """Returns the RMS miss beyond which the servos' noise is no excuse."""
+    """Returns the largest RMS miss that the noise of the servos and the features explains."""
     noise_rad = np.sqrt(np.trace(belief.noise(belief.motors.after(trail))))
-    return _TOO_FAR * float(
-        np.hypot(noise_rad * belief.focal_px, _FEATURE_SHARE * max(belief.size))
-    )
+    noise_px = np.hypot(noise_rad * belief.focal_px, _FEATURE_SHARE * max(belief.size))
+    return _TOO_FAR * float(noise_px)
 
 
 def check(name: str, belief: ArmBelief, stay: ArmStay) -> Check:
-    """Returns the verdict on a claim, by the pictures of a stay."""
+    """Returns how well a belief predicts the pictures of a stay."""
     pairs = stay.true_pairs
     if len(pairs) < _LEAST_PAIRS:
         return Check(name, np.zeros(0), belief.focal_px, stay.objection)
-    moves = [[miss_px(pair, belief) for pair in pairs if pair.b is end] for end in stay.linked]
-    misses_px = np.array([np.median(each) for each in moves if each])
+    move_misses_px = []
+    for keyframe in stay.linked:
+        pair_misses_px = [miss_px(pair, belief) for pair in pairs if pair.b is keyframe]
+        if pair_misses_px:
+            move_misses_px.append(np.median(pair_misses_px))
+    misses_px = np.array(move_misses_px)
     objection = missing_motion(motor_poses(belief, stay.linked), "camera")
     if np.sqrt(np.mean(misses_px**2)) > allowed_px(belief, pairs[-1].b.trail):
         objection = "the moves land further off than the servos' noise explains"

@@ -22,15 +22,15 @@ from learn_to_look.geometry.motors import Kinematics
 
 @dataclass(frozen=True, eq=False)
 class ArmValues(Values):
-    """A keyframe's motor error is its turn, and then its shift."""
+    """The variables of an arm's graph. A keyframe's motor error is a turn and then a shift."""
 
     head: ArmBelief
     keyframes: Sequence[ArmKeyframe] = ()
 
     @classmethod
     def of(cls, head: ArmBelief, keyframes: Sequence[ArmKeyframe]) -> ArmValues:
-        """With the keyframes where they stand."""
-        poses = np.array([each.T_world_camera for each in keyframes])
+        """Returns the values with the keyframes at their present poses."""
+        poses = np.array([keyframe.T_world_camera for keyframe in keyframes])
         shifts = poses[:, :3, 3] - arm_kinematics(head, keyframes).position
         return cls(head, keyframes, poses[:, :3, :3], shifts)
 
@@ -53,6 +53,8 @@ class ArmValues(Values):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ArmFit(Fit):
+    """A solved graph of an arm, whose image factor is its `tracks`."""
+
     tracks: TrackFactor
 
     @classmethod
@@ -63,6 +65,7 @@ class ArmFit(Fit):
         tracks: TrackFactor,
         least_score: float = -np.inf,
     ) -> ArmFit:
+        """Fits the motors and the tracks under an explanation, starting from `values`."""
         motors = MotorFactor(values, explanation.prior.noise)
         prior = explanation.gaussian(explanation.prior.gaussian(values.head))
         if values.head.lens.ros_model != PlumbBob.ros_model:  # a fisheye's CameraInfo has none
@@ -78,5 +81,5 @@ class ArmFit(Fit):
 
     @property
     def quieted(self) -> Values:
-        """With all its noise: no false link hides in that, as it may for a head."""
+        """The values with all their noise, since no false link hides in it as it may for a head."""
         return self.values

@@ -1,4 +1,4 @@
-"""The camera's place on the flange, as the users of arms want it."""
+"""The hand-eye calibration: the camera's pose on the flange."""
 
 from __future__ import annotations
 
@@ -15,7 +15,18 @@ from learn_to_look.geometry.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class HandEye:
-    """The sigmas are the RMS of the whole error. The `root` is the camera's body, if it has one."""
+    """The mount of a camera on an arm.
+
+    Attributes:
+        base: The name of the arm's base link.
+        flange: The name of the link that carries the camera.
+        root: The name of the link that is fixed on the flange: the camera's body, if it has one.
+        camera: The name of the camera's optical frame.
+        T_flange_root: The 4x4 pose of the root on the flange.
+        T_flange_camera: The 4x4 pose of the optical frame on the flange.
+        sigma_m: The RMS error of the position, over all three axes together.
+        sigma_rad: The RMS error of the rotation, over all three axes together.
+    """
 
     base: str
     flange: str
@@ -28,6 +39,7 @@ class HandEye:
 
     @classmethod
     def of(cls, head: HeadDescription, belief: ArmBelief) -> HandEye:
+        """Returns the learned mount. Raises ValueError if the URDF has no joint to hold it."""
         urdf = Urdf(head.text)
         path = urdf.path(head.camera)
         if head.origin_names[-1] not in urdf.joints:

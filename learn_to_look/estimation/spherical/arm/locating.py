@@ -20,11 +20,13 @@ _SEEN_PX = 0.2  # one sigma of the turn that a picture's landmarks give, with th
 
 def seen_turn(pairs: Sequence[Pair], lens: Lens) -> Array | None:
     """Returns R_world_camera of the pairs' b, or None if too few landmarks agree on one."""
-    places = np.concatenate([np.zeros((0, 3)), *(p.a.landmarks[p.witnesses[:, 0]] for p in pairs)])
+    landmarks = [pair.a.landmarks[pair.witnesses[:, 0]] for pair in pairs]
+    places = np.concatenate([np.zeros((0, 3)), *landmarks])
     is_known = np.isfinite(places[:, 0])
     if is_known.sum() < LEAST_MATCHES:
         return None
-    rays = lens.rays(np.concatenate([pair.pixels(pair.witnesses)[1] for pair in pairs])[is_known])
+    pixels_b = np.concatenate([pair.pixels(pair.witnesses)[1] for pair in pairs])
+    rays = lens.rays(pixels_b[is_known])
     T_camera_world = np.linalg.inv(pairs[0].b.T_world_camera)
     is_found, turn, _, inliers = cv2.solvePnPRansac(
         places[is_known],
@@ -36,7 +38,9 @@ def seen_turn(pairs: Sequence[Pair], lens: Lens) -> Array | None:
         useExtrinsicGuess=True,
         reprojectionError=FITTED_SHARE * max(lens.size) / lens.focal_px,
     )
-    return exp(-turn.ravel()) if is_found and 2 * len(inliers) > is_known.sum() else None
+    if not is_found or len(inliers) <= is_known.sum() / 2:
+        return None
+    return exp(-turn.ravel())
 
 
 def fixation_at(
@@ -50,16 +54,27 @@ def fixation_at(
 
     The image match is not scored: it only decides which pose is the one that was seen.
     """
-    gaze = expected = belief.expect(trail)
+    expected = belief.expect(trail)
+    gaze = expected
     if seen is not None:
-        gaze = Gaze(trail, log(seen), (_SEEN_PX / belief.focal_px) ** 2 * np.eye(3), True)
+        covariance = (_SEEN_PX / belief.focal_px) ** 2 * np.eye(3)
+        gaze = Gaze(trail, log(seen), covariance, registered=True)
 
     def transform(to: Gaze) -> Transform:
         turn = exp((before or expected).pose).T @ exp(to.pose)
         shift_px = belief.lens.project(belief.lens.gaze @ turn) - belief.middle
         error = log(exp(expected.pose).T @ exp(to.pose))
-        return Transform(log(turn), shift_px, -mahalanobis2(error, expected.covariance) / 2, 0, 0)
+        motion_match = -mahalanobis2(error, expected.covariance) / 2
+        return Transform(log(turn), shift_px, motion_match, image_match=0, uncertainty_penalty=0)
 
     intended = transform(expected)
     inferred = transform(gaze)
-    return Fixation(quality, gaze, intended, inferred, gaze.covariance, 0, -inferred.motion_match)
+    return Fixation(
+        quality,
+        gaze,
+        intended,
+        inferred,
+        gaze.covariance,
+        reconstruction=0,
+        divergence=-inferred.motion_match,
+    )

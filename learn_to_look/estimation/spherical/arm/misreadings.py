@@ -14,10 +14,8 @@ from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import rigid
 
 _LEAST_PAIRS = 6
-_LEAST_SHARE, _LEAST_LEAD = (
-    0.7,
-    0.15,
-)  # of the witnesses: explained, and beyond the stated reading's
+_LEAST_SHARE = 0.7  # of the witnesses, which another reading must explain
+_LEAST_LEAD = 0.15  # by which that share must exceed the stated reading's
 
 
 def likeliest_misreading(
@@ -26,15 +24,19 @@ def likeliest_misreading(
     pairs: Sequence[Pair],
     lens: Lens,
 ) -> str:
-    """Returns the name of one of the `others`, or nothing. Each has a pose for each keyframe."""
-    pairs = [each for each in pairs if each.holds]
+    """Returns the name of the reading that clearly explains the pairs best, or "" if none does.
+
+    `stated` has the flange's pose for each keyframe. Each of the `others` has such poses too, in
+    the same order.
+    """
+    pairs = [pair for pair in pairs if pair.holds]
     if len(pairs) < _LEAST_PAIRS or not others:
         return ""
-    shares = {
-        name: find_mounting(pairs, dict(zip(stated, poses, strict=True)), lens).share
-        for name, poses in others.items()
-    }
-    best = max(shares, key=shares.__getitem__)
+    shares = {}
+    for name, poses in others.items():
+        flanges = dict(zip(stated, poses, strict=True))
+        shares[name] = find_mounting(pairs, flanges, lens).share
+    best = max(shares, key=lambda name: shares[name])
     needed = max(_LEAST_SHARE, find_mounting(pairs, stated, lens).share + _LEAST_LEAD)
     return best if shares[best] >= needed else ""
 
@@ -43,14 +45,19 @@ def misread_joints(
     drawn: SphericalBelief, keyframes: Sequence[ArmKeyframe], joints: Sequence[str]
 ) -> dict[str, Array]:
     """Returns the flange's poses under each usual mistake in the joints' readings."""
-    postures = np.array([each.trail[-1] for each in keyframes])
+    postures = np.array([keyframe.trail[-1] for keyframe in keyframes])
     if not np.ptp(postures, axis=0).any():
         return {}
     readings = {
         "the joints' readings are degrees, and were taken for radians": np.radians(postures),
         "the joints' readings are radians, and were taken for degrees": np.degrees(postures),
     }
-    for joint, signs in zip(joints, 1 - 2 * np.eye(len(joints)), strict=True):
-        readings[f"the joint '{joint}' turns the other way than the URDF has it"] = postures * signs
-    poses = {name: drawn.motors.at(each) for name, each in readings.items()}
-    return {name: rigid(each.R_world_camera, each.position) for name, each in poses.items()}
+    for index, joint in enumerate(joints):
+        negated = postures.copy()
+        negated[:, index] *= -1
+        readings[f"the joint '{joint}' turns the other way than the URDF has it"] = negated
+    poses = {}
+    for sentence, reading in readings.items():
+        kinematics = drawn.motors.at(reading)
+        poses[sentence] = rigid(kinematics.R_world_camera, kinematics.position)
+    return poses

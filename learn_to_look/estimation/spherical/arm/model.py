@@ -43,22 +43,27 @@ MOST_KEYFRAMES = 48  # of one stay: a fit's time grows with their square
 
 _SURPRISES = 2  # pictures in a row that contradict the stay, before another begins
 _ONE_MOVE = 2.0  # times the miss that is allowed in the mean: one move may be unlucky
-_TELLING_RAD = np.radians(5)  # a smaller turn would hide a knock
-_SUSPICION_NATS = 8.0
+_VERIFYING_TURN_RAD = np.radians(5)  # a smaller turn would hide a knock
+_SUSPICION_NATS = 8.0  # added to the log odds of every change, once the stay is contradicted
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class _Sighting:
     """A picture at rest, and its pairs with the keyframes."""
 
     keyframe: ArmKeyframe
     pairs: list[Pair]
 
 
-Frame: TypeAlias = LocatedFrame[Sighting | None]
+Frame: TypeAlias = LocatedFrame[_Sighting | None]
 
 
 class ArmModel:
+    """The `Model` of a camera on an arm.
+
+    `stay` learns from every picture, and `belief` takes its result whenever that can be trusted.
+    """
+
     findings: tuple[Finding, ...] = ()
     fault = ""
 
@@ -67,7 +72,7 @@ class ArmModel:
     ) -> None:
         blank = blank_stay(settings, sizes, limits, np.zeros(len(limits), bool), description)
         self._head = description
-        self._most = min(settings.keyframes, MOST_KEYFRAMES)
+        self._most_keyframes = min(settings.keyframes, MOST_KEYFRAMES)
         self._takes_poses = is_bare_flange(description)
         prior = arm_prior(blank.prior, blank.belief.layout)
         belief = ArmBelief.from_fields(blank.belief.fields())
@@ -79,7 +84,10 @@ class ArmModel:
         self.alarmed = False
         self.changes = 0
         self.news = ""
-        self._frames = self._fixations = self._failures = self._surprises = 0
+        self._frames = 0
+        self._fixations = 0
+        self._failures = 0
+        self._surprises = 0
         self._problem = ""
 
     @property
@@ -87,9 +95,11 @@ class ArmModel:
         keyframes = self.stay.keyframes
         empty = np.zeros(0)
         is_learning = self.alarmed or not self.belief.calibrated
+        postures = [keyframe.trail[-1] for keyframe in keyframes]
+        rotations = [keyframe.R_world_camera for keyframe in keyframes]
         return Coverage(
-            postures=np.reshape([k.trail[-1] for k in keyframes], (-1, len(self._head.joints))),
-            R_world_camera=np.reshape([each.R_world_camera for each in keyframes], (-1, 3, 3)),
+            postures=np.reshape(postures, (-1, len(self._head.joints))),
+            R_world_camera=np.reshape(rotations, (-1, 3, 3)),
             pose_by_parameters=empty,
             pose_covariances=empty,
             textures=empty,
@@ -111,7 +121,7 @@ class ArmModel:
         seen = None
         if at_rest and quality is Quality.GOOD:
             keyframe = self._keyframe(view, trail, base_pose)
-            sighting = Sighting(keyframe, self.stay.pairs_for(keyframe))
+            sighting = _Sighting(keyframe, self.stay.pairs_for(keyframe))
             quality = self._judge(sighting)
         if sighting and quality is Quality.GOOD and not self.stay.objection:
             seen = seen_turn(sighting.pairs, self.belief.lens)
@@ -123,7 +133,7 @@ class ArmModel:
     def adapt_to_changes(self, frame: Frame) -> None:
         quality = frame.fixation.quality
         pairs = frame.evidence.pairs if frame.evidence else []
-        if quality is Quality.GOOD and pairs and not any(each.holds for each in pairs):
+        if quality is Quality.GOOD and pairs and not any(pair.holds for pair in pairs):
             quality = Quality.UNPLACED  # it is kept all the same, for a later one to match
         self._frames += 1
         self._failures = 0 if quality is Quality.GOOD else self._failures + 1
@@ -137,13 +147,17 @@ class ArmModel:
             self.changes += 1
 
     def accepts(self, frame: Frame) -> bool:
-        """The same posture again is no new sample of the motors."""
+        """Returns whether a frame is good, is from a new pose, and was matched in this stay.
+
+        The same posture again is no new sample of the motors.
+        """
         keyframes = self.stay.keyframes
         sighting = frame.evidence
-        if not (sighting and frame.fixation.trusted):
+        if sighting is None or not frame.fixation.trusted:
             return False
-        is_new = not (keyframes and self.stay.repeats(sighting.keyframe))
-        return is_new and all(pair.a in keyframes for pair in sighting.pairs)
+        if keyframes and self.stay.repeats(sighting.keyframe):
+            return False
+        return all(pair.a in keyframes for pair in sighting.pairs)
 
     def update_alpha(self, frame: Frame) -> None:
         assert frame.evidence
@@ -152,7 +166,7 @@ class ArmModel:
         self.stay.join(frame.evidence.pairs)
         self.stay.refit()
         self._adopt()
-        if len(self.stay.keyframes) >= self._most:
+        if len(self.stay.keyframes) >= self._most_keyframes:
             self.stay = self.stay.anew(self.stay.legacy())
 
     def update_mosaic(self, frame: Frame) -> None:
@@ -161,16 +175,17 @@ class ArmModel:
 
     def learn_all(self, pictures: Iterable[tuple[View, Array, Array | None]]) -> None:
         """Learns from pictures that are all at hand, each with its trail and its base's pose."""
-        self.stay.keyframes += [self._keyframe(*each) for each in pictures]
+        self.stay.keyframes += [self._keyframe(view, trail, pose) for view, trail, pose in pictures]
         for keyframe in self.stay.keyframes:
             self.stay.join(self.stay.pairs_for(keyframe))
-        self._frames = self._fixations = len(self.stay.keyframes)
+        self._frames = len(self.stay.keyframes)
+        self._fixations = len(self.stay.keyframes)
         self.stay.refit()
         self._adopt()
         self.scene = scene_of(self.belief, self.stay.keyframes)
 
     def assume(self, lens: Lens, index: int) -> None:
-        """A lens to start from, as long as nothing has been learned."""
+        """Takes a lens to start from, unless the arm is calibrated already."""
         if not self.belief.calibrated:
             self.stay.assume(lens)
             self.belief = self.stay.belief
@@ -179,17 +194,21 @@ class ArmModel:
         return Corrections.of_arm(Origins(self._head), self.belief, sag)
 
     def summary(self) -> list[Quantity]:
-        """Without what the URDF tells, and the pictures are not asked."""
+        """Returns the learned quantities, without those that are taken from the URDF as given."""
         quantities = summary(self.belief, self._head.joints, self._head.cameras)
         stated = tuple(self._head.joints) if self._takes_poses else ()
         hidden = " gain", " curvature", "misfit"
-        return [q for q in quantities if not (q.name.endswith(hidden) or q.name.startswith(stated))]
+        return [
+            quantity
+            for quantity in quantities
+            if not quantity.name.endswith(hidden) and not quantity.name.startswith(stated)
+        ]
 
     def predicted_view(self, gaze: Gaze) -> Array:
         return painting.view_from(self.belief, self._photographs(), exp(gaze.pose))
 
     def locator(self) -> Locator:
-        """By the motors alone: features take too long for a frame in motion."""
+        """Returns a locator that uses the motors alone: features are too slow for moving frames."""
         belief = self.belief
         before = self.gazes.get(0)
 
@@ -214,38 +233,45 @@ class ArmModel:
             self._fixations = int(state["fixations"])
 
     def _keyframe(self, view: View, trail: Array, base_pose: Array | None) -> ArmKeyframe:
-        """A base that drives is no better known than its odometry, so it begins another stay."""
+        """Returns a new keyframe. Only the poses of a bare flange are used as its `base_pose`.
+
+        A base that drives is no better known than its odometry, so it begins another stay.
+        """
         pose = base_pose if self._takes_poses and base_pose is not None else np.eye(4)
         return ArmKeyframe.of(self.stay.belief, view, trail, pose)
 
-    def _judge(self, sighting: Sighting) -> Quality:
-        """It also notes whether the picture confirms the calibration, or speaks against it."""
+    def _judge(self, sighting: _Sighting) -> Quality:
+        """Returns the verdict on a picture, and sets `verified` if it tests the calibration."""
         belief = self.belief
-        held = [each for each in sighting.pairs if each.holds]
+        held = [pair for pair in sighting.pairs if pair.holds]
         if not held:
-            is_frozen = any(len(p.still) > max(len(p.rows), LEAST_MATCHES) for p in sighting.pairs)
+            is_frozen = any(
+                len(pair.still) > max(len(pair.rows), LEAST_MATCHES) for pair in sighting.pairs
+            )
             return Quality.STUCK if is_frozen else Quality.GOOD
         if self.alarmed or not belief.calibrated:
             return Quality.GOOD
-        miss_px = np.median([checking.miss_px(each, belief) for each in held])
+        miss_px = np.median([checking.miss_px(pair, belief) for pair in held])
         if miss_px > _ONE_MOVE * checking.allowed_px(belief, sighting.keyframe.trail):
             self.verified = False
             return Quality.DISPLACED
-        turns = [log(each.a.R_world_camera.T @ each.b.R_world_camera) for each in held]
-        self.verified |= bool(np.linalg.norm(turns, axis=1).max() > _TELLING_RAD)
+        turns = [log(pair.a.R_world_camera.T @ pair.b.R_world_camera) for pair in held]
+        if np.linalg.norm(turns, axis=1).max() > _VERIFYING_TURN_RAD:
+            self.verified = True
         return Quality.GOOD
 
     def _adopt(self) -> None:
-        """The stay's belief serves if it can be trusted, or if there is no other."""
+        """Takes over the stay's belief if it can be trusted, or if there is no other."""
         stay = self.stay
         if not stay.objection:
             self.belief = replace(stay.belief, calibrated=True)
-            self.news = " and ".join(each.sentence for each in stay.adopted if each.group == CHANGE)
+            changes = [proposal for proposal in stay.adopted if proposal.group == CHANGE]
+            self.news = " and ".join(change.sentence for change in changes)
             self.verified = True
             self.alarmed = False
         elif not stay.prior.learned and not self.belief.calibrated:
             self.belief = stay.belief
 
     def _photographs(self) -> list[painting.Photograph]:
-        """The newest alone, since pictures from several places make no mosaic."""
-        return [(each.view, each.R_world_camera) for each in self.stay.keyframes[-1:]]
+        """Returns the newest picture alone, since pictures from several places make no mosaic."""
+        return [(keyframe.view, keyframe.R_world_camera) for keyframe in self.stay.keyframes[-1:]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,18 +16,30 @@ from learn_to_look.geometry.rotations import exp, rigid
 
 _MOST_PAIRS = 24
 _MATCHES_OF_A_PAIR = 10
-_NEAR_SHARE = 0.012  # of the width: the scale of the last fit, which allows for a hobby arm
-# For each round: the scale of its robust cost over that, its steps, and the starts that go on.
-_ROUNDS = (8, 5, 8), (3, 5, 3), (1, 8, 1)
-_REACH = np.array([0.5, 0.5, 0.5, 0.1, 0.1, 0.1, 0.3])  # of a step: radians, metres, log focal
-_NUDGE = 1e-5
+_INLIER_SHARE = 0.012  # of the width: the inlier threshold, which allows for a hobby arm
+# A step has seven entries: a turn in radians, a shift in metres, and the log focal length.
+_LONGEST_STEP = np.array([0.5, 0.5, 0.5, 0.1, 0.1, 0.1, 0.3])
+_DIFFERENCE_STEP = 1e-5
 _LEAST_COSINE = 0.05  # what is behind a camera lands far outside its picture
-_CUBE = Rotation.create_group("O").as_matrix()
+_CUBE_ROTATIONS = Rotation.create_group("O").as_matrix()
+
+
+class _Round(NamedTuple):
+    scale: int  # of the robust cost, in units of the inlier threshold
+    steps: int
+    survivors: int  # how many starts go on to the next round
+
+
+_ROUNDS = (
+    _Round(scale=8, steps=5, survivors=8),
+    _Round(scale=3, steps=5, survivors=3),
+    _Round(scale=1, steps=8, survivors=1),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Mounting:
-    """`share` is that of the witnesses which it explains."""
+    """A mount and a focal length, with the share of the witnesses that they explain."""
 
     T_flange_camera: Array
     focal_px: float
@@ -36,15 +49,18 @@ class Mounting:
 def find_mounting(
     pairs: Sequence[Pair], flanges: Mapping[ArmKeyframe, Array], lens: Lens
 ) -> Mounting:
-    """Returns the best for pairs that hold. `flanges` has the pose of what carries the camera."""
+    """Returns the mount that best explains some pairs, all of which must hold.
+
+    `flanges` has, for each keyframe, the pose of the link that carries the camera.
+    """
     search = _Search(pairs, flanges, lens)
-    mounts = rigid(_CUBE, np.zeros(3))
+    mounts = rigid(_CUBE_ROTATIONS, np.zeros(3))
     log_focals = np.full(len(mounts), np.log(lens.focal_px))
-    for widening, steps, kept in _ROUNDS:
+    for scale, steps, survivors in _ROUNDS:
         for _ in range(steps):
-            mounts, log_focals = search.improved(mounts, log_focals, widening)
-        costs = np.log1p((search.misses(mounts, log_focals) ** 2).sum(-1) / widening**2).sum(1)
-        best = np.argsort(costs)[:kept]
+            mounts, log_focals = search.improved(mounts, log_focals, scale)
+        costs = np.log1p((search.misses(mounts, log_focals) ** 2).sum(-1) / scale**2).sum(1)
+        best = np.argsort(costs)[:survivors]
         mounts = mounts[best]
         log_focals = log_focals[best]
     misses = np.linalg.norm(search.misses(mounts, log_focals)[0], axis=1)
@@ -58,16 +74,18 @@ class _Search:
         self, pairs: Sequence[Pair], flanges: Mapping[ArmKeyframe, Array], lens: Lens
     ) -> None:
         chosen = [pairs[index] for index in scattered(len(pairs))[:_MOST_PAIRS]]
-        self._moves = np.array([np.linalg.solve(flanges[p.a], flanges[p.b]) for p in chosen])
-        pixels = [
-            pair.pixels(pair.witnesses[scattered(len(pair.witnesses))[:_MATCHES_OF_A_PAIR]])
-            for pair in chosen
-        ]
+        self._moves = np.array(
+            [np.linalg.solve(flanges[pair.a], flanges[pair.b]) for pair in chosen]
+        )
+        pixels = []
+        for pair in chosen:
+            sample = scattered(len(pair.witnesses))[:_MATCHES_OF_A_PAIR]
+            pixels.append(pair.pixels(pair.witnesses[sample]))
         self._pixels = np.swapaxes(pixels, 0, 1) - lens.middle  # (a or b, pair, match, 2)
-        self._near_px = _NEAR_SHARE * max(lens.size)
+        self._inlier_px = _INLIER_SHARE * max(lens.size)
 
     def misses(self, mounts: Array, log_focals: Array) -> Array:
-        """In units of what counts as near."""
+        """Returns the residuals (mounts, matches, 2), in units of the inlier threshold."""
         focals = np.exp(log_focals)[:, None, None, None]
         rays_a, rays_b = (
             unit(np.insert(pixels / focals, 2, 1, axis=-1)) for pixels in self._pixels
@@ -75,18 +93,21 @@ class _Search:
         T_a_b = np.linalg.inv(mounts)[:, None] @ self._moves @ mounts[:, None]
         nearest = unit(nearest_on_ray(rays_a, rays_b, T_a_b[:, :, None]))
         pixels = focals * nearest[..., :2] / nearest[..., 2:].clip(_LEAST_COSINE)
-        return np.asarray(((pixels - self._pixels[0]) / self._near_px).reshape(len(mounts), -1, 2))
+        residuals = (pixels - self._pixels[0]) / self._inlier_px
+        return np.asarray(residuals.reshape(len(mounts), -1, 2))
 
     def improved(self, mounts: Array, log_focals: Array, scale: float) -> tuple[Array, Array]:
-        """After one damped Gauss-Newton step under Cauchy's weights."""
+        """Returns the stack after one damped Gauss-Newton step under Cauchy's weights."""
         misses = self.misses(mounts, log_focals)
-        nudged = [self.misses(*_stepped(mounts, log_focals, nudge)) for nudge in _NUDGE * np.eye(7)]
+        nudges = _DIFFERENCE_STEP * np.eye(7)
+        nudged = [self.misses(*_stepped(mounts, log_focals, nudge)) for nudge in nudges]
         weights = 1 / np.sqrt(scale**2 + (misses**2).sum(-1, keepdims=True))
-        jacobians = np.stack(weights * (nudged - misses) / _NUDGE, -1).reshape(len(mounts), -1, 7)
-        hessians = transposed(jacobians) @ jacobians + np.diag(1 / _REACH**2)
+        columns = weights * (nudged - misses) / _DIFFERENCE_STEP
+        jacobians = np.stack(columns, -1).reshape(len(mounts), -1, 7)
+        hessians = transposed(jacobians) @ jacobians + np.diag(1 / _LONGEST_STEP**2)
         gradients = transposed(jacobians) @ (weights * misses).reshape(len(mounts), -1, 1)
         steps = -np.linalg.solve(hessians, gradients)[..., 0]
-        steps /= np.abs(steps / _REACH).max(1, keepdims=True).clip(1)
+        steps /= np.abs(steps / _LONGEST_STEP).max(1, keepdims=True).clip(1)
         return _stepped(mounts, log_focals, steps)
 
 

@@ -27,19 +27,22 @@ _USUAL_DISTANCE_M = 0.4  # at which a shift changes the view as much as a turn b
 
 @dataclass(eq=False, kw_only=True)
 class ArmKeyframe(Keyframe):
-    """`T_world_base` is the identity, unless a table gives each picture the flange's pose."""
+    """A keyframe with features and their landmarks.
+
+    `T_world_base` is the identity, unless a table gives each picture the flange's pose.
+    """
 
     features: Features
     T_world_base: Array
     is_carried: Array  # for each feature: whether it has stayed put while the arm moved
     landmarks: Array  # for each feature: its place in the world, or NaN
-    is_fitted: bool = False
+    is_fitted: bool = False  # whether tracks have placed it, and not the motors alone
 
     @classmethod
     def of(
         cls, belief: SphericalBelief, view: View, trail: Array, T_world_base: Array
     ) -> ArmKeyframe:
-        """Where the motors put it."""
+        """Returns the keyframe of a view, at the pose that the motors give."""
         features = Features.of(view)
         keyframe = cls(
             **vars(Keyframe.expected(belief, view.without_detail(), trail)),
@@ -62,20 +65,21 @@ class ArmKeyframe(Keyframe):
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`rows` hold a feature of a and one of b.
+    """Two keyframes, and the candidate matches between them.
 
-    The clear ones look alike and agree on some epipolar geometry. They owe nothing to the arm's
-    poses, and so they can bear witness against them.
+    The clear matches look alike and agree on some epipolar geometry. Those of them that the arm
+    does not carry are the witnesses: they do not depend on the arm's poses, so they can test them.
     """
 
     a: ArmKeyframe
     b: ArmKeyframe
-    rows: Array
-    is_clear: Array
-    still: Array  # rows that did not move
+    rows: Array  # (n, 2): a feature of a and one of b, for each match that moved in the picture
+    is_clear: Array  # for each row
+    still: Array  # (m, 2): the unambiguous matches that did not move
 
     @classmethod
     def of(cls, a: ArmKeyframe, b: ArmKeyframe) -> Pair:
+        """Matches the features of two keyframes."""
         rows, is_clear = candidates(a.features, b.features)
         pixels_a = a.features.pixels[rows[:, 0]]
         pixels_b = b.features.pixels[rows[:, 1]]
@@ -84,31 +88,38 @@ class Pair:
         tried = is_clear & ~is_still & ~a.is_carried[rows[:, 0]]
         agrees = np.zeros(len(rows), bool)
         if tried.sum() >= LEAST_MATCHES:
-            ends = pixels_a[tried], pixels_b[tried]
-            found, inliers = cv2.findFundamentalMat(*ends, cv2.FM_RANSAC, _BENT_SHARE * width)
-            if found is not None and inliers.sum() >= LEAST_MATCHES:
+            fundamental, inliers = cv2.findFundamentalMat(
+                pixels_a[tried], pixels_b[tried], cv2.FM_RANSAC, _BENT_SHARE * width
+            )
+            if fundamental is not None and inliers.sum() >= LEAST_MATCHES:
                 agrees[tried] = inliers.ravel()
         return cls(a, b, rows[~is_still], agrees[~is_still], rows[is_still & is_clear])
 
     @property
     def is_free(self) -> Array:
-        """Which rows are of nothing that the arm carries."""
+        """The mask of the rows that show nothing that the arm carries."""
         is_carried = self.a.is_carried[self.rows[:, 0]] | self.b.is_carried[self.rows[:, 1]]
         return np.asarray(~is_carried)
 
     @property
     def witnesses(self) -> Array:
+        """The rows that are clear, and show nothing that the arm carries."""
         return np.asarray(self.rows[self.is_clear & self.is_free])
 
     @property
     def holds(self) -> bool:
+        """Whether it has more witnesses than chance would give."""
         return len(self.witnesses) >= LEAST_MATCHES
 
     def pixels(self, rows: Array) -> tuple[Array, Array]:
+        """Returns the pixels of some rows in a, and those in b."""
         return self.a.features.pixels[rows[:, 0]], self.b.features.pixels[rows[:, 1]]
 
     def misses_px(self, rows: Array, lens: Lens, poses: Array) -> Array:
-        """How far each is from any place that these two T_world_camera allow it."""
+        """Returns each row's reprojection error in a, at the depth that suits it best.
+
+        `poses` are T_world_camera of a and of b.
+        """
         pixels_a, pixels_b = self.pixels(rows)
         T_a_b = np.linalg.solve(poses[0], poses[1])
         nearest = nearest_on_ray(lens.rays(pixels_a), lens.rays(pixels_b), T_a_b)
@@ -122,15 +133,16 @@ def nearest_on_ray(rays_a: Array, rays_b: Array, T_a_b: Array) -> Array:
     """
     far = np.einsum("...ij,...j->...i", T_a_b[..., :3, :3], rays_b)
     shift = T_a_b[..., :3, 3]
-    off = np.cross(rays_a, far)
+    residual = np.cross(rays_a, far)
     by_depth = np.cross(rays_a, shift)
-    inverse_depths = -(off * by_depth).sum(-1) / ((by_depth**2).sum(-1) + 1e-12)
+    inverse_depths = -(residual * by_depth).sum(-1) / ((by_depth**2).sum(-1) + 1e-12)
     return np.asarray(far + inverse_depths.clip(0, 1 / NEAREST_M)[..., None] * shift)
 
 
 def arm_kinematics(belief: SphericalBelief, keyframes: Sequence[ArmKeyframe]) -> Kinematics:
+    """Returns the keyframes' kinematics, with each pose carried by its `T_world_base`."""
     on_base = kinematics_of(belief, keyframes)
-    bases = np.array([each.T_world_base for each in keyframes])
+    bases = np.array([keyframe.T_world_base for keyframe in keyframes])
     poses = bases @ rigid(on_base.R_world_camera, on_base.position)
     return replace(on_base, R_world_camera=poses[:, :3, :3], position=poses[:, :3, 3])
 

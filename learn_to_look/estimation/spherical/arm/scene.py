@@ -13,18 +13,20 @@ from learn_to_look.geometry.lens import rescale
 
 
 def scene_of(belief: ArmBelief, keyframes: Sequence[ArmKeyframe]) -> Scene:
+    """Returns the placed landmarks, each once, and the fitted keyframes, in the base frame."""
     places = [np.zeros((0, 3))]
     colours = [np.zeros((0, 3), np.uint8)]
-    for each in keyframes:
-        is_placed = np.isfinite(each.landmarks[:, 0])
-        picture = each.view.picture
-        pixels = rescale(each.features.pixels[is_placed], each.view.scale).round().astype(int)
-        columns, rows = pixels.clip(0, np.array(picture.shape[1::-1]) - 1).T
-        places.append(each.landmarks[is_placed])
+    for keyframe in keyframes:
+        is_placed = np.isfinite(keyframe.landmarks[:, 0])
+        picture = keyframe.view.picture
+        pixels = rescale(keyframe.features.pixels[is_placed], keyframe.view.scale)
+        height, width = picture.shape[:2]
+        columns, rows = pixels.round().astype(int).clip(0, (width - 1, height - 1)).T
+        places.append(keyframe.landmarks[is_placed])
         colours.append(picture[rows, columns])
     in_world, firsts = np.unique(np.concatenate(places), axis=0, return_index=True)
     T_base_world = belief.T_base_world
-    poses = [T_base_world @ each.T_world_camera for each in keyframes if each.is_fitted]
+    poses = [T_base_world @ keyframe.T_world_camera for keyframe in keyframes if keyframe.is_fitted]
     return Scene(
         landmarks=in_world @ T_base_world[:3, :3].T + T_base_world[:3, 3],
         colours=np.concatenate(colours)[firsts],

@@ -41,8 +41,13 @@ _LEAST_NOISE_PX = 0.03
 _FIRST_NOISE_RAD = np.radians(0.5)  # of the motors, so that the first fit follows the pictures
 _INDEPENDENT_POSES = 6  # an arm errs smoothly, so that more of its poses do not average out
 _PLACED_SIGMA = 0.05  # of its distance: a landmark that is known this well is shown and used
-# A fit is trusted if it explains this share of the witnesses, with motors no noisier than this:
-_LEAST_SHARE, _MOST_NOISE_RAD, _MOST_WOBBLE_RAD = 0.7, *np.radians([2.0, 0.7])
+
+# A fit explains the pictures if it explains this share of the witnesses, with no more motor noise:
+_LEAST_SHARE = 0.7
+_MOST_NOISE_RAD = np.radians(2.0)
+_MOST_WOBBLE_RAD = np.radians(0.7)
+
+# It is trusted if the mount and the focal length (as a share) are also known this well:
 _MOST_SIGMA_RAD = np.radians(1.5)
 _MOST_SIGMA_M = 0.02
 _MOST_FOCAL_SIGMA = 0.02
@@ -56,14 +61,17 @@ _UNEXPLAINED = (
     "no mount of the camera explains the pictures by the arm's poses: check that those are right"
     " and of the same moments, and that the scene stands still and shows more than a pattern"
 )
-_VAGUE = "the mount is still too uncertain: take more pictures, with wider turns"
+_UNCERTAIN = "the mount is still too uncertain: take more pictures, with wider turns"
 
 
 class ArmStay:
-    """`objection` says why its `belief` cannot be trusted, and is empty if it can."""
+    """The keyframes and pairs of one scene, and the belief that is fitted to them.
+
+    `objection` says why that `belief` cannot be trusted, and is empty if it can.
+    """
 
     def __init__(self, prior: Prior, head: ArmBelief, joints: Sequence[str], camera: str) -> None:
-        """Of `head` it takes only what is no parameter, such as the frames' size."""
+        """Starts from the prior. `head` gives only what is no parameter, such as the frame size."""
         self.prior = prior
         self.joints = joints
         self.camera = camera
@@ -73,24 +81,27 @@ class ArmStay:
         self.objection = _TOO_FEW
         self._is_explained = False
         known = prior.gaussian(replace(head, mean=prior.stated.mean))
-        self.belief = self._start = replace(
+        self._start = replace(
             head,
             mean=known.mean,
             covariance=known.covariance,
             noise_variances=prior.noise.variances,
             noise_samples=prior.noise.samples,
         )
+        self.belief = self._start
         self._selector = Selector()
         self._noise_px = _FIRST_NOISE_PX
 
     def anew(self, prior: Prior) -> ArmStay:
+        """Returns an empty stay of the same arm, with another prior."""
         return ArmStay(prior, self.belief, self.joints, self.camera)
 
     def assume(self, lens: Lens) -> None:
-        """A lens that another calibration gave. The next fit starts from it."""
+        """Takes a lens that another calibration gave. The next fit starts from it."""
         self.prior = self.prior.with_lens(lens, self.belief.lens_entries)
         start = self._start.with_values(self.belief.lens_entries, lens.parameters)
-        self.belief = self._start = replace(start, lens_models=(lens.ros_model,))
+        self._start = replace(start, lens_models=(lens.ros_model,))
+        self.belief = self._start
 
     def legacy(self) -> Prior:
         """Returns the next stay's prior."""
@@ -100,34 +111,37 @@ class ArmStay:
 
     @property
     def linked(self) -> list[ArmKeyframe]:
-        ends = {end for pair in self.pairs if pair.holds for end in (pair.a, pair.b)}
-        return [each for each in self.keyframes if each in ends]
+        """The keyframes that are in a pair that holds."""
+        ends = {end for pair in self._held_pairs for end in (pair.a, pair.b)}
+        return [keyframe for keyframe in self.keyframes if keyframe in ends]
 
     @property
     def true_pairs(self) -> list[Pair]:
-        """Those that hold, less those that its fit shows to join two look-alikes."""
-        held = [each for each in self.pairs if each.holds]
-        return [p for p in held if not self._is_explained or self._explained_share(p) > 1 / 2]
+        """The pairs that hold, less those that the fit shows to join two look-alikes."""
+        if not self._is_explained:
+            return self._held_pairs
+        return [pair for pair in self._held_pairs if self._explained_share(pair) > 1 / 2]
 
     def pairs_for(self, keyframe: ArmKeyframe) -> list[Pair]:
-        """Returns its pairs with the nearest other keyframes, but for those that it has."""
+        """Matches a keyframe with the nearest others, unless it is paired with them already."""
         paired = {pair.b for pair in self.pairs if pair.a is keyframe}
         apart = self._apart_rad(keyframe)
         nearest = [self.keyframes[i] for i in np.argsort(apart) if apart[i] > _SAME_VIEW_RAD]
-        return [Pair.of(each, keyframe) for each in nearest[:_PARTNERS] if each not in paired]
+        return [Pair.of(other, keyframe) for other in nearest[:_PARTNERS] if other not in paired]
 
     def repeats(self, keyframe: ArmKeyframe) -> bool:
-        """Whether it was taken from where a keyframe was."""
+        """Returns whether a keyframe was taken from the same pose as one of the stay's."""
         return bool((self._apart_rad(keyframe) <= _SAME_VIEW_RAD).any())
 
     def join(self, pairs: Sequence[Pair]) -> None:
-        """What stayed put between two pictures is left out of all."""
+        """Adds pairs. A feature that stayed put in one is marked as carried, for all pairs."""
         self.pairs += pairs
         for pair in pairs:
             pair.a.is_carried[pair.still[:, 0]] = True
             pair.b.is_carried[pair.still[:, 1]] = True
 
     def refit(self) -> None:
+        """Fits the belief to all pairs, if there are enough, and updates the `objection`."""
         linked = len(self.linked)
         if linked >= _LINKED_TO_FIT:
             try:
@@ -146,9 +160,13 @@ class ArmStay:
 
     @property
     def drawn(self) -> ArmBelief:
-        """With the camera mounted as it is drawn, which stands for the flange."""
+        """The starting belief with the camera mounted as drawn, where it stands for the flange."""
         layout = self.belief.layout
         return self._start.with_values(np.r_[layout.mount_turns, layout.mount_shifts], 0)
+
+    @property
+    def _held_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.holds]
 
     def _flange_poses(self) -> dict[ArmKeyframe, Array]:
         return dict(zip(self.keyframes, motor_poses(self.drawn, self.keyframes), strict=True))
@@ -158,10 +176,9 @@ class ArmStay:
         return apart_rad(poses[0], poses)[1:]
 
     def _start_over(self) -> None:
-        """From the mount that the witnesses show, whatever was believed before."""
-        pairs = [each for each in self.pairs if each.holds]
+        """Restarts from the mount that the witnesses show, whatever was believed before."""
         head = self._start
-        found = find_mounting(pairs, self._flange_poses(), head.lens)
+        found = find_mounting(self._held_pairs, self._flange_poses(), head.lens)
         layout = head.layout
         mount = found.T_flange_camera
         head = head.with_values(layout.mount_turns, log(mount[:3, :3]))
@@ -171,12 +188,13 @@ class ArmStay:
         self.belief = replace(head, noise_variances=noise)
         self._selector = Selector()
         self._noise_px = _FIRST_NOISE_PX
-        self.adopted = tuple(each for each in self._table() if each.name == proposals.REMOUNT)
+        self.adopted = tuple(row for row in self._table() if row.name == proposals.REMOUNT)
         for keyframe, pose in zip(self.keyframes, motor_poses(head, self.keyframes), strict=True):
             keyframe.place(pose)
             keyframe.is_fitted = False
 
     def _fit(self, choose: bool) -> None:
+        """Adjusts the arm and all keyframes. With `choose`, it also selects the proposals."""
         keyframes = self.keyframes
         head = self.belief
         tracks = tracks_of(keyframes, self.pairs, head.lens)
@@ -185,21 +203,22 @@ class ArmStay:
             return
         factor = TrackFactor(tracks, self._noise_px)
         rows = self._table()
-        adopted = tuple(row for row in rows if row.name in {each.name for each in self.adopted})
+        adopted_names = {proposal.name for proposal in self.adopted}
+        adopted = tuple(row for row in rows if row.name in adopted_names)
         values = ArmValues.of(head, keyframes)
         fit = ArmFit.with_tracks(Explanation(self.prior, adopted), values, factor).settled()
         if choose:
             fit = self._selector.select(fit, rows, len(keyframes))
         self.adopted = fit.explanation.adopted
         head = cast(ArmBelief, fit.head)
-        covariance = (
-            head.covariance + self._selector.uncertainty + _shared_errors(fit, len(self.linked))
+        shared = _shared_errors(fit, len(self.linked))
+        self.belief = replace(
+            head, covariance=head.covariance + self._selector.uncertainty + shared
         )
-        self.belief = replace(head, covariance=covariance)
         self._place(cast(ArmValues, fit.values), factor)
-        *servos_rad, wobble_rad = np.sqrt(head.noise_variances)
-        is_quiet = max(servos_rad) < _MOST_NOISE_RAD and wobble_rad < _MOST_WOBBLE_RAD
-        shares = [self._explained_share(each) for each in self.pairs if each.holds]
+        noise_rad = np.sqrt(head.noise_variances)  # each servo's, and then the wobble
+        is_quiet = max(noise_rad[:-1]) < _MOST_NOISE_RAD and noise_rad[-1] < _MOST_WOBBLE_RAD
+        shares = [self._explained_share(pair) for pair in self._held_pairs]
         self._is_explained = bool(is_quiet and np.mean(shares) >= _LEAST_SHARE)
 
     def _table(self) -> list[Proposal]:
@@ -212,16 +231,16 @@ class ArmStay:
         self._noise_px = max(landmarks.noise_px, _LEAST_NOISE_PX)
         places = landmarks.places[tracks.landmark]
         distances = np.linalg.norm(places - values.positions[tracks.keyframe], axis=1)
-        is_off = tracks.summed(landmarks.misses_px > FITTED_SHARE * max(values.head.size)) > 0
-        is_placed = ((landmarks.sigmas < _PLACED_SIGMA) & ~is_off)[tracks.landmark]
-        is_placed &= distances > NEAREST_M
+        is_outlier = landmarks.misses_px > FITTED_SHARE * max(values.head.size)
+        is_reliable = (landmarks.sigmas < _PLACED_SIGMA) & (tracks.summed(is_outlier) == 0)
+        is_placed = is_reliable[tracks.landmark] & (distances > NEAREST_M)
         for index, keyframe in enumerate(self.keyframes):
-            its = tracks.keyframe == index
+            is_own = tracks.keyframe == index
             keyframe.R_world_camera = values.R_world_cameras[index]
             keyframe.position = values.positions[index]
-            keyframe.is_fitted = its.sum() >= LEAST_MATCHES
+            keyframe.is_fitted = is_own.sum() >= LEAST_MATCHES
             keyframe.landmarks = np.full_like(keyframe.landmarks, np.nan)
-            keyframe.landmarks[tracks.feature[its & is_placed]] = places[its & is_placed]
+            keyframe.landmarks[tracks.feature[is_own & is_placed]] = places[is_own & is_placed]
         if is_placed.any():
             shown = np.unique(tracks.landmark[is_placed])
             typical_m = np.median(distances[is_placed])
@@ -230,28 +249,38 @@ class ArmStay:
             self.belief = replace(head, depths=depths.astype(np.float32))
 
     def _objection(self) -> str:
+        """Returns the first reason not to trust the belief, or "" if there is none."""
         head = self.belief
         linked = self.linked
         if self._is_explained:
-            linked = [each for each in self.keyframes if each.is_fitted]
-        if len(linked) < _LINKED_TO_TRUST and len(linked) + 1 < len(self.keyframes):
+            linked = [keyframe for keyframe in self.keyframes if keyframe.is_fitted]
+        has_enough = len(linked) >= _LINKED_TO_TRUST
+        if not has_enough and len(linked) + 1 < len(self.keyframes):
             return _UNMATCHED
-        is_suspect = not self._is_explained and len(linked) >= _LINKED_TO_TRUST
-        others = misread_joints(self.drawn, self.keyframes, self.joints) if is_suspect else {}
-        if mistake := self.misreading(others):
-            return mistake
-        arm, frame = (head, "camera") if self._is_explained else (self.drawn, "flange")
-        if missing := missing_motion(motor_poses(arm, linked or self.keyframes), frame):
+        if has_enough and not self._is_explained:
+            mistake = self.misreading(misread_joints(self.drawn, self.keyframes, self.joints))
+            if mistake:
+                return mistake
+        judged = linked or self.keyframes
+        if self._is_explained:
+            missing = missing_motion(motor_poses(head, judged), "camera")
+        else:
+            missing = missing_motion(motor_poses(self.drawn, judged), "flange")
+        if missing:
             return missing
-        if len(linked) < _LINKED_TO_TRUST:
+        if not has_enough:
             return _TOO_FEW
-        is_vague = head.mount_sigma_rad > _MOST_SIGMA_RAD or head.mount_sigma_m > _MOST_SIGMA_M
         if not self._is_explained:
             return _UNEXPLAINED
-        return _VAGUE if is_vague or head.focal_sigma_share > _MOST_FOCAL_SIGMA else ""
+        is_uncertain = (
+            head.mount_sigma_rad > _MOST_SIGMA_RAD
+            or head.mount_sigma_m > _MOST_SIGMA_M
+            or head.focal_sigma_share > _MOST_FOCAL_SIGMA
+        )
+        return _UNCERTAIN if is_uncertain else ""
 
     def _explained_share(self, pair: Pair) -> float:
-        """Of its witnesses."""
+        """Returns the share of a pair's witnesses that are inliers at the fitted poses."""
         lens = self.belief.lens
         poses = np.array([pair.a.T_world_camera, pair.b.T_world_camera])
         misses_px = pair.misses_px(pair.witnesses, lens, poses)

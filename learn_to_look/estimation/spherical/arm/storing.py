@@ -17,7 +17,7 @@ from learn_to_look.estimation.spherical.graph.prior import Prior
 
 
 def state_of(belief: ArmBelief, legacy: Prior, scene: Scene) -> dict[str, Any]:
-    """`legacy` is the prior of the stay that follows the loading."""
+    """Returns the arrays to store. `legacy` is the prior of the stay that follows the loading."""
     earlier = legacy.learned or legacy.stated
     return {
         "is_arm": True,
@@ -41,7 +41,7 @@ def state_of(belief: ArmBelief, legacy: Prior, scene: Scene) -> dict[str, Any]:
 def restored(
     state: Mapping[str, Any], blank: ArmBelief, prior: Prior
 ) -> tuple[ArmBelief, Prior, Scene]:
-    """Returns what `state_of` was given. The prior has any parameter that the state lacks."""
+    """Returns what `state_of` was given. A parameter that the state lacks comes from `prior`."""
     entries = np.array([blank.names.index(name) for name in state["parameter_names"]])
 
     def gaussian(part: str) -> Gaussian:
