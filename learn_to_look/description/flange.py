@@ -18,9 +18,10 @@ _BARE_FLANGE = f"""<robot name="flange"><link name="{_FLANGE}"/><link name="tool
 
 
 def with_cameras(text: str, flange: str, frames: Sequence[str]) -> str:
-    """Returns the URDF with those frames that it lacks, on the link that carries them."""
+    """Returns the URDF with a link on the flange for each camera frame that it lacks."""
     flange = link_named(Urdf(text), flange, "flange")
-    for frame in (each.strip().lstrip("/") for each in frames):
+    for name in frames:
+        frame = name.strip().lstrip("/")
         if frame not in Urdf(text).links:
             text = Urdf(text).with_link(frame, flange)
     return text
@@ -28,9 +29,8 @@ def with_cameras(text: str, flange: str, frames: Sequence[str]) -> str:
 
 def bare_flange() -> HeadDescription:
     """Returns the head of a table of poses. Each picture comes with its base's pose."""
-    return HeadDescription.from_urdf(
-        with_cameras(_BARE_FLANGE, "tool", [USUAL_CAMERA]), USUAL_CAMERA
-    )
+    text = with_cameras(_BARE_FLANGE, "tool", [USUAL_CAMERA])
+    return HeadDescription.from_urdf(text, USUAL_CAMERA)
 
 
 def is_bare_flange(head: HeadDescription) -> bool:
@@ -38,5 +38,5 @@ def is_bare_flange(head: HeadDescription) -> bool:
 
 
 def learns_as_arm(head: HeadDescription) -> bool:
-    """Whether its camera is placed by landmarks in 3D. Several cameras are learned as a head's."""
+    """Returns whether landmarks in 3D place its camera. Several cameras are learned as a head's."""
     return len(head.cameras) == 1 and (is_bare_flange(head) or is_arm(head))

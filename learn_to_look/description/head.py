@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from learn_to_look.description.urdf import BORROWED, Joint, Urdf, listed, without_borrowed
+from learn_to_look.description.urdf import BORROWED, Joint, Urdf, listed, movable, without_borrowed
 from learn_to_look.geometry.arrays import Array
 
 MOST_JOINTS = 8
 MOST_CAMERAS = 4
 
 # Any more joints above a camera may be an arm or a waist, which must not be moved unasked.
-_JOINTS_OF_ONE_CAMERA, _JOINTS_OF_AN_EYE = 2, 5
+_JOINTS_OF_ONE_CAMERA = 2
+_JOINTS_OF_AN_EYE = 5  # on a head with several cameras
+
 _JOINTS_OF_A_NECK = 4  # a camera on more is an arm's, and may hang on its gripper
 _FACE_M = 0.3  # from a camera: as far as a jaw, an eyelid or an ear reaches
 _ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has none
@@ -25,7 +27,9 @@ _ENDLESS_RAD = 1e3  # exporters write limits such as 1e16 for a joint that has n
 
 @dataclass(frozen=True, eq=False)
 class HeadDescription:
-    """The m turning joints and the cameras form a tree. With q[i] = posture[servos[i]], for one:
+    """The kinematics of a head: a tree of m turning joints and its cameras.
+
+    For one camera, with q[i] = posture[servos[i]]:
 
         T_base_camera = origins[0] Exp(q[0] axes[0]) origins[1] ... origins[m]
 
@@ -38,8 +42,8 @@ class HeadDescription:
     joints: tuple[str, ...]  # those that take set-points, in the posture's order
     limits: Array  # (n, 2), radians
     mount_link: str  # the link that carries the first turning joint
-    turning: tuple[str, ...]  # each after those that carry it
-    servos: tuple[int, ...]  # a mimic joint has its leader's
+    turning: tuple[str, ...]  # the m joints, mimic joints included, each after those that carry it
+    servos: tuple[int, ...]  # each turning joint's index in the posture; a mimic has its leader's
     axes: Array  # (m, 3): each unit axis times its mimic multiplier
     carried: tuple[tuple[bool, ...], ...]  # for each camera, which turning joints carry it
     # For each turning joint, and then each camera:
@@ -49,7 +53,7 @@ class HeadDescription:
 
     @property
     def camera(self) -> str:
-        """The first, whose pixels are aimed at."""
+        """The first camera, whose pixels are aimed at."""
         return self.cameras[0]
 
     @classmethod
@@ -61,23 +65,26 @@ class HeadDescription:
         base_link: str | None = None,
         limits: ArrayLike | None = None,
     ) -> HeadDescription:
-        """By default: the joints that carry the cameras, their limits, and the URDF's root.
+        """Reads the head that carries some cameras from the text of a URDF.
 
+        The defaults are the joints that carry the cameras, their limits, and the URDF's root.
         A ValueError names what is wrong, and lists what there is.
         """
         urdf = Urdf(text)
         frames = _camera_frames(urdf, [cameras] if isinstance(cameras, str) else cameras)
         paths = [urdf.path(frame) for frame in frames]
         base_link = link_named(urdf, base_link or _root(urdf, frames[0]), "base link")
-        if apart := [each for each in frames if _root(urdf, each) != _root(urdf, base_link)]:
+        apart = [frame for frame in frames if _root(urdf, frame) != _root(urdf, base_link)]
+        if apart:
             raise ValueError(f"no joints lead from '{base_link}' to {listed(apart)} in the URDF")
         to_base = urdf.path(base_link)
         own = [joint for joint in dict.fromkeys(chain(*paths)) if joint not in to_base]
         names = _head_joints(urdf, own, frames) if joints is None else tuple(joints)
         _check_joints(urdf, own, frames, names)
 
-        turning = [j for j in own if j.type != "fixed" and urdf.source(j)[0] in names]
-        if still := [f for f, path in zip(frames, paths, strict=True) if not {*path} & {*turning}]:
+        turning = [joint for joint in movable(own) if urdf.source(joint)[0] in names]
+        still = [frame for frame in frames if set(urdf.path(frame)).isdisjoint(turning)]
+        if still:
             raise ValueError(f"none of the joints {listed(names)} moves {listed(still)}")
         parents, stretches = _stretches(urdf, turning, frames)
         origins = np.array([urdf.at_rest(stretch) for stretch in stretches])
@@ -103,7 +110,7 @@ class HeadDescription:
         )
 
     def frames(self, origins: Array) -> Array:
-        """Origins (..., joints and cameras, 4, 4) as poses on the base, with all joints at zero."""
+        """Returns origins (..., joints and cameras, 4, 4) as poses on the base, at zero posture."""
         frames = np.array(origins)
         for index, parent in enumerate(self.parents):
             if parent >= 0:
@@ -111,40 +118,29 @@ class HeadDescription:
         return frames
 
     def corrected(self, corrections: ArrayLike) -> str:
-        """The text of the head whose origins are `origins @ corrections`."""
+        """Returns the URDF of the head whose origins are `origins @ corrections`."""
         changes = np.asarray(corrections, float)
         if changes.shape != self.origins.shape or not np.isfinite(changes).all():
             raise ValueError(f"corrections must be {len(self.origins)} finite 4x4 transforms")
         urdf = Urdf(self.text)
-        stretches = _stretches(urdf, [urdf.joints[name] for name in self.turning], self.cameras)[1]
+        turning = [urdf.joints[name] for name in self.turning]
+        _, stretches = _stretches(urdf, turning, self.cameras)
+        depths = [len(urdf.path(stretch[-1].child)) if stretch else 0 for stretch in stretches]
         origins: dict[str, Array] = {}
         # Nearest the base first, so that what shares a corrected joint can make up for it.
-        for name, stretch, change in sorted(
-            zip(self.origin_names, stretches, changes, strict=True),
-            key=lambda each: len(urdf.path(each[1][-1].child)) if each[1] else 0,
-        ):
-            if (change == np.eye(4)).all() and not any(j.name in origins for j in stretch):
-                continue
-            joint = next((each for each in stretch if each.name == name), None)
-            if joint is None or name.endswith(BORROWED):
-                raise ValueError(
-                    f"the URDF has no origin that could place '{name}' on its joint:"
-                    " hang that frame on a fixed joint of its own"
-                )
-            before = np.eye(4)
-            beyond = urdf.at_rest(stretch[stretch.index(joint) :])
-            for each in stretch[: stretch.index(joint)]:
-                motion = np.linalg.solve(each.origin, urdf.at_rest([each]))
-                before = before @ origins.get(each.name, each.origin) @ motion
-            wanted = urdf.at_rest(stretch) @ change
-            origins[name] = np.linalg.solve(before, wanted) @ np.linalg.solve(beyond, joint.origin)
+        for index in np.argsort(depths, kind="stable"):
+            stretch = stretches[index]
+            is_changed = (changes[index] != np.eye(4)).any()
+            if is_changed or any(joint.name in origins for joint in stretch):
+                name = self.origin_names[index]
+                origins[name] = _corrected_origin(urdf, name, stretch, changes[index], origins)
         return without_borrowed(urdf.with_origins(origins))
 
     def corrections_to(self, text: str) -> Array:
-        """Those that give this head the origins that another URDF of it has, above its mount."""
+        """Returns the corrections that give this head another URDF's origins, above its mount."""
         own, other = (
-            HeadDescription.from_urdf(each, self.cameras, self.joints, self.mount_link, self.limits)
-            for each in (self.text, text)
+            HeadDescription.from_urdf(urdf, self.cameras, self.joints, self.mount_link, self.limits)
+            for urdf in (self.text, text)
         )
         if other.turning != own.turning or not np.allclose(other.axes, own.axes):
             raise ValueError(f"the joints that turn '{self.camera}' differ, or their axes do")
@@ -155,7 +151,7 @@ def link_named(urdf: Urdf, name: str, role: str) -> str:
     """Returns the name as the URDF has it. A ValueError lists the nearest ones."""
     name = name.strip().lstrip("/")
     if name not in urdf.links:
-        nearest = difflib.get_close_matches(name, urdf.links, 5, 0)
+        nearest = difflib.get_close_matches(name, urdf.links, n=5, cutoff=0)
         raise ValueError(
             f"the {role} '{name}' is no link of the URDF. The nearest names are {listed(nearest)};"
             f" its optical frames are {listed(urdf.optical_frames)}"
@@ -165,55 +161,80 @@ def link_named(urdf: Urdf, name: str, role: str) -> str:
 
 def _camera_frames(urdf: Urdf, names: Sequence[str]) -> tuple[str, ...]:
     frames = tuple(link_named(urdf, name, "camera frame") for name in names)
-    if not 0 < len(set(frames)) == len(frames) <= MOST_CAMERAS:
+    if not 1 <= len(frames) <= MOST_CAMERAS or len(set(frames)) != len(frames):
         raise ValueError(f"name 1 to {MOST_CAMERAS} cameras, each once, not {listed(frames)}")
     return frames
 
 
 def _root(urdf: Urdf, link: str) -> str:
-    return next((joint.parent for joint in urdf.path(link)), link)
+    path = urdf.path(link)
+    return path[0].parent if path else link
 
 
 def _stretches(
     urdf: Urdf, turning: list[Joint], cameras: Sequence[str]
 ) -> tuple[tuple[int, ...], list[list[Joint]]]:
-    """For each turning joint and camera: the turning joint before it, and the way from there."""
+    """Returns the parent and the stretch of each turning joint, and then of each camera.
+
+    The parent is the index of the turning joint before it, or -1. The stretch is the joints that
+    lead from there to it, itself included.
+    """
     parents = []
     stretches = []
     ends = [(joint.child, joint) for joint in turning] + [(frame, None) for frame in cameras]
     for link, own in ends:
         path = urdf.path(link)
         before = [joint for joint in path if joint in turning and joint is not own]
-        parents.append(turning.index(before[-1]) if before else -1)
-        stretches.append(path[path.index(before[-1]) + 1 :] if before else path)
+        if before:
+            parents.append(turning.index(before[-1]))
+            stretches.append(path[path.index(before[-1]) + 1 :])
+        else:
+            parents.append(-1)
+            stretches.append(path)
     return tuple(parents), stretches
 
 
-def _commanded(urdf: Urdf, path: Sequence[Joint]) -> list[str]:
-    """The joints whose set-points turn the end of a path."""
-    return list(dict.fromkeys(urdf.source(joint)[0] for joint in path if joint.turns))
+def _corrected_origin(
+    urdf: Urdf, name: str, stretch: list[Joint], change: Array, corrected: Mapping[str, Array]
+) -> Array:
+    """Returns the origin of the named joint that moves the end of its stretch by `change`.
+
+    It makes up for joints before it whose origins have been `corrected` already.
+    """
+    names = [joint.name for joint in stretch]
+    if name not in names or name.endswith(BORROWED):
+        raise ValueError(
+            f"the URDF has no origin that could place '{name}' on its joint:"
+            " hang that frame on a fixed joint of its own"
+        )
+    index = names.index(name)
+    beyond = urdf.at_rest(stretch[index:])
+    before = np.eye(4)
+    for joint in stretch[:index]:
+        motion = np.linalg.solve(joint.origin, urdf.at_rest([joint]))
+        before = before @ corrected.get(joint.name, joint.origin) @ motion
+    wanted = urdf.at_rest(stretch) @ change
+    origin: Array = np.linalg.solve(before, wanted) @ np.linalg.solve(beyond, stretch[index].origin)
+    return origin
 
 
 def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple[str, ...]:
-    """The head ends, seen from the camera, where a joint slides or also carries another limb."""
-    movable = [joint for joint in path if joint.type != "fixed"]
-    below = {joint for each in movable if not each.turns for joint in urdf.path(each.child)}
-    limbs = [
-        joint
-        for joint in urdf.joints.values()
-        if joint.type != "fixed" and not joint.leader and joint not in path
-    ]
-    carrying = {
-        joint
-        for limb in limbs
-        if not any(_is_of_the_face(urdf, limb, path, camera) for camera in cameras)
-        for joint in urdf.path(limb.parent)
-    }
-    below |= carrying
-    head = [joint for joint in movable if joint not in below]
-    names = _commanded(urdf, head)
-    choice = _commanded(urdf, path)
-    longest = max(len(_commanded(urdf, [j for j in urdf.path(c) if j in head])) for c in cameras)
+    """Returns the head's joints among those on the cameras' path, if the URDF makes them clear.
+
+    The head ends, seen from the camera, where a joint slides or also carries another limb.
+    """
+    carrying_limbs = _carrying_other_limbs(urdf, path, cameras)
+    below_head = set(carrying_limbs)
+    for joint in movable(path):
+        if not joint.turns:
+            below_head.update(urdf.path(joint.child))
+    head = [joint for joint in movable(path) if joint not in below_head]
+    names = urdf.commanding(head)
+    choice = urdf.commanding(path)
+    longest = max(
+        len(urdf.commanding(joint for joint in urdf.path(camera) if joint in head))
+        for camera in cameras
+    )
     most = _JOINTS_OF_AN_EYE if len(cameras) > 1 else _JOINTS_OF_ONE_CAMERA
     if names and min(len(choice), 2) <= longest <= most:
         return tuple(names)
@@ -222,32 +243,47 @@ def _head_joints(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> tuple
             f"no revolute or continuous joint turns {listed(cameras)}. The URDF's optical frames"
             f" are {listed(urdf.optical_frames)}"
         )
-    loaded = _commanded(urdf, [joint for joint in path if joint in carrying])
-    raise ValueError(
+    message = (
         f"{listed(cameras)} is turned by {listed(choice)}, and the URDF does not show which are the"
         " head's. Name them in `joints`"
-        + (f". Other limbs swing with {listed(loaded)}" if loaded else "")
     )
+    loaded = urdf.commanding(joint for joint in path if joint in carrying_limbs)
+    if loaded:
+        message += f". Other limbs swing with {listed(loaded)}"
+    raise ValueError(message)
+
+
+def _carrying_other_limbs(urdf: Urdf, path: list[Joint], cameras: Sequence[str]) -> set[Joint]:
+    """Returns the joints that carry a driven joint that is not on the path, nor of the face."""
+    carrying = set()
+    for limb in movable(urdf.joints.values()):
+        if limb.leader or limb in path:
+            continue
+        if not any(_is_of_the_face(urdf, limb, path, camera) for camera in cameras):
+            carrying.update(urdf.path(limb.parent))
+    return carrying
 
 
 def _is_of_the_face(urdf: Urdf, part: Joint, path: list[Joint], camera: str) -> bool:
-    """Whether a joint that moves no camera is a jaw or the like: lone, small, and by the camera."""
-    carriers = {joint for joint in urdf.path(part.parent) if joint.type != "fixed"}
-    to_camera = {joint for joint in urdf.path(camera) if joint.type != "fixed"}
+    """Returns whether a joint is a jaw or the like: lone, small, and close to the camera."""
+    carriers = set(movable(urdf.path(part.parent)))
+    to_camera = set(movable(urdf.path(camera)))
     if not (to_camera and to_camera <= carriers <= set(path)):
         return False
-    beyond = [way for way in map(urdf.path, urdf.links) if part in way]
+    paths_beyond = [way for way in map(urdf.path, urdf.links) if part in way]
     try:
-        lens, *frames = (urdf.at_rest(way)[:3, 3] for way in (urdf.path(camera), *beyond))
-    except ValueError:  # a flaw in another part of the robot is no bar to the head
+        camera_position = urdf.at_rest(urdf.path(camera))[:3, 3]
+        positions = [urdf.at_rest(way)[:3, 3] for way in paths_beyond]
+    except ValueError:  # a flaw in another part of the robot must not rule out the head
         return False
-    return all(np.linalg.norm(frame - lens) < _FACE_M for frame in frames)
+    return all(np.linalg.norm(position - camera_position) < _FACE_M for position in positions)
 
 
 def _check_joints(
     urdf: Urdf, path: list[Joint], cameras: Sequence[str], names: tuple[str, ...]
 ) -> None:
-    choice = _commanded(urdf, path)
+    """Raises ValueError unless each name is of a joint that takes set-points and turns a camera."""
+    choice = urdf.commanding(path)
     there_are = f"The joints that turn {listed(cameras)} are {listed(choice)}"
     if len(names) > MOST_JOINTS:
         raise ValueError(f"a head has at most {MOST_JOINTS} joints, not {len(names)}")
@@ -271,50 +307,68 @@ def _check_joints(
 
 
 def _limits(urdf: Urdf, turning: list[Joint], names: tuple[str, ...]) -> Array:
-    """A leader keeps its mimic joints within their limits too."""
+    """Returns the named joints' limits, narrowed so that their mimic joints keep to theirs too."""
     limits = np.array([urdf.joints[name].limits for name in names])
     for joint in turning:
         name, multiplier, offset = urdf.source(joint)
         if joint.leader and multiplier and joint.limits[0] < joint.limits[1]:
             low, high = sorted((np.array(joint.limits) - offset) / multiplier)
             limits[names.index(name)] = limits[names.index(name)].clip(low, high)
-    if stuck := [name for name, (low, high) in zip(names, limits, strict=True) if low >= high]:
+    stuck = [name for name, (low, high) in zip(names, limits, strict=True) if low >= high]
+    if stuck:
         raise ValueError(
             f"the URDF leaves {listed(stuck)} no room to turn: fix <limit lower upper>, or give"
             " the limits yourself"
         )
-    return np.where((np.abs(limits) > _ENDLESS_RAD).all(1)[:, None], (-np.inf, np.inf), limits)
+    is_endless = (np.abs(limits) > _ENDLESS_RAD).all(1)
+    return np.where(is_endless[:, None], (-np.inf, np.inf), limits)
 
 
 def _holders(urdf: Urdf, cameras: Sequence[str], stretches: list[list[Joint]]) -> list[str]:
-    """The joint that holds each camera's body, so that its other frames are corrected with it.
+    """Returns the joint that holds each camera's body, so that its other frames move with it.
 
     Of two cameras in one body, the second has its own joint. A camera with none gives its name.
     """
     holders = list(cameras)
     taken = set()
-    for index in np.argsort([len(urdf.path(each)) for each in cameras], kind="stable"):
+    for index in np.argsort([len(urdf.path(camera)) for camera in cameras], kind="stable"):
         stretch = [joint for joint in stretches[index] if joint not in taken]
-        moving = [place for place, joint in enumerate(stretch) if joint.type != "fixed"]
-        if rigid := stretch[max(moving, default=-1) + 1 :] or stretch:
-            if (
-                len(cameras) == 1
-                and len(_commanded(urdf, urdf.path(cameras[0]))) > _JOINTS_OF_A_NECK
-            ):
-                rigid = _of_the_camera(rigid)
-            holders[index] = next((j for j in rigid[::-1] if j.child in urdf.bodies), rigid[0]).name
+        if not stretch:
+            continue
+        candidates = _fixed_tail(stretch) or stretch
+        if len(cameras) == 1 and len(urdf.commanding(urdf.path(cameras[0]))) > _JOINTS_OF_A_NECK:
+            candidates = _of_the_camera(candidates)
+        with_bodies = [joint for joint in candidates if joint.child in urdf.bodies]
+        holder = with_bodies[-1] if with_bodies else candidates[0]
+        holders[index] = holder.name
         taken.update(stretch)
     return holders
 
 
-def _of_the_camera(rigid: list[Joint]) -> list[Joint]:
+def _fixed_tail(joints: list[Joint]) -> list[Joint]:
+    """Returns the joints after the last one that can move."""
+    moving = movable(joints)
+    return joints[joints.index(moving[-1]) + 1 :] if moving else joints
+
+
+def _of_the_camera(joints: list[Joint]) -> list[Joint]:
     """Returns the last joints, whose links are named like the optical frame, unlike a gripper's."""
+    optical = joints[-1].child
+    words_of_carrier = _shared_first_words(joints[0].parent, optical)
+    named_alike = [
+        index
+        for index, joint in enumerate(joints)
+        if _shared_first_words(joint.child, optical) > words_of_carrier
+    ]
+    last_own = len(joints) - 2 if joints[-1].name.endswith(BORROWED) else len(joints) - 1
+    first = max(min([*named_alike, last_own]), 0)
+    return joints[first:]
 
-    def likeness(link: str) -> int:
-        words = zip(link.split("_"), rigid[-1].child.split("_"), strict=False)
-        return len(list(takewhile(lambda pair: pair[0] == pair[1], words)))
 
-    named = [i for i, j in enumerate(rigid) if likeness(j.child) > likeness(rigid[0].parent)]
-    last_own = len(rigid) - 2 if rigid[-1].name.endswith(BORROWED) else len(rigid) - 1
-    first = max(min([*named, last_own]), 0)
-    return rigid[first:]
+def _shared_first_words(name: str, other: str) -> int:
+    count = 0
+    for word, other_word in zip(name.split("_"), other.split("_"), strict=False):
+        if word != other_word:
+            break
+        count += 1
+    return count

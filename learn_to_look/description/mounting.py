@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from learn_to_look.description.head import MOST_JOINTS, HeadDescription
 from learn_to_look.description.urdf import Urdf
+from learn_to_look.geometry.arrays import Array
 
 _ALIGNED = 0.9  # the cosine of 26 degrees: the z of a body frame is at 90 to an optical one's
 
@@ -20,29 +19,39 @@ def optical_frames_for(text: str, stamped: str) -> list[str]:
     except ValueError:
         return []
     optical = urdf.optical_frames_beside(stamped) if stamped in urdf.links else urdf.optical_frames
-    own_z, *others_z = (urdf.at_rest(urdf.path(link))[:3, 2] for link in (stamped, *optical))
-    is_body = stamped not in urdf.optical_frames and all(z @ own_z < _ALIGNED for z in others_z)
-    for frames in (optical, [stamped]) if is_body else ([stamped], optical):
-        if usable := [frame for frame in frames if _is_on_a_head(text, urdf, frame)]:
+    stamped_z = _z_axis(urdf, stamped)
+    optical_zs = [_z_axis(urdf, frame) for frame in optical]
+    is_aligned = any(z @ stamped_z >= _ALIGNED for z in optical_zs)
+    is_optical = stamped in urdf.optical_frames or is_aligned
+    preferences = ([stamped], optical) if is_optical else (optical, [stamped])
+    for frames in preferences:
+        usable = [frame for frame in frames if _is_on_a_head(text, urdf, frame)]
+        if usable:
             return usable
     return []
 
 
 def turning_joints(urdf: Urdf, frame: str) -> tuple[str, ...]:
-    """Returns those whose set-points turn a frame, from the base up."""
-    return tuple(dict.fromkeys(urdf.source(joint)[0] for joint in urdf.path(frame) if joint.turns))
+    """Returns the joints whose set-points turn a frame, from the base up."""
+    return tuple(urdf.commanding(urdf.path(frame)))
 
 
 def is_fixed(text: str, frame: str) -> bool:
-    """Whether the URDF has that frame, and no joint turns it."""
-    with suppress(ValueError):
+    """Returns whether the URDF has that frame, and no joint turns it."""
+    try:
         urdf = Urdf(text)
         return frame in urdf.links and not turning_joints(urdf, frame)
-    return False
+    except ValueError:
+        return False
+
+
+def _z_axis(urdf: Urdf, link: str) -> Array:
+    return urdf.at_rest(urdf.path(link))[:3, 2]
 
 
 def _is_on_a_head(text: str, urdf: Urdf, frame: str) -> bool:
-    with suppress(ValueError):
+    try:
         HeadDescription.from_urdf(text, frame, turning_joints(urdf, frame)[-MOST_JOINTS:])
-        return True
-    return False
+    except ValueError:
+        return False
+    return True

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from learn_to_look.geometry.arrays import Array
 
-OPTICAL_FRAME = "head_optical_frame"
+_OPTICAL_FRAME = "head_optical_frame"
 _MOST_SPEED_RAD_S = 2.0  # the planner's usual cap, since a URDF must state one
 
 
@@ -27,30 +27,30 @@ class Axis:
 
 
 def own_urdf(base_link: str, axes: Sequence[Axis], T_base_optical: Array) -> str:
-    """Returns its text. The carrying axis comes first.
+    """Returns the text of a URDF for a chain of axes, which are given from the base up.
 
     A URDF has no gains. So a gain other than 1 is given to a second joint that mimics the first.
     """
     robot = Element("robot", name="head")
     SubElement(robot, "link", name=base_link)
     parent = base_link
-    place = np.zeros(3)
+    parent_point = np.zeros(3)
     for axis in axes:
         name = axis.name
         child = f"{axis.name}_link"
-        shift = axis.point - place
+        shift = axis.point - parent_point
         if axis.gain != 1:
             _add_axis(_add_joint(robot, name, parent, f"{name}_shaft", shift), axis, 1)
             name = f"{name}_geared"
         joint = _add_joint(robot, name, parent, child, shift)
         _add_axis(joint, axis, axis.gain)
         if axis.gain != 1:
-            SubElement(joint, "mimic", joint=axis.name, multiplier=_words(axis.gain))
+            SubElement(joint, "mimic", joint=axis.name, multiplier=_numbers(axis.gain))
         parent = child
-        place = axis.point
+        parent_point = axis.point
     angles = Rotation.from_matrix(T_base_optical[:3, :3]).as_euler("xyz")
-    shift = T_base_optical[:3, 3] - place
-    _add_joint(robot, "head_camera_joint", parent, OPTICAL_FRAME, shift, angles)
+    shift = T_base_optical[:3, 3] - parent_point
+    _add_joint(robot, "head_camera_joint", parent, _OPTICAL_FRAME, shift, angles)
     indent(robot)
     return f'<?xml version="1.0"?>\n{tostring(robot, "unicode")}\n'
 
@@ -62,21 +62,21 @@ def _add_joint(
     joint = SubElement(robot, "joint", name=name, type="fixed")
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=child)
-    rpy = "0 0 0" if angles is None else _words(*angles)
-    SubElement(joint, "origin", xyz=_words(*shift), rpy=rpy)
+    rpy = "0 0 0" if angles is None else _numbers(*angles)
+    SubElement(joint, "origin", xyz=_numbers(*shift), rpy=rpy)
     return joint
 
 
 def _add_axis(joint: Element, axis: Axis, gain: float) -> None:
-    SubElement(joint, "axis", xyz=_words(*axis.direction))
+    SubElement(joint, "axis", xyz=_numbers(*axis.direction))
     if np.isinf(axis.limits[0]):
         joint.set("type", "continuous")
         return
     joint.set("type", "revolute")
-    lower, upper = (_words(gain * each) for each in axis.limits)
-    speed = _words(max(_MOST_SPEED_RAD_S * gain / axis.gain, _MOST_SPEED_RAD_S * gain))
+    lower, upper = (_numbers(gain * limit) for limit in axis.limits)
+    speed = _numbers(max(_MOST_SPEED_RAD_S * gain / axis.gain, _MOST_SPEED_RAD_S * gain))
     SubElement(joint, "limit", lower=lower, upper=upper, effort="1", velocity=speed)
 
 
-def _words(*numbers: float) -> str:
-    return " ".join(f"{each:.7g}" for each in numbers)
+def _numbers(*numbers: float) -> str:
+    return " ".join(f"{number:.7g}" for number in numbers)

@@ -20,7 +20,9 @@ IN_DEGREES = (
 )
 
 # Log odds, against a set-up with no mistake:
-_USUAL, _UNUSUAL, _TWO_AT_ONCE = -6.0, -8.0, -9.0
+_USUAL = -6.0
+_UNUSUAL = -8.0
+_TWO_AT_ONCE = -9.0
 _UNNAMED_BODY = -3.0  # a frame whose name does not say that it is optical
 
 _T_BODY_OPTICAL = rigid(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
@@ -43,6 +45,7 @@ class Reading:
 
 
 def readings_of(head: HeadDescription) -> list[Reading]:
+    """Returns the head as written, and then as each usual mistake would make it."""
     degrees = Reading(DEGREES, IN_DEGREES, _UNUSUAL, replace(head, axes=np.radians(head.axes)))
     written = Reading(AS_WRITTEN, "", 0.0, head, can_export=True)
     return [written, degrees, *_of_joints(head), *_of_cameras(head)]
@@ -115,11 +118,13 @@ def _reversed(head: HeadDescription, servos: Sequence[int]) -> HeadDescription:
 
 def _with_frame(head: HeadDescription, camera: int, T_link_optical: Array) -> HeadDescription:
     origins = head.origins.copy()
-    origins[len(head.turning) + camera] = origins[len(head.turning) + camera] @ T_link_optical
+    index = len(head.turning) + camera
+    origins[index] = origins[index] @ T_link_optical
     return replace(head, origins=origins)
 
 
 def _optical_instead(head: HeadDescription, frame: str) -> str:
+    """Returns the advice for a user who has named a body frame as the camera's."""
     if beside := Urdf(head.text).optical_frames_beside(frame):
         return f"name {listed(beside)} as the camera's frame"
     return 'hang a frame on it by a fixed joint with rpy="-1.5708 0 -1.5708", and name that'

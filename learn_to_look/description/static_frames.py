@@ -14,26 +14,28 @@ from learn_to_look.geometry.rotations import rigid
 
 
 class StaticFrames:
-    """Each frame's parent, and its pose there."""
+    """The tree of static transforms: each frame's parent, and its pose there."""
 
     def __init__(self) -> None:
         self._parents: dict[str, tuple[str, Array]] = {}
 
     def note(self, message: Any) -> None:
-        """Takes a TFMessage, live or from a bag."""
-        for each in message.transforms:
-            turn = each.transform.rotation
-            shift = each.transform.translation
+        """Records the transforms of a TFMessage, live or from a bag."""
+        for stamped in message.transforms:
+            q = stamped.transform.rotation
+            t = stamped.transform.translation
             with suppress(ValueError):  # a quaternion of zeros
-                rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-                T_parent_child = rigid(rotation, np.array([shift.x, shift.y, shift.z]))
-                parent = each.header.frame_id.lstrip("/")
-                self._parents[each.child_frame_id.lstrip("/")] = parent, T_parent_child
+                rotation = Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix()
+                T_parent_child = rigid(rotation, np.array([t.x, t.y, t.z]))
+                parent = stamped.header.frame_id.lstrip("/")
+                self._parents[stamped.child_frame_id.lstrip("/")] = parent, T_parent_child
 
     def root_of(self, frame: str) -> str:
         """Returns the topmost frame that static frames lead to, such as a camera's body."""
-        for _ in self._parents:
-            frame = self._parents[frame][0] if frame in self._parents else frame
+        for _ in range(len(self._parents)):  # bounded, since the frames may form a loop
+            if frame not in self._parents:
+                break
+            frame = self._parents[frame][0]
         return frame
 
     def added_to(self, text: str, frame: str) -> str:
@@ -41,7 +43,7 @@ class StaticFrames:
         urdf = Urdf(text)
         link = frame
         T_link_frame = np.eye(4)
-        for _ in self._parents:
+        for _ in range(len(self._parents)):
             if link in urdf.links or link not in self._parents:
                 break
             link, T_link_child = self._parents[link]

@@ -40,12 +40,14 @@ class _Element:
 
 
 class Joint:
-    """One <joint>. Its numbers are read when needed, so a flaw elsewhere on the robot is no bar."""
+    """One <joint>. Its numbers are read on demand, so a flaw elsewhere on the robot is harmless."""
 
     def __init__(self, element: _Element) -> None:
         self.element = element
-        self.name, self.type = (element.attributes.get(key, "") for key in ("name", "type"))
-        self.parent, self.child = self._text("parent", "link"), self._text("child", "link")
+        self.name = element.attributes.get("name", "")
+        self.type = element.attributes.get("type", "")
+        self.parent = self._text("parent", "link")
+        self.child = self._text("child", "link")
         self.leader = self._text("mimic", "joint")  # the joint that it mimics, if any
         if not (self.name and self.parent and self.child):
             raise ValueError(f"the URDF's joint '{self.name}' needs a name, a parent and a child")
@@ -83,17 +85,19 @@ class Joint:
     @property
     def max_speed(self) -> float:
         """Its <limit velocity>. Exporters write 0 where they know none, so that is infinite."""
-        return abs(float(self.numbers("limit", "velocity", 0)[0])) or np.inf
+        speed = abs(float(self.numbers("limit", "velocity", 0)[0]))
+        return speed if speed > 0 else np.inf
 
     def motion(self, position: float) -> Array:
-        """What the joint adds to its origin at a position."""
-        if position and self.turns:
+        """Returns the transform that the joint adds to its origin at a position."""
+        if position != 0 and self.turns:
             return rigid(exp(position * self.axis), np.zeros(3))
-        slides = position and self.type == "prismatic"
-        return rigid(np.eye(3), position * self.axis if slides else np.zeros(3))
+        if position != 0 and self.type == "prismatic":
+            return rigid(np.eye(3), position * self.axis)
+        return np.eye(4)
 
     def numbers(self, tag: str, key: str, *default: float) -> Array:
-        """An attribute of one of its tags, which holds as many numbers as the default."""
+        """Returns the numbers in an attribute of one of its tags: as many as in the default."""
         text = self._text(tag, key)
         try:
             values = np.array(text.split() or default, float)
@@ -121,8 +125,8 @@ class Urdf:
         self._lead = text[: len(text) - len(body)]
         self._bytes = body.encode()
         robot = _parse(self._bytes)
-        links = [each for each in robot.children if each.tag == "link"]
-        joints = [Joint(each) for each in robot.children if each.tag == "joint"]
+        links = [element for element in robot.children if element.tag == "link"]
+        joints = [Joint(element) for element in robot.children if element.tag == "joint"]
         self.joints = {joint.name: joint for joint in joints}
         self._above = {joint.child: joint for joint in joints}
         if twice := [joint.name for joint in joints if self.joints[joint.name] is not joint]:
@@ -131,11 +135,11 @@ class Urdf:
             raise ValueError(f"the URDF gives two parents to the link {listed(twice)}")
         self.links = {link.attributes.get("name", "") for link in links}
         self.links |= {link for joint in joints for link in (joint.parent, joint.child)}
-        # The links that are things, and not mere frames.
+        # The links that have a <visual>, and so are physical parts and not mere frames.
         self.bodies = {link.attributes.get("name") for link in links if link.child("visual")}
 
     def path(self, link: str) -> list[Joint]:
-        """The joints from the root down to a link."""
+        """Returns the joints from the root down to a link."""
         path: list[Joint] = []
         while joint := self._above.get(link):
             path.append(joint)
@@ -146,23 +150,29 @@ class Urdf:
 
     @property
     def optical_frames(self) -> list[str]:
-        """The links whose names say so."""
+        """The links that have "optical" in their names."""
         return sorted(link for link in self.links if "optical" in link.lower())
 
     def optical_frames_beside(self, link: str) -> list[str]:
-        """The others that only fixed joints part from a link."""
+        """Returns the other optical frames that are rigidly attached to a link."""
+        return [
+            frame
+            for frame in self.optical_frames
+            if frame != link and movable(self.path(frame)) == movable(self.path(link))
+        ]
 
-        def carriers(end: str) -> list[Joint]:
-            return [joint for joint in self.path(end) if joint.type != "fixed"]
-
-        others = (each for each in self.optical_frames if each != link)
-        return [each for each in others if carriers(each) == carriers(link)]
+    def commanding(self, joints: Iterable[Joint]) -> list[str]:
+        """Returns the names of the joints whose set-points turn these joints, each once."""
+        return list(dict.fromkeys(self.source(joint)[0] for joint in joints if joint.turns))
 
     def source(self, joint: Joint) -> tuple[str, float, float]:
-        """The joint that commands this one, and m and c of: position = m * that joint's + c."""
+        """Returns the name of the joint that commands this one, a multiplier and an offset.
+
+        This joint's position is the multiplier times that joint's, plus the offset.
+        """
         multiplier = 1.0
         offset = 0.0
-        for _ in self.joints:
+        for _ in range(len(self.joints)):  # bounded, since mimic joints may form a loop
             if not joint.leader:
                 return joint.name, multiplier, offset
             if joint.leader not in self.joints:
@@ -176,7 +186,7 @@ class Urdf:
         )
 
     def max_speeds(self, names: Iterable[str]) -> Array:
-        """Of these joints, such that those which mimic them keep to their own as well."""
+        """Returns the named joints' top speeds, such that their mimic joints keep to theirs too."""
         speeds = dict.fromkeys(names, np.inf)
         for joint in self.joints.values():
             if joint.name in speeds or joint.leader in self.joints:
@@ -186,25 +196,24 @@ class Urdf:
         return np.array(list(speeds.values()))
 
     def at_rest(self, joints: Iterable[Joint]) -> Array:
-        """The transform along some joints of a path, with every set-point at zero."""
+        """Returns the transform along some joints of a path, with every set-point at zero."""
         pose = np.eye(4)
         for joint in joints:
             pose = pose @ joint.origin @ joint.motion(self.source(joint)[2])
         return pose
 
     def with_borrowed_frame(self, frame: str, link: str, T_link_frame: Array) -> str:
-        """The text, with a frame that somebody else publishes. `without_borrowed` takes it out."""
+        """Returns the text with a frame that another node publishes, until `without_borrowed`."""
         name = quoteattr(frame)
         origin = _with_pose("<origin/>", T_link_frame)
         tags = (
             f'<link name={name}/><joint name={quoteattr(frame + BORROWED)} type="fixed">{origin}'
             f"<parent link={quoteattr(link)}/><child link={name}/></joint>"
         )
-        text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
-        return f"{text}{_BORROWED_BEGINS}{tags}{_BORROWED_ENDS}{ending}{rest}"
+        return self._with_appended(f"{_BORROWED_BEGINS}{tags}{_BORROWED_ENDS}")
 
     def with_link(self, link: str, parent: str) -> str:
-        """The text, with a new link that is fixed on another and lies where that does."""
+        """Returns the text with a new link, which is fixed at the origin of `parent`."""
         name = quoteattr(link)
         joint = quoteattr(f"{link}_joint")
         tags = (
@@ -215,12 +224,12 @@ class Urdf:
             f"    <child link={name}/>\n"
             "  </joint>\n"
         )
-        text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
-        return f"{text}{tags}{ending}{rest}"
+        return self._with_appended(tags)
 
     def with_origins(self, origins: Mapping[str, Array]) -> str:
-        """The text, in which these joints have these origins."""
+        """Returns the text in which the named joints have these origins."""
         text = self._bytes
+        # From the end backwards, so that an edit does not shift the tags that are still to come.
         for name in sorted(origins, key=lambda name: -self.joints[name].element.start):
             joint = self.joints[name].element
             if origin := joint.child("origin"):
@@ -228,49 +237,67 @@ class Urdf:
                 end = origin.start + len(_start_tag(text, origin))
                 tag = _with_pose(text[start:end].decode(), origins[name])
             else:  # a new tag goes before the first, with the same indentation
-                start = end = joint.children[0].start
+                start = joint.children[0].start
+                end = start
                 gap = text[len(text[:start].rstrip()) : start].decode()
                 tag = _with_pose("<origin/>", origins[name]) + gap
             text = text[:start] + tag.encode() + text[end:]
         return self._lead + text.decode()
 
+    def _with_appended(self, tags: str) -> str:
+        """Returns the text with some tags just before </robot>."""
+        text, ending, rest = (self._lead + self._bytes.decode()).rpartition("</robot")
+        return f"{text}{tags}{ending}{rest}"
+
+
+def movable(joints: Iterable[Joint]) -> list[Joint]:
+    """Returns the joints that are not fixed."""
+    return [joint for joint in joints if joint.type != "fixed"]
+
 
 def without_borrowed(text: str) -> str:
+    """Returns a URDF without the frames that `Urdf.with_borrowed_frame` added."""
     return re.sub(f"{_BORROWED_BEGINS}.*?{_BORROWED_ENDS}", "", text)
 
 
 def names_in(text: str) -> list[str]:
-    """Of a parameter or a flag that has commas between them."""
+    """Returns the comma-separated names of a parameter or a flag."""
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def listed(names: Iterable[str]) -> str:
-    """For a message."""
+    """Returns names for a message: quoted, cut short if there are many, or "none"."""
     quoted = [f"'{name}'" for name in names]
-    more = f" and {len(quoted) - _MOST_LISTED} more" if len(quoted) > _MOST_LISTED else ""
-    return ", ".join(quoted[:_MOST_LISTED]) + more or "none"
+    if not quoted:
+        return "none"
+    text = ", ".join(quoted[:_MOST_LISTED])
+    if len(quoted) > _MOST_LISTED:
+        text += f" and {len(quoted) - _MOST_LISTED} more"
+    return text
 
 
 def _parse(text: bytes) -> _Element:
+    """Returns the <robot> element. It refuses xacro and XML entities with a ValueError."""
     parser = expat.ParserCreate("utf-8")
-    open_ = [_Element("", {}, 0)]
+    stack = [_Element("", {}, 0)]
 
     def begin(tag: str, attributes: dict[str, str]) -> None:
         if tag.startswith("xacro:"):
             raise ValueError(_XACRO.format(f"it has <{tag}>"))
-        in_joint = tag == "joint" or open_[-1].tag == "joint"
+        in_joint = tag == "joint" or stack[-1].tag == "joint"
+        is_read = in_joint and len(stack) <= 3  # a <joint> of the robot itself, or a child of one
         for value in attributes.values():
-            if in_joint and len(open_) <= 3 and ("${" in value or "$(" in value):
+            if is_read and ("${" in value or "$(" in value):
                 raise ValueError(_XACRO.format(f"it has {value}"))
         element = _Element(tag, attributes, parser.CurrentByteIndex)
-        open_[-1].children.append(element)
-        open_.append(element)
+        stack[-1].children.append(element)
+        stack.append(element)
 
     def refuse_entity(name: str, *_: object) -> None:
         raise ValueError(f"the URDF declares the XML entity '{name}': write out its value")
 
     parser.StartElementHandler = begin
-    parser.EndElementHandler = lambda _: open_.pop()
+    parser.EndElementHandler = lambda _: stack.pop()
     parser.EntityDeclHandler = refuse_entity
     if not text.startswith(b"<"):
         start = text[:80].decode(errors="replace")
@@ -279,7 +306,7 @@ def _parse(text: bytes) -> _Element:
         parser.Parse(text, True)
     except expat.ExpatError as error:
         raise ValueError(f"the URDF is not well-formed XML: {error}") from None
-    (root,) = open_[0].children
+    (root,) = stack[0].children
     if root.tag != "robot":
         raise ValueError(f"a URDF begins with <robot>, not <{root.tag}>")
     return root
@@ -292,21 +319,29 @@ def _start_tag(text: bytes, element: _Element) -> bytes:
 
 
 def _with_pose(tag: str, pose: Array) -> str:
-    """An <origin> tag with other numbers, in its own layout."""
-    turn = {"rpy": roll_pitch_yaw(pose[:3, :3])}
+    """Returns an <origin> tag with the numbers of a pose, in the tag's own layout."""
     if "quat_xyzw" in tag:
-        turn = {"quat_xyzw": Rotation.from_matrix(pose[:3, :3]).as_quat()}
-    for key, values in {**turn, "xyz": pose[:3, 3]}.items():
-        words = " ".join(
-            np.format_float_positional(v, trim="-") for v in values.round(_DECIMALS) + 0
-        )
-        tag, found = re.subn(rf"""(\s{key}\s*=\s*)(["'])[^"']*\2""", rf"\1\g<2>{words}\2", tag)
-        tag = tag if found else tag.replace("<origin", f'<origin {key}="{words}"')
-    return tag
+        tag = _with_attribute(tag, "quat_xyzw", Rotation.from_matrix(pose[:3, :3]).as_quat())
+    else:
+        tag = _with_attribute(tag, "rpy", roll_pitch_yaw(pose[:3, :3]))
+    return _with_attribute(tag, "xyz", pose[:3, 3])
+
+
+def _with_attribute(tag: str, key: str, values: Array) -> str:
+    """Returns an <origin> tag in which one attribute is replaced, or added if it is missing."""
+    rounded = values.round(_DECIMALS) + 0.0  # adding zero turns -0 into 0
+    numbers = " ".join(np.format_float_positional(value, trim="-") for value in rounded)
+    tag, count = re.subn(rf"""(\s{key}\s*=\s*)(["'])[^"']*\2""", rf"\1\g<2>{numbers}\2", tag)
+    return tag if count else tag.replace("<origin", f'<origin {key}="{numbers}"')
 
 
 def roll_pitch_yaw(rotation: Array) -> Array:
-    """URDF's angles. The yaw is taken out first, which stays exact at a pitch of 90 degrees."""
+    """Returns the angles of a rotation matrix, as a URDF has them.
+
+    The yaw is taken out first, which stays exact at a pitch of 90 degrees.
+    """
     yaw = np.arctan2(rotation[1, 0], rotation[0, 0])
     rest = exp(np.array([0, 0, -yaw])) @ rotation
-    return np.array([np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw])
+    roll = np.arctan2(-rest[1, 2], rest[1, 1])
+    pitch = np.arctan2(-rest[2, 0], rest[0, 0])
+    return np.array([roll, pitch, yaw])
