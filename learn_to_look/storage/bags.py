@@ -14,20 +14,23 @@ from learn_to_look.storage.cut_bags import Record, read_from_the_front
 
 _TF_DEFINITION = "geometry_msgs/TransformStamped[] transforms"
 
-Wanted = Callable[[str, str], bool]  # of a topic and its type
+Wanted = Callable[[str, str], bool]  # says whether to read a topic, given its name and its type
 
 
 class Message(NamedTuple):
-    """`kind` is a type's name as ROS 2 spells it. `recorded_ns` is on the recorder's clock."""
+    """One message of a bag, still serialised."""
 
     topic: str
-    kind: str
-    recorded_ns: int
+    kind: str  # the name of its type, as ROS 2 spells it
+    recorded_ns: int  # on the recorder's clock
     content: bytes
 
 
 class Bag:
-    """A folder of ROS 2, one of its files, or a file of ROS 1. `cut_off` is known after a read."""
+    """A bag: a folder of ROS 2, one of its files, or a file of ROS 1.
+
+    `cut_off` says whether it is cut off or damaged, once its messages have been read.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -40,7 +43,7 @@ class Bag:
         self._deserialize = types.deserialize_ros1 if self._is_ros1 else types.deserialize_cdr
 
     def messages(self, wanted: Wanted) -> Iterator[Message]:
-        """Those of the wanted topics, as far as the bag is whole."""
+        """Yields the messages of the wanted topics, as far as the bag is whole."""
         count = 0
         try:
             for record in self._by_index(wanted):
@@ -50,19 +53,26 @@ class Bag:
             raise
         except Exception as error:  # damage surfaces as the error of any parser or decompressor
             self.cut_off = True
-            records = (record for record in self._from_the_front(error) if wanted(*record[:2]))
-            yield from map(Message._make, islice(records, count, None))
+            messages = (Message(*record) for record in self._from_the_front(error))
+            chosen = (message for message in messages if wanted(message.topic, message.kind))
+            yield from islice(chosen, count, None)  # the first `count` have been yielded above
 
     def read(self, message: Message) -> Any:
-        """A message's fields. Raises ValueError if it is damaged."""
+        """Returns a message's fields. Raises ValueError if it is damaged."""
         try:
             return self._deserialize(message.content, message.kind)
         except SerdeError as error:
             raise ValueError(f"a message on {message.topic} is damaged") from error
 
     def _by_index(self, wanted: Wanted) -> Iterator[Record]:
-        with (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self.path) as reader:
-            if chosen := [each for each in reader.connections if wanted(each.topic, each.msgtype)]:
+        reader_class = rosbag1.Reader if self._is_ros1 else rosbag2.Reader
+        with reader_class(self.path) as reader:
+            chosen = [
+                connection
+                for connection in reader.connections
+                if wanted(connection.topic, connection.msgtype)
+            ]
+            if chosen:  # given none, the reader would yield every topic
                 for connection, recorded_ns, content in reader.messages(chosen):
                     yield connection.topic, connection.msgtype, recorded_ns, content
 

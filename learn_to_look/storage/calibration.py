@@ -18,12 +18,19 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.storage import files
 from learn_to_look.storage.migration import migrated
 
-FORMAT = "learn_to_look calibration"
-VERSION = 3
-LARGEST_BYTES = 1 << 30  # unpacked
+_FORMAT = "learn_to_look calibration"
+_VERSION = 3
+_LARGEST_BYTES = 1 << 30  # unpacked
 
-_FINITE = ("belief_mean", "belief_covariance")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError, RuntimeError)
+_FINITE = ("belief_mean", "belief_covariance")  # other arrays may hold infinities, but no NaN
+_DAMAGE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    NotImplementedError,
+    RuntimeError,
+)
 
 
 class CalibrationError(ValueError):
@@ -31,21 +38,17 @@ class CalibrationError(ValueError):
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Array]:
-    """Every array of a file. A file that is missing or may not be read raises OSError."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > LARGEST_BYTES:
-                    raise ValueError(f"it unpacks to over {LARGEST_BYTES >> 20} MB")
-            file.seek(0)
-            arrays = dict(np.load(file, allow_pickle=False))
-        except (*_DAMAGE, OSError) as error:
-            raise CalibrationError(f"{path} is damaged or is not a calibration: {error}") from error
-    if str(arrays.get("format")) != FORMAT or not {"version", "size"} <= arrays.keys():
+    """Returns every array of a file, as the present format version has them.
+
+    A file that is missing or may not be read raises OSError. One that cannot be used raises
+    CalibrationError.
+    """
+    arrays = _load(path)
+    if str(arrays.get("format")) != _FORMAT or not {"version", "size"} <= arrays.keys():
         raise CalibrationError(f"{path} is not a learn_to_look calibration")
-    if arrays["version"] > VERSION:
+    if arrays["version"] > _VERSION:
         raise CalibrationError(
-            f"{path} has format version {arrays['version']}, newer than this release's {VERSION}:"
+            f"{path} has format version {arrays['version']}, newer than this release's {_VERSION}:"
             " upgrade learn_to_look"
         )
     try:
@@ -64,29 +67,51 @@ def write(path: str | os.PathLike[str], snapshot: Mapping[str, Any], by_user: bo
     """Saves a `Learner.snapshot`, and keeps the file that it replaces as `<name>.previous`.
 
     A file that is damaged, newer or for another camera mode is refused and left as it is. Only the
-    user replaces a calibration by what is none yet, and even then `.previous` keeps the last one.
+    user may replace a calibration by an uncalibrated state, and even then `.previous` keeps the
+    last calibration.
     """
     target = files.resolved(path)
     if target.is_symlink():
         raise CalibrationError(f"{path} is a loop of links")
     content = io.BytesIO()
-    np.savez_compressed(content, format=FORMAT, version=VERSION, **snapshot)
+    np.savez_compressed(content, format=_FORMAT, version=_VERSION, **snapshot)
     target.parent.mkdir(parents=True, exist_ok=True)
     with _only_writer(target.parent) as folder:
         previous = Path(f"{target}.previous")
         calibrated = target.exists() and _checked_calibrated(path, tuple(snapshot["size"]))
         if calibrated and not (by_user or snapshot["belief_calibrated"]):
             raise CalibrationError(f"{path} holds a calibration, and this is none yet")
-        rotates = calibrated or (target.exists() and not _holds_calibration(previous))
-        files.write(Path(path), content.getvalue(), previous if rotates else None)
+        keeps_previous = calibrated or (target.exists() and not _holds_calibration(previous))
+        files.write(Path(path), content.getvalue(), previous if keeps_previous else None)
         os.fsync(folder)
 
 
 def name_for(path: Path, size: tuple[int, int]) -> Path:
-    """The file, unless it is of another camera mode. Then one beside it, such as NAME.320x240."""
-    stored = tuple(read(path)["size"]) if path.exists() else size
-    is_other = any(stored) and stored != size
-    return path.with_stem("{}.{}x{}".format(path.stem, *size)) if is_other else path
+    """Returns the path, or one like NAME.320x240.npz if the file there is of another frame size."""
+    if not path.exists():
+        return path
+    if _is_other_size(tuple(read(path)["size"]), size):
+        width, height = size
+        return path.with_stem(f"{path.stem}.{width}x{height}")
+    return path
+
+
+def _load(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Returns the arrays as they are stored, unless they would unpack to too many bytes."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > _LARGEST_BYTES:
+                    raise ValueError(f"it unpacks to over {_LARGEST_BYTES >> 20} MB")
+            file.seek(0)
+            return dict(np.load(file, allow_pickle=False))
+        except (*_DAMAGE_ERRORS, OSError) as error:
+            raise CalibrationError(f"{path} is damaged or is not a calibration: {error}") from error
+
+
+def _is_other_size(stored: tuple[int, ...], size: tuple[int, ...]) -> bool:
+    """Returns whether a stored frame size is known and differs. Zeros stand for unknown."""
+    return any(stored) and stored != size
 
 
 def _holds_calibration(path: Path) -> bool:
@@ -97,10 +122,10 @@ def _holds_calibration(path: Path) -> bool:
 
 
 def _checked_calibrated(path: str | os.PathLike[str], size: tuple[int, ...]) -> bool:
-    """Whether a file that is to be replaced holds a calibration. It must be of this camera."""
+    """Returns whether a file holds a calibration. It raises if the file must not be replaced."""
     stored = read(path)
     old = tuple(stored["size"])
-    if old != size and any(old):
+    if _is_other_size(old, size):
         raise CalibrationError(
             f"{path} is for a camera mode of {old[0]}x{old[1]}, not {size[0]}x{size[1]}:"
             " move it away, or save under another name"
@@ -110,6 +135,7 @@ def _checked_calibrated(path: str | os.PathLike[str], size: tuple[int, ...]) -> 
 
 @contextmanager
 def _only_writer(folder: Path) -> Iterator[int]:
+    """Locks a folder against other writers, and yields its file descriptor."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

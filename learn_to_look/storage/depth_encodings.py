@@ -10,28 +10,29 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 
-_KINDS = {"16uc1": ("u2", 0.001), "mono16": ("u2", 0.001), "32fc1": ("f4", 1.0)}  # and their metres
+# For each encoding, its numpy type and the metres of one count.
+_ENCODINGS = {"16uc1": ("u2", 0.001), "mono16": ("u2", 0.001), "32fc1": ("f4", 1.0)}
 _HEADER = struct.Struct("<iff")  # a format, and A and B of: depth = A / (value - B)
 
 
 def decode_depth(image: Any) -> Array:
     """Returns the metres of a sensor_msgs/Image. A ValueError says what is wrong with it."""
-    if image.encoding.lower() not in _KINDS:
+    if image.encoding.lower() not in _ENCODINGS:
         raise ValueError(f"depth must be 16UC1 or 32FC1, not '{image.encoding}'")
-    code, unit_m = _KINDS[image.encoding.lower()]
-    kind = np.dtype((">" if image.is_bigendian else "<") + code)
-    row_bytes = image.width * kind.itemsize
+    code, unit_m = _ENCODINGS[image.encoding.lower()]
+    dtype = np.dtype((">" if image.is_bigendian else "<") + code)
+    row_bytes = image.width * dtype.itemsize
     if not 0 < row_bytes <= image.step or not 0 < image.height * image.step <= len(image.data):
         raise ValueError(
             f"a depth image cannot have rows of {image.step} in {len(image.data)} bytes"
         )
     shape = (image.height, image.width)
-    strides = (image.step, kind.itemsize)
-    return np.ndarray(shape, kind, memoryview(image.data), strides=strides) * np.float32(unit_m)
+    strides = (image.step, dtype.itemsize)
+    return np.ndarray(shape, dtype, memoryview(image.data), strides=strides) * np.float32(unit_m)
 
 
 def decode_compressed_depth(image: Any) -> Array:
-    """The same for a sensor_msgs/CompressedImage."""
+    """Returns the metres of a sensor_msgs/CompressedImage. A ValueError says what is wrong."""
     if "rvl" in image.format:
         raise ValueError("depth in RVL is not read: set the driver's compressedDepth format to png")
     data = np.frombuffer(image.data, np.uint8)

@@ -10,10 +10,12 @@ from learn_to_look.geometry.arrays import Array
 
 
 class Layout(NamedTuple):
+    """How an encoding lays out its pixels."""
+
     channels: int
-    conversion: int | None
+    conversion: int | None  # OpenCV's code for the conversion to BGR, if one is needed
     depth: int = 1  # bytes for each channel
-    rows: float = 1.0  # of data for each row of pixels
+    rows: float = 1.0  # rows of data for each row of pixels
 
 
 OWN_PICTURES = ("mosaic", "mosaic_uncertainty", "mosaic_motion", "mask")  # topics of no camera
@@ -53,8 +55,9 @@ LAYOUTS = {
 
 
 def decode(image: Any) -> Array:
-    """A sensor_msgs/Image. A ValueError says what is wrong with it."""
-    if not (layout := LAYOUTS.get(image.encoding.lower())):
+    """Returns a sensor_msgs/Image in BGR. A ValueError says what is wrong with it."""
+    layout = LAYOUTS.get(image.encoding.lower())
+    if layout is None:
         raise ValueError(f"the encoding '{image.encoding}' is not one of {', '.join(LAYOUTS)}")
     rows = int(image.height * layout.rows)
     row_bytes = image.width * layout.channels * layout.depth
@@ -74,7 +77,10 @@ def decode(image: Any) -> Array:
 
 
 def decode_compressed(image: Any) -> Array:
-    """A sensor_msgs/CompressedImage. The first word of its format is the original encoding."""
+    """Returns a sensor_msgs/CompressedImage in BGR. A ValueError says what is wrong with it.
+
+    The first word of its format is the original encoding.
+    """
     original = image.format.split(";")[0].strip().lower()
     bayer = LAYOUTS.get(original) if original.startswith("bayer_") else None
     flags = (cv2.IMREAD_GRAYSCALE if bayer else cv2.IMREAD_COLOR) | cv2.IMREAD_IGNORE_ORIENTATION
@@ -90,10 +96,11 @@ def decode_compressed(image: Any) -> Array:
 
 
 def to_8_bits(frame: Array) -> Array:
-    """A deeper frame, exposed for the range that it uses: 10 bits, say, or a thermal camera's band.
+    """Returns a frame in 8 bits. One of 16 is scaled to the range that it uses.
 
-    The scale follows the content smoothly, as auto-exposure does, and never exceeds one grey level
-    for a count, so that a dark frame stays dark.
+    That range may be 10 bits, say, or a thermal camera's band. The scale follows the content
+    smoothly, as auto-exposure does, and never exceeds one grey level for a count, so that a dark
+    frame stays dark.
     """
     if frame.dtype == np.uint8:
         return frame

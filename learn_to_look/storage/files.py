@@ -1,6 +1,5 @@
 """Replacing a file so that neither a power cut nor a full disk can leave half of it."""
 
-import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,14 +8,15 @@ from pathlib import Path
 
 
 def write(path: Path, content: bytes, backup: Path | None = None) -> None:
-    """What the file held goes to the `backup`, once the new content is safe on the disk.
+    """Replaces a file atomically. Its old content goes to `backup` once the new is on the disk.
 
-    A link stays a link. An OSError names the path, as that of a full disk would not.
+    A link stays a link. An OSError names the path, which that of a full disk would not.
     """
     target = resolved(path)
     # A killed writer leaves these, which the next one writes over.
-    draft, spare = (target.with_name(f".{target.name}.{end}") for end in ("draft", "spare"))
-    with naming(path):
+    draft = target.with_name(f".{target.name}.draft")
+    spare = target.with_name(f".{target.name}.spare")
+    with _naming(path):
         if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
             target.write_bytes(content)
             return
@@ -26,32 +26,48 @@ def write(path: Path, content: bytes, backup: Path | None = None) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             if backup:  # by a copy, so that the file itself is there at every moment
-                os.replace(shutil.copy2(target, spare), backup)
+                shutil.copy2(target, spare)
+                os.replace(spare, backup)
             os.replace(draft, target)
         finally:
-            for leftover in filter(os.path.lexists, (draft, spare)):
-                leftover.unlink()
+            for leftover in (draft, spare):
+                if os.path.lexists(leftover):
+                    leftover.unlink()
 
 
 def content_of(path: Path) -> bytes:
-    """Nothing if there is no such file yet."""
-    with naming(path):
+    """Returns a file's bytes, which are empty if there is no such file yet."""
+    with _naming(path):
         return path.read_bytes() if os.path.lexists(resolved(path)) else b""
 
 
 def resolved(path: str | os.PathLike[str]) -> Path:
-    """Unlike `Path.resolve`, it leaves a loop of links for the next access to report."""
+    """Returns the real path. Unlike `Path.resolve`, it does not raise on a loop of links.
+
+    The next access reports that loop.
+    """
     return Path(os.path.realpath(path))
 
 
 def free_backup(path: Path) -> Path:
-    """NAME.previous, or else NAME.previous.2 and so on."""
-    names = (Path(f"{path}.previous{f'.{n}' if n > 1 else ''}") for n in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    """Returns the first of NAME.previous, NAME.previous.2 and so on that does not exist."""
+    backup = Path(f"{path}.previous")
+    number = 1
+    while os.path.lexists(backup):
+        number += 1
+        backup = Path(f"{path}.previous.{number}")
+    return backup
+
+
+def retire(path: Path) -> None:
+    """Gives a file that is out of date, if there is one, the name of a backup."""
+    if os.path.lexists(path):
+        path.rename(free_backup(path))
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def _naming(path: Path) -> Iterator[None]:
+    """Makes any OSError that is raised inside it name this path."""
     try:
         yield
     except OSError as error:
@@ -59,6 +75,6 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def home_of(namespace: str) -> Path:
-    """The folder in which a head's nodes keep what outlasts them."""
+    """Returns the folder in which the nodes of a head keep their files between runs."""
     home = os.environ.get("ROS_HOME") or "~/.ros"
     return Path(home, "learn_to_look", namespace.strip("/")).expanduser()

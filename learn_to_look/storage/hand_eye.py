@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,16 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.storage import files
 
 YAML = "hand_eye.yaml"
-EASY_HANDEYE = "hand_eye.calib"
+_EASY_HANDEYE = "hand_eye.calib"
 
 _DECIMALS = 7
 
 
 def write_hand_eye(folder: Path, mount: HandEye) -> None:
-    """Another mount that either file held is kept under a new name."""
+    """Writes the mount in this package's YAML, and in the format of easy_handeye2.
+
+    Another mount that either file held is kept under a new name.
+    """
     own = {
         "parent_frame": mount.flange,
         "child_frame": mount.camera,
@@ -31,7 +33,7 @@ def write_hand_eye(folder: Path, mount: HandEye) -> None:
         "publisher": publisher_line(mount),
     }
     # Its loader refuses any key that its message lacks.
-    theirs = {
+    easy_handeye = {
         "parameters": {
             "name": "hand_eye",
             "calibration_type": "eye_in_hand",
@@ -42,7 +44,7 @@ def write_hand_eye(folder: Path, mount: HandEye) -> None:
         },
         "transform": _transform(mount.T_flange_root),
     }
-    for name, content in ((EASY_HANDEYE, theirs), (YAML, own)):
+    for name, content in ((_EASY_HANDEYE, easy_handeye), (YAML, own)):
         data = yaml.safe_dump(content, sort_keys=False, width=1000).encode()
         path = folder / name
         is_other = files.content_of(path) not in (b"", data)
@@ -51,17 +53,18 @@ def write_hand_eye(folder: Path, mount: HandEye) -> None:
 
 def retire_hand_eye(folder: Path) -> None:
     """Gives the files of an earlier result, if there are any, the names of backups."""
-    for path in filter(os.path.lexists, (folder / YAML, folder / EASY_HANDEYE)):
-        path.rename(files.free_backup(path))
+    files.retire(folder / YAML)
+    files.retire(folder / _EASY_HANDEYE)
 
 
 def publisher_line(mount: HandEye) -> str:
     """Returns the command that puts the camera's root link into TF."""
     transform = _transform(mount.T_flange_root)
     words = ["ros2", "run", "tf2_ros", "static_transform_publisher"]
-    for prefix, part in (("--", "translation"), ("--q", "rotation")):
-        for axis, value in transform[part].items():
-            words += [prefix + axis, f"{value:.6f}"]
+    for axis, value in transform["translation"].items():
+        words += [f"--{axis}", f"{value:.6f}"]
+    for axis, value in transform["rotation"].items():
+        words += [f"--q{axis}", f"{value:.6f}"]
     return shlex.join([*words, "--frame-id", mount.flange, "--child-frame-id", mount.root])
 
 

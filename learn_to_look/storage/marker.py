@@ -8,9 +8,9 @@ from PIL import Image
 from learn_to_look.estimation.aruco import printable_cells
 from learn_to_look.storage import files
 
-_PX_FOR_A_CELL = 100
-_BLACK_CELLS = 6
-_MM_FOR_AN_INCH = 25.4
+_PX_PER_CELL = 100
+_BLACK_CELLS = 6  # along a side of the black square: four bits and the border
+_MM_PER_INCH = 25.4
 
 
 def write_marker(path: Path, side_mm: float) -> None:
@@ -20,8 +20,8 @@ def write_marker(path: Path, side_mm: float) -> None:
         raise ValueError(f"a marker is written as .pdf or .png, not as {path}")
     if path.exists():
         raise ValueError(f"{path} is there already: name another file")
-    cells = printable_cells().repeat(_PX_FOR_A_CELL, 0).repeat(_PX_FOR_A_CELL, 1)
-    dpi = _BLACK_CELLS * _PX_FOR_A_CELL * _MM_FOR_AN_INCH / side_mm
+    cells = printable_cells().repeat(_PX_PER_CELL, 0).repeat(_PX_PER_CELL, 1)
+    dpi = _BLACK_CELLS * _PX_PER_CELL * _MM_PER_INCH / side_mm
     content = io.BytesIO()
     Image.fromarray(cells).save(content, kind, dpi=(dpi, dpi), resolution=dpi)
     files.write(path, content.getvalue())

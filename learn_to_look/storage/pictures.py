@@ -13,8 +13,8 @@ from PIL import Image
 from learn_to_look.storage.encodings import to_8_bits
 from learn_to_look.storage.table import Row, TableError
 
-MOST_PIXELS = 64_000_000  # 200 MB when decoded
-LEAST_SIDE_PX = 64  # four tiles of the learner
+_MOST_PIXELS = 64_000_000  # 200 MB when decoded
+_LEAST_SIDE_PX = 64  # four tiles of the learner
 
 _EXIF_ORIENTATION = 0x0112
 
@@ -25,8 +25,12 @@ class _Header(NamedTuple):
 
 
 def read_pictures(rows: list[Row]) -> Iterator[NDArray[Any]]:
-    """Each row's BGR picture. All headers are checked first, so that a refusal is quick."""
-    if missing := [f"{r.name} (line {r.line})" for r in rows if not r.path.is_file()]:
+    """Returns an iterator over the rows' BGR pictures, which raises TableError for a bad one.
+
+    All headers are checked before it returns, so that a refusal is quick.
+    """
+    missing = [f"{row.name} (line {row.line})" for row in rows if not row.path.is_file()]
+    if missing:
         raise TableError(
             f"missing beside the table: {', '.join(missing)}. Every row must name a picture, so "
             "delete any total or remark"
@@ -41,21 +45,23 @@ def read_pictures(rows: list[Row]) -> Iterator[NDArray[Any]]:
             )
     # A camera that looks straight down tags its pictures at random, though it was not remounted.
     tags_agree = len({header.orientation for header in headers}) == 1
-    flags = cv2.IMREAD_COLOR | (0 if tags_agree else cv2.IMREAD_IGNORE_ORIENTATION)
+    flags = cv2.IMREAD_COLOR
+    if not tags_agree:
+        flags |= cv2.IMREAD_IGNORE_ORIENTATION
     return (_decode(row, flags) for row in rows)
 
 
 def _header(row: Row) -> _Header:
-    too_large = f"{row.name} is larger than the limit of {MOST_PIXELS // 10**6} megapixels"
+    too_large = f"{row.name} is larger than the limit of {_MOST_PIXELS // 10**6} megapixels"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             image = Image.open(row.path)
         with image:
-            if image.width * image.height > MOST_PIXELS:
+            if image.width * image.height > _MOST_PIXELS:
                 raise TableError(too_large)
-            if min(image.size) < LEAST_SIDE_PX:
-                raise TableError(f"{row.name} is under {LEAST_SIDE_PX} pixels on a side")
+            if min(image.size) < _LEAST_SIDE_PX:
+                raise TableError(f"{row.name} is under {_LEAST_SIDE_PX} pixels on a side")
             return _Header(image.size, image.getexif().get(_EXIF_ORIENTATION, 1))
     except Image.DecompressionBombError as error:
         raise TableError(too_large) from error

@@ -16,16 +16,27 @@ _ANGLES = (*_PLACE, *(Column(name, ANGLE) for name in ("roll", "pitch", "yaw")))
 _MATRIX = (*_PLACE, *(Column(f"r{row}{column}", NUMBER) for row in "123" for column in "123"))
 POSES = _QUATERNION, _MATRIX, _ANGLES, _VECTOR
 
-_LONGEST_TRAVEL_M, _SHORTEST_REACH_M = 5.0, 0.005  # of any arm
+_LONGEST_TRAVEL_M = 5.0  # of any arm; more suggests millimetres that were taken for metres
+_SHORTEST_REACH_M = 0.005  # of any arm; less suggests metres that were taken for millimetres
 _ROUNDING = 0.02  # of a quaternion's length, or of a matrix's entries
+
+# The ways to write a rotation as three angles, each with the advice for a table that does so.
+# All but the first are SciPy's names for Euler angles.
+_CONVENTIONS = {
+    "vector": "a rotation vector: name the columns rx, ry and rz, with their unit",
+    "xyz": "roll, pitch and yaw: name the columns so, with their unit",
+    "ZYX": "in the order yaw, pitch, roll: name the columns so, with their unit",
+    "XYZ": "about axes that turn along, x first: give quaternions instead",
+}
 
 
 def flange_poses(table: Table) -> Array:
-    """Returns each T_base_flange. A TableError names numbers that cannot be meant so."""
+    """Returns each T_base_flange. A TableError names numbers that cannot be what is meant."""
     values = np.array([row.values for row in table.rows])
     places = values[:, :3]
     turns = values[:, 3:]
-    if (travel_m := np.ptp(places, axis=0).max()) > _LONGEST_TRAVEL_M:
+    travel_m = np.ptp(places, axis=0).max()
+    if travel_m > _LONGEST_TRAVEL_M:
         raise TableError(
             f"the flange travels {travel_m:.0f} m: if the places are millimetres, name the columns"
             " x_mm, y_mm and z_mm"
@@ -41,10 +52,11 @@ def flange_poses(table: Table) -> Array:
     elif table.layout == _MATRIX:
         matrices = turns.reshape(-1, 3, 3)
         errors = np.abs(matrices @ transposed(matrices) - np.eye(3)).max((1, 2))
-        _check(table, errors + (np.linalg.det(matrices) < 0), "a rotation matrix")
+        errors[np.linalg.det(matrices) < 0] += 1  # a reflection is orthogonal too
+        _check(table, errors, "a rotation matrix")
         rotations = Rotation.from_matrix(matrices)
     else:
-        rotations = _of_three(turns, "vector" if table.layout == _VECTOR else "xyz")
+        rotations = _from_angles(turns, _stated_convention(table))
     return rigid(rotations.as_matrix(), places)
 
 
@@ -52,40 +64,45 @@ def misreadings(table: Table) -> dict[str, Array]:
     """Returns the poses under each usual mistake, by the sentence that names it."""
     poses = flange_poses(table)
     turns = np.array([row.values[3:] for row in table.rows])
-    rotations = {
-        "the rotations are inverted, and the places are not": Rotation.from_matrix(
-            poses[:, :3, :3]
-        ).inv()
-    }
+    inverses = Rotation.from_matrix(poses[:, :3, :3]).inv()
+    rotations = {"the rotations are inverted, and the places are not": inverses}
     if table.layout == _QUATERNION:
         for shift, order in ((-1, "qw, qx, qy, qz"), (1, "qy, qz, qw, qx")):
             sentence = f"the quaternions are in another order: rename qx, qy, qz, qw to {order}"
             rotations[sentence] = Rotation.from_quat(np.roll(turns, shift, axis=1))
     elif table.layout != _MATRIX:
-        kinds = {
-            "vector": "a rotation vector: name the columns rx, ry and rz, with their unit",
-            "xyz": "roll, pitch and yaw: name the columns so, with their unit",
-            "ZYX": "in the order yaw, pitch, roll: name the columns so, with their unit",
-            "XYZ": "about axes that turn along, x first: give quaternions instead",
-        }
-        own = "vector" if table.layout == _VECTOR else "xyz"
-        for kind in kinds.keys() - {own}:
-            rotations[f"the angles are {kinds[kind]}"] = _of_three(turns, kind)
-        is_rad = table.headings[-1].endswith("_rad")
-        unit, suffix = ("degrees", "_deg") if is_rad else ("radians", "_rad")
-        sentence = f"the angles are {unit}: end their headings in {suffix}"
-        rotations[sentence] = _of_three(np.radians(turns) if is_rad else np.degrees(turns), own)
+        rotations.update(_misread_angles(table, turns))
     inverted = "the poses are inverted: give the flange's on the base, not the base's on the flange"
-    return {
-        inverted: np.linalg.inv(poses),
-        **{name: rigid(each.as_matrix(), poses[:, :3, 3]) for name, each in rotations.items()},
-    }
+    misread = {inverted: np.linalg.inv(poses)}
+    for sentence, rotation in rotations.items():
+        misread[sentence] = rigid(rotation.as_matrix(), poses[:, :3, 3])
+    return misread
 
 
-def _of_three(angles_deg: Array, kind: str) -> Rotation:
-    if kind == "vector":
+def _misread_angles(table: Table, angles_deg: Array) -> dict[str, Rotation]:
+    """Returns the rotations of three angles in each other convention, and in the other unit."""
+    stated = _stated_convention(table)
+    rotations = {}
+    for convention in _CONVENTIONS.keys() - {stated}:
+        sentence = f"the angles are {_CONVENTIONS[convention]}"
+        rotations[sentence] = _from_angles(angles_deg, convention)
+    if table.headings[-1].endswith("_rad"):
+        sentence = "the angles are degrees: end their headings in _deg"
+        rotations[sentence] = _from_angles(np.radians(angles_deg), stated)
+    else:
+        sentence = "the angles are radians: end their headings in _rad"
+        rotations[sentence] = _from_angles(np.degrees(angles_deg), stated)
+    return rotations
+
+
+def _stated_convention(table: Table) -> str:
+    return "vector" if table.layout == _VECTOR else "xyz"
+
+
+def _from_angles(angles_deg: Array, convention: str) -> Rotation:
+    if convention == "vector":
         return Rotation.from_rotvec(angles_deg, degrees=True)
-    return Rotation.from_euler(kind, angles_deg, degrees=True)
+    return Rotation.from_euler(convention, angles_deg, degrees=True)
 
 
 def _check(table: Table, errors: Array, what: str) -> None:

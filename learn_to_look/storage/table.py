@@ -10,7 +10,7 @@ from pathlib import Path
 
 MOST_PICTURES = 500  # the learner keeps at most 512 keyframes
 MOST_BYTES = 1_000_000  # 2 kB a row: anything larger is another kind of file
-MOST_DEGREES = 3600  # ten turns: more is a count of encoder ticks
+_MOST_DEGREES = 3600  # ten turns: more is a count of encoder ticks
 
 _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(°|deg|rad|mm|m)?", re.IGNORECASE)
@@ -23,6 +23,8 @@ class TableError(ValueError):
 
 @dataclass(frozen=True)
 class Unit:
+    """A unit that a column may be in, with the suffix that names it in a heading."""
+
     suffix: str
     name: str
     factor: float  # to degrees or metres
@@ -35,13 +37,14 @@ NUMBER = (Unit("", "", 1),)
 
 @dataclass(frozen=True)
 class Column:
-    """Its heading is its name and the suffix of one of its units."""
+    """A column that a table must have. Its heading is its name and the suffix of one unit."""
 
     name: str
     units: tuple[Unit, ...]
 
     @property
     def headings(self) -> dict[str, Unit]:
+        """The headings that it may have, each with the unit that it stands for."""
         return {_heading(f"{self.name} {unit.suffix}"): unit for unit in self.units}
 
 
@@ -61,7 +64,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """The rows are in the order written, which is taken to be the order of the moves."""
+    """A parsed table. Its rows are as written, which is taken to be the order of the moves."""
 
     layout: Layout
     headings: tuple[str, ...]
@@ -69,12 +72,13 @@ class Table:
 
 
 def read_table(path: Path, layouts: Sequence[Layout] = (PAN_TILT,)) -> Table:
-    """Returns the columns of the first of the layouts that the table has whole."""
+    """Reads a table by the first layout whose columns it all has, or raises TableError."""
     try:
         table = _parse(_text(path), path.parent, layouts)
     except (TableError, csv.Error) as error:
         raise TableError(f"{path}: {error}") from error
-    if not 2 <= (count := len(table.rows)) <= MOST_PICTURES:
+    count = len(table.rows)
+    if not 2 <= count <= MOST_PICTURES:
         raise TableError(f"{path}: it must list 2 to {MOST_PICTURES} pictures, not {count}")
     return table
 
@@ -90,57 +94,82 @@ def _text(path: Path) -> str:
 
 def _parse(text: str, folder: Path, layouts: Sequence[Layout]) -> Table:
     layout, header, lines = _find_header(text, layouts)
-    units = dict(
-        next(each for each in column.headings.items() if each[0] in header) for column in layout
-    )
+    units = {}
+    for column in layout:
+        heading = next(heading for heading in column.headings if heading in header)
+        units[heading] = column.headings[heading]
     for heading in ("file", *units):
         if header.count(heading) > 1:
             raise TableError(f"the header names {heading} twice")
-    rows = []
-    for number, cells in lines:
-        if not any(cells) or _headings(cells) == header:
-            continue
-        if any(cells[len(header) :]):
-            raise TableError(
-                f"line {number} has more cells than the header; if the numbers have decimal "
-                "commas, quote them or separate the cells with semicolons"
-            )
-        cell = dict(zip(header, cells, strict=False))
-        if missing := [heading for heading in ("file", *units) if not cell.get(heading)]:
-            raise TableError(f"line {number} ({' '.join(cells).strip()!r}) has no {missing[0]}")
-        has_points = any("." in cell[heading] for heading in units)
-        values = tuple(
-            _value(cell[heading], unit, f"line {number}, {heading}", has_points)
-            for heading, unit in units.items()
-        )
-        rows.append(Row(cell["file"], folder / cell["file"].replace("\\", "/"), values, number))
+    rows = [
+        _row(number, cells, header, units, folder)
+        for number, cells in lines
+        if any(cells) and _headings(cells) != header
+    ]
     return Table(layout, tuple(units), rows)
+
+
+def _row(
+    number: int, cells: list[str], header: list[str], units: dict[str, Unit], folder: Path
+) -> Row:
+    """Parses the cells of one line. `units` has the unit for each heading that is read."""
+    if any(cells[len(header) :]):
+        raise TableError(
+            f"line {number} has more cells than the header; if the numbers have decimal "
+            "commas, quote them or separate the cells with semicolons"
+        )
+    by_heading = dict(zip(header, cells, strict=False))
+    for heading in ("file", *units):
+        if not by_heading.get(heading):
+            raise TableError(f"line {number} ({' '.join(cells).strip()!r}) has no {heading}")
+    has_points = any("." in by_heading[heading] for heading in units)
+    values = tuple(
+        _value(by_heading[heading], unit, f"line {number}, {heading}", has_points)
+        for heading, unit in units.items()
+    )
+    name = by_heading["file"]
+    return Row(name, folder / name.replace("\\", "/"), values, number)
 
 
 def _find_header(
     text: str, layouts: Sequence[Layout]
 ) -> tuple[Layout, list[str], Iterator[tuple[int, list[str]]]]:
-    """The first line that some separator splits into a layout's columns, and the lines after it."""
-    wanted = [[{"file"}, *(set(column.headings) for column in each)] for each in layouts]
-    most = -1
-    nearest = layouts[0]
-    nearest_header = list[str]()
+    """Finds the first line that some separator splits into a layout's columns.
+
+    Returns that layout, the line's headings, and the numbered lines after it. If there is no such
+    line, the TableError says what the closest one lacks.
+    """
+    wanted = [_wanted_headings(layout) for layout in layouts]
+    most_found = -1
+    closest_columns = wanted[0]
+    closest_header: list[str] = []
     for separator in _SEPARATORS:
         lines = _split(text, separator)
         for _, cells in lines:
             header = _headings(cells)
             for layout, columns in zip(layouts, wanted, strict=True):
-                found = sum(not each.isdisjoint(header) for each in columns)
-                if found == len(columns):
+                missing = _missing(columns, header)
+                if not missing:
                     return layout, header, lines
-                if found > most:
-                    most = found
-                    nearest = layout
-                    nearest_header = header
-    usual = [["file"], *(list(column.headings) for column in nearest)]
-    missing = [each[0] for each in usual if set(each).isdisjoint(nearest_header)]
-    names = ", ".join(each[0] for each in usual)
+                found = len(columns) - len(missing)
+                if found > most_found:
+                    most_found = found
+                    closest_columns = columns
+                    closest_header = header
+    names = ", ".join(headings[0] for headings in closest_columns)
+    missing = _missing(closest_columns, closest_header)
     raise TableError(f"no line names the columns {names}; missing: {', '.join(missing)}")
+
+
+def _wanted_headings(layout: Layout) -> list[list[str]]:
+    """Returns the headings that each column may have, with the usual one first."""
+    return [["file"], *(list(column.headings) for column in layout)]
+
+
+def _missing(columns: list[list[str]], header: list[str]) -> list[str]:
+    """Returns the usual heading of each column that a header lacks."""
+    present = set(header)
+    return [headings[0] for headings in columns if present.isdisjoint(headings)]
 
 
 def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -151,7 +180,10 @@ def _split(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _heading(cell: str) -> str:
-    """'Pan (deg)' and 'PAN_DEG' are both pan_deg. A separator left inside a cell stays."""
+    """Returns a cell as a heading: 'Pan (deg)' and 'PAN_DEG' are both pan_deg.
+
+    A separator that is left inside a cell stays.
+    """
     return re.sub(r"[\s_()\[\]#-]+", "_", cell.lower()).strip("_")
 
 
@@ -163,16 +195,21 @@ def _headings(cells: list[str]) -> list[str]:
 
 
 def _value(cell: str, unit: Unit, where: str, has_points: bool) -> float:
-    """A comma is a decimal one. Only millimetres reach the thousands."""
+    """Returns a cell's number in degrees or metres.
+
+    A comma is a decimal comma. Only millimetres reach the thousands, and there a comma is refused
+    if the row `has_points` as its decimal marks.
+    """
     if unit.suffix == "mm" and has_points and _THOUSANDS.match(cell):
         raise TableError(f"{where}: write {cell} without a comma between its thousands")
     match = _NUMBER.fullmatch(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     if not match or (match[2] and match[2].lower().replace("°", "deg") != unit.suffix):
-        raise TableError(f"{where}: {cell!r} is not a number of {unit.name}".removesuffix(" of "))
+        expected = f"a number of {unit.name}" if unit.name else "a number"
+        raise TableError(f"{where}: {cell!r} is not {expected}")
     value = float(match[1]) * unit.factor
-    if unit in ANGLE and abs(value) > MOST_DEGREES:
+    if unit in ANGLE and abs(value) > _MOST_DEGREES:
         hint = "; if those are degrees, end its heading in _deg" if unit.suffix == "rad" else ""
-        raise TableError(f"{where}: {cell} is beyond {MOST_DEGREES} degrees{hint}")
+        raise TableError(f"{where}: {cell} is beyond {_MOST_DEGREES} degrees{hint}")
     if not math.isfinite(value):
         raise TableError(f"{where}: {cell} is too large")
     return value

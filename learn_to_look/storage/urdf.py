@@ -1,6 +1,5 @@
 """Reads a URDF, and writes one without losing what the file held."""
 
-import os
 from pathlib import Path
 
 from learn_to_look.description.urdf import MOST_CHARACTERS, Urdf
@@ -8,7 +7,7 @@ from learn_to_look.storage import files
 
 
 def read_urdf(path: Path) -> str:
-    """Returns its text. A ValueError names the file, and says what is wrong with it."""
+    """Returns the text of a URDF. A ValueError names the file, and says what is wrong with it."""
     try:
         if path.stat().st_size > MOST_CHARACTERS:
             raise ValueError(f"a URDF may have {MOST_CHARACTERS:,} characters")
@@ -20,7 +19,7 @@ def read_urdf(path: Path) -> str:
 
 
 def write_urdf(path: Path, text: str, caveat: str = "") -> Path | None:
-    """Another URDF that was there is kept under a new name, which this returns.
+    """Writes a URDF, and returns the backup's path if another URDF was there.
 
     A file that is not a plain URDF, such as its xacro source, raises ValueError and stays. A
     `caveat` stands at the end, as a comment.
@@ -31,19 +30,19 @@ def write_urdf(path: Path, text: str, caveat: str = "") -> Path | None:
         text = f"{text.rstrip()}\n<!-- {caveat} -->\n"
     old = files.content_of(path)
     content = text.encode()
-    kept = None
+    backup = None
     if old.strip() and old != content:
         try:
             Urdf(old.decode(errors="replace"))
         except ValueError as error:
-            mend = "so it stays: name another file"
-            raise ValueError(f"{path} is not a plain URDF, {mend}") from error
-        kept = files.free_backup(files.resolved(path))
-    files.write(path, content, kept)
-    return kept
+            raise ValueError(
+                f"{path} is not a plain URDF, so it stays: name another file"
+            ) from error
+        backup = files.free_backup(files.resolved(path))
+    files.write(path, content, backup)
+    return backup
 
 
 def retire_urdf(path: Path) -> None:
     """Gives a URDF that is out of date, if there is one, the name of a backup."""
-    if os.path.lexists(path):
-        path.rename(files.free_backup(path))
+    files.retire(path)
