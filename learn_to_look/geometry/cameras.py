@@ -1,4 +1,4 @@
-"""A lens as ROS's CameraInfo has it, in any of its models, and how frames come of its sensor."""
+"""A lens in any of the models of ROS's CameraInfo, and how frames are read out of its sensor."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from learn_to_look.geometry.lens import (
     ASPECT,
     CENTRE,
     FOCAL,
-    LENSES,
     RADIAL,
     TANGENTIAL,
     Equidistant,
@@ -27,12 +26,14 @@ _FISHEYES = ("equidistant", "fisheye", "kannala_brandt")
 _MOST_TERMS = 14  # of OpenCV's pinhole: plumb_bob has the first five, and rational_polynomial eight
 _SAMPLES = 15  # pixels each way, which stand for the whole frame
 _GOOD_FIT_PX = 0.2  # RMS: a lens that is this near needs no other model
-_STIFFNESS_PX = 0.01  # for each unit of a term: rational terms can trade against each other freely
+# The penalty for changing a distortion term by 1. Rational terms trade against each other freely.
+_REGULARISATION_PX = 0.01
+_PLAIN_FIELDS = "matrix", "distortion", "size", "model"
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """The lens as OpenCV has it, for frames of `size` (width, height).
+    """A lens in OpenCV's parameters, for frames of `size` (width, height).
 
     A "plumb_bob" with more than five terms is taken for rational, since some drivers label it so.
     """
@@ -56,24 +57,26 @@ class Camera:
 
     @property
     def is_stated(self) -> bool:
-        """A driver with no calibration publishes zeros."""
+        """Whether it holds a calibration. A driver that has none publishes zeros."""
         numbers = np.r_[np.ravel(self.matrix), np.ravel(self.distortion)]
         return bool(np.isfinite(numbers).all() and (np.diag(self.matrix) > 0).all())
 
     @property
     def of_sensor(self) -> Camera:
         """The lens of the raw frames at full size, which is what a driver's own file holds."""
-        return self.readout.undone(self) if self.readout else self
+        return self.readout.sensor_lens(self) if self.readout else self
 
     def project(self, rays: Array) -> Array:
+        """Returns the pixels (n, 2) at which OpenCV's model puts rays (n, 3)."""
         projector = cv2.fisheye if self._is_fisheye else cv2
         points = np.array(rays, float)[:, None]
-        still = np.zeros(3)
-        return np.asarray(projector.projectPoints(points, still, still, *self._terms)[0][:, 0])
+        no_motion = np.zeros(3)
+        pixels = projector.projectPoints(points, no_motion, no_motion, *self._terms)[0]
+        return np.asarray(pixels[:, 0])
 
     @cached_property
     def samples(self) -> tuple[Array, Array]:
-        """Unit rays all over the frame, and their pixels."""
+        """Unit rays (n, 3) from all over the frame, and their pixels (n, 2)."""
         grid = np.meshgrid(*(np.linspace(0, side - 1, _SAMPLES) for side in self.size))
         pixels = np.stack(grid, -1).reshape(-1, 1, 2)
         if self._is_fisheye:
@@ -88,17 +91,18 @@ class Camera:
 
     @cached_property
     def lens(self) -> Lens:
-        """The nearest that the model can hold: it has two radial terms, and a driver up to six."""
-        kinds = [LENSES[PlumbBob.ros_model], LENSES[Equidistant.ros_model]]
-        own, other = kinds[::-1] if self._is_fisheye else kinds
-        lens, error_px = self._nearest(own)
+        """The `Lens` that fits it best. That has two radial terms, where a driver has up to six."""
+        own_kind = Equidistant if self._is_fisheye else PlumbBob
+        lens, error_px = self._nearest(own_kind)
         if error_px < _GOOD_FIT_PX:
             return lens
-        return min((lens, error_px), self._nearest(other), key=lambda each: each[1])[0]
+        other_kind = PlumbBob if self._is_fisheye else Equidistant
+        other_lens, other_error_px = self._nearest(other_kind)
+        return other_lens if other_error_px < error_px else lens
 
     def fitted_to(self, rays: Array, pixels: Array) -> Camera:
-        """With the matrix and the terms that best put rays at pixels."""
-        entries = ([0, 1, 0, 1], [0, 1, 2, 2])
+        """Returns the camera that best projects rays (n, 3) to pixels (n, 2), in least squares."""
+        entries = ([0, 1, 0, 1], [0, 1, 2, 2])  # of fx, fy, cx and cy in the matrix
         terms = np.ravel(self.distortion)
 
         def camera(values: Array) -> Camera:
@@ -108,16 +112,16 @@ class Camera:
 
         def residuals(values: Array) -> Array:
             misses = camera(values).project(rays) - pixels
-            return np.concatenate([misses.ravel(), _STIFFNESS_PX * (values[4:] - terms)])
+            return np.concatenate([misses.ravel(), _REGULARISATION_PX * (values[4:] - terms)])
 
         start = np.r_[self.matrix[entries], terms]
         return camera(least_squares(residuals, start, x_scale="jac").x)
 
     def fields(self) -> dict[str, Any]:
-        """As lists, numbers and text, from which `from_fields` makes it again."""
+        """Returns it as lists, numbers and text, which `from_fields` reads back."""
         fields = {name: np.asarray(getattr(self, name)).tolist() for name in _PLAIN_FIELDS}
         if self.stereo:
-            fields["stereo"] = [each.tolist() for each in self.stereo]
+            fields["stereo"] = [matrix.tolist() for matrix in self.stereo]
         if self.readout:
             fields["readout"] = {**vars(self.readout), "sensor": self.readout.sensor.fields()}
         return fields
@@ -139,13 +143,16 @@ class Camera:
 
     @property
     def _terms(self) -> tuple[Array, Array]:
-        """The matrix, and as many terms as OpenCV takes."""
+        """The camera matrix, and the distortion padded or cut to the length that OpenCV takes."""
         count = 4 if self._is_fisheye else _MOST_TERMS
         terms = np.r_[np.ravel(self.distortion), np.zeros(count)][:count]
         return np.array(self.matrix, float), terms
 
     def _nearest(self, kind: type[PlumbBob | Equidistant]) -> tuple[Lens, float]:
-        """With its RMS error in pixels."""
+        """Returns the lens of that kind that best fits the `samples`, and its RMS error in pixels.
+
+        Only the focal length and the radial terms are fitted. The other parameters are copied.
+        """
         matrix, terms = self._terms
         rays, pixels = self.samples
         start = np.zeros(TANGENTIAL.stop)
@@ -167,9 +174,6 @@ class Camera:
         return lens(fit.x), float(np.sqrt(2 * fit.cost / len(rays)))
 
 
-_PLAIN_FIELDS = "matrix", "distortion", "size", "model"
-
-
 @dataclass(frozen=True, eq=False)
 class Readout:
     """Frames that are rectified, then cut out of the `sensor`'s at a `corner`, and then binned.
@@ -183,23 +187,22 @@ class Readout:
     is_rectified: bool = False
 
     def camera(self, size: tuple[int, int]) -> Camera:
-        """The lens of those frames."""
+        """Returns the lens of the frames that are read out, which are of `size`."""
         lens = replace(self.sensor, stereo=None)
         if self.is_rectified:
             lens = Camera(self.sensor.projection[:, :3], np.zeros(5), size)
         return replace(lens, matrix=self._to_frames @ lens.matrix, size=size, readout=self)
 
-    def undone(self, camera: Camera) -> Camera:
-        """The sensor's lens, given a better one of those frames."""
+    def sensor_lens(self, camera: Camera) -> Camera:
+        """Returns the sensor's lens, given a new calibration of the frames that are read out."""
         sensor = self.sensor
         matrix = np.linalg.solve(self._to_frames, camera.matrix)
         if not self.is_rectified:
-            stereo = camera.stereo and (
-                camera.rectification,
-                np.linalg.solve(self._to_frames, camera.projection),
-            )
+            stereo = None
+            if camera.stereo:
+                stereo = camera.rectification, np.linalg.solve(self._to_frames, camera.projection)
             return Camera(matrix, camera.distortion, sensor.size, camera.model, stereo)
-        # The driver took each rectified pixel from some raw one, which so shows that pixel's ray.
+        # The driver took each rectified pixel from a raw pixel, so both show the same ray.
         rays, pixels = camera.samples
         to_raw_rays = np.linalg.inv(
             self._to_frames @ sensor.projection[:, :3] @ sensor.rectification
@@ -209,11 +212,14 @@ class Readout:
 
     @property
     def _to_frames(self) -> Array:
-        """From the sensor's pixels. A binned pixel lies at the middle of those that it joins."""
-        matrix = np.eye(3)
+        """The homography (3, 3) from the sensor's pixels to the frames'.
+
+            frame pixel = (sensor pixel - corner + 1/2) / binning - 1/2
+
+        A binned pixel lies at the middle of those that it joins.
+        """
         scales = 1 / np.array(self.binning)
-        matrix[:2, :2], matrix[:2, 2] = (
-            np.diag(scales),
-            (0.5 - np.array(self.corner)) * scales - 0.5,
-        )
+        matrix = np.eye(3)
+        matrix[:2, :2] = np.diag(scales)
+        matrix[:2, 2] = (0.5 - np.array(self.corner)) * scales - 0.5
         return matrix

@@ -10,7 +10,7 @@ from learn_to_look.geometry.lens import LENS_NAMES
 
 
 class Layout:
-    """Each attribute is a block's slice, and `names` names every entry.
+    """The place of each parameter: an attribute is a block's slice, and `names` names each entry.
 
     `servos` says for each joint which set-point turns it, and joints may share one. `carried` says
     for each camera which joints carry it. By default, all carry one camera.
@@ -20,34 +20,33 @@ class Layout:
         self.names: tuple[str, ...] = ()
         self.servos = servos
         joints = range(len(servos))
-        count = range(max(servos) + 1)
+        servo_count = max(servos) + 1
         self.carried = np.array(carried or [[True] * len(servos)])
-        # How far each joint turns each camera, for each servo's q.
-        self.drives = self.carried[..., None] * np.eye(len(count))[list(servos)]
+        # (cameras, joints, servos): how far each joint turns each camera, for each servo's q.
+        self.drives = self.carried[..., None] * np.eye(servo_count)[list(servos)]
         cameras = [f"camera{index}_" for index in range(len(self.carried))]
 
-        self.lens = self._block(
-            *(each + name for each in ("", *cameras[1:]) for name in LENS_NAMES)
-        )
+        lens_prefixes = ["", *cameras[1:]]  # the first camera's names have none
+        self.lens = self._block(*(prefix + name for prefix in lens_prefixes for name in LENS_NAMES))
         self.lenses = np.arange(self.lens.stop).reshape(-1, len(LENS_NAMES))  # for each camera
         self.readout = self._block("readout_s")  # from a rolling shutter's first row to its last
         self.depth_scale = self._block("log_depth_scale")  # what a depth camera reads for a metre
         self.axes = self._vectors(*(f"axis{joint}" for joint in joints))
-        self.curvature = self._block(*(f"curvature{servo}" for servo in count))
-        self.half_backlash = self._block(*(f"half_backlash{servo}" for servo in count))
-        self.creep = self._block(*(f"creep{servo}" for servo in count))
-        self.lean = self._block(*(f"lean{servo}" for servo in count))
-        self.zero = self._block(*(f"zero{servo}" for servo in count))
-        self.couplings = self._block(*(f"coupling{servo}" for servo in count if len(count) == 2))
+        self.curvature = self._numbered("curvature", servo_count)
+        self.half_backlash = self._numbered("half_backlash", servo_count)
+        self.creep = self._numbered("creep", servo_count)
+        self.lean = self._numbered("lean", servo_count)
+        self.zero = self._numbered("zero", servo_count)
+        self.couplings = self._numbered("coupling", 2 if servo_count == 2 else 0)
         self.gears = slice(self.curvature.start, self.couplings.stop)
         self.order = self._block("order")
-        self.mount_turns = self._vectors(*(f"{each}turn" for each in cameras))
+        self.mount_turns = self._vectors(*(f"{camera}turn" for camera in cameras))
         self.alpha = slice(self.axes.start, self.mount_turns.stop)  # all that turns a camera
         # In metres: the first lens from the last joint's pivot, and the other pivots from that one.
         self.offset = self._vectors("offset")
         self.forward_offset = self.offset.stop - 1  # its entry along the optical axis
         self.gaps = self._vectors(*(f"gap{joint}" for joint in joints[:-1]))
-        self.mount_shifts = self._vectors(*(f"{each}position" for each in cameras))
+        self.mount_shifts = self._vectors(*(f"{camera}position" for camera in cameras))
         self.offsets = slice(self.offset.start, self.mount_shifts.stop)  # all that shifts a camera
         self.inverse_depth = self._block("log_inverse_depth")  # the room's typical one, per metre
         self.parallax = slice(self.offsets.start, self.inverse_depth.stop)
@@ -61,8 +60,12 @@ class Layout:
         self.placement = self._vectors("placement_turn", "placement_shift")
 
     def _block(self, *names: str) -> slice:
+        """Appends entries with these names, and returns their slice."""
         self.names += names
         return slice(len(self.names) - len(names), len(self.names))
+
+    def _numbered(self, name: str, count: int) -> slice:
+        return self._block(*(f"{name}{index}" for index in range(count)))
 
     def _vectors(self, *names: str) -> slice:
         return self._block(*(f"{name}_{axis}" for name in names for axis in "xyz"))

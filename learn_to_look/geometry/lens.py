@@ -1,7 +1,13 @@
 """Lenses: between pixels and rays in the camera's optical frame.
 
 Axes are x right, y down, z forward; pixel (0, 0) is the centre of the top left pixel. Both kinds of
-lens map a ray to an ideal plane, and then distort that plane by OpenCV's terms.
+lens map a ray to an ideal plane, and then distort that plane by OpenCV's terms. For a place (x, y)
+on it, with r^2 = x^2 + y^2 and gain = 1 + k1 r^2 + k2 r^4:
+
+    u = focal_x (x gain + 2 p1 x y + p2 (r^2 + 2 x^2)) + centre_x
+    v = focal_y (y gain + 2 p2 x y + p1 (r^2 + 2 y^2)) + centre_y
+
+Outside the picture the gain is held constant, so that the polynomial cannot fold rays back into it.
 """
 
 from __future__ import annotations
@@ -23,7 +29,10 @@ RADIAL = slice(3, 5)
 ASPECT = 5
 TANGENTIAL = slice(6, 8)
 # The columns of `Lens.reproject_jacobian`:
-BY_LENS, BY_TURN, BY_PARALLAX, BY_SOURCE = slice(0, 8), slice(8, 11), slice(11, 14), slice(14, 22)
+BY_LENS = slice(0, 8)
+BY_TURN = slice(8, 11)
+BY_PARALLAX = slice(11, 14)
+BY_SOURCE = slice(14, 22)
 
 _RADII = np.linspace(0.0, 4.0, 401)  # on the ideal plane, for inverting the distortion
 _LEAST_SLOPE = 0.1  # of the distortion: any flatter, and it is about to fold the picture back
@@ -49,11 +58,12 @@ class Lens(ABC):
 
     @cached_property
     def focal_px(self) -> float:
-        """Across the picture."""
+        """The horizontal focal length."""
         return float(np.exp(self.parameters[FOCAL]))
 
     @cached_property
     def focals_px(self) -> tuple[float, float]:
+        """The horizontal and the vertical focal length."""
         return self.focal_px, self.focal_px * float(np.exp(self.parameters[ASPECT]))
 
     @property
@@ -81,13 +91,14 @@ class Lens(ABC):
         return float(np.arccos(self.directions(corners)[:, 2].min()))
 
     def scaled(self, scale: float, size: tuple[int, int]) -> Lens:
-        """The same lens for the picture resized by `scale`, which gave it `size`."""
+        """Returns the same lens for the picture resized by `scale`, which gave it `size`."""
         parameters = self.parameters.copy()
         parameters[FOCAL] += np.log(scale)
         parameters[CENTRE] = rescale(parameters[CENTRE], scale)
         return replace(self, parameters=parameters, size=size)
 
     def contains(self, pixels: Array, margin_px: float = 0.0) -> Array:
+        """Returns which pixels (..., 2) are at least `margin_px` inside the picture's edge."""
         x, y = pixels[..., 0], pixels[..., 1]
         low = margin_px - 0.5
         width, height = self.size
@@ -95,7 +106,7 @@ class Lens(ABC):
         return inside
 
     def project(self, points: Array) -> Array:
-        """Where points of the optical frame appear."""
+        """Returns the pixels (..., 2) at which points (..., 3) of the optical frame appear."""
         x, y = self._ideal(points)
         gain = self._gain(x * x + y * y)
         shift_x, shift_y = self._tangential(x, y)
@@ -106,33 +117,41 @@ class Lens(ABC):
         return np.stack([across + centre_x, down + centre_y], -1)
 
     def rays(self, pixels: Array) -> Array:
-        """The unit rays that pixels show."""
+        """Returns the unit rays (..., 3) that pixels (..., 2) show. It inverts `project`."""
         plane = (pixels - self.parameters[CENTRE]) / self.focals_px
         x, y = plane[..., 0], plane[..., 1]
         gain = self._gain_at_distorted(x, y)
         if self._is_decentred:
             shift_x, shift_y = self._tangential(x / gain, y / gain)  # small, so one round will do
-            x, y = x - shift_x, y - shift_y
+            x = x - shift_x
+            y = y - shift_y
             gain = self._gain_at_distorted(x, y)
         return self._lift(x / gain, y / gain)
 
     def pixels(self, directions: Array) -> Array:
+        """Returns project(direction - offset) (..., 2), for unit directions (..., 3)."""
         return self.project(directions - self.offset.astype(directions.dtype))
 
     def directions(self, pixels: Array) -> Array:
+        """Returns the unit directions (..., 3) from the pivot to what pixels (..., 2) show.
+
+        A direction is offset + t ray, where t > 0 makes its length 1.
+        """
         rays = self.rays(pixels)
         along = rays @ self.offset
-        reach = np.sqrt(1 - self.offset @ self.offset + along * along) - along
-        directions: Array = self.offset + rays * reach[..., None]
+        distance = np.sqrt(1 - self.offset @ self.offset + along * along) - along
+        directions: Array = self.offset + rays * distance[..., None]
         return directions
 
     def reproject(
         self, pixels_a: Array, R_b_a: Array, parallax: Array, source: Lens | None = None
     ) -> Array:
-        """Where pixels (..., n, 2) of picture a appear in b.
+        """Returns where pixels (..., n, 2) of picture a appear in picture b.
 
-        `parallax` is a's position in b, times the inverse depth.
-        `source` is the lens of a, if that is another.
+            pixel_b = project(R_b_a ray_a + parallax)
+
+        `parallax` is a's position in b, times the inverse depth. `source` is the lens of a, if
+        that is not this one.
         """
         return self.project((source or self).rays(pixels_a) @ transposed(R_b_a) + parallax)
 
@@ -143,8 +162,9 @@ class Lens(ABC):
         parallax: Array | float = 0.0,
         source: Lens | None = None,
     ) -> tuple[Array, Array]:
-        """`reproject`, and its derivative by the parameters, by Exp(w) R_b_a and by the parallax.
+        """Returns the pixels of `reproject` (..., n, 2), and their Jacobian (..., n, 2, 22).
 
+        Its columns are `BY_LENS`, `BY_TURN` for w in Exp(w) R_b_a, `BY_PARALLAX` and `BY_SOURCE`.
         A lens acts twice: in a, a change of it turns the ray so that the pixel stays. `BY_LENS` is
         for a change of both, and `BY_SOURCE` is a's part of that.
         """
@@ -156,7 +176,12 @@ class Lens(ABC):
         return self.project(turned + parallax), np.concatenate(columns, -1)
 
     def rays_jacobian(self, pixels: Array) -> tuple[Array, Array]:
-        """`rays`, and how each turns (..., 3, 8) with the parameters so that its pixel stays."""
+        """Returns the rays (..., 3) of pixels (..., 2), and d ray / d parameters (..., 3, 8).
+
+        The pixel stays fixed, so with P = d pixel / d point and L = d pixel / d parameters:
+
+            d ray / d parameters = -P' (P P')^-1 L
+        """
         rays = self.rays(pixels)
         by_lens, by_point = self.jacobians(rays)
         gram = by_point @ transposed(by_point)
@@ -165,53 +190,58 @@ class Lens(ABC):
         return rays, transposed(by_point) @ (adjugate / -determinant[..., None, None]) @ by_lens
 
     def jacobians(self, points: Array) -> tuple[Array, Array]:
-        """d pixel / d parameters (..., 2, 8), and d pixel / d point (..., 2, 3)."""
+        """Returns d pixel / d parameters (..., 2, 8) and d pixel / d point (..., 2, 3)."""
         x, y = self._ideal(points)
         k1, k2 = self.parameters[RADIAL]
         p1, p2 = self.parameters[TANGENTIAL]
         radius2 = x * x + y * y
         xy = x * y
-        held = np.minimum(radius2, self._largest_radius2)
+        clipped2 = np.minimum(radius2, self._largest_radius2)
         gain = self._gain(radius2)
-        slope = 2 * (k1 + 2 * k2 * held) * (radius2 == held)
-        rows = np.zeros((2, 10, *x.shape))
-        by_lens = rows[:, :8]
-        by_plane = rows[:, 8:]
+        # d gain / dx = slope x, and likewise for y. Where the radius is clipped, it is 0.
+        slope = np.where(radius2 == clipped2, 2 * (k1 + 2 * k2 * clipped2), 0)
+
+        # The points' axes come last while it is filled, so that each write is contiguous.
+        count = len(LENS_NAMES)
+        rows = np.zeros((2, count + 2, *x.shape))
+        by_lens = rows[:, :count]
+        by_plane = rows[:, count:]
         by_lens[0, TANGENTIAL] = 2 * xy, radius2 + 2 * x * x
         by_lens[1, TANGENTIAL] = radius2 + 2 * y * y, 2 * xy
-        crossed = slope * xy + 2 * (p1 * x + p2 * y)
-        by_plane[0] = gain + slope * x * x + 2 * p1 * y + 6 * p2 * x, crossed
-        by_plane[1] = crossed, gain + slope * y * y + 6 * p1 * y + 2 * p2 * x
-        for axis, (coordinate, shift) in enumerate(
-            zip((x, y), self._tangential(x, y), strict=True)
-        ):
-            by_lens[axis, FOCAL] = coordinate * gain + shift
-            by_lens[axis, RADIAL] = coordinate * held, coordinate * held * held
+        off_diagonal = slope * xy + 2 * (p1 * x + p2 * y)
+        by_plane[0] = gain + slope * x * x + 2 * p1 * y + 6 * p2 * x, off_diagonal
+        by_plane[1] = off_diagonal, gain + slope * y * y + 6 * p1 * y + 2 * p2 * x
+        shifts = self._tangential(x, y)
+        for axis, coordinate in enumerate((x, y)):
+            by_lens[axis, FOCAL] = coordinate * gain + shifts[axis]
+            by_lens[axis, RADIAL] = coordinate * clipped2, coordinate * clipped2 * clipped2
             rows[axis] *= self.focals_px[axis]
             by_lens[axis, CENTRE][axis] = 1
         by_lens[1, ASPECT] = by_lens[1, FOCAL]
         rows = np.ascontiguousarray(np.moveaxis(rows, (0, 1), (-2, -1)))
-        return rows[..., :8], rows[..., 8:] @ self._ideal_jacobian(points, x, y)
+        return rows[..., :count], rows[..., count:] @ self._ideal_jacobian(points, x, y)
 
     @abstractmethod
     def _ideal(self, points: Array) -> tuple[Array, Array]:
-        """x and y on the ideal plane."""
+        """Returns x and y (...) on the ideal plane, for points (..., 3)."""
 
     @abstractmethod
     def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
-        """d (x, y) / d point."""
+        """Returns d (x, y) / d point (..., 2, 3), given the points' x and y from `_ideal`."""
 
     @abstractmethod
     def _lift(self, x: Array, y: Array) -> Array:
-        """The unit ray of a place on the ideal plane."""
+        """Returns the unit rays (..., 3) of places on the ideal plane. It inverts `_ideal`."""
 
     def _gain(self, radius2: Array) -> Array:
+        """Returns 1 + k1 r^2 + k2 r^4, with r^2 clipped to `_largest_radius2`."""
         k1, k2 = self.parameters[RADIAL].tolist()
-        held = np.minimum(radius2, self._largest_radius2)
-        gain: Array = 1 + held * (k1 + k2 * held)
+        clipped2 = np.minimum(radius2, self._largest_radius2)
+        gain: Array = 1 + clipped2 * (k1 + k2 * clipped2)
         return gain
 
     def _gain_at_distorted(self, x: Array, y: Array) -> Array:
+        """Returns the radial gain that took a place to (x, y), by interpolating a table."""
         return self._gain(np.interp(np.sqrt(x * x + y * y), self._distorted_radii, _RADII) ** 2)
 
     @cached_property
@@ -219,13 +249,16 @@ class Lens(ABC):
         return bool(np.abs(self.parameters[TANGENTIAL]).max() > _LEAST_TANGENTIAL)
 
     def _tangential(self, x: Array, y: Array) -> tuple[Array | float, Array | float]:
+        """Returns the shift of (x, y) by p1 and p2, which is 0 beyond `_largest_radius2`."""
         if not self._is_decentred:
             return 0.0, 0.0
         p1, p2 = self.parameters[TANGENTIAL].tolist()
         radius2 = x * x + y * y
         inside = radius2 < self._largest_radius2
-        both = 2 * (p1 * y + p2 * x)
-        return (p2 * radius2 + x * both) * inside, (p1 * radius2 + y * both) * inside
+        common = 2 * (p1 * y + p2 * x)
+        shift_x = np.where(inside, p2 * radius2 + x * common, 0)
+        shift_y = np.where(inside, p1 * radius2 + y * common, 0)
+        return shift_x, shift_y
 
     @cached_property
     def _distorted_radii(self) -> Array:
@@ -234,7 +267,7 @@ class Lens(ABC):
 
     @cached_property
     def _largest_radius2(self) -> float:
-        """Where the distortion stops growing: past the corners, or before it folds back."""
+        """The r^2 at which the distortion is clipped: past the corners, or before it folds back."""
         k1, k2 = self.parameters[RADIAL]
         radius2 = _RADII**2
         distorted = _RADII * (1 + radius2 * (k1 + k2 * radius2))
@@ -246,18 +279,20 @@ class Lens(ABC):
 
 
 class PlumbBob(Lens):
-    """A pinhole: the radius on the ideal plane is the tangent of the angle from the axis."""
+    """A pinhole: a point (X, Y, Z) lies at (X, Y) / Z on the ideal plane."""
 
     ros_model = "plumb_bob"
 
     def _ideal(self, points: Array) -> tuple[Array, Array]:
         z = points[..., 2]
         inverse_z = 1 / np.maximum(z, _LEAST_DEPTH)
-        return np.where(z > _LEAST_DEPTH, points[..., 0], 1) * inverse_z, points[..., 1] * inverse_z
+        x = np.where(z > _LEAST_DEPTH, points[..., 0], 1) * inverse_z
+        return x, points[..., 1] * inverse_z
 
     def _ideal_jacobian(self, points: Array, x: Array, y: Array) -> Array:
         jacobian = np.zeros((*x.shape, 2, 3))
-        jacobian[..., 0, 0] = jacobian[..., 1, 1] = 1
+        jacobian[..., 0, 0] = 1
+        jacobian[..., 1, 1] = 1
         jacobian[..., 0, 2] = -x
         jacobian[..., 1, 2] = -y
         return np.asarray(jacobian / np.maximum(points[..., 2, None, None], _LEAST_DEPTH))
@@ -267,7 +302,7 @@ class PlumbBob(Lens):
 
 
 class Equidistant(Lens):
-    """A fisheye: the radius on the ideal plane is the angle from the axis."""
+    """A fisheye: (X, Y, Z) lies at (X, Y) atan2(r, Z) / r on the ideal plane, with r = |(X, Y)|."""
 
     ros_model = "equidistant"
 
@@ -297,5 +332,5 @@ LENSES: dict[str, type[PlumbBob | Equidistant]] = {
 
 
 def rescale(pixels: Array, scale: float) -> Array:
-    """Pixel coordinates in a picture resized by `scale`."""
+    """Returns where pixels (..., 2) lie once their picture is resized by `scale`."""
     return (pixels + 0.5) * scale - 0.5
