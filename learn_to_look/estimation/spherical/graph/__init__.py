@@ -1,1 +1,1 @@
-"""The one cost: named variables, the factors that tie them together, and the solver."""
+"""The factor graph: its variables, the factors that tie them together, and the solver."""

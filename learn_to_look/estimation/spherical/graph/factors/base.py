@@ -7,11 +7,14 @@ import numpy as np
 from learn_to_look.estimation.spherical.graph.variables import Terms, Values
 
 _SHIFT_M = 0.02  # one sigma: a base that moves much further leaves no picture in its place
-_STILL_M = 1e-5
+_STILL_M = 1e-5  # one sigma of a shift that is held
 
 
 class BaseFactor:
-    """The first `moving` keyframes may be shifted, and the others are held."""
+    """The prior of the shifts (k, 3). Only the first `moving` keyframes are free to shift.
+
+    cost = sum(|shift / sigma|^2 / 2 + 3 log sigma)
+    """
 
     def __init__(self, moving: int) -> None:
         self._moving = moving

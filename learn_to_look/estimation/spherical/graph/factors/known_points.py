@@ -21,46 +21,53 @@ from learn_to_look.geometry.rotations import exp, hat, log
 
 _DETECTOR_PX = 0.3  # of the picture: one sigma of a good detector
 _ARM_M = 0.0006  # one sigma of a good arm
-_PLACING_ROUNDS = 6  # Gauss-Newton steps for the markers
+_MARKER_STEPS = 6  # Gauss-Newton steps for the markers
 
 
 @dataclass(frozen=True, eq=False)
 class KnownPoint:
+    """One sighting of a point or a marker, with the gaze of the frame that showed it."""
+
     point: Array  # in the base frame; for a marker, its link's origin
     pixel: Array
     trail: Array
     motor_error: Array  # from the motor model's pose to the frame's own
-    covariance: Array  # of that
+    covariance: Array  # (3, 3): of the motor error
     marker: int = -1  # which place on a link it shows, if any
     R_base_link: Array = field(default_factory=lambda: np.eye(3))
     read_m: float = 0.0  # its depth by a depth camera, or 0
 
     @classmethod
     def seen(cls, belief: SphericalBelief, gaze: Gaze, pixel: Array, point: Array) -> KnownPoint:
+        """Returns the sighting of a point (3,) of the base frame, at a pixel of a located frame."""
         error = log(belief.motors.after(gaze.trail).R_world_camera.T @ exp(gaze.pose))
         return cls(point, pixel, gaze.trail, error, gaze.covariance)
 
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
-    """In units of the noise, with the markers at their best places given the head."""
+    """The residuals of n points and their Jacobians, in units of the noise.
+
+    The markers are at their best places given the head.
+    """
 
     residuals: Array  # (n, 2)
     by_head: Array  # (n, 2, parameters)
     by_markers: Array  # (n, 2, 3 markers)
     markers: Gaussian  # all their places, given the head
     cost: float
-    depths_m: Array  # of the points, with their derivatives:
-    depths_by_head: Array
-    depths_by_markers: Array
+    depths_m: Array  # (n,): of the points, along the optical axis
+    depths_by_head: Array  # (n, parameters)
+    depths_by_markers: Array  # (n, 3 markers)
 
     @property
     def markers_by_head(self) -> Array:
-        crossed = np.einsum("nrm,nrp->mp", self.by_markers, self.by_head)
-        return np.asarray(-self.markers.covariance @ crossed)
+        """How the best places follow the head: -C_markers J_markers' J_head (3 markers, p)."""
+        coupling = np.einsum("nrm,nrp->mp", self.by_markers, self.by_head)
+        return np.asarray(-self.markers.covariance @ coupling)
 
     def depth_sum(self, shares: Array) -> tuple[Array, float]:
-        """Returns how a weighted sum of the depths follows the head, and its own variance."""
+        """Returns the gradient (p,) of shares . depths by the head, and its variance given that."""
         by_markers = shares @ self.depths_by_markers
         by_head = shares @ self.depths_by_head + by_markers @ self.markers_by_head
         return by_head, float(by_markers @ self.markers.covariance @ by_markers)
@@ -73,9 +80,13 @@ class Whitened:
 
 
 class KnownPointFactor:
-    """The noise is a good detector's and a good arm's as `head` sees them, times `widening`.
+    """The reprojection error of known points.
 
-    `markers` are the priors of the markers' places.
+        r = L^-1 (project(the point in the frame's camera) - pixel)
+        cost = sum(|r|^2 / 2 + log det L) + the markers' priors
+
+    L (n, 2, 2) is the Cholesky factor of the noise. That is the gaze's, a good detector's and a
+    good arm's as `head` sees them, times `widening`. `markers` are the priors of their places.
     """
 
     def __init__(
@@ -85,16 +96,25 @@ class KnownPointFactor:
         widening: float,
         markers: Sequence[Gaussian] = (),
     ) -> None:
-        columns = map(np.array, zip(*(vars(each).values() for each in points), strict=True))
-        self._points, self._pixels, self._trails, errors, covariances, shown, turns, _ = columns
-        self._R_motors_frames = exp(errors)
-        is_its = shown[:, None] == np.arange(len(markers))
-        self._by_markers = np.einsum("nm,nij->nimj", is_its, turns).reshape(len(points), 3, -1)
-        self._means = np.concatenate([np.zeros(0), *(each.mean for each in markers)])
-        precisions = (np.linalg.inv(each.covariance) for each in markers)
+        self._points = np.array([point.point for point in points])
+        self._pixels = np.array([point.pixel for point in points])
+        self._trails = np.array([point.trail for point in points])
+        self._R_motors_frames = exp(np.array([point.motor_error for point in points]))
+
+        # (n, 3, 3 markers): how each point follows the markers' places.
+        shown = np.array([point.marker for point in points])
+        one_hot = shown[:, None] == np.arange(len(markers))
+        R_base_links = np.array([point.R_base_link for point in points])
+        by_markers = np.einsum("nm,nij->nimj", one_hot, R_base_links)
+        self._by_markers = by_markers.reshape(len(points), 3, -1)
+        # The empty first blocks are for the case of no markers.
+        self._means = np.concatenate([np.zeros(0), *(marker.mean for marker in markers)])
+        precisions = (np.linalg.inv(marker.covariance) for marker in markers)
         self._precision = block_diag(np.zeros((0, 0)), *precisions)
-        seen = (self._by_the_motors(head, self._means)[:, None] @ self._R_motors_frames)[:, 0]
-        by_point = head.lens.jacobians(seen)[1]
+
+        covariances = np.array([point.covariance for point in points])
+        seen = (self._in_motor_frames(head, self._means)[:, None] @ self._R_motors_frames)[:, 0]
+        _, by_point = head.lens.jacobians(seen)
         by_turn = by_point @ hat(seen)
         noise = by_turn @ covariances @ transposed(by_turn)
         noise += _ARM_M**2 * by_point @ transposed(by_point)
@@ -107,50 +127,49 @@ class KnownPointFactor:
         gradient = np.einsum("nr,nrp->p", whitened.residuals, whitened.by_head)
         hessian = np.einsum("nrp,nrq->pq", whitened.by_head, by_head)
         cost = whitened.cost + np.log(np.linalg.det(self.roots)).sum()
-        everything = np.arange(len(values.head.mean))
-        nothing = np.zeros((1, 0), int)
-        return Terms(cost, everything, nothing, gradient[None], (hessian + hessian.T)[None] / 2)
+        return Terms.dense(cost, gradient, (hessian + hessian.T) / 2)
 
     def whitened(self, head: SphericalBelief) -> Whitened:
+        """Returns the residuals for a head, once Gauss-Newton has placed the markers."""
         whiteners = np.linalg.inv(self.roots)
         places = self._means
         kinematics = head.motors.after(self._trails)
         R_motors_base = transposed(head.R_base_world @ kinematics.R_world_camera)
         step = np.zeros(len(places))
-        for _ in range(_PLACING_ROUNDS if len(places) else 1):
+        for _ in range(_MARKER_STEPS if len(places) else 1):
             places = places + step
-            expected = self._by_the_motors(head, places)
+            expected = self._in_motor_frames(head, places)
             seen = (expected[:, None] @ self._R_motors_frames)[:, 0]
-            by_lens, by_point = (whiteners @ each for each in head.lens.jacobians(seen))
+            by_lens, by_point = (whiteners @ jacobian for jacobian in head.lens.jacobians(seen))
             by_expected = by_point @ transposed(self._R_motors_frames)
             residuals = np.einsum("nij,nj->ni", whiteners, head.lens.project(seen) - self._pixels)
             by_markers = by_expected @ R_motors_base @ self._by_markers
-            stiffness = self._precision + np.einsum("nrm,nrk->mk", by_markers, by_markers)
-            pull = self._precision @ (places - self._means)
-            step = -np.linalg.solve(stiffness, pull + np.einsum("nrm,nr->m", by_markers, residuals))
+            hessian = self._precision + np.einsum("nrm,nrk->mk", by_markers, by_markers)
+            prior_gradient = self._precision @ (places - self._means)
+            gradient = prior_gradient + np.einsum("nrm,nr->m", by_markers, residuals)
+            step = -np.linalg.solve(hessian, gradient)
         turn, shift = head.base_jacobian(kinematics)
-        moves: Array = hat(expected) @ turn - shift
-        by_head = by_expected @ moves
+        expected_by_head: Array = hat(expected) @ turn - shift
+        by_head = by_expected @ expected_by_head
         by_head[..., head.lens_entries] = by_lens
-        cost = ((residuals**2).sum() + pull @ (places - self._means)) / 2
-        markers = Gaussian(places, np.linalg.inv(stiffness))
+        cost = ((residuals**2).sum() + prior_gradient @ (places - self._means)) / 2
+        markers = Gaussian(places, np.linalg.inv(hessian))
         return Whitened(
             residuals,
             by_head,
             by_markers,
             markers,
             float(cost),
-            seen[:, 2],
-            moves[:, 2],
-            (R_motors_base @ self._by_markers)[:, 2],
+            depths_m=seen[:, 2],
+            depths_by_head=expected_by_head[:, 2],
+            depths_by_markers=(R_motors_base @ self._by_markers)[:, 2],
         )
 
-    def _by_the_motors(self, head: SphericalBelief, places: Array) -> Array:
-        """The points in the camera's frame, as the motor model has that."""
+    def _in_motor_frames(self, head: SphericalBelief, places: Array) -> Array:
+        """Returns the points (n, 3) in the camera's frame, as the motor model has that."""
         kinematics = head.motors.after(self._trails)
         T_base_world = head.T_base_world
         in_base = self._points + self._by_markers @ places
         in_world = (in_base - T_base_world[:3, 3]) @ T_base_world[:3, :3]
-        return np.asarray(
-            ((in_world - kinematics.position)[:, None] @ kinematics.R_world_camera)[:, 0]
-        )
+        from_camera = in_world - kinematics.position
+        return np.asarray((from_camera[:, None] @ kinematics.R_world_camera)[:, 0])

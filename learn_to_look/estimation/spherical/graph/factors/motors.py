@@ -28,13 +28,22 @@ class Noise:
     samples: Array
 
     def cost(self, variances: Array) -> float:
-        """Of other variances, with this as their prior."""
+        """Returns the negative log density of other variances, with this as their prior.
+
+        It is sum(n (t - 1 - log t)) / 2, for n samples and t = own variance / other variance.
+        """
         ratios = self.variances / variances
         return float(self.samples @ (ratios - 1 - np.log(ratios)) / 2)
 
 
 class MotorFactor:
-    """Q is that of the values which it is made from. `expected` is the prior of its variances."""
+    """The cost of the k keyframes' motor errors e (k, size), with nu degrees of freedom.
+
+        cost = sum((nu + size) / 2 log(1 + e' Q^-1 e / nu) + log det(Q) / 2) + the variances' prior
+
+    Q (k, size, size) stays that of the values which it is made from. `expected` is the prior of its
+    variances.
+    """
 
     def __init__(self, values: Values, expected: Noise) -> None:
         head = values.head
@@ -73,29 +82,36 @@ class MotorFactor:
         )
 
     def chi2(self, values: Values) -> Array:
-        return np.asarray(
-            (np.einsum("kij,kj->ki", self._whiteners, values.motor_errors) ** 2).sum(1)
-        )
+        """Returns e' Q^-1 e (k,) for each keyframe."""
+        whitened = np.einsum("kij,kj->ki", self._whiteners, values.motor_errors)
+        return np.asarray((whitened**2).sum(1))
 
     def weights(self, values: Values) -> Array:
+        """Returns each keyframe's weight (k,) under Student's tails: (nu + size) / (nu + chi2)."""
         size = self._whiteners.shape[-1]
         return np.asarray((_STUDENT_DEGREES + size) / (_STUDENT_DEGREES + self.chi2(values)))
 
     def fitted_noise(self, values: Values, error_covariances: Array) -> Noise:
-        """Each variance is its share of the squared errors over its share of their freedom.
+        """Returns the noise that the errors show, given their posterior C (k, size, size).
+
+        Each variance v is its share of the squared errors over its share of their degrees of
+        freedom. With P = Q^-1, the variance's shape S and the weight w, summed over the keyframes:
+
+            v <- v^2 sum(w e' P S P e) / (v sum(trace((P - w P C P) S)))
 
         This is the update of Fellner and Schall, with the prior as that many more samples.
         """
         weights = self.weights(values)
         variances = self._variances
         precision = transposed(self._whiteners) @ self._whiteners
-        pull = np.einsum("kij,kj->ki", precision, values.motor_errors)
+        scores = np.einsum("kij,kj->ki", precision, values.motor_errors)
         free = precision - precision @ (weights[:, None, None] * error_covariances) @ precision
         # Pictures at one set-point, as along a row of a scan, are one sample of that servo's noise.
-        postures = np.array([each.trail[-1] for each in values.keyframes])
-        shares = np.c_[1 / (postures[:, None] == postures).sum(1), np.ones(len(postures))]
-        pulls = np.einsum("ki,kcij,kj->kc", pull, self._shapes, pull)
-        squares = variances**2 * (weights @ (shares * pulls))
+        postures = np.array([keyframe.trail[-1] for keyframe in values.keyframes])
+        repeats = (postures[:, None] == postures).sum(1)
+        shares = np.c_[1 / repeats, np.ones(len(postures))]
+        squared_scores = np.einsum("ki,kcij,kj->kc", scores, self._shapes, scores)
+        squares = variances**2 * (weights @ (shares * squared_scores))
         samples = (variances * np.einsum("kc,kij,kcij->c", shares, free, self._shapes)).clip(0)
         squares += self._expected.samples * self._expected.variances
         samples += self._expected.samples

@@ -6,7 +6,7 @@ A depth camera's reading of a landmark is one more match: its disparity in a ste
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -24,59 +24,70 @@ _NOISE_SHARE = 0.6  # of a patch's variance: the rest is how its two pictures di
 
 @dataclass(frozen=True, eq=False)
 class Sightings:
-    """The keyframe is picture b, and its partners are a. The noise is in pixels of the picture."""
+    """The n matches of one keyframe's l landmarks.
 
-    pixels_a: Array
-    pixels_b: Array
-    axes: Array  # (n, 2, 2): from a miss in a, to those along which the `variances` are
-    variances: Array
+    The keyframe is picture b, and its partners are a. The noise is in pixels of the picture.
+    """
+
+    pixels_a: Array  # (n, 2)
+    pixels_b: Array  # (n, 2)
+    axes: Array  # (n, 2, 2): from a residual in a, to the axes along which the `variances` are
+    variances: Array  # (n, 2)
     rows: Array  # (n, 2): in a and in b, from -1/2 at the top to 1/2
     cameras: Array  # (n, 2): of a and of b
-    link: Array
-    landmark: Array
-    disparities: Array  # 0 but for the readings, whose `axes` are 0
-    places: Array  # (landmarks, 2): across and down b's view, in radians
+    link: Array  # (n,)
+    landmark: Array  # (n,)
+    disparities: Array  # (n,): 0 but for a depth camera's readings, whose `axes` are 0
+    places: Array  # (l, 2): across and down b's view, in radians
 
     @classmethod
     def of(cls, keyframe: Keyframe, head: SphericalBelief, R_a_b: Array) -> tuple[Sightings, Array]:
-        """With a first guess at each landmark's d. The lens and the turns may be rough."""
+        """Returns a keyframe's sightings, and a first guess (l,) at each landmark's d.
+
+        The lens and the links' rotations R_a_b (links, 3, 3) may be rough.
+        """
         links = keyframe.links
         view = keyframe.view
         lens = keyframe.lens(head)
-        matches = Matches.joined([each.matches for each in links])
-        link = np.repeat(np.arange(len(links)), [len(each.matches) for each in links])
-        _, first, landmark = np.unique(
-            matches.pixels_b @ (1, 1e5), return_index=True, return_inverse=True
-        )
-        partners = np.array([each.partner.view.camera for each in links])[link]
+        matches = Matches.joined([link.matches for link in links])
+        link_of = np.repeat(np.arange(len(links)), [len(link.matches) for link in links])
+        # Matches at the same pixel of b are of the same landmark.
+        pixel_keys = matches.pixels_b @ (1, 1e5)
+        _, first, landmark = np.unique(pixel_keys, return_index=True, return_inverse=True)
+        partners = np.array([link.partner.view.camera for link in links])[link_of]
         axes = np.zeros_like(matches.axes)
         for camera in np.unique(partners).tolist():
-            its = partners == camera
+            chosen = partners == camera
             lenses = (head.of(camera).lens, lens)
-            turns = transposed(R_a_b)[link[its]]
-            no_parallax = np.zeros((its.sum(), 3))
-            jacobian = matches[its].linearise(lenses, turns, no_parallax)[1]
-            axes[its] = -view.scale * jacobian[..., BY_SOURCE][..., CENTRE]
-        cameras = np.c_[partners, np.full(len(link), view.camera)]
+            R_b_a = transposed(R_a_b)[link_of[chosen]]
+            no_parallax = np.zeros((chosen.sum(), 3))
+            _, jacobian = matches[chosen].linearise(lenses, R_b_a, no_parallax)
+            # Moving a's principal point is the opposite of moving a pixel of a.
+            axes[chosen] = -view.scale * jacobian[..., BY_SOURCE][..., CENTRE]
+        cameras = np.c_[partners, np.full(len(link_of), view.camera)]
+        rows_px = np.c_[matches.pixels_a[:, 1], matches.pixels_b[:, 1]]
         sightings = cls(
-            matches.pixels_a,
-            matches.pixels_b,
-            axes,
-            _NOISE_SHARE * matches.variances * view.scale**2,
-            np.c_[matches.pixels_a[:, 1], matches.pixels_b[:, 1]] / head.sizes[cameras, 1] - 0.5,
-            cameras,
-            link,
-            landmark,
-            np.zeros(len(link)),
-            lens.rays(matches.pixels_b[first])[:, :2],
+            pixels_a=matches.pixels_a,
+            pixels_b=matches.pixels_b,
+            axes=axes,
+            variances=_NOISE_SHARE * matches.variances * view.scale**2,
+            rows=rows_px / head.sizes[cameras, 1] - 0.5,
+            cameras=cameras,
+            link=link_of,
+            landmark=landmark,
+            disparities=np.zeros(len(link_of)),
+            places=lens.rays(matches.pixels_b[first])[:, :2],
         )
         if view.depth_m is not None and not head.is_depth_misaligned:
             sightings = sightings._with_readings(first, view)
-        guesses = [np.broadcast_to(each.inverse_depths, len(each.matches)) for each in links]
+        guesses = [np.broadcast_to(link.inverse_depths, len(link.matches)) for link in links]
         return sightings, np.concatenate(guesses)[first] - 1
 
     def _with_readings(self, first: Array, view: View) -> Sightings:
-        """`first` has a match of each landmark."""
+        """Returns them with one more row for each landmark that the depth camera has read.
+
+        `first` (l,) holds the index of a match of each landmark.
+        """
         readings, variances = view.patch_inverse_depths(self.pixels_b[first])
         is_read = readings > 0
         count = len(self.link)
@@ -89,17 +100,22 @@ class Sightings:
 
     @classmethod
     def joined(cls, parts: Sequence[Sightings]) -> tuple[Sightings, Structure]:
-        """Those of several keyframes, and which is whose."""
-        seen = cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
-        matches, landmarks = np.transpose([(len(each.link), len(each.places)) for each in parts])
+        """Returns the sightings of several keyframes as one, and which rows belong together."""
+        columns = {
+            field.name: np.concatenate([getattr(part, field.name) for part in parts])
+            for field in fields(cls)
+        }
+        joined = cls(**columns)
+        match_counts = np.array([len(part.link) for part in parts])
+        landmark_counts = np.array([len(part.places) for part in parts])
         holders = np.arange(len(parts))
-        first_landmarks = landmarks.cumsum() - landmarks
-        return seen, Structure(
-            MOST_LINKS * holders.repeat(matches) + seen.link,
-            seen.disparities == 0,
-            first_landmarks.repeat(matches) + seen.landmark,
-            holders.repeat(landmarks),
-            seen.places,
-            matches.cumsum() - matches,
-            first_landmarks,
+        first_landmarks = landmark_counts.cumsum() - landmark_counts
+        return joined, Structure(
+            link=MOST_LINKS * holders.repeat(match_counts) + joined.link,
+            is_patch=joined.disparities == 0,
+            landmark=first_landmarks.repeat(match_counts) + joined.landmark,
+            holder=holders.repeat(landmark_counts),
+            places=joined.places,
+            first_matches=match_counts.cumsum() - match_counts,
+            first_landmarks=first_landmarks,
         )
