@@ -1,1 +1,1 @@
-"""The one way to choose: proposals, and the loop that keeps the one with most evidence."""
+"""Model selection: the proposals, and the loop that keeps those with the most evidence."""

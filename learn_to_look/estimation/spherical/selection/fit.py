@@ -13,7 +13,11 @@ from learn_to_look.estimation.spherical.depth_camera import has_depth
 from learn_to_look.estimation.spherical.graph.factors.base import BaseFactor
 from learn_to_look.estimation.spherical.graph.factors.far_side import FarSideFactor
 from learn_to_look.estimation.spherical.graph.factors.gains import GainFactor
-from learn_to_look.estimation.spherical.graph.factors.landmarks import Expansions, LandmarkFactor
+from learn_to_look.estimation.spherical.graph.factors.landmarks import (
+    Expansions,
+    LandmarkFactor,
+    expansion_key,
+)
 from learn_to_look.estimation.spherical.graph.factors.motors import MotorFactor, Noise
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.prior import Prior
@@ -23,8 +27,9 @@ from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.symptoms import error_correlations
 from learn_to_look.geometry.arrays import Array, transposed
 
-_ROUGH = 2.0**2  # times a variance
-_MOST_ROUNDS, _SETTLED_NATS = 6, 0.5  # of fitting the noise
+_ROUGH = 2.0**2  # times the expected variance: motors that seem noisier make a fit rough
+_MOST_ROUNDS = 6  # of fitting the noise
+_SETTLED_NATS = 0.5  # the noise is settled once a change of it would gain less
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +46,12 @@ class Start:
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """Something that may be true of the head, and is not assumed until the pictures ask for it.
+    """Something that may be true of the head, and is not assumed without evidence for it.
 
     It `frees` entries of the parameters by a sigma, `narrows` some to a sigma, and `moves` the
-    prior mean of some. One that
-    lies too far off for the residuals' slope to show has a `start`, which gives None while it is
-    not worth a try. One that stands for many hypotheses gives the `doubt` that they leave, as a
-    covariance. Those of one `group` exclude each other.
+    prior mean of some. One that lies too far off for the residuals' gradient to show has a `start`,
+    which gives None while it is not worth a try. One that stands for many hypotheses gives the
+    `uncertainty` that they leave, as a covariance. Those of one `group` exclude each other.
     """
 
     name: str
@@ -61,7 +65,7 @@ class Proposal:
     group: str = ""
     is_fleeting: bool = False  # only the newest picture can show it
     moves_base: bool = False  # between any two pictures
-    is_always_so: bool = False  # if only a little: the stated error then covers it even if it loses
+    is_always_so: bool = False  # true in some small measure: the stated error covers it if it loses
 
     @property
     def lasts(self) -> bool:
@@ -78,25 +82,31 @@ class Explanation:
 
     @property
     def log_odds(self) -> float:
-        return sum(each.log_odds for each in self.adopted)
+        return sum(proposal.log_odds for proposal in self.adopted)
 
     @property
     def moves_base(self) -> bool:
-        return any(each.moves_base for each in self.adopted)
+        return any(proposal.moves_base for proposal in self.adopted)
 
     def gaussian(self, plain: Gaussian) -> Gaussian:
-        """From the prior's own."""
-        for entries, values in (each for proposal in self.adopted for each in proposal.moves):
-            plain = plain.moved(entries, values)
-        for entries, narrow in (each for proposal in self.adopted for each in proposal.narrows):
-            plain = plain.replaced(entries, plain.mean[entries], np.diag(narrow**2))
-        for entries, sigmas in (each for proposal in self.adopted for each in proposal.frees):
-            plain = plain.widened(entries, sigmas)
-        return plain
+        """Returns the prior's own Gaussian, `plain`, as the adopted proposals change it."""
+        result = plain
+        for proposal in self.adopted:
+            for entries, means in proposal.moves:
+                result = result.moved(entries, means)
+        for proposal in self.adopted:
+            for entries, narrow in proposal.narrows:
+                result = result.replaced(entries, result.mean[entries], np.diag(narrow**2))
+        for proposal in self.adopted:
+            for entries, sigmas in proposal.frees:
+                result = result.widened(entries, sigmas)
+        return result
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """An explanation with the solution of its graph."""
+
     explanation: Explanation
     solution: Solution
     motors: MotorFactor
@@ -111,31 +121,39 @@ class Fit:
         expansions: Expansions,
         least_score: float = -np.inf,
     ) -> Fit:
-        """With the motors' noise as the values have it. One below the `least_score` is rough."""
+        """Builds an explanation's graph and solves it, with the motors' noise that `values` have.
+
+        The solver stops early if the fit cannot reach the `least_score`.
+        """
         prior = explanation.prior
+        head = values.head
         count = len(values.keyframes)
         moving = count if explanation.moves_base else values.unsettled
+        shift_count = count if moving else 0
         if bool(len(values.shifts)) != bool(moving):
-            values = replace(values, shifts=np.zeros((count if moving else 0, 3)))
-        # The turns of a base that moves count as the motors' noise, which may then be anything.
-        samples = (
-            np.ones_like(prior.noise.samples) if explanation.moves_base else prior.noise.samples
-        )
-        motors = MotorFactor(values, Noise(prior.noise.variances, samples))
-        landmarks = None
+            values = replace(values, shifts=np.zeros((shift_count, 3)))
+        noise = prior.noise
+        if explanation.moves_base:  # its turns count as the motors' noise, which may be anything
+            noise = Noise(noise.variances, np.ones_like(noise.samples))
+
+        motors = MotorFactor(values, noise)
         factors: list[Factor] = [motors]
-        if any(each.links for each in values.keyframes):
-            factors.append(landmarks := LandmarkFactor(values, expansions))
-        knows_depths = values.head.described or has_depth(values.head, values.keyframes)
+        landmarks = None
+        if any(keyframe.links for keyframe in values.keyframes):
+            landmarks = LandmarkFactor(values, expansions)
+            factors.append(landmarks)
+        knows_depths = head.described or has_depth(head, values.keyframes)
         if landmarks and not (knows_depths or moving):
-            stated = float(np.exp(prior.stated.mean[values.head.layout.inverse_depth].item()))
-            if (far_side := FarSideFactor(landmarks, values, stated)).shares:
+            stated = float(np.exp(prior.stated.mean[head.layout.inverse_depth].item()))
+            far_side = FarSideFactor(landmarks, values, stated)
+            if far_side.shares:
                 factors.append(far_side)
         if moving:
             factors.append(BaseFactor(moving))
         if prior.nominal_gain and not prior.learned:
             factors.append(GainFactor(prior.nominal_gain))
-        graph = Graph(values, explanation.gaussian(prior.gaussian(values.head)), factors)
+
+        graph = Graph(values, explanation.gaussian(prior.gaussian(head)), factors)
         solution = solve(graph, least_score - explanation.log_odds)
         return cls(
             explanation, solution, motors, landmarks, landmarks.expansions if landmarks else {}
@@ -156,7 +174,7 @@ class Fit:
 
     @cached_property
     def values(self) -> Values:
-        """The solution's, with its covariance and the noise that its errors show."""
+        """The solution's values, with the posterior covariance and the noise that they show."""
         values = self.solution.values
         noise = self.motors.fitted_noise(values, self._error_covariances)
         head = replace(
@@ -183,22 +201,21 @@ class Fit:
 
     @property
     def unexplained_px(self) -> Array:
-        """Each link's noise beyond its patches' own."""
-        keys = (tuple(link.matches for link in each.links) for each in self.keyframes)
-        return np.concatenate([self.expansions[k].unexplained_px[: len(k)] for k in keys if k])
+        """Each link's noise (links,) beyond its patches' own."""
+        keys = [expansion_key(keyframe) for keyframe in self.keyframes if keyframe.links]
+        return np.concatenate([self.expansions[key].unexplained_px[: len(key)] for key in keys])
 
     def cost_of_links(self, values: Values) -> float:
-        """For its values, with fewer links or with all."""
-        if not any(each.links for each in values.keyframes):
+        """Returns the links' cost at `values`, which are its own with all links or with fewer."""
+        if not any(keyframe.links for keyframe in values.keyframes):
             return 0.0
         return LandmarkFactor(values, self.expansions).linearise(values).cost
 
     @property
     def is_rough(self) -> bool:
         """Whether the motors seem much noisier than was expected."""
-        return bool(
-            (self.head.noise_variances > _ROUGH * self.explanation.prior.noise.variances).any()
-        )
+        expected = self.explanation.prior.noise.variances
+        return bool((self.head.noise_variances > _ROUGH * expected).any())
 
     @property
     def quieted(self) -> Values:
@@ -209,14 +226,20 @@ class Fit:
         return replace(self.values, head=replace(self.head, noise_variances=quiet))
 
     def towards(self, gap: Array) -> Values:
-        """Its `quieted` values after a step of the head, unless that is too long to be trusted."""
+        """Returns the `quieted` values after a step `gap` (p,) of the head.
+
+        The keyframes follow. A step that is too long to be trusted is not taken.
+        """
         values = self.quieted
         if (np.abs(gap) > values.reach).any():
             return values
         return values.stepped(np.r_[gap, self.solution.own_by_head @ gap])
 
     def settled(self, least_score: float = -np.inf) -> Fit:
-        """Fitted again until its errors bear out the noise that it was fitted with."""
+        """Returns the fit, repeated until its errors bear out the noise that it was fitted with.
+
+        A variance that rests on n samples gains about n (change of its log)^2 / 4 nats.
+        """
         fit = self
         for _ in range(_MOST_ROUNDS):
             change = np.log(fit.head.noise_variances / fit.solution.values.head.noise_variances)
@@ -226,30 +249,32 @@ class Fit:
         return fit
 
     def relinearised(self) -> Fit:
-        """Old expansions overstate the cost a little, which favours any rival that renews them.
+        """Returns the fit with all expansions made anew, for a fair comparison with rivals.
 
-        A rough fit is given the quiet start that its rivals get, too.
+        Old expansions overstate the cost a little, which favours any rival that renews them. A
+        rough fit is given the quiet start that its rivals get, too.
         """
-        stale = {key: replace(each, lens_models=()) for key, each in self.expansions.items()}
-        fits = [Fit.of(self.explanation, self.values, stale).settled()]
-        if self.is_rough:
-            fits.append(fits[0].again(self.explanation, self.quieted).settled())
-        return max(fits, key=lambda each: each.score)
+        # An expansion that was made for other lens models is always renewed.
+        stale = {key: replace(old, lens_models=()) for key, old in self.expansions.items()}
+        renewed = Fit.of(self.explanation, self.values, stale).settled()
+        if not self.is_rough:
+            return renewed
+        quiet = renewed.again(self.explanation, self.quieted).settled()
+        return quiet if quiet.score > renewed.score else renewed
 
     def place_keyframes(self) -> SphericalBelief:
         """Gives each keyframe its share of the posterior, and returns the head's."""
         values = self.solution.values
         slopes, given = self._poses_given_the_head
-        for index, (each, position) in enumerate(
-            zip(values.keyframes, values.positions, strict=True)
-        ):
-            each.R_world_camera = values.R_world_cameras[index]
-            each.position = position
-            each.pose_by_parameters = slopes[index].copy()
-            each.pose_covariance = given[index]
-            each.motor_error_covariance = self._error_covariances[index]
+        positions = values.positions
+        for index, keyframe in enumerate(values.keyframes):
+            keyframe.R_world_camera = values.R_world_cameras[index]
+            keyframe.position = positions[index]
+            keyframe.pose_by_parameters = slopes[index].copy()
+            keyframe.pose_covariance = given[index]
+            keyframe.motor_error_covariance = self._error_covariances[index]
         errors = values.motor_errors * self.motors.weights(values)[:, None] ** 0.5
-        postures = np.array([each.trail[-1] for each in values.keyframes])
+        postures = np.array([keyframe.trail[-1] for keyframe in values.keyframes])
         return replace(
             self.head,
             depths=self.landmarks.depths(values) if self.landmarks else values.head.depths[:0],
@@ -261,7 +286,7 @@ class Fit:
 
     @cached_property
     def _poses_given_the_head(self) -> tuple[Array, Array]:
-        """How each keyframe's turn follows the parameters, and its covariance given them."""
+        """Each keyframe's pose by the parameters (k, e, p), and its covariance given them."""
         values = self.solution.values
         rows = values.error_entries - len(values.head.mean)
         covariance = self.solution.own_covariance[rows[:, :, None], rows[:, None]]
@@ -269,8 +294,14 @@ class Fit:
 
     @cached_property
     def _error_covariances(self) -> Array:
+        """The posterior covariances (k, e, e) of the motor errors: C_given + J C_head J'.
+
+        J (k, e, p) is how a keyframe's pose follows the parameters, less how the motors' does.
+        """
         values = self.solution.values
         slopes, given = self._poses_given_the_head
-        design = slopes.copy()
-        design[:, :3, values.head.layout.alpha] -= values.kinematics.by_alpha
-        return np.asarray(given + design @ self.solution.posterior.covariance @ transposed(design))
+        jacobian = slopes.copy()
+        jacobian[:, :3, values.head.layout.alpha] -= values.kinematics.by_alpha
+        return np.asarray(
+            given + jacobian @ self.solution.posterior.covariance @ transposed(jacobian)
+        )

@@ -14,17 +14,20 @@ from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of, link_ends
 from learn_to_look.estimation.spherical.selection.fit import Fit, Start
-from learn_to_look.estimation.spherical.selection.starts import seated
-from learn_to_look.geometry.arrays import Array, transposed
-from learn_to_look.geometry.rotations import log
+from learn_to_look.estimation.spherical.selection.starts import seated, turns_between
+from learn_to_look.geometry.arrays import Array
 
 # Shares of the turns that a reading leaves unexplained:
-_FAIR, _AS_GOOD = 0.5, 0.15
-_LENGTHENINGS = 0.25, 8.0  # of the focal length that was told: the least and the most
+_FAIR = 0.5  # the best reading counts as leaving at most this
+_AS_GOOD = 0.15  # one that is within this of the best is worth a fit
+_FOCAL_RATIOS = 0.25, 8.0  # of the true focal length to the stated one: the least and the most
 
 
 def other_reading(fit: Fit, name: str) -> Start | None:
-    """With nothing of what the present reading needed to explain the pictures."""
+    """Returns a start under the reading of that name, or None if it is not worth a fit.
+
+    It keeps the fitted lens, and nothing else that the present reading needed to fit the pictures.
+    """
     present = fit.head.reading
     if name == present or name not in _fair_readings(fit):
         return None
@@ -33,12 +36,13 @@ def other_reading(fit: Fit, name: str) -> Start | None:
     assert prior.readings
     head = _stated_head(prior, fit.head, name).with_values(lens, fit.head.mean[lens])
     nats = prior.readings[name].log_odds - prior.readings[present].log_odds
-    return Start(seated(Values(head, fit.keyframes, fit.values.R_world_cameras), head), nats, prior)
+    values = Values(head, fit.keyframes, fit.values.R_world_cameras)
+    return Start(seated(values, head), nats, prior)
 
 
 @lru_cache(maxsize=1)  # every reading asks of the same fit
 def _fair_readings(fit: Fit) -> list[str]:
-    """Those that do about as well as any. None if the URDF does, as it is written."""
+    """Returns the readings that do about as well as any; none if the URDF does as written."""
     prior = fit.explanation.prior
     present = fit.head.reading
     assert prior.readings
@@ -52,13 +56,14 @@ def _fair_readings(fit: Fit) -> list[str]:
     if present == AS_WRITTEN and unexplained(present) < _AS_GOOD:
         return []
     shares = {name: unexplained(name) for name in prior.readings}
-    bar = min(*shares.values(), _FAIR) + _AS_GOOD
-    if present == AS_WRITTEN and shares[present] < bar:
+    limit = min(*shares.values(), _FAIR) + _AS_GOOD
+    if present == AS_WRITTEN and shares[present] < limit:
         return []
-    return [name for name, share in shares.items() if share < bar]
+    return [name for name, share in shares.items() if share < limit]
 
 
 def _stated_head(prior: Prior, head: SphericalBelief, name: str) -> SphericalBelief:
+    """Returns the head as the prior states it under a reading, with nothing learned."""
     assert prior.readings
     return replace(
         prior.readings.applied_to(head, name),
@@ -70,7 +75,10 @@ def _stated_head(prior: Prior, head: SphericalBelief, name: str) -> SphericalBel
 
 
 def _seen_turns(values: Values, head: SphericalBelief) -> Array:
-    """Of each link, by its matches alone: a wrong reading bends the fitted lens and poses."""
+    """Returns each link's rotation vector (links, 3), from its matches alone.
+
+    The fit's own will not do, since a wrong reading bends the fitted lens and poses.
+    """
     turns = []
     for holder in values.keyframes:
         for link in holder.links:
@@ -81,11 +89,15 @@ def _seen_turns(values: Values, head: SphericalBelief) -> Array:
 
 
 def _unexplained(values: Values, head: SphericalBelief, seen: Array) -> float:
-    """A longer lens makes a turn across the picture seem larger, and leaves a roll as it is."""
+    """Returns |seen - expected| / |seen| over the links' turns (links, 3), for a head's motors.
+
+    A longer lens makes a turn across the picture seem larger, and leaves a roll as it is. So the
+    x and y of `seen` are first divided by the ratio of focal lengths that fits them best.
+    """
     poses = kinematics_of(head, values.keyframes).R_world_camera
     a, b = link_ends(values.keyframes)
-    expected = log(transposed(poses[a]) @ poses[b])
+    expected = turns_between(poses, a, b)
     across = (seen[:, :2] * expected[:, :2]).sum()
-    lengthened = np.clip((seen[:, :2] ** 2).sum() / max(across, 1e-12), *_LENGTHENINGS)
-    turns = seen / (lengthened, lengthened, 1)
+    focal_ratio = np.clip((seen[:, :2] ** 2).sum() / max(across, 1e-12), *_FOCAL_RATIOS)
+    turns = seen / (focal_ratio, focal_ratio, 1)
     return float(np.linalg.norm(turns - expected) / (np.linalg.norm(turns) + 1e-12))

@@ -25,17 +25,20 @@ from learn_to_look.estimation.spherical.selection.ring import closed_ring
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import ASPECT, CENTRE, FOCAL, RADIAL, TANGENTIAL, PlumbBob
 
-CHANGE = "change"  # the group of those that tell of an accident, or of a URDF that is wrong
-LINKS = "links"  # the group of the one that tells of false matches
+CHANGE = "change"  # the group of those that report an accident, or a URDF that is wrong
+LINKS = "links"  # the group of the one that reports false matches
 READING = "reading"  # the group of the URDF's readings
+_OFFSET = "offset"  # the group of the lens's possible places
+
 DECENTRING = 0.001  # one sigma of a usual lens's tangential terms
-_OFFSET = "offset"
 RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
+_STAND_IN_SHARE = 0.02  # of the focal length and of the gains
 
 
 def table(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> list[Proposal]:
+    """Returns all proposals for a stay. `joints` and `cameras` are names for their sentences."""
     rows = [
         *lenses(prior, head, cameras),
         *_gears(prior, head, joints),
@@ -50,13 +53,17 @@ def table(
 
 
 def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]]:
-    """The focal length and the gains make up for an offset that is lacking, by about so much."""
+    """Returns the entries that make up for a missing offset, with the sigmas by which they do."""
     axes = head.layout.axes
-    return [(head.layout.lenses[:, FOCAL], 0.02), (axes, 0.02 * np.abs(head.mean[axes]))]
+    return [
+        (head.layout.lenses[:, FOCAL], _STAND_IN_SHARE),
+        (axes, _STAND_IN_SHARE * np.abs(head.mean[axes])),
+    ]
 
 
 # fmt: off
 def lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Iterator[Proposal]:
+    """Yields the proposals about each camera's lens."""
     for index, (camera, lens) in enumerate(zip(cameras, head.layout.lenses, strict=True)):
         yield Proposal(f"oblong pixels {index}", f"the pixels of {camera} are oblong", -8,
                        frees=[(lens[ASPECT, None], 0.2)])
@@ -73,6 +80,7 @@ def lenses(prior: Prior, head: SphericalBelief, cameras: Sequence[str]) -> Itera
 
 
 def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterator[Proposal]:
+    """Yields the proposals about the gears. Most are less likely after the first stay."""
     layout = head.layout
     gains = prior.gains(head)
     is_first = not prior.learned
@@ -94,7 +102,7 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
         yield Proposal(f"lean {servo}", f"gravity picks the side of the backlash of {joint}", -6,
                        frees=[(_entry(layout.lean, servo), np.radians(1) / gain)],
                        start=partial(starts.balance, servo=servo))
-        if not np.broadcast_to(prior.endless, len(joints))[servo]:  # its square would never end
+        if not np.broadcast_to(prior.endless, len(joints))[servo]:  # s^2 would have no bound
             yield Proposal(f"curvature {servo}", f"{joint} turns unevenly",
                            -1.5 if is_first else -6,
                            frees=[(_entry(layout.curvature, servo), 0.02 * gain)],
@@ -102,24 +110,25 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
 
 
 def _offsets(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
+    """Yields the proposals about the lens's offset from the axes."""
     layout = head.layout
-    forward = np.r_[head.layout.forward_offset]
+    forward = np.r_[layout.forward_offset]
     is_first = not prior.learned
-    made_up = [] if is_first else stand_ins(head)
+    compensating = [] if is_first else stand_ins(head)
     if prior.is_metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", RARE,
                        frees=[(layout.mount_shifts, 0.05)], group="" if is_first else CHANGE)
     elif head.metric:
         yield Proposal("offset in metres", "the lens is off the axes", 0, is_always_so=True,
-                       frees=[(layout.offset, 0.06), (layout.gaps, 0.03), *made_up])
+                       frees=[(layout.offset, 0.06), (layout.gaps, 0.03), *compensating])
     elif not (prior.learned and prior.learned.mean[layout.offset].any()):
         yield Proposal("lens ahead", "the lens is ahead of the axes", -4 if is_first else RARE,
-                       moves=[(forward, starts.AHEAD_M)], frees=made_up,
+                       moves=[(forward, starts.AHEAD_M)], frees=compensating,
                        group=_OFFSET, start=starts.with_parallax, is_always_so=is_first)
         yield Proposal("lens off the axes", "the lens is off the axes", 0 if is_first else RARE,
                        moves=[(forward, starts.AHEAD_M / 2)], group=_OFFSET,
                        frees=[(layout.offset, np.array([0.04, 0.04, 0.02])), (layout.gaps, 0.015),
-                              *made_up])
+                              *compensating])
         yield Proposal("lens not behind", "the lens is not behind the axes", 0,
                        start=starts.lens_in_front)
 
@@ -139,6 +148,7 @@ _PICTURES = (
 def _changes(
     prior: Prior, head: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> Iterator[Proposal]:
+    """Yields what may have changed since the head was learned, or since its URDF was written."""
     layout = head.layout
     gains = prior.gains(head)
     change = partial(Proposal, log_odds=RARE + prior.suspicion, group=CHANGE)
@@ -146,7 +156,7 @@ def _changes(
     if prior.learned:
         yield change("new backlash", "the backlash has changed", frees=[backlash])
     for servo, joint in enumerate(joints):
-        if servo != layout.servos[head.motors.carrier]:  # no picture tells that from the base
+        if servo != layout.servos[head.motors.carrier]:  # that looks like a turn of the base
             sigma = np.radians(10 if prior.learned else 35) / gains[servo]
             yield change(f"zero {servo}", f"the horn of {joint} has slipped",
                          frees=[(_entry(layout.zero, servo), sigma)])
@@ -169,7 +179,10 @@ def _changes(
 
 
 def _mistakes(readings: Readings) -> Iterator[Proposal]:
-    """Their log odds come with their starts, since each takes the place of another reading."""
+    """Yields a proposal for each reading of the URDF.
+
+    Their log odds come with their starts, since each takes the place of another reading.
+    """
     for name in readings:
         yield Proposal(name, readings[name].sentence, 0, group=READING,
                        start=partial(other_reading, name=name))
@@ -177,5 +190,5 @@ def _mistakes(readings: Readings) -> Iterator[Proposal]:
 
 
 def _entry(block: slice, index: int, size: int = 1) -> slice:
-    """One servo's or camera's part of a block."""
+    """Returns one servo's or camera's part of a block."""
     return slice(block.start + size * index, block.start + size * (index + 1))
