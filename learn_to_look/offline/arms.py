@@ -1,4 +1,4 @@
-"""Learning from an arm's pictures that are all at hand."""
+"""Calibrates an arm's camera from a batch of pictures."""
 
 from __future__ import annotations
 
@@ -18,42 +18,54 @@ from learn_to_look.offline.history import History, Run
 def learn_arm(
     pictures: Sequence[Picture], learner: Learner, misreadings: Mapping[str, Array] | None = None
 ) -> Run:
-    """`misreadings` have other poses of the flange for the pictures, by what they would mean."""
-    unused = [
-        (p.name, p.view.quality.value) for p in pictures if p.view.quality is not Quality.GOOD
-    ]
-    good = [index for index, each in enumerate(pictures) if each.view.quality is Quality.GOOD]
+    """Fits the learner to the usable pictures that lie furthest apart.
+
+    `misreadings` holds the flange's poses for all pictures under each usual mistake, by the
+    sentence that names the mistake. If the fit fails, they are tried as explanations.
+    """
+    good = []
+    unused = []
+    for index, picture in enumerate(pictures):
+        if picture.view.quality is Quality.GOOD:
+            good.append(index)
+        else:
+            unused.append((picture.name, picture.view.quality.value))
     if not good:
         return Run(learner, History(0), tuple(unused), objection="no picture shows any detail")
-    chosen = [good[index] for index in _spread(learner, [pictures[index] for index in good])]
+
+    furthest = _furthest_apart(learner, [pictures[index] for index in good])
+    chosen = [good[index] for index in furthest]
+    keyframe_pictures = [pictures[index] for index in chosen]
     stay = learner.learn_all(
-        [(p.view, p.trail, p.base_pose) for p in (pictures[i] for i in chosen)]
+        [(picture.view, picture.trail, picture.base_pose) for picture in keyframe_pictures]
     )
     objection = stay.objection
     if objection and misreadings:
         others = {name: poses[chosen] for name, poses in misreadings.items()}
         objection = stay.misreading(others) or objection
-    for index, keyframe in zip(chosen, stay.keyframes, strict=True):
-        if not (objection or keyframe.is_fitted):
-            unused.append((pictures[index].name, Quality.UNPLACED.value))
+    for picture, keyframe in zip(keyframe_pictures, stay.keyframes, strict=True):
+        if not objection and not keyframe.is_fitted:
+            unused.append((picture.name, Quality.UNPLACED.value))
     notes = []
     if len(chosen) < len(good):
         notes.append(f"Of {len(good)} pictures, it learned from the {len(chosen)} furthest apart.")
     return Run(learner, History(0), tuple(unused), notes=tuple(notes), objection=objection)
 
 
-def _spread(learner: Learner, pictures: Sequence[Picture]) -> list[int]:
-    """Returns as many as a stay holds, by farthest-point sampling, in their order."""
-    poses = np.array(
-        [
-            learner.camera_poses(each.trail[-1])[0] if each.base_pose is None else each.base_pose
-            for each in pictures
-        ]
-    )
+def _furthest_apart(learner: Learner, pictures: Sequence[Picture]) -> list[int]:
+    """Returns the sorted indices of as many as a stay holds, by farthest-point sampling."""
+    poses = np.array([_pose_of(learner, picture) for picture in pictures])
     chosen = [0]
-    gaps = apart_rad(poses[0], poses)
+    gaps_rad = apart_rad(poses[0], poses)
     while len(chosen) < min(len(pictures), MOST_KEYFRAMES):
-        gaps[chosen] = -1
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, apart_rad(poses[chosen[-1]], poses))
+        gaps_rad[chosen] = -1
+        chosen.append(int(gaps_rad.argmax()))
+        gaps_rad = np.minimum(gaps_rad, apart_rad(poses[chosen[-1]], poses))
     return sorted(chosen)
+
+
+def _pose_of(learner: Learner, picture: Picture) -> Array:
+    """Returns the flange's pose if the picture has one, or else the camera's by the joints."""
+    if picture.base_pose is not None:
+        return picture.base_pose
+    return np.asarray(learner.camera_poses(picture.trail[-1])[0])

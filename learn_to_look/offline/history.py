@@ -13,7 +13,7 @@ from learn_to_look.learner import Learner
 
 # Of 400 fixations, the paper shows the mosaic after 25, 50, 75, 100, 200 and at the end.
 _MILESTONES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 1 / 2)
-_SAME_POSTURE = 0.03  # of the whole travel: over so short a step, play and noise hide the gain
+_SAME_POSTURE = 0.03  # of the whole travel: in so short a step, backlash and noise hide the gain
 _MOST_FOCAL_SIGMA = 0.01  # of the focal length: one row of real photographs was ten sigmas off
 
 
@@ -26,7 +26,7 @@ class Step:
 
 
 class History:
-    """Notes every fixation of a run, and paints the mosaic at five points of its `length`."""
+    """Every fixation of a run, and the mosaic at five points of its expected `length`."""
 
     def __init__(self, length: int) -> None:
         self.steps: list[Step] = []
@@ -34,7 +34,7 @@ class History:
         self._milestones = {round(share * length) for share in _MILESTONES}
 
     def note(self, learner: Learner, fixation: Fixation) -> None:
-        """Call after each fixation."""
+        """Records a fixation that the learner has just been given."""
         self.steps.append(Step(fixation, learner.belief.mean))
         if len(self.steps) in self._milestones and learner.fixations:
             self.mosaics[len(self.steps)] = learner.panorama()
@@ -42,10 +42,10 @@ class History:
 
 @dataclass(frozen=True)
 class Run:
-    """A learner with its history, and the names of the pictures it could not use, with why.
+    """A learner with its history, and the name of each picture it could not use, with the reason.
 
-    `joints` names the set-points, `notes` say what was read, and an `objection` is a reason,
-    known only to the reader of the pictures, not to trust the result.
+    `joints` names the set-points, `notes` say what was read, and an `objection` is a reason, known
+    only to the reader of the pictures, not to trust the result.
     """
 
     learner: Learner
@@ -62,7 +62,10 @@ class Run:
 
     @property
     def gain(self) -> float:
-        """How far the camera turned for each unit of set-point, by the pictures alone, or 0."""
+        """The camera's turn in radians per unit of set-point, by the pictures alone.
+
+        It is the median over pairs of neighbouring postures, or 0 if the head never moved.
+        """
         coverage = self.learner.coverage
         apart = np.linalg.norm(coverage.postures[:, None] - coverage.postures, axis=-1)
         if not apart.any():
@@ -75,27 +78,37 @@ class Run:
 
     @property
     def refusal(self) -> str:
-        """Why there is no result: a mistake, or pictures that do not determine even the lens."""
+        """The reason why there is no result, or "".
+
+        That is a mistake in the set-up, or pictures that do not determine even the lens.
+        """
         learner = self.learner
-        steps = self.history.steps
-        if self.objection or learner.calibrated:
-            return self.objection or learner.export_refusal
+        if self.objection:
+            return self.objection
+        if learner.calibrated:
+            return learner.export_refusal
         if learner.is_arm:
             return learner.coverage.cause or "the arm is not calibrated yet"
-        matched = not steps or any(step.fixation.gaze.registered for step in steps)
-        if not matched or learner.fixations < 2:
+        gazes = [step.fixation.gaze for step in self.history.steps]  # a saved calibration has none
+        if learner.fixations < 2 or (gazes and not any(gaze.registered for gaze in gazes)):
             return "no two pictures matched"
-        if steps and not np.ptp([step.fixation.gaze.posture for step in steps], axis=0).any():
+        if gazes and not np.ptp([gaze.posture for gaze in gazes], axis=0).any():
             return "the only pictures that matched were taken at the same angles"
         belief = learner.belief
-        if isinstance(belief, SphericalBelief) and not _overlaps_sigma(belief) < _MOST_FOCAL_SIGMA:
-            return "too few pictures overlap to determine the lens"
+        if isinstance(belief, SphericalBelief):
+            is_determined = _focal_sigma_given_parallax(belief) < _MOST_FOCAL_SIGMA  # not if NaN
+            if not is_determined:
+                return "too few pictures overlap to determine the lens"
         return ""
 
 
-def _overlaps_sigma(belief: SphericalBelief) -> float:
-    """Of the log focal length, if the parallax were known: overlap cannot lessen the rest."""
-    entries = np.r_[belief.layout.parallax]
-    crossed = belief.covariance[FOCAL, entries]
-    own = belief.covariance[np.ix_(entries, entries)]
-    return float(np.sqrt(belief.covariance[FOCAL, FOCAL] - crossed @ np.linalg.pinv(own) @ crossed))
+def _focal_sigma_given_parallax(belief: SphericalBelief) -> float:
+    """Returns the sigma of the log focal length, conditional on the parallax.
+
+    This is the part of its uncertainty that more overlap can lessen.
+    """
+    parallax = np.r_[belief.layout.parallax]
+    cross_covariance = belief.covariance[FOCAL, parallax]
+    parallax_covariance = belief.covariance[np.ix_(parallax, parallax)]
+    explained = cross_covariance @ np.linalg.pinv(parallax_covariance) @ cross_covariance
+    return float(np.sqrt(belief.covariance[FOCAL, FOCAL] - explained))

@@ -1,4 +1,7 @@
-"""A run as the estimator saw it: a folder that only grows, so a crash costs one frame at most."""
+"""Writes and reads the frames that the estimator was given.
+
+A recording is a folder that only grows, so a crash costs one frame at most.
+"""
 
 from __future__ import annotations
 
@@ -50,15 +53,18 @@ class Entry:
     depth_path: Path | None = None
 
     def view(self) -> View:
-        detail = _picture(self.detail_path, cv2.IMREAD_GRAYSCALE) if self.detail_path else None
-        picture = _picture(self.path, cv2.IMREAD_COLOR)
+        """Reads the frame from its files, or raises a RecordingError."""
+        detail = None
+        if self.detail_path:
+            detail = _read_picture(self.detail_path, cv2.IMREAD_GRAYSCALE)
+        picture = _read_picture(self.path, cv2.IMREAD_COLOR)
         view = View(picture, self.size, camera=self.camera, detail=detail)
         if self.depth_path:
-            view.depth_m = from_millimetres(_picture(self.depth_path, cv2.IMREAD_ANYDEPTH))
+            view.depth_m = from_millimetres(_read_picture(self.depth_path, cv2.IMREAD_ANYDEPTH))
         return view
 
 
-def _picture(path: Path, flags: int) -> Array:
+def _read_picture(path: Path, flags: int) -> Array:
     picture = cv2.imread(str(path), flags) if path.is_file() else None
     if picture is None:
         raise RecordingError("the file is missing, or cannot be read as a picture")
@@ -66,12 +72,16 @@ def _picture(path: Path, flags: int) -> Array:
 
 
 class Recorder:
-    """Writes the learner as it is now, then each frame, to a new `folder` inside `parent`."""
+    """A recording in progress, in a new `folder` inside `parent`.
+
+    It begins with the learner as it is now.
+    """
 
     def __init__(self, parent: Path | str, learner: Learner) -> None:
         with _writing(parent):
             Path(parent).mkdir(parents=True, exist_ok=True)
-            self.folder = Path(tempfile.mkdtemp("", time.strftime("%Y-%m-%d_%H%M%S_"), parent))
+            prefix = time.strftime("%Y-%m-%d_%H%M%S_")
+            self.folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
             learner.save(self.folder / _START)
             self._append({"version": _VERSION})
         self._frames = 0
@@ -85,22 +95,32 @@ class Recorder:
         base_pose: Array | None = None,
         positions: Array | None = None,
     ) -> None:
-        """Note a frame that the learner is given. The picture goes first, then its line."""
+        """Records a frame that the learner is given: first its pictures, then its line."""
         if self._frames == MOST_FRAMES:
             raise RecordingError(f"{self.folder} is full: it holds {MOST_FRAMES:,} frames")
-        name = f"{self._frames:06}.png"
-        arrays = {"size": view.size, "trail": trail, "limits": limits, "base_pose": base_pose}
-        arrays["positions"] = positions
-        lists = {key: np.asarray(value).tolist() for key, value in arrays.items()}
+        stem = f"{self._frames:06}"
+        arrays = {
+            "size": view.size,
+            "trail": trail,
+            "limits": limits,
+            "base_pose": base_pose,
+            "positions": positions,
+        }
+        record = {key: np.asarray(value).tolist() for key, value in arrays.items()}
         with _writing(self.folder):
-            (self.folder / name).write_bytes(cv2.imencode(".png", view.picture)[1].tobytes())
-            depth_mm = None if view.depth_m is None else to_millimetres(view.depth_m)
-            for key, more in {"detail": view.detail, "depth": depth_mm}.items():
-                if more is not None:
-                    lists[key] = f"{self._frames:06}.{key}.png"
-                    (self.folder / lists[key]).write_bytes(cv2.imencode(".png", more)[1].tobytes())
-            self._append({"file": name, **lists, "learn": learn, "camera": view.camera})
+            name = self._write_png(stem, view.picture)
+            if view.detail is not None:
+                record["detail"] = self._write_png(f"{stem}.detail", view.detail)
+            if view.depth_m is not None:
+                record["depth"] = self._write_png(f"{stem}.depth", to_millimetres(view.depth_m))
+            self._append({"file": name, **record, "learn": learn, "camera": view.camera})
         self._frames += 1
+
+    def _write_png(self, stem: str, picture: Array) -> str:
+        """Writes a picture into the folder, and returns the file's name."""
+        name = f"{stem}.png"
+        (self.folder / name).write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+        return name
 
     def _append(self, record: dict[str, Any]) -> None:
         with (self.folder / INDEX).open("a", encoding="utf-8") as index:
@@ -108,7 +128,7 @@ class Recorder:
 
 
 def read_recording(folder: Path, settings: Settings | None = None) -> tuple[Learner, list[Entry]]:
-    """The learner as it was at the start, and the frames in the order in which it got them."""
+    """Returns the learner as it was at the start, and the frames in the order it got them."""
     entries = _read_index(folder / INDEX)
     if not entries:
         raise RecordingError(f"{folder} holds no frames: the head never came to rest")
@@ -116,6 +136,7 @@ def read_recording(folder: Path, settings: Settings | None = None) -> tuple[Lear
 
 
 def _read_index(path: Path) -> list[Entry]:
+    """Parses the index, which has the version on its first line and a frame on each other."""
     too_long = f"{path} is past the limit of {MOST_FRAMES:,} frames"
     if path.stat().st_size > MOST_FRAMES * _MOST_LINE_BYTES:
         raise RecordingError(too_long)
@@ -127,7 +148,7 @@ def _read_index(path: Path) -> list[Entry]:
         try:
             record = json.loads(line)
             if number > 1:
-                entries.append(_entry(path.parent, record))
+                entries.append(_parse_entry(path.parent, record))
             elif record["version"] != _VERSION:
                 raise ValueError(f"version {record['version']} needs a newer learn_to_look")
         except (KeyError, TypeError, ValueError) as error:
@@ -136,24 +157,31 @@ def _read_index(path: Path) -> list[Entry]:
     return entries
 
 
-def _entry(folder: Path, record: dict[str, Any]) -> Entry:
+def _parse_entry(folder: Path, record: dict[str, Any]) -> Entry:
     width, height = record["size"]
     trail = np.array(record["trail"], float).reshape(TRAIL_LENGTH, -1)
     limits = np.array(record["limits"], float).reshape(trail.shape[1], 2)
     if not np.isfinite(trail).all():
         raise ValueError("its trail is not finite")
-    size = int(width), int(height)
-    base_pose = np.array(pose, float).reshape(4, 4) if (pose := record.get("base_pose")) else None
-    learn = bool(record["learn"])
-    camera = int(record.get("camera", 0))
-    positions = np.array(read, float) if (read := record.get("positions")) else None
-    more = (folder / record[key] if key in record else None for key in ("detail", "depth"))
-    path = folder / record["file"]
-    return Entry(path, size, trail, limits, learn, base_pose, camera, positions, *more)
+    base_pose = record.get("base_pose")
+    positions = record.get("positions")
+    return Entry(
+        size=(int(width), int(height)),
+        trail=trail,
+        limits=limits,
+        base_pose=np.array(base_pose, float).reshape(4, 4) if base_pose else None,
+        learn=bool(record["learn"]),
+        camera=int(record.get("camera", 0)),
+        positions=np.array(positions, float) if positions else None,
+        path=folder / record["file"],
+        detail_path=folder / record["detail"] if "detail" in record else None,
+        depth_path=folder / record["depth"] if "depth" in record else None,
+    )
 
 
 @contextmanager
 def _writing(folder: Path | str) -> Iterator[None]:
+    """Turns a failure to write into a RecordingError that names the folder."""
     try:
         yield
     except (OSError, ValueError) as error:

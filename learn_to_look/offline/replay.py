@@ -16,7 +16,7 @@ from learn_to_look.offline.recording import INDEX, RecordingError, read_recordin
 from learn_to_look.offline.tables import read_footage, replay_table
 from learn_to_look.settings import Settings
 
-_LAST = 40  # frames of a recording
+_FRAMES_TO_CHECK = 40  # the last of a recording, since the base may have driven before
 _TABLES = (".csv", ".tsv")
 _ROS1_BAGS = (".bag", ".active")
 _ROS2_FILES = (".mcap", ".db3", ".zstd")
@@ -28,11 +28,11 @@ def replay(
     upper_edge: str = "",
     choices: Choices | None = None,
 ) -> Run:
-    """Learn from a bag, a recording or a table, or from a folder that holds exactly one of them."""
+    """Learns from a bag, a recording or a table, or from a folder that holds just one of them."""
     choices = choices or Choices()
-    path = _checked(source, choices)
+    path = _resolve(source, choices)
     if _is_bag(path):
-        return cast(Run, _bags().replay_bag(path, choices, upper_edge, show_progress))
+        return cast(Run, _bag_reader().replay_bag(path, choices, upper_edge, show_progress))
     if path.name == INDEX:
         return _replay_recording(path.parent, upper_edge, show_progress)
     return replay_table(path, choices, upper_edge, show_progress)
@@ -41,24 +41,27 @@ def replay(
 def pictures_in(
     source: Path | str, choices: Choices, show_progress: bool = False
 ) -> tuple[list[Picture], Learner]:
-    """Returns them, and a learner that knows only the source's URDF and lenses."""
-    path = _checked(source, choices)
+    """Returns a source's pictures, and a learner that knows only its URDF and lenses."""
+    path = _resolve(source, choices)
     if _is_bag(path):
-        pictures, told = _bags().bag_pictures(path, choices, show_progress)
-    elif path.name == INDEX:
-        pictures, told = _recorded_pictures(path.parent)
-    else:
-        footage = read_footage(path, choices, show_progress)
-        pictures = footage.pictures
-        head = footage.head
-        told = footage.new_learner(head.limits, Settings()) if head else Learner()
-    return pictures, told
+        pictures, nominal = _bag_reader().bag_pictures(path, choices, show_progress)
+        return pictures, nominal
+    if path.name == INDEX:
+        return _recorded_pictures(path.parent)
+    footage = read_footage(path, choices, show_progress)
+    if footage.head:
+        return footage.pictures, footage.new_learner(footage.head.limits, Settings())
+    return footage.pictures, Learner()
 
 
-def _checked(source: Path | str, choices: Choices) -> Path:
+def _resolve(source: Path | str, choices: Choices) -> Path:
+    """Returns the path to read, or raises a ValueError if the choices do not apply to it."""
     path = _find(Path(source))
+    if _is_bag(path):
+        return path
     has_topics = choices.image_topic or choices.joint_states_topic
-    if (has_topics or (choices != Choices() and path.name == INDEX)) and not _is_bag(path):
+    is_recording = path.name == INDEX
+    if has_topics or (is_recording and choices != Choices()):
         raise ValueError(
             f"{source} is not a bag, so it has no topics, frames, joints or URDF to choose"
         )
@@ -69,8 +72,9 @@ def _is_bag(path: Path) -> bool:
     return path.is_dir() or path.suffix in _ROS1_BAGS + _ROS2_FILES
 
 
-def _bags() -> ModuleType:
-    try:  # nothing else needs rosbags
+def _bag_reader() -> ModuleType:
+    """Imports the reader of bags on demand, since nothing else needs rosbags."""
+    try:
         return import_module("learn_to_look.offline.bags.replay")
     except ModuleNotFoundError as error:
         raise ValueError(
@@ -79,7 +83,7 @@ def _bags() -> ModuleType:
 
 
 def _find(source: Path) -> Path:
-    """A file, or the folder of a ROS 2 bag."""
+    """Returns the file that `source` stands for, or the folder of a ROS 2 bag."""
     if not source.exists():
         raise ValueError(f"{source} does not exist")
     if source.name == "metadata.yaml":
@@ -88,17 +92,19 @@ def _find(source: Path) -> Path:
         return source
     if (source / INDEX).exists():
         return source / INDEX
-    found = [
-        path
-        for path in sorted(source.iterdir())
-        if path.suffix.lower() in _TABLES + _ROS1_BAGS
-        or (path.is_dir() and ((path / INDEX).exists() or _is_ros2_bag(path)))
-    ]
+    found = [path for path in sorted(source.iterdir()) if _is_source(path)]
     if not found:
         raise ValueError(f"{source} holds neither a recording nor a table (.csv or .tsv) nor a bag")
     if len(found) > 1:
-        raise ValueError(f"name one of these in {source}: {', '.join(p.name for p in found)}")
+        names = ", ".join(path.name for path in found)
+        raise ValueError(f"name one of these in {source}: {names}")
     return _find(found[0])
+
+
+def _is_source(path: Path) -> bool:
+    if path.suffix.lower() in _TABLES + _ROS1_BAGS:
+        return True
+    return path.is_dir() and ((path / INDEX).exists() or _is_ros2_bag(path))
 
 
 def _is_ros2_bag(folder: Path) -> bool:
@@ -106,6 +112,7 @@ def _is_ros2_bag(folder: Path) -> bool:
 
 
 def _replay_recording(folder: Path, upper_edge: str, show_progress: bool) -> Run:
+    """Gives the recorded learner its frames again, as the estimator did."""
     learner, entries = read_recording(folder)
     if upper_edge:
         learner, _ = read_recording(folder, replace(learner.settings, upper_edge=upper_edge))
@@ -123,7 +130,7 @@ def _replay_recording(folder: Path, upper_edge: str, show_progress: bool) -> Run
         fixation = learner.learn(located) if entry.learn else located.fixation
         if entry.positions is not None:
             learner.observe_joints(entry.trail[-1], entry.positions)
-        if not entry.camera:
+        if entry.camera == 0:
             history.note(learner, fixation)
         if not fixation.trusted:
             unused.append((entry.path.name, fixation.reason))
@@ -131,9 +138,10 @@ def _replay_recording(folder: Path, upper_edge: str, show_progress: bool) -> Run
 
 
 def _recorded_pictures(folder: Path) -> tuple[list[Picture], Learner]:
-    """The last few, since the base may have driven before."""
+    """Returns a recording's last pictures, and a learner with only its URDF, mask and lenses."""
     start, entries = read_recording(folder)
-    told = Learner(limits=entries[-1].limits, mask=start.mask, description=start.description)
+    nominal = Learner(limits=entries[-1].limits, mask=start.mask, description=start.description)
     for camera, lens in start.assumed.items():
-        told.assume(lens, camera)
-    return [Picture(each.path.name, each.view(), each.trail) for each in entries[-_LAST:]], told
+        nominal.assume(lens, camera)
+    recent = entries[-_FRAMES_TO_CHECK:]
+    return [Picture(entry.path.name, entry.view(), entry.trail) for entry in recent], nominal

@@ -15,7 +15,9 @@ from learn_to_look.offline.history import History, Run
 from learn_to_look.planning.planar import PAPER_FIXATIONS
 from learn_to_look.simulator import HEADS, Head, Room
 
-_MARGIN, _BORDER = 0.02, 0.05  # shares of the travel and of the picture: noise leaves a trial in
+# Trials keep clear of the edges, so that noise does not push them out.
+_MARGIN = 0.02  # as a share of the travel
+_BORDER = 0.05  # as a share of the picture
 
 # Like the paper's two robots, these differ in lens, in travel and in which way each motor turns.
 _PAPER_ROBOTS = {
@@ -37,7 +39,10 @@ _PAPER_ROBOTS = {
 
 @dataclass(frozen=True)
 class Trial:
-    """The `head`, as it was, stands at `posture` and sees `frame`, whose `pixel` shows `point`."""
+    """One target to aim at.
+
+    `head` is a snapshot that stands at `posture` and sees `frame`, whose `pixel` shows `point`.
+    """
 
     head: Head
     posture: Array
@@ -47,18 +52,23 @@ class Trial:
     floor_deg: float  # the miss of a controller that knows the true model
 
     def show(self, learner: Learner) -> None:
-        """The learner sees the frame, of the first camera alone, and learns nothing from it."""
+        """Has the learner locate the first camera's frame, without learning from it."""
         others = [None] * (len(self.head.lenses) - 1)
-        learner.observe([self.frame, *others] if others else self.frame, self.posture, learn=False)
+        frames = [self.frame, *others] if others else self.frame
+        learner.observe(frames, self.posture, learn=False)
 
     def miss_deg(self, posture: Array) -> float:
-        """How far from the point a move to `posture` ends. Every such move has the same jitter."""
+        """Returns how far from the point a move to `posture` ends, with the same jitter for any."""
         return self.head.miss_deg(self.point, self.head.servos.rehearse(posture))
 
 
 def learner_for(head: Head, model: str, seed: int) -> Learner:
-    """A head that stands on a robot is learned from its URDF, unless by the paper's model."""
-    if not any(head.spec.pan_origin_m) or (model == "planar" and not head.spec.joints):
+    """Returns a new learner for a simulated head.
+
+    It is given the URDF of a head that stands on a robot, unless its model is the paper's.
+    """
+    is_on_a_robot = any(head.spec.pan_origin_m)
+    if not is_on_a_robot or (model == "planar" and not head.spec.joints):
         return Learner(model, head.limits, seed)
     if model == "planar":
         raise ValueError("the planar model is for one camera on two servos")
@@ -66,7 +76,7 @@ def learner_for(head: Head, model: str, seed: int) -> Learner:
 
 
 def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = False) -> Run:
-    """Let the learner choose its moves: to calibrate, and once that is done to fill the mosaic."""
+    """Lets the learner choose its moves: to calibrate, and after that to fill the mosaic."""
     history = History(fixations)
     for _ in tqdm(range(fixations), "Learning", unit=" fixations", disable=not show_progress):
         posture = learner.next_posture("mosaic" if learner.progress().done else "calibrate")
@@ -76,12 +86,12 @@ def explore(learner: Learner, head: Head, fixations: int, show_progress: bool = 
 
 
 def frames_for(learner: Learner, head: Head, posture: Array) -> Array | list[Array]:
-    """Moves the head, and gives what it sees as `Learner.observe` takes it."""
+    """Moves the head, and returns its frame, or every camera's if the learner has a URDF."""
     return head.look_all(posture) if learner.description else head.look(posture)
 
 
 def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
-    """Move to random postures and pick random pixels, of those that the head can centre."""
+    """Moves to random postures, and yields for each a random pixel that the head can centre."""
     rng = np.random.default_rng(seed)
     lowest, highest = np.transpose(head.limits)
     margin = _MARGIN * (highest - lowest)
@@ -94,13 +104,13 @@ def trials(head: Head, count: int, seed: int = 0) -> Iterator[Trial]:
         if (best > lowest + margin).all() and (best < highest - margin).all():
             count -= 1
             frame = head.look(posture)
-            as_it_was = copy(head)
-            as_it_was.servos = deepcopy(head.servos)
-            yield Trial(as_it_was, posture, frame, pixel, point, head.floor_deg(point))
+            snapshot = copy(head)
+            snapshot.servos = deepcopy(head.servos)
+            yield Trial(snapshot, posture, frame, pixel, point, head.floor_deg(point))
 
 
 def examine(learner: Learner, head: Head, targets: int = 40, seed: int = 0) -> list[float]:
-    """The miss in degrees of one move to each target, with learning off."""
+    """Returns the miss in degrees of one move to each target, with learning off."""
     misses_deg = []
     for trial in trials(head, targets, seed):
         trial.show(learner)
@@ -111,7 +121,7 @@ def examine(learner: Learner, head: Head, targets: int = 40, seed: int = 0) -> l
 def paper_experiment(
     fixations: int = PAPER_FIXATIONS, seed: int = 0, show_progress: bool = False
 ) -> dict[str, Run]:
-    """Section IV: two robots start from Table I and make the same Brownian moves."""
+    """Repeats section IV: two robots start from Table I and make the same Brownian moves."""
     runs = {}
     for name, (spec, heading_deg) in _PAPER_ROBOTS.items():
         head = Head(spec, Room(heading_deg=heading_deg), seed)

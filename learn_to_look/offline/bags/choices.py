@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Choices:
-    """Each is the flag of the same name. Empty: find it in the bag.
+    """The command's flags of the same names. One that is empty is looked for in the bag.
 
-    For several cameras, their topics and their frames are each joined by commas. `urdf` is the
-    text of that file, and takes the place of the bag's own.
+    For several cameras, their topics and their frames are each joined by commas. `urdf` is the text
+    of that file, and takes the place of the bag's own.
     """
 
     image_topic: str = ""
@@ -22,13 +22,14 @@ class Choices:
 
 
 def the_only(candidates: Collection[str], what: str, flag: str) -> str:
+    """Returns the single candidate, or raises a ValueError that asks to choose with `flag`."""
     if len(candidates) > 1:
         raise ValueError(f"name one {what} with {flag}: {', '.join(sorted(candidates))}")
     return next(iter(candidates))
 
 
 def as_named(name: str, present: Collection[str], what: str) -> str:
-    """The spelling in the bag of a name, whose leading slash is optional."""
+    """Returns the bag's spelling of a name, whose leading slash is optional."""
     for candidate in present:
         if candidate.lstrip("/") == name.lstrip("/"):
             return candidate

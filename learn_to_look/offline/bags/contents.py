@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,7 +33,7 @@ _ADVANCING = 0.9  # the share of stamps that must advance for them to count as a
 
 @dataclass
 class Series:
-    """When some messages were stamped and recorded, in seconds. A joint's has its positions."""
+    """The times at which a topic's messages were stamped and recorded, and a joint's positions."""
 
     stamps_s: array[float] = field(default_factory=lambda: array("d"))
     recorded_s: array[float] = field(default_factory=lambda: array("d"))
@@ -41,25 +41,38 @@ class Series:
 
     @property
     def is_stamped(self) -> bool:
-        return bool(np.count_nonzero(np.diff(self.stamps_s) > 0) > _ADVANCING * (len(self) - 1))
+        """Whether the stamps advance, so that they can serve as a clock."""
+        advances = np.count_nonzero(np.diff(self.stamps_s) > 0)
+        return bool(advances > _ADVANCING * (len(self) - 1))
 
     @property
     def latency_s(self) -> float:
+        """The median time from a message's stamp to its recording."""
         return float(np.median(np.subtract(self.recorded_s, self.stamps_s)))
 
     def times_s(self, by_stamps: bool) -> Array:
         return np.array(self.stamps_s if by_stamps else self.recorded_s)
 
-    def add(self, header: Any, message: Message) -> None:
-        self.stamps_s.append(header.stamp.sec + header.stamp.nanosec / 1e9 if header else math.nan)
+    def add(self, message: Message, fields: Any) -> None:
+        """Appends a message's times. One that could not be read has no `fields`, and no stamp."""
+        if fields:
+            stamp = fields.header.stamp
+            self.stamps_s.append(stamp.sec + stamp.nanosec / 1e9)
+        else:
+            self.stamps_s.append(math.nan)
         self.recorded_s.append(message.recorded_ns / 1e9)
+
+    def drop_crowded_reading(self) -> None:
+        """Drops a joint's last reading but one, if its two neighbours are close enough in time."""
+        if len(self) > 2 and 0 < self.stamps_s[-1] - self.stamps_s[-3] < 2 * _LEAST_INTERVAL_S:
+            del self.stamps_s[-2], self.recorded_s[-2], self.positions[-2]
 
     def __len__(self) -> int:
         return len(self.stamps_s)
 
 
 class Contents:
-    """One pass over a bag, which keeps numbers and no pictures."""
+    """An index of a bag, made in one pass, which keeps numbers and no pictures."""
 
     def __init__(self, bag: Bag, show_progress: bool) -> None:
         self._bag = bag
@@ -73,25 +86,12 @@ class Contents:
         self.descriptions: dict[str, str] = {}
         self.static = StaticFrames()
         self._infos: dict[str, Any] = {}
-        messages = bag.messages(_is_of_a_head)
+        messages = bag.messages(_is_relevant)
         for message in tqdm(messages, "Reading", unit=" messages", disable=not show_progress):
-            fields = None
-            with suppress(ValueError):
-                fields = bag.read(message)
-            if message.kind in _DECODERS:
-                self._note_depth(message, fields)
-                self._note_image(message, fields)
-            elif fields and message.kind == _JOINT_STATE:
-                self._note_joints(message, fields)
-            elif fields and message.kind == _CAMERA_INFO:
-                self._infos[message.topic] = fields
-            elif fields and message.kind == _TF:
-                self.static.note(fields)
-            elif fields:
-                self.descriptions[message.topic] = fields.data
+            self._note(message)
 
     def stated_lens(self, image_topic: str) -> Camera | None:
-        """The driver's own calibration, which by ROS's convention lies beside its frames."""
+        """Returns the lens in the CameraInfo that by ROS's convention lies beside the topic."""
         namespace = image_topic.removesuffix("/compressed").rpartition("/")[0]
         info = self._infos.get(f"{namespace}/camera_info")
         return stated_camera(info, is_rectified(image_topic)) if info else None
@@ -104,39 +104,63 @@ class Contents:
         camera: int = 0,
         in_detail: bool = False,
     ) -> Iterator[tuple[int, View]]:
-        """Another pass, for those of a topic's frames with these numbers that can be decoded."""
+        """Reads the bag again, and yields the frames with these numbers that can be decoded.
+
+        `task` labels the progress bar.
+        """
         wanted = set(numbers)
-        hidden = not self._show_progress
-        messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
         count = max(wanted, default=-1) + 1
-        for number, message in zip(
-            tqdm(range(count), task, unit=" frames", disable=hidden), messages, strict=False
-        ):
+        progress = tqdm(range(count), task, unit=" frames", disable=not self._show_progress)
+        for number, message in zip(progress, self._image_messages(topic), strict=False):
             if number in wanted:
                 with suppress(ValueError):
                     frame = _DECODERS[message.kind](self._bag.read(message))
                     yield number, View.of(frame, camera, in_detail)
 
     def depth_images(self, topic: str, numbers: Collection[int]) -> Iterator[tuple[int, Array]]:
-        """Another pass, for the metres of a depth topic's images with these numbers."""
-        messages = self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
-        for number, message in zip(range(max(numbers, default=-1) + 1), messages, strict=False):
+        """Reads the bag again, and yields the depth images with these numbers, in metres."""
+        decoder = decode_compressed_depth if _is_compressed_depth(topic) else decode_depth
+        count = max(numbers, default=-1) + 1
+        for number, message in zip(range(count), self._image_messages(topic), strict=False):
             if number in numbers:
-                decoder = decode_compressed_depth if _is_compressed_depth(topic) else decode_depth
                 with suppress(ValueError):
                     yield number, decoder(self._bag.read(message))
 
+    def _image_messages(self, topic: str) -> Iterable[Message]:
+        return self._bag.messages(lambda name, kind: name == topic and kind in _DECODERS)
+
+    def _note(self, message: Message) -> None:
+        try:
+            fields = self._bag.read(message)
+        except ValueError:
+            fields = None
+        if message.kind in _DECODERS:
+            # A damaged image counts too, or the frames' numbers would differ in the next pass.
+            self._note_depth(message, fields)
+            self._note_image(message, fields)
+            return
+        if not fields:
+            return
+        if message.kind == _JOINT_STATE:
+            self._note_joints(message, fields)
+        elif message.kind == _CAMERA_INFO:
+            self._infos[message.topic] = fields
+        elif message.kind == _TF:
+            self.static.note(fields)
+        else:
+            self.descriptions[message.topic] = fields.data
+
     def _note_depth(self, message: Message, image: Any) -> None:
-        is_depth = image and getattr(image, "encoding", "").upper() in ("16UC1", "32FC1")
+        is_depth = getattr(image, "encoding", "").upper() in ("16UC1", "32FC1")
         if is_depth or _is_compressed_depth(message.topic) or message.topic in self.depths:
-            self.depths[message.topic].add(image and image.header, message)
+            self.depths[message.topic].add(message, image)
             if image:
                 self.depth_frame_ids[message.topic] = image.header.frame_id.lstrip("/")
 
     def _note_image(self, message: Message, image: Any) -> None:
         if _is_compressed_depth(message.topic):
             return
-        self.images[message.topic].add(image and image.header, message)
+        self.images[message.topic].add(message, image)
         if image and message.topic not in self.frame_ids:
             try:
                 View.of(_DECODERS[message.kind](image))
@@ -148,23 +172,21 @@ class Contents:
         for name, position in zip(state.name, state.position.tolist(), strict=False):
             if math.isfinite(position):
                 series = self.joints[message.topic][name]
-                series.add(state.header, message)
+                series.add(message, state)
                 series.positions.append(position)
-                if len(series) > 2 and 0 < _last_two_intervals_s(series) < 2 * _LEAST_INTERVAL_S:
-                    del series.stamps_s[-2], series.recorded_s[-2], series.positions[-2]
-
-
-def _last_two_intervals_s(series: Series) -> float:
-    return series.stamps_s[-1] - series.stamps_s[-3]
+                series.drop_crowded_reading()
 
 
 def _is_compressed_depth(topic: str) -> bool:
     return topic.endswith("/compressedDepth")
 
 
-def _is_of_a_head(topic: str, kind: str) -> bool:
+def _is_relevant(topic: str, kind: str) -> bool:
     name = topic.rpartition("/")[2]
     if kind in _DECODERS:
         return name not in OWN_PICTURES
-    named = (_STRING, "robot_description"), (_TF, "tf_static")
-    return kind in (_JOINT_STATE, _CAMERA_INFO) or (kind, name) in named
+    if kind == _STRING:
+        return name == "robot_description"
+    if kind == _TF:
+        return name == "tf_static"
+    return kind in (_JOINT_STATE, _CAMERA_INFO)

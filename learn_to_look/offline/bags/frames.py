@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,48 +15,54 @@ MOST_FRAMES = 120  # more would add time and memory, and little accuracy
 _MOST_PAIRS = 1200  # of frames, for the clock offset: enough for a millisecond
 _REST_S = np.linspace(-0.2, 0.1, 7)  # around a frame at rest: a mount shakes after a stop
 _SPEED_S = np.linspace(-0.04, 0.04, 3)  # around any frame: an exposure, and errors of timing
-_NEARLY_ALL = 0.8
+_NEARLY_ALL = 0.8  # as a share of the frames
+_STEP_GROWTH = 1.2  # of the step between frames, each time that too many are chosen
 _LONGEST_GAP_S = 0.3  # between two readings of a joint that moved; then its way is unknown
 
 
 def pairs_in_motion(tracks: Sequence[Track], times_s: Array) -> set[int]:
-    """The numbers of frames that come in pairs, near any motion and from all over the bag."""
+    """Returns the numbers of pairs of successive frames near any motion, from all over the bag."""
     around_s = np.linspace(-MOST_OFFSET_S, MOST_OFFSET_S, 9)
     firsts = np.flatnonzero(_excursions(tracks, times_s[:-1], around_s) > STILL_RAD)
-    return {int(first) + second for first in _thinned(firsts, _MOST_PAIRS) for second in (0, 1)}
+    stride = max(1, math.ceil(len(firsts) / _MOST_PAIRS))
+    firsts = firsts[::stride]
+    return {*firsts.tolist(), *(firsts + 1).tolist()}
 
 
 def at_rest(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:
-    """The numbers of frames at rest, one for each pause."""
+    """Returns the numbers of frames at rest, one for each pause."""
     resting = _excursions(tracks, times_s, _REST_S) <= STILL_RAD
     return _spread(tracks, times_s, np.flatnonzero(resting), step_rad / 4)
 
 
 def are_at_rest(tracks: Sequence[Track], times_s: Array) -> bool:
-    """Whether nearly all of these times lie in pauses, each in one of its own."""
+    """Returns whether nearly all of these times lie in pauses, each in one of its own."""
     is_resting = _excursions(tracks, times_s, _SPEED_S) <= STILL_RAD
     postures = np.column_stack([track.at(times_s) for track in tracks])
     has_moved = np.abs(np.diff(postures, axis=0)).max(1) > STILL_RAD
-    return bool(len(has_moved) and min(is_resting.mean(), has_moved.mean()) > _NEARLY_ALL)
+    return len(has_moved) > 0 and bool(min(is_resting.mean(), has_moved.mean()) > _NEARLY_ALL)
 
 
 def along_the_sweep(tracks: Sequence[Track], times_s: Array, step_rad: float) -> Array:
-    """The numbers of frames about a step apart, taken where the head was slowest."""
+    """Returns the numbers of frames about a step apart, taken where the head was slowest."""
     return _spread(tracks, times_s, np.arange(len(times_s)), step_rad)
 
 
 def trails(tracks: Sequence[Track], times_s: Array) -> Array:
-    """The trail to each of some times. An encoder's jitter makes no turning point."""
+    """Returns the trail that led to each time. An encoder's jitter makes no turning point."""
     return np.stack([_trails_of(track, times_s) for track in tracks], axis=-1)
 
 
 def speeds(tracks: Sequence[Track], time_s: float) -> Array:
-    """Of each joint, per second. An encoder's jitter is no speed."""
-    ways = np.array([np.diff(track.at(time_s + _SPEED_S[[0, -1]]))[0] for track in tracks])
-    return np.asarray(ways * (np.abs(ways) > STILL_RAD) / np.ptp(_SPEED_S))
+    """Returns each joint's speed in radians a second. An encoder's jitter counts as 0."""
+    ends_s = time_s + _SPEED_S[[0, -1]]
+    changes = np.array([np.diff(track.at(ends_s))[0] for track in tracks])
+    changes[np.abs(changes) <= STILL_RAD] = 0
+    return np.asarray(changes / np.ptp(_SPEED_S))
 
 
 def _trails_of(track: Track, times_s: Array) -> Array:
+    """Returns one joint's trail for each time."""
     found = {}
     trail = extend_trail(None, track.positions[:1])
     done = 0
@@ -63,7 +70,8 @@ def _trails_of(track: Track, times_s: Array) -> Array:
         end = int(np.searchsorted(track.times_s, time_s))
         for position in track.positions[done:end].tolist():
             before, last = trail[-2:, 0]
-            if abs(position - last) > STILL_RAD or (position - last) * (last - before) > 0:
+            keeps_direction = (position - last) * (last - before) > 0
+            if keeps_direction or abs(position - last) > STILL_RAD:
                 trail = extend_trail(trail, np.array([position]))
         found[time_s] = np.append(trail[:-1, 0], track.at(time_s))
         done = end
@@ -71,8 +79,12 @@ def _trails_of(track: Track, times_s: Array) -> Array:
 
 
 def _spread(tracks: Sequence[Track], times_s: Array, numbers: Array, step_rad: float) -> Array:
-    """Slow frames first, and none within a step of one that is taken."""
-    numbers = numbers[np.all([_is_known(track, times_s[numbers]) for track in tracks], axis=0)]
+    """Chooses among the frames `numbers`: slow ones first, and no two within a step.
+
+    The step grows until at most `MOST_FRAMES` are chosen.
+    """
+    is_known = np.all([_is_known(track, times_s[numbers]) for track in tracks], axis=0)
+    numbers = numbers[is_known]
     speeds = np.maximum(_excursions(tracks, times_s[numbers], _SPEED_S), STILL_RAD)
     stillness = _excursions(tracks, times_s[numbers], 2 * _REST_S)  # puts a pause's middle first
     numbers = numbers[np.lexsort([stillness, speeds])]
@@ -85,10 +97,11 @@ def _spread(tracks: Sequence[Track], times_s: Array, numbers: Array, step_rad: f
             free &= np.linalg.norm(postures - postures[taken[-1]], axis=1) > step_rad
         if len(taken) <= MOST_FRAMES:
             return np.sort(numbers[taken])
-        step_rad *= 1.2
+        step_rad *= _STEP_GROWTH
 
 
 def _is_known(track: Track, times_s: Array) -> Array:
+    """Returns for each time whether the joint's readings are dense enough to interpolate there."""
     after = np.searchsorted(track.times_s, times_s).clip(1, len(track.times_s) - 1)
     gap_s = track.times_s[after] - track.times_s[after - 1]
     stood = np.abs(track.positions[after] - track.positions[after - 1]) <= STILL_RAD
@@ -98,10 +111,6 @@ def _is_known(track: Track, times_s: Array) -> Array:
 
 
 def _excursions(tracks: Sequence[Track], times_s: Array, around_s: Array) -> Array:
-    """How far the liveliest joint ranges around each time."""
+    """Returns for each time the widest range of any joint, over the offsets `around_s`."""
     ranges = [np.ptp(track.at(times_s[:, None] + around_s), axis=1) for track in tracks]
     return np.asarray(np.max(ranges, axis=0))
-
-
-def _thinned(values: Array, most: int) -> Array:
-    return values[:: -(-len(values) // most) or 1]

@@ -24,25 +24,36 @@ class Mounting:
     turning: tuple[str, ...]
 
 
+def describe(
+    mountings: Sequence[Mounting], joints: tuple[str, ...] | None = None
+) -> HeadDescription:
+    """Returns the head that these cameras make with these joints, or with the URDF's usual ones."""
+    frames = [mounting.frame for mounting in mountings]
+    return HeadDescription.from_urdf(mountings[0].urdf, frames, joints)
+
+
 def head_joints(mountings: Sequence[Mounting], moving: list[str]) -> tuple[str, ...]:
-    """Those that the URDF shows to be the head's, unless others turned a camera too."""
-    turning = tuple(dict.fromkeys(name for each in mountings for name in each.turning))
+    """Returns the head's joints as the URDF shows them, unless others turned a camera too."""
+    turning = tuple(dict.fromkeys(name for mounting in mountings for name in mounting.turning))
     moved = tuple(name for name in turning if name in moving)
     with suppress(ValueError):  # an arm's joint that stood still need not have stood at zero
-        whole = HeadDescription.from_urdf(mountings[0].urdf, [m.frame for m in mountings], turning)
+        whole = describe(mountings, turning)
         if len(moved) > 2 and learns_as_arm(whole):
             return turning
     with suppress(ValueError):
-        usual = HeadDescription.from_urdf(mountings[0].urdf, [m.frame for m in mountings]).joints
+        usual = describe(mountings).joints
         if set(moved) <= set(usual) and (len(usual) <= 2 or set(moved) == set(usual)):
             return usual
     return moved or turning[-2:]
 
 
 def image_topics(contents: Contents, choices: Choices) -> list[str]:
+    """Returns the chosen image topics, or else that of the only camera which may be on a head."""
     frame_ids = contents.frame_ids
     undecodable = contents.undecodable
-    named = [as_named(n, contents.images, "image topic") for n in names_in(choices.image_topic)]
+    named = [
+        as_named(name, contents.images, "image topic") for name in names_in(choices.image_topic)
+    ]
     for topic in named:
         if topic not in frame_ids:
             raise ValueError(f"{topic}: {undecodable.get(topic, 'its messages are damaged')}")
@@ -52,12 +63,14 @@ def image_topics(contents: Contents, choices: Choices) -> list[str]:
         reasons = "".join(f"; {topic}: {reason}" for topic, reason in undecodable.items())
         raise ValueError(f"the bag has no camera's frames, as Image or CompressedImage{reasons}")
     topics = frame_ids.keys() - {f"{raw}/compressed" for raw in frame_ids}
-    on_a_head = {t for t in topics if not is_fixed(_urdf(contents, t), frame_ids[t])}
+    on_a_head = {
+        topic for topic in topics if not is_fixed(_urdf(contents, topic), frame_ids[topic])
+    }
     return [the_only(on_a_head or topics, "camera, or several of one head,", "--image-topic")]
 
 
 def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dict[str, Series]:
-    """Each joint's readings by name. Topics are merged unless they name the same joint."""
+    """Returns each joint's readings by name. Topics are merged unless they name the same joint."""
     if choices.joint_states_topic:
         topic = as_named(choices.joint_states_topic, contents.joints, "joint states on")
         return contents.joints[topic]
@@ -73,7 +86,7 @@ def joint_series(contents: Contents, choices: Choices, camera_topic: str) -> dic
 
 
 def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[Mounting]:
-    """One for each camera. A single camera can do without."""
+    """Returns each camera's mounting. A single camera may have none, which gives an empty list."""
     frames = names_in(choices.camera_frame) or [""] * len(topics)
     if len(frames) != len(topics):
         raise ValueError(f"--camera-frame takes one frame for each of {', '.join(topics)}")
@@ -84,20 +97,22 @@ def mountings(contents: Contents, choices: Choices, topics: list[str]) -> list[M
             text = with_cameras(text, choices.flange, [contents.static.root_of(frame)])
         with suppress(ValueError):
             text = contents.static.added_to(text, frame)
-    stamped = [contents.frame_ids[topic] for topic in topics]
-    found = [_mounting(text, *each) for each in zip(frames, stamped, strict=True)]
+    found = [
+        _mounting(text, named, contents.frame_ids[topic])
+        for named, topic in zip(frames, topics, strict=True)
+    ]
     if len(topics) > 1 and not all(found):
         raise ValueError(
             "several cameras need a robot_description that has their optical frames: record it or"
             " give --urdf, and name them with --camera-frame if their frame_id is another"
         )
-    return [each for each in found if each]
+    return [mounting for mounting in found if mounting]
 
 
 def place_of(contents: Contents, found: Sequence[Mounting], topic: str) -> str:
-    """Where the cameras are in the URDF, or why that is of no use."""
+    """Returns a phrase that says where the cameras are in the URDF, or why that is of no use."""
     if found:
-        return f"{', '.join(each.frame for each in found)} of the robot_description"
+        return f"{', '.join(mounting.frame for mounting in found)} of the robot_description"
     if not _urdf(contents, topic):
         return "no robot_description"
     return (
@@ -106,8 +121,11 @@ def place_of(contents: Contents, found: Sequence[Mounting], topic: str) -> str:
     )
 
 
-def _mounting(text: str, named: str, stamped: str) -> Mounting | None:
-    """None if the bag has no URDF, or one that does not show the camera's frame on a joint."""
+def _mounting(text: str, named: str, frame_id: str) -> Mounting | None:
+    """Returns the mounting of the frame that the user `named`, or else of the images' `frame_id`.
+
+    In the second case it is None if there is no URDF, or one that has that frame on no joint.
+    """
     if named:
         if not text:
             raise ValueError(
@@ -115,21 +133,23 @@ def _mounting(text: str, named: str, stamped: str) -> Mounting | None:
             )
         frame = as_named(named, Urdf(text).links, "link")
         turning = turning_joints(Urdf(text), frame)
+        # This raises a ValueError if the named frame is not on a head.
         HeadDescription.from_urdf(text, frame, turning[-MOST_JOINTS:] or None)
         return Mounting(text, frame, turning)
-    if frames := optical_frames_for(text, stamped):
+    if frames := optical_frames_for(text, frame_id):
         frame = the_only(frames, "optical frame", "--camera-frame")
         return Mounting(text, frame, turning_joints(Urdf(text), frame))
     return None
 
 
 def _urdf(contents: Contents, camera_topic: str) -> str:
+    """Returns the text of the robot_description that is nearest to a camera, or ""."""
     topics = _nearest(list(contents.descriptions), camera_topic)
     return contents.descriptions[topics[0]] if topics else ""
 
 
 def _nearest(topics: list[str], camera_topic: str) -> list[str]:
-    """Those in the innermost namespace around the camera's topic, or else all."""
-    around = [t for t in topics if camera_topic.startswith(t.rpartition("/")[0] + "/")]
+    """Returns the topics in the innermost namespace around the camera's topic, or else all."""
+    around = [topic for topic in topics if camera_topic.startswith(topic.rpartition("/")[0] + "/")]
     depth = max((topic.count("/") for topic in around), default=0)
     return [topic for topic in around if topic.count("/") == depth] or topics

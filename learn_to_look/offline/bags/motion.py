@@ -18,13 +18,15 @@ from learn_to_look.geometry.arrays import Array
 
 MOST_OFFSET_S = 1.2  # usb_cam's stamps can be a second early
 STILL_RAD = 0.004  # a servo at rest hunts by up to two ticks
-_COARSE_S, _FINE_S = 0.02, 0.001  # steps of the search
+_COARSE_S = 0.02  # the step of the first search for the offset
+_FINE_S = 0.001  # the step of the second, around the result of the first
 _LEAST_PEAK = 0.15  # of the phase correlation; unrelated pictures stay below it
 _NOISE = 0.003  # of a shift, as a share of the picture's shorter side
 _NO_COST = 1e-6  # what rounding leaves of a perfect fit
 _REWEIGHTINGS = 3  # enough to be rid of people who cross the view
 _EXPLAINS = 0.7  # a joint of the head lowers the cost to less than this share
-_LONGEST_INTERVAL_S, _LEAST_SHIFTS = 0.2, 30  # so many shifts of a video are no accident
+_LONGEST_INTERVAL_S = 0.2  # between two frames that count as a video
+_LEAST_SHIFTS = 30  # so many shifts of a video are no accident
 _SHIFTS_FOR_A_JOINT = 3  # one gives its gain and one the clocks' offset, whatever they show
 _AS_GOOD = 1.05  # costs within this ratio cannot be told apart
 
@@ -42,6 +44,7 @@ class Track:
         return bool(np.ptp(self.positions) > 5 * STILL_RAD)
 
     def at(self, times_s: Array) -> Array:
+        """Returns the positions at these times, by linear interpolation."""
         return np.asarray(np.interp(times_s, self.times_s, self.positions))
 
 
@@ -54,7 +57,7 @@ class Shifts:
 
     @classmethod
     def measure(cls, views: Iterable[tuple[int, View]], times_s: Array) -> Shifts:
-        """Between those of the numbered frames that follow one another."""
+        """Measures the shift between each two successive frames, by phase correlation."""
         rows = []
         last_number = -2
         last = np.zeros(0)
@@ -79,41 +82,50 @@ class Shifts:
         return bool((moved & brief).sum() >= _LEAST_SHIFTS)
 
     def fit(self, tracks: Sequence[Track], offset_s: float) -> tuple[float, Array]:
-        """The Cauchy cost that is left, and the picture's shift for a radian of each joint."""
+        """Fits the shifts to the joints' changes, by iteratively reweighted least squares.
+
+        Returns the Cauchy cost that is left, and the picture's shift for a radian of each joint.
+        """
         changes = np.zeros((len(self.shifts), len(tracks)))
-        for column, track in zip(changes.T, tracks, strict=True):
-            column[:] = np.diff(track.at(self.times_s - offset_s))[:, 0]
+        for column, track in enumerate(tracks):
+            changes[:, column] = np.diff(track.at(self.times_s - offset_s))[:, 0]
         weights = np.ones((len(changes), 1))
         for _ in range(_REWEIGHTINGS):
             weighted = (weights * changes).T
             gains = np.linalg.pinv(weighted @ changes) @ weighted @ self.shifts
-            misfit = np.sum((self.shifts - changes @ gains) ** 2, 1, keepdims=True) / _NOISE**2
+            residuals = self.shifts - changes @ gains
+            misfit = np.sum(residuals**2, axis=1, keepdims=True) / _NOISE**2
             weights = 1 / (1 + misfit)
         return float(np.log1p(misfit).sum()), gains
 
+    def _cost(self, tracks: Sequence[Track], offset_s: float) -> float:
+        cost, _ = self.fit(tracks, offset_s)
+        return cost
+
     def explained_by(self, tracks: Sequence[Track], offset_s: float) -> bool:
-        """Not if there are so few shifts that any joints would explain them."""
-        is_telling = len(self.shifts) > _SHIFTS_FOR_A_JOINT * len(tracks)
-        return is_telling and self.fit(tracks, offset_s)[0] < _EXPLAINS * self.fit([], offset_s)[0]
+        """Returns whether these joints account for the shifts."""
+        if len(self.shifts) <= _SHIFTS_FOR_A_JOINT * len(tracks):
+            return False  # any joints would explain so few
+        return self._cost(tracks, offset_s) < _EXPLAINS * self._cost([], offset_s)
 
     def offset_s(self, tracks: Sequence[Track], near_s: float) -> float:
-        """How much later a frame is stamped than the joints that it shows."""
+        """Returns how much later a frame is stamped than the joints that it shows."""
         for reach_s, step_s in ((MOST_OFFSET_S, _COARSE_S), (2 * _COARSE_S, _FINE_S)):
             offsets_s = near_s + np.arange(-reach_s, reach_s + step_s / 2, step_s)
-            costs = np.array([self.fit(tracks, offset_s)[0] for offset_s in offsets_s])
+            costs = np.array([self._cost(tracks, offset_s) for offset_s in offsets_s])
             # Frames that were taken only at rest fit alike over a range, whose middle is safest.
             alike = offsets_s[costs <= _AS_GOOD * costs.min() + _NO_COST]
             near_s = float(alike[len(alike) // 2])
         return near_s
 
     def head_among(self, tracks: Sequence[Track], near_s: float) -> list[tuple[Track, ...]]:
-        """The one or two joints that explain it best: several such choices if they tie."""
+        """Returns the one or two joints that explain the shifts best; several sets if they tie."""
         offset_s = self.offset_s(tracks, near_s)
         best: list[tuple[Track, ...]] = []
-        least = self.fit([], offset_s)[0]
+        least = self._cost([], offset_s)
         for count in (1, 2):
-            costs = {each: self.fit(each, offset_s)[0] for each in combinations(tracks, count)}
+            costs = {joints: self._cost(joints, offset_s) for joints in combinations(tracks, count)}
             if min(costs.values(), default=np.inf) * _AS_GOOD**2 < least:
                 least = min(costs.values())
-                best = [each for each, cost in costs.items() if cost <= _AS_GOOD * least]
+                best = [joints for joints, cost in costs.items() if cost <= _AS_GOOD * least]
         return best
