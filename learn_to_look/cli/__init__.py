@@ -14,7 +14,10 @@ _OUT_OF_MEMORY = re.compile("Insufficient memory|bad_alloc")  # as OpenCV says i
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, or 1 after a line that says why not. Wrong arguments exit with 2."""
+    """Runs a command, and returns 0, or 1 after a line that says why it failed.
+
+    Wrong arguments exit with 2, and Ctrl-C returns 130.
+    """
     options = parse(arguments)
     try:
         # Loaded only now, so that `stop` does not wait for the report's plotting library.

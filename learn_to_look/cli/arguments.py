@@ -9,13 +9,14 @@ from learn_to_look.planning.planar import PAPER_FIXATIONS
 from learn_to_look.settings import EDGES
 from learn_to_look.simulator import HEADS, HOTEL_ROOM
 
-MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
+_MOST_FIXATIONS = 10_000  # most of an hour: more is a slip of the keyboard
 
-Add = Callable[[str, str], ArgumentParser]
+# Takes a command's module.function and its purpose, and returns its parser.
+_AddCommand = Callable[[str, str], ArgumentParser]
 
 
 def parse(arguments: Sequence[str] | None) -> Namespace:
-    """The options, whose `command` names the function to call with them, as module.function."""
+    """Returns the options. Their `command` names the function to call, as module.function."""
     parser = ArgumentParser(
         prog="learn-to-look", description="A robot head learns to aim from its own pictures."
     )
@@ -29,8 +30,19 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_simulations(add)
     _add_replay(add)
     _add_check(add)
+    _add_scan(add)
+    _add_marker(add)
+    add("discovering.discover", "find a robot's head in ROS, and say how to launch; nothing moves")
+    _add_live_commands(add)
+    return parser.parse_args(arguments)
+
+
+def _add_scan(add: _AddCommand) -> None:
     scan = add("offline.scan", "list the Dynamixel and Feetech servos on a port; nothing moves")
     scan.add_argument("--port", required=True, help="such as /dev/ttyUSB0")
+
+
+def _add_marker(add: _AddCommand) -> None:
     marker = add("offline.marker", "write an ArUco marker to print, and to stick on a gripper")
     marker.add_argument(
         "file", metavar="FILE", nargs="?", type=Path, default="marker.pdf", help="a .pdf or a .png"
@@ -42,24 +54,21 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         default=50,
         help="of the black square; any size works (default: %(default)s)",
     )
-    add("discovering.discover", "find a robot's head in ROS, and say how to launch; nothing moves")
-    _add_live_commands(add)
-    return parser.parse_args(arguments)
 
 
-def _add_simulations(add: Add) -> None:
+def _add_simulations(add: _AddCommand) -> None:
     simulate = add("offline.simulate", "calibrate a simulated head and test its aim")
     paper = add("offline.paper", "repeat the paper's experiment on two simulated robots")
-    for each, fixations in ((simulate, 80), (paper, PAPER_FIXATIONS)):
-        _add_out(each)
-        each.add_argument(
+    for command, fixations in ((simulate, 80), (paper, PAPER_FIXATIONS)):
+        _add_out(command)
+        command.add_argument(
             "--fixations",
             metavar="N",
-            type=_whole_number(2, MOST_FIXATIONS),
+            type=_whole_number(2, _MOST_FIXATIONS),
             default=fixations,
             help="how many moves to learn from (default: %(default)s)",
         )
-        each.add_argument(
+        command.add_argument(
             "--seed", metavar="N", type=_whole_number(0, 2**32 - 1), default=0, help="(default: 0)"
         )
     simulate.add_argument("--head", choices=HEADS, default="smart", help="(default: smart)")
@@ -78,7 +87,7 @@ def _add_simulations(add: Add) -> None:
     )
 
 
-def _add_replay(add: Add) -> None:
+def _add_replay(add: _AddCommand) -> None:
     replay = add("offline.replay", "learn from a bag, a recording, or a table of pictures")
     replay.add_argument(
         "source",
@@ -96,7 +105,7 @@ def _add_replay(add: Add) -> None:
     _add_bag_choices(replay)
 
 
-def _add_check(add: Add) -> None:
+def _add_check(add: _AddCommand) -> None:
     check = add(
         "checking.check",
         "say how well a URDF or a calibration predicts a few moves; a running head moves",
@@ -143,7 +152,7 @@ def _add_bag_choices(parser: ArgumentParser) -> None:
     )
 
 
-def _add_live_commands(add: Add) -> None:
+def _add_live_commands(add: _AddCommand) -> None:
     status = add("inspecting.status", "say whether a head is ready to look, and what it knows")
     calibrate = add("live.calibrate", "let a running head look around and learn; it moves")
     look = add("live.look", "turn a running head to a pixel, a point or a direction")
@@ -152,14 +161,18 @@ def _add_live_commands(add: Add) -> None:
     report = add(
         "inspecting.report", "write a head's report, lens, mosaic and calibration to a folder"
     )
-    for each in (status, calibrate, look, stop, resume, report):
-        which = each.add_mutually_exclusive_group()
+    for command in (status, calibrate, look, stop, resume, report):
+        which = command.add_mutually_exclusive_group()
         which.add_argument("--namespace", metavar="NAME", help="needed if several heads run")
-        if each in (status, report):
+        if command in (status, report):
             saved = "a saved calibration, in place of a running head"
             which.add_argument("calibration", metavar="FILE", nargs="?", type=Path, help=saved)
     _add_out(report)
+    _add_calibrate_flags(calibrate)
+    _add_look_flags(look)
 
+
+def _add_calibrate_flags(calibrate: ArgumentParser) -> None:
     calibrate.add_argument("--mosaic", action="store_true", help="go on to see all that it can")
     calibrate.add_argument(
         "--dry-run", action="store_true", help="show an arm's poses in RViz; nothing moves"
@@ -171,6 +184,9 @@ def _add_live_commands(add: Add) -> None:
         default=0.0,
         help="the expected miss to get below (default: near what the servos allow)",
     )
+
+
+def _add_look_flags(look: ArgumentParser) -> None:
     target = look.add_mutually_exclusive_group(required=True)
     for flag, names, meaning in (
         ("--pixel", ("COLUMN", "ROW"), "of the latest frame"),
@@ -197,6 +213,8 @@ def _add_out(parser: ArgumentParser) -> None:
 
 
 def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    """Returns an argparse type for the whole numbers from `least` to `most`."""
+
     def convert(text: str) -> int:
         if not text.isdecimal() or not least <= int(text) <= most:
             raise ArgumentTypeError(f"{text} is not a whole number from {least} to {most}")
@@ -207,8 +225,9 @@ def _whole_number(least: int, most: int) -> Callable[[str], int]:
 
 def _positive(text: str) -> float:
     try:
-        if 0 < float(text) < math.inf:
-            return float(text)
+        number = float(text)
     except ValueError:
-        pass
-    raise ArgumentTypeError(f"{text} is not a positive number")
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ArgumentTypeError(f"{text} is not a positive number")
+    return number

@@ -7,6 +7,7 @@ from learn_to_look.control.discovery import launch_lines
 
 
 def discover(_: Namespace) -> None:
+    """Prints what the ROS graph holds of a head, and the command that would launch for it."""
     with open_terminal() as terminal:
         from learn_to_look.nodes.surveying import survey  # which needs ROS, as the terminal does
 

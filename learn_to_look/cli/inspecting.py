@@ -14,11 +14,13 @@ from learn_to_look.report.verdict import judge
 
 
 def status(options: Namespace) -> None:
+    """Prints what a head knows, and raises a ValueError if it is not ready to look."""
     if options.calibration:
         run = _saved_run(options.calibration)
         print(judge(run))
-        if size := run.learner.size:
-            print(f"It is for frames of {size[0]}x{size[1]}, and saved in {options.calibration}.")
+        if run.learner.size:
+            width, height = run.learner.size
+            print(f"It is for frames of {width}x{height}, and saved in {options.calibration}.")
         obstacle = "" if run.learner.calibrated else "it is not calibrated"
     else:
         with open_terminal() as terminal:
@@ -32,6 +34,7 @@ def status(options: Namespace) -> None:
 
 
 def report(options: Namespace) -> None:
+    """Writes the results of a saved calibration, or of a running head, to a folder."""
     check_writable(options.out)
     if options.calibration:
         conclude(options.out, _saved_run(options.calibration), str(options.calibration))
@@ -50,7 +53,7 @@ def report(options: Namespace) -> None:
 
 
 def _saved_run(path: Path) -> Run:
-    """A calibration file, or the one in a folder of results."""
+    """Loads a calibration file, or the one in a folder of results, as a run with no history."""
     return Run(Learner.load(path / "calibration.npz" if path.is_dir() else path), History(0))
 
 

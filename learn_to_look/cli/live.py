@@ -11,30 +11,43 @@ from tqdm import tqdm
 from learn_to_look.control.requests import HOW_FAR
 
 if TYPE_CHECKING:
+    from learn_to_look.nodes.client import HeadClient
     from learn_to_look.nodes.terminal import Terminal
+
+# The kinds of the Calibrate action, which cannot be imported without ROS.
+_AIM = 0
+_MOSAIC = 1
 
 _BAR = "Calibrating: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 
 
 def calibrate(options: Namespace) -> None:
+    """Calibrates a running head, and then fills its mosaic if that is asked for."""
     with open_terminal() as terminal, terminal.client(options.namespace) as head:
         if options.dry_run:
             _conclude(head.calibrate(dry_run=True))
             return
-        for kind in (0, 1) if options.mosaic else (0,):
-            with tqdm(total=1.0, bar_format=_BAR) as bar:
+        accuracy_rad = math.radians(options.accuracy_deg)
+        _conclude(_calibrate_with_bar(head, _AIM, accuracy_rad))
+        if options.mosaic:
+            _conclude(_calibrate_with_bar(head, _MOSAIC, accuracy_rad))
 
-                def show(feedback: Any, bar: Any = bar) -> None:
-                    if feedback.message.startswith(HOW_FAR):
-                        bar.write(feedback.message)
-                    bar.n = min(max(bar.n, feedback.progress), 1.0)
-                    bar.set_postfix_str(_progress_text(feedback))
 
-                accuracy_rad = math.radians(options.accuracy_deg)
-                outcome = head.calibrate(show, kind=kind, accuracy_rad=accuracy_rad)
-                bar.n = 1.0 if outcome.success else bar.n
-                bar.set_postfix_str(_progress_text(outcome))
-            _conclude(outcome)
+def _calibrate_with_bar(head: HeadClient, kind: int, accuracy_rad: float) -> Any:
+    """Runs the Calibrate action with a progress bar, and returns its result."""
+    with tqdm(total=1.0, bar_format=_BAR) as bar:
+
+        def show(feedback: Any) -> None:
+            if feedback.message.startswith(HOW_FAR):
+                bar.write(feedback.message)
+            bar.n = min(max(bar.n, feedback.progress), 1.0)
+            bar.set_postfix_str(_progress_text(feedback))
+
+        outcome = head.calibrate(show, kind=kind, accuracy_rad=accuracy_rad)
+        if outcome.success:
+            bar.n = 1.0
+        bar.set_postfix_str(_progress_text(outcome))
+    return outcome
 
 
 def _conclude(outcome: Any) -> None:
@@ -44,16 +57,17 @@ def _conclude(outcome: Any) -> None:
 
 
 def look(options: Namespace) -> None:
+    """Turns a running head to a target, and raises a ValueError if it is not reached."""
     if options.pixel and options.frame:
         raise ValueError("--frame is for a point or a direction; a pixel is of the latest frame")
     with open_terminal() as terminal, terminal.client(options.namespace) as head:
-        asked = {"header": terminal.header(options.frame), "tolerance_px": options.tolerance_px}
+        fields = {"header": terminal.header(options.frame), "tolerance_px": options.tolerance_px}
         if options.pixel:
-            answer = head.look_at_pixel(*options.pixel, **asked)
+            answer = head.look_at_pixel(*options.pixel, **fields)
         elif options.point:
-            answer = head.look_at_point(*options.point, **asked)
+            answer = head.look_at_point(*options.point, **fields)
         else:
-            answer = head.look_in_direction(*options.direction, **asked)
+            answer = head.look_in_direction(*options.direction, **fields)
     if answer.status not in (answer.REACHED, answer.UNVERIFIED):
         raise ValueError(f"not reached: {answer.message}")
     print(f"{'Reached' if answer.status == answer.REACHED else 'Unconfirmed'}: {answer.message}")
@@ -68,11 +82,13 @@ def stop(options: Namespace) -> None:
 
 def resume(options: Namespace) -> None:
     with open_terminal() as terminal:
-        terminal.trigger(namespace := terminal.head(options.namespace), "resume")
+        namespace = terminal.head(options.namespace)
+        terminal.trigger(namespace, "resume")
     print(f"The head in {namespace} may move again.")
 
 
 def open_terminal() -> Terminal:
+    """Returns a connection to the ROS graph, or raises a ValueError if ROS is not sourced."""
     try:
         from learn_to_look.nodes.terminal import Terminal
     except ImportError as error:

@@ -21,6 +21,7 @@ _MOST_NAMED = 20  # pictures that were not used: a screenful, and the report has
 
 
 def simulate(options: Namespace) -> None:
+    """Calibrates a simulated head, measures its aim, and writes the results."""
     head = Head(HEADS[options.head], Room(options.scene), options.seed)
     check_writable(options.out)
     learner = learner_for(head, options.model, options.seed)
@@ -30,8 +31,14 @@ def simulate(options: Namespace) -> None:
 
 
 def replay(options: Namespace) -> None:
+    """Learns from a bag, a recording or a table, and writes the results."""
     check_writable(options.out)
-    run = sources.replay(options.source, True, options.upper_edge, choices_of(options))
+    run = sources.replay(
+        options.source,
+        show_progress=True,
+        upper_edge=options.upper_edge,
+        choices=choices_of(options),
+    )
     for name, reason in run.unused[:_MOST_NAMED]:
         print(f"{name} was not used: {reason}", file=sys.stderr)
     for note in run.notes:
@@ -40,6 +47,7 @@ def replay(options: Namespace) -> None:
 
 
 def paper(options: Namespace) -> None:
+    """Repeats the paper's experiment, and writes its report."""
     check_writable(options.out)
     runs = paper_experiment(options.fixations, options.seed, show_progress=True)
     with _writing_to(options.out):
@@ -57,6 +65,7 @@ def marker(options: Namespace) -> None:
 
 
 def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = ()) -> None:
+    """Writes a run's files and prints its verdict. Raises a ValueError if it has no result."""
     with _writing_to(folder):
         page = report.write_results(folder, run, source, misses_deg)
     print(judge(run, misses_deg))
@@ -66,15 +75,16 @@ def conclude(folder: Path, run: Run, source: str, misses_deg: Sequence[float] = 
 
 
 def check_writable(folder: Path) -> None:
-    """Fail before the learning rather than after it."""
+    """Raises a ValueError if the folder cannot be written, so as to fail before the learning."""
     paths = (folder, *folder.absolute().parents)
     with _writing_to(folder):
-        tempfile.TemporaryFile(dir=next(p for p in paths if p.is_symlink() or p.exists())).close()
+        nearest = next(path for path in paths if path.is_symlink() or path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
 
 
 @contextmanager
 def _writing_to(folder: Path) -> Iterator[None]:
-    """A full disk names no path by itself."""
+    """Turns an OSError into a ValueError that names the folder, as a full disk does not."""
     try:
         yield
     except OSError as error:

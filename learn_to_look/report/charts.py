@@ -19,8 +19,10 @@ _SOFT = "#5b6775"
 _LINE = "#dfe3e8"
 _UNSEEN_BGR = (240, 236, 233)
 _WIDEST_PICTURE_PX = 2048  # twice the page's width
-_HALF_IN, _WHOLE_IN = (4.6, 2.8), (9.6, 3.6)  # a chart of one column, and of both
-_SQUARE_IN = 4.6, 4.2
+_HALF_IN = (4.6, 2.8)  # a chart in one column
+_WHOLE_IN = (9.6, 3.6)  # a chart across both
+_SQUARE_IN = (4.6, 4.2)
+# A camera's symbol, in its optical frame: the apex, and then the corners of the picture.
 _CORNERS = np.array([[0, 0, 0], [-1, -0.7, 1.5], [1, -0.7, 1.5], [1, 0.7, 1.5], [-1, 0.7, 1.5]])
 _PYRAMID = _CORNERS[[0, 1, 2, 0, 3, 4, 0, 2, 3, 4, 1]]  # in one stroke
 _OVERLAY_PX = 640  # across
@@ -29,7 +31,7 @@ STILL_SHARE = 0.01  # of the other joint's travel: a joint that turned less neve
 
 
 def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "linear") -> Markup:
-    """Quantities against the fixation's number. NaN leaves a gap."""
+    """Plots quantities against the fixation's number. NaN leaves a gap."""
     axes = _axes(title, "fixation", unit)
     for (label, values), colour in zip(series.items(), _COLOURS, strict=False):
         numbers = np.arange(1, len(values) + 1)
@@ -41,7 +43,7 @@ def curves(title: str, unit: str, series: Mapping[str, Array], scale: str = "lin
 
 
 def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequence[str]) -> Markup:
-    """The expected miss at each of a grid of postures, or along the one joint that moves.
+    """Draws the expected miss on a grid of postures, or along the one joint that moves.
 
     The grid is over the first two joints.
     """
@@ -51,31 +53,41 @@ def miss_map(postures: Array, miss_deg: Array, floor_deg: float, joints: Sequenc
     if len(joints) == 1 or travel.min() < STILL_SHARE * travel.max():
         servo = int(travel.argmax())
         axes = _axes(title, labels[servo], "", _WHOLE_IN)
-        order = postures[..., servo].ravel().argsort()
-        axes.plot(postures[..., servo].ravel()[order], miss_deg.ravel()[order], c=_COLOURS[0])
-        axes.set_ylim(0, 1.2 * miss_deg.max())
-        axes.grid(color=_LINE)
-        return _render(axes, title)
-    axes = _axes(title, labels[0], labels[1], _WHOLE_IN)
+        _draw_miss_curve(axes, postures[..., servo].ravel(), miss_deg.ravel())
+    else:
+        axes = _axes(title, labels[0], labels[1], _WHOLE_IN)
+        _draw_miss_grid(axes, postures, miss_deg, floor_deg)
+    return _render(axes, title)
+
+
+def _draw_miss_curve(axes: Axes, set_points: Array, miss_deg: Array) -> None:
+    order = set_points.argsort()
+    axes.plot(set_points[order], miss_deg[order], c=_COLOURS[0])
+    axes.set_ylim(0, 1.2 * miss_deg.max())
+    axes.grid(color=_LINE)
+
+
+def _draw_miss_grid(axes: Axes, postures: Array, miss_deg: Array, floor_deg: float) -> None:
     x, y = postures[..., 0], postures[..., 1]
     # The scale is wide enough for a head that aims at its floor to look pale all over.
     scale = Normalize(floor_deg, max(miss_deg.max(), 4 * floor_deg))
     axes.pcolormesh(x, y, miss_deg, shading="nearest", cmap="YlOrRd", norm=scale, ec="white")
     for across, up, miss in zip(x.ravel(), y.ravel(), miss_deg.ravel(), strict=True):
         ink = "white" if scale(miss) > 0.6 else "black"
-        axes.text(across, up, f"{miss:.{2 if miss < 10 else 0}f}", c=ink, ha="center", va="center")
-    return _render(axes, title)
+        text = f"{miss:.2f}" if miss < 10 else f"{miss:.0f}"
+        axes.text(across, up, text, c=ink, ha="center", va="center")
 
 
 def motion_map(panorama: Panorama) -> Markup:
-    """The drift of each cell, over the mosaic in pale grey."""
+    """Draws the drift of each cell, over the mosaic in pale grey."""
     title = "How much the world moves"
     grid = panorama.grid
     labels = ("left, m at 1 m", "up, m at 1 m") if grid.flat else ("azimuth, °", "elevation, °")
     axes = _axes(title, *labels, _WHOLE_IN)
     edges = np.array([0, grid.width, grid.height, 0]) - 0.5
     extent = np.array([grid.left, grid.left, grid.top, grid.top]) - grid.step * edges
-    extent = extent if grid.flat else np.degrees(extent)
+    if not grid.flat:
+        extent = np.degrees(extent)
     grey = np.where(panorama.seen, cv2.cvtColor(panorama.colour, cv2.COLOR_BGR2GRAY), np.nan)
     axes.imshow(grey, cmap="gray", vmin=0, vmax=255, extent=tuple(extent))
     motion = np.where(panorama.seen, panorama.motion, np.nan)
@@ -88,7 +100,7 @@ def motion_map(panorama: Panorama) -> Markup:
 
 
 def scene(seen: Scene, title: str, elevation_deg: float, azimuth_deg: float) -> Markup:
-    """The landmarks in 3D, with a pyramid for each of the camera's poses. Far ones are left out."""
+    """Draws the landmarks in 3D, without far ones, and a pyramid for each pose of the camera."""
     axes = Figure(_SQUARE_IN, constrained_layout=True).add_subplot(projection="3d")
     places = seen.T_base_cameras[:, :3, 3]
     distances = np.linalg.norm(seen.landmarks - places.mean(0), axis=1)
@@ -102,10 +114,11 @@ def scene(seen: Scene, title: str, elevation_deg: float, azimuth_deg: float) -> 
     axes.set_proj_type("ortho")
     axes.view_init(elevation_deg, azimuth_deg)
     axes.set_box_aspect(np.ptp(np.vstack([landmarks, places]), axis=0) + 0.1 * typical_m, zoom=0.85)
-    axes.set(xlabel="x", ylabel="y" if elevation_deg else "", zlabel="z")
+    is_side_view = elevation_deg == 0  # which looks along the y axis
+    axes.set(xlabel="x", ylabel="" if is_side_view else "y", zlabel="z")
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_major_locator(MaxNLocator(4))
-    if not elevation_deg:
+    if is_side_view:
         axes.set_yticks([])
     axes.set_title(title, loc="left", fontsize=11)
     axes.tick_params(colors=_SOFT, labelsize=9)
@@ -113,6 +126,7 @@ def scene(seen: Scene, title: str, elevation_deg: float, azimuth_deg: float) -> 
 
 
 def time_course(title: str, unit: str, times_s: Array, series: Mapping[str, Array]) -> Markup:
+    """Plots quantities against time."""
     axes = _axes(title, "seconds", unit)
     for (label, values), colour in zip(series.items(), _COLOURS, strict=False):
         axes.plot(times_s, values, c=colour, lw=1.2, label=label)
@@ -120,22 +134,28 @@ def time_course(title: str, unit: str, times_s: Array, series: Mapping[str, Arra
 
 
 def mosaic(panorama: Panorama, description: str, frame: Panorama | None = None) -> Markup:
-    """The mosaic; if a later one is its `frame`, then in that one's place and at half its size."""
+    """Draws a mosaic.
+
+    If a later mosaic is given as its `frame`, it is drawn within that one's bounds, at half size.
+    """
     picture = np.where(panorama.seen[..., None] > 0, panorama.colour, _UNSEEN_BGR).astype(np.uint8)
     grid = panorama.grid
     outer = (frame or panorama).grid
-    step = max(outer.step, outer.step * outer.width / _WIDEST_PICTURE_PX) * (2 if frame else 1)
+    step = max(outer.step, outer.step * outer.width / _WIDEST_PICTURE_PX)
+    if frame:
+        step *= 2
     left = grid.left - outer.left
     if not grid.flat:
         left = (left + np.pi) % (2 * np.pi) - np.pi
-    placing = np.array([[grid.step, 0, -left], [0, grid.step, outer.top - grid.top]]) / step
+    affine = np.array([[grid.step, 0, -left], [0, grid.step, outer.top - grid.top]]) / step
     size = [max(1, round(side * outer.step / step)) for side in (outer.width, outer.height)]
-    picture = cv2.warpAffine(picture, placing, size, borderValue=_UNSEEN_BGR)
+    picture = cv2.warpAffine(picture, affine, size, borderValue=_UNSEEN_BGR)
     data = cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 90))[1]
     return image(data.tobytes(), "image/jpeg", description)
 
 
 def overlay(picture: Array, description: str) -> Markup:
+    """Scales a check's overlay to the common width, with white margins if it is too tall."""
     zoom = _OVERLAY_PX / max(picture.shape[1], 4 / 3 * picture.shape[0])
     larger = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     side = (_OVERLAY_PX - larger.shape[1]) // 2
@@ -145,7 +165,8 @@ def overlay(picture: Array, description: str) -> Markup:
 
 def _axes(title: str, across: str, up: str, size_in: tuple[float, float] = _HALF_IN) -> Axes:
     axes = Figure(size_in, constrained_layout=True).add_subplot()
-    title, across, up = (text.replace("$", r"\$") for text in (title, across, up))  # or it is TeX
+    # Matplotlib would take the text between two dollar signs for TeX.
+    title, across, up = (text.replace("$", r"\$") for text in (title, across, up))
     axes.set_title(title, loc="left", fontsize=11)
     axes.set_xlabel(across, color=_SOFT)
     axes.set_ylabel(up, color=_SOFT)

@@ -11,19 +11,26 @@ class Markup(str):
 
 
 def tag(name: str, *children: str, kind: str = "") -> Markup:
-    """An element of the CSS class `kind`."""
-    inside = "".join(c if isinstance(c, Markup) else html.escape(c) for c in children)
+    """Returns an element of the CSS class `kind`, and escapes any child that is not Markup."""
+    inside = "".join(
+        child if isinstance(child, Markup) else html.escape(child) for child in children
+    )
     opening = f'{name} class="{html.escape(kind)}"' if kind else name
     return Markup(f"<{opening}>{inside}</{name}>")
 
 
 def image(data: bytes, media_type: str, description: str) -> Markup:
+    """Returns an image element that holds its own data."""
     source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
     return Markup(f'<img alt="{html.escape(description)}" src="{source}">')
 
 
 def table(rows: Iterable[Iterable[str]], kind: str = "") -> Markup:
-    return tag("table", *(tag("tr", *(tag("td", c) for c in row)) for row in rows), kind=kind)
+    return tag("table", *(_table_row(cells) for cells in rows), kind=kind)
+
+
+def _table_row(cells: Iterable[str]) -> Markup:
+    return tag("tr", *(tag("td", cell) for cell in cells))
 
 
 def section(title: str, note: str, *children: str) -> Markup:
@@ -31,12 +38,12 @@ def section(title: str, note: str, *children: str) -> Markup:
 
 
 def columns(*children: str) -> Markup:
-    """Side by side, or one under the other on a narrow screen."""
+    """Lays the children out side by side, or one under the other on a narrow screen."""
     return tag("div", *children, kind="columns")
 
 
 def document(subject: str, *sections: str) -> str:
-    """A page that loads nothing from elsewhere."""
+    """Returns a whole page, which loads nothing from elsewhere."""
     style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
     head = tag(
         "head",

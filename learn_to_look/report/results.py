@@ -29,7 +29,7 @@ def write_results(
     misses_deg: Sequence[float] = (),
     more: Sequence[Markup] = (),
 ) -> Path:
-    """Write calibration.npz, camera_info.yaml, mosaic.png and report.html, and name the last.
+    """Writes calibration.npz, camera_info.yaml, mosaic.png and report.html, and returns the last.
 
     With a URDF, there is calibrated.urdf too. An arm has hand_eye.yaml in place of the mosaic.
     `source` says where the pictures came from, and `misses_deg` are looks measured against a
@@ -40,23 +40,16 @@ def write_results(
     folder.mkdir(parents=True, exist_ok=True)
     parts = [sections.opening(judge(run, misses_deg)), *more]
     name = "report.html"
-    if (run.fruitful or run.learner.mistake) and (checks := run.learner.cross_check()):
-        parts.append(sections.check(checks))
+    if run.fruitful or run.learner.mistake:
+        checks = run.learner.cross_check()
+        if checks:
+            parts.append(sections.check(checks))
     if run.fruitful and run.learner.is_arm:
         parts += _arm_sections(run)
         _write_files(folder, run, None)
     elif run.fruitful:
         panorama = run.learner.panorama()
-        parts += [
-            sections.quantities(run),
-            *([sections.corrections(run.learner)] if run.learner.origin_corrections() else []),
-            sections.mosaic(run.learner, panorama),
-            sections.maps(run, panorama),
-        ]
-        if panorama.scene and len(panorama.scene.landmarks):
-            parts.append(spatial.room(panorama.scene))
-        if run.history.steps:  # a saved calibration has none
-            parts += [sections.learning(run), sections.growth(run, panorama)]
+        parts += _head_sections(run, panorama)
         _write_files(folder, run, panorama)
     elif (folder / "calibration.npz").exists() or (folder / hand_eye.YAML).exists():
         name = _FAILED
@@ -67,9 +60,21 @@ def write_results(
     return _write_report(folder / name, source, parts)
 
 
+def _head_sections(run: Run, panorama: Panorama) -> list[Markup]:
+    parts = [sections.quantities(run)]
+    if run.learner.origin_corrections():
+        parts.append(sections.corrections(run.learner))
+    parts += [sections.mosaic(run.learner, panorama), sections.maps(run, panorama)]
+    if panorama.scene and len(panorama.scene.landmarks):
+        parts.append(spatial.room(panorama.scene))
+    if run.history.steps:  # a saved calibration has none
+        parts += [sections.learning(run), sections.growth(run, panorama)]
+    return parts
+
+
 def _arm_sections(run: Run) -> list[Markup]:
     learner = run.learner
-    scene = run.learner.panorama().scene
+    scene = learner.panorama().scene
     parts = [spatial.mount(learner.hand_eye()), sections.quantities(run)]
     if _has_urdf(learner):
         parts.append(sections.corrections(learner))
@@ -79,11 +84,13 @@ def _arm_sections(run: Run) -> list[Markup]:
 
 
 def _has_urdf(learner: Learner) -> bool:
+    """Returns whether there is a robot's URDF to correct, and a calibration to do it with."""
     head = learner.description
     return bool(head and learner.calibrated and not is_bare_flange(head))
 
 
 def _urdf_of(learner: Learner, joints: Sequence[str]) -> str:
+    """Returns the corrected URDF, or one written from the calibration alone, or ""."""
     if _has_urdf(learner):
         return learner.calibrated_urdf()
     with suppress(ValueError):  # most heads without a URDF have no metres to write one with
@@ -92,7 +99,10 @@ def _urdf_of(learner: Learner, joints: Sequence[str]) -> str:
 
 
 def _write_files(folder: Path, run: Run, panorama: Panorama | None) -> None:
-    """Nothing of an earlier result stays beside them. Whatever can fail comes before the lens."""
+    """Writes the result's files, and leaves nothing of an earlier result beside them.
+
+    An arm has no `panorama`. Whatever can fail comes before the lens is written.
+    """
     learner = run.learner
     urdf = _urdf_of(learner, run.joints or ("pan", "tilt"))
     caveat = learner.caveat
@@ -115,12 +125,15 @@ def _write_files(folder: Path, run: Run, panorama: Panorama | None) -> None:
 
 
 def _holds(path: Path, learner: Learner) -> bool:
-    """Saving a calibration over itself would push the one before it out of `.previous`."""
+    """Returns whether the file already holds this calibration.
+
+    Saving a calibration over itself would push the one before it out of `.previous`.
+    """
     return path.exists() and np.array_equal(Learner.load(path).belief.mean, learner.belief.mean)
 
 
 def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
-    """Write a report.html with the paper's figures 5 and 6 for each robot, and name it."""
+    """Writes a report.html with the paper's figures 5 and 6 for each robot, and returns it."""
     robots = {name: sections.learning_charts(run) for name, run in runs.items()}
     parts = [
         tag("section", tag("h1", "Two robots learn to look"), *_outcome(runs)),
@@ -140,14 +153,16 @@ def write_paper_results(folder: Path | str, runs: Mapping[str, Run]) -> Path:
 
 
 def _outcome(runs: Mapping[str, Run]) -> list[Markup]:
+    """Returns a note on the experiment, and a table of how far moves missed, early and late."""
     rows = [("Median distance from the intended τ to τ*", "first 5 moves", "last quarter")]
     for name, run in runs.items():
         apart = [sections.apart_px(step.fixation, run.learner) for step in run.history.steps[1:]]
         early = np.median(apart[:5])
         late = np.median(apart[-len(apart) // 4 :])
         rows.append((name, f"{early:.1f} px", f"{late:.1f} px"))
+    moves = len(next(iter(runs.values())).history.steps)
     note = (
-        f"Both start from Table I and make the same {len(apart) + 1} Brownian moves. They differ"
+        f"Both start from Table I and make the same {moves} Brownian moves. They differ"
         " in lens, in travel, in which servo does what and in which way it turns."
     )
     return [tag("p", note), table(rows)]

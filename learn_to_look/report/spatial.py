@@ -17,6 +17,7 @@ _HEADROOM_M = 0.7  # above the camera
 
 
 def mount(hand_eye: HandEye) -> Markup:
+    """Returns the section on the camera's pose on an arm's flange."""
     pose = hand_eye.T_flange_camera
     turns_deg = np.degrees(roll_pitch_yaw(pose[:3, :3]))
     place = [(axis, f"{1e3 * m:.1f}", "mm") for axis, m in zip("xyz", pose[:3, 3], strict=True)]
@@ -32,12 +33,13 @@ def mount(hand_eye: HandEye) -> Markup:
 
 
 def landmarks(seen: Scene) -> Markup:
+    """Returns the section that shows an arm's landmarks and its camera's poses."""
     views = charts.scene(seen, "From above", 35, -60), charts.scene(seen, "From the side", 0, -90)
     return section("The cameras and the landmarks", _note(seen, "landmarks"), columns(*views))
 
 
 def room(seen: Scene) -> Markup:
-    """Its ceiling is left out, or that would hide the rest."""
+    """Returns the section that shows a head's room, without the ceiling, which would hide it."""
     is_low = seen.landmarks[:, 2] < seen.T_base_cameras[:, 2, 3].mean() + _HEADROOM_M
     if is_low.any():
         seen = replace(seen, landmarks=seen.landmarks[is_low], colours=seen.colours[is_low])

@@ -1,6 +1,6 @@
 """How well the head aims, in plain words, and what to do if that is not well enough."""
 
-from collections import Counter
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +20,10 @@ _POOR_DEG = 2.0  # no better than an uncalibrated URDF
 
 @dataclass(frozen=True)
 class Verdict:
-    """`tone` is good, fair or poor. `figures` maps labels to values with their units."""
+    """A judgement of a run, as the report and the command print it.
+
+    `tone` is good, fair or poor. `figures` maps labels to values with their units.
+    """
 
     tone: str
     headline: str
@@ -33,44 +36,57 @@ class Verdict:
 
 
 def judge(run: Run, misses_deg: Sequence[float] = ()) -> Verdict:
-    """Misses measured against a simulator's truth, if there are any, outweigh the expected one."""
+    """Returns the verdict on a run.
+
+    Misses measured against a simulator's truth, if there are any, outweigh the expected one.
+    """
     if run.learner.is_arm:
         return _judge_arm(run)
-    learner = run.learner
-    progress = run.learner.progress()
-    expected_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
-    measured = len(misses_deg) > 0
-    miss_deg = float(np.median(misses_deg)) if measured else expected_deg
-    figures = {f"Median of {len(misses_deg)} misses": _angle(miss_deg)} if measured else {}
-    aims = learner.calibrated and run.fruitful
-    if aims:
-        figures["Expected miss"] = _angle(expected_deg)
-        figures["Noise floor"] = _angle(floor_deg)
-    if learner.camera is not None and run.fruitful:
-        figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
-    figures["Pictures used"] = str(learner.fixations if run.fruitful or learner.mistake else 0)
+    return _judge_head(run, misses_deg)
 
-    if aims:
-        tone = "good" if miss_deg < _GOOD_DEG else "fair" if miss_deg < _POOR_DEG else "poor"
-        verb = "lands" if measured else "should land"
+
+def _judge_head(run: Run, misses_deg: Sequence[float]) -> Verdict:
+    learner = run.learner
+    progress = learner.progress()
+    is_measured = len(misses_deg) > 0
+    miss_deg = float(np.median(misses_deg) if is_measured else np.degrees(progress.miss_rad))
+    if learner.calibrated and run.fruitful:
+        tone = _tone(miss_deg, has_reservation=bool(learner.caveat or learner.mistake))
+        verb = "lands" if is_measured else "should land"
         headline = f"A look {verb} about {_angle(miss_deg)} from its target."
+        if learner.caveat:
+            headline += " The calibration is not finished."
         advice = _how_to_improve(learner, progress, miss_deg)
     else:
         tone, headline, advice = _not_calibrated(run, progress)
-    if run.fruitful and learner.caveat and aims:
-        headline += " The calibration is not finished."
-        tone = "fair" if tone == "good" else tone
+
     if learner.mistake and run.fruitful:
-        tone = "fair" if tone == "good" else tone
         advice.insert(0, _sentence(learner.mistake))
     elif learner.mistake or run.objection == IN_DEGREES:
         headline = "The set-up has a mistake."
         advice = [_sentence(learner.mistake or IN_DEGREES), "Fix that, and calibrate again."]
-    if learner.disagreement:
-        advice.append(_sentence(learner.disagreement))
-    if run.unused:
-        advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
-    return Verdict(tone, headline, figures, advice)
+    figures = _head_figures(run, progress, misses_deg)
+    return Verdict(tone, headline, figures, advice + _closing_remarks(run))
+
+
+def _tone(miss_deg: float, has_reservation: bool) -> str:
+    if miss_deg < _GOOD_DEG and not has_reservation:
+        return "good"
+    return "fair" if miss_deg < _POOR_DEG else "poor"
+
+
+def _head_figures(run: Run, progress: Progress, misses_deg: Sequence[float]) -> dict[str, str]:
+    learner = run.learner
+    figures = {}
+    if len(misses_deg) > 0:
+        figures[f"Median of {len(misses_deg)} misses"] = _angle(float(np.median(misses_deg)))
+    if learner.calibrated and run.fruitful:
+        figures["Expected miss"] = _angle(np.degrees(progress.miss_rad))
+        figures["Noise floor"] = _angle(np.degrees(progress.floor_rad))
+    if learner.camera is not None and run.fruitful:
+        figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
+    figures["Pictures used"] = str(learner.fixations if run.fruitful or learner.mistake else 0)
+    return figures
 
 
 def _judge_arm(run: Run) -> Verdict:
@@ -89,15 +105,22 @@ def _judge_arm(run: Run) -> Verdict:
     }
     is_good = sigma_deg < _GOOD_DEG and sigma_mm < _GOOD_MM
     advice = [] if is_good else ["Wider turns, nearer to the scene, would bring that down."]
-    if learner.disagreement:
-        advice.append(_sentence(learner.disagreement))
-    if run.unused:
-        advice.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
+    advice += _closing_remarks(run)
     headline = f"The camera's mount is good to {_angle(sigma_deg)} and {sigma_mm:.1f} mm."
     return Verdict("good" if is_good else "fair", headline, figures, advice)
 
 
+def _closing_remarks(run: Run) -> list[str]:
+    remarks = []
+    if run.learner.disagreement:
+        remarks.append(_sentence(run.learner.disagreement))
+    if run.unused:
+        remarks.append(f"Pictures not used: {len(run.unused)}. The report ends with the reasons.")
+    return remarks
+
+
 def joint_names(run: Run) -> tuple[str, ...]:
+    """Returns what the report calls the joints."""
     described = run.learner.description.joints if run.learner.description else ()
     return run.joints or described or ("the first joint", "the second joint")
 
@@ -127,6 +150,7 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
 
 
 def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
+    """Returns the tone, the headline and the advice for a head that cannot aim."""
     travel = np.ptp(one_turn(run.learner.limits), axis=1)
     if run.fruitful and travel.min() < STILL_SHARE * travel.max():
         still = joint_names(run)[travel.argmin()]
@@ -135,8 +159,8 @@ def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
     coverage = run.learner.coverage
     cause = progress.obstacle or coverage.cause or coverage.problem
     if not cause and len(run.unused) > run.learner.fixations:
-        ((reason, _),) = Counter(reason for _, reason in run.unused).most_common(1)
-        cause = f"the commonest cause is that {reason}"
+        commonest = statistics.mode(reason for _, reason in run.unused)
+        cause = f"the commonest cause is that {commonest}"
     causes = [_sentence(text) for text in (run.refusal, cause) if text]
     advice = (
         "Give it more pictures of a lit, still scene with detail in it. Move every joint, in"
