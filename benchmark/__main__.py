@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 # Sections are imported when they run: numpy must load after the thread count is set, and only
 # those of the nodes need ROS.
-SECTIONS = {
+_SECTIONS = {
     "aim": "aiming:aim",
     "robots": "aiming:robots",
     "outlines": "outlines:outlines",
@@ -40,17 +40,18 @@ SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmark", description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(_SECTIONS))
     parser.add_argument("--quick", action="store_true", help="fewer heads and shorter runs")
     options = parser.parse_args()
-    if unknown := [name for name in options.sections if name not in SECTIONS]:
-        parser.error(f"no section is called {unknown[0]}; there are {', '.join(SECTIONS)}")
+    for name in options.sections:
+        if name not in _SECTIONS:
+            parser.error(f"no section is called {name}; there are {', '.join(_SECTIONS)}")
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     importlib.import_module("cv2").setNumThreads(1)
     print("All figures are simulated. docs/benchmarks.md gives the method.")
-    for name in options.sections or SECTIONS:
-        module, function = SECTIONS[name].split(":")
+    for name in options.sections or _SECTIONS:
+        module, function = _SECTIONS[name].split(":")
         section: Callable[[bool], None]
         section = getattr(importlib.import_module(f"benchmark.{module}"), function)
         print(f"\n## {name}", flush=True)

@@ -1,4 +1,4 @@
-"""How well each simulated head aims, and whether it knows how well."""
+"""How well score simulated head aims, and whether it knows how well."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -14,13 +14,14 @@ from learn_to_look.simulator import Head
 _PAN_TILTS = ("smart", "small", "hobby", "wide", "narrow", "dim", "busy", "offset", "fisheye")
 _EARLY = 12  # fixations: about where a calibration ends
 _KNOWN_POINTS_M = np.linspace(0.4, 0.9, 6)  # an arm's reach
-_DETECTOR_PX, _ARM_M = 0.5, 0.0005  # the noise of a known point
+_DETECTOR_PX = 0.5  # the noise of a known point's pixel
+_ARM_M = 0.0005  # the noise of its position
 _NEAREST_M = 0.4
 _FARTHEST_M = 3.0
 
 
 def aim(quick: bool) -> None:
-    """Pan-tilt heads of which the learner is told nothing but the limits."""
+    """Measures the aim of pan-tilt heads, of which the learner is given only the limits."""
     ratios = (f"ratio, {count}" for count in (_EARLY, common.FIXATIONS))
     common.print_table(
         f"Looks at pixels; all but the first ratio after {common.FIXATIONS} fixations",
@@ -30,7 +31,7 @@ def aim(quick: bool) -> None:
 
 
 def robots(quick: bool) -> None:
-    """Heads with a URDF, whose lenses are far from their axes."""
+    """Measures the aim of heads with a URDF, whose lenses are far from their axes."""
     common.print_table(
         f"Ratios after {common.FIXATIONS} fixations and {len(_KNOWN_POINTS_M)} known points",
         ["head", "pixel", "point, before them", "point", "within 2 sigma", "focal"],
@@ -43,19 +44,21 @@ def _aim_row(name: str, quick: bool) -> list[str]:
     late = []
     errors = []
     for seed, head in common.heads(name, quick):
-        exam = list(trials(deepcopy(head), common.TARGETS, seed))
+        test_trials = list(trials(deepcopy(head), common.TARGETS, seed))
         learner = Learner(limits=head.limits, seed=seed)
         common.fixate(learner, head, _EARLY)
-        early.append(common.score(learner, exam))
+        early.append(common.score(learner, test_trials))
         common.fixate(learner, head, common.FIXATIONS - _EARLY)
-        late.append(common.score(learner, exam))
+        late.append(common.score(learner, test_trials))
         errors.append((_focal_error(learner, head), _regard_error(learner, head)))
-    first, last = map(common.Score.pooled, (early, late))
+    first = common.Score.pooled(early)
+    last = common.Score.pooled(late)
     focal, regard = np.max(errors, axis=0)
     return [
         name,
         f"{np.median(last.floors):.3f}",
-        *(f"{each.ratio:.2f}" for each in (first, last)),
+        f"{first.ratio:.2f}",
+        f"{last.ratio:.2f}",
         f"{last.within_two_sigmas:.0%}",
         f"{last.sigma_over_rms:.2f}",
         f"{focal:.2%}",
@@ -64,28 +67,31 @@ def _aim_row(name: str, quick: bool) -> list[str]:
 
 
 def _robot_row(name: str, quick: bool) -> list[str]:
-    runs = []
+    at_pixels = []
+    at_points_before = []
+    at_points_after = []
     focal_errors = []
     for seed, head in common.heads(name, quick):
         learner = learner_for(head, "spherical", seed)
         rng = np.random.default_rng(seed)
         common.fixate(learner, head, common.FIXATIONS)
         shown = list(trials(head, len(_KNOWN_POINTS_M), seed + 100))
-        exam = list(trials(head, common.TARGETS, seed))
-        depths_m = 1 / rng.uniform(1 / _FARTHEST_M, 1 / _NEAREST_M, len(exam))
-        near = [each for each in map(_at_depth, exam, depths_m) if _is_reachable(each)]
-        before = common.score(learner, exam), common.score(learner, near, _at_point)
+        test_trials = list(trials(head, common.TARGETS, seed))
+        depths_m = 1 / rng.uniform(1 / _FARTHEST_M, 1 / _NEAREST_M, len(test_trials))
+        near = [trial for trial in map(_at_depth, test_trials, depths_m) if _is_reachable(trial)]
+        at_pixels.append(common.score(learner, test_trials))
+        at_points_before.append(common.score(learner, near, _at_point))
         for trial in map(_at_depth, shown, _KNOWN_POINTS_M):
             trial.show(learner)
             u, v = trial.pixel + rng.normal(0, _DETECTOR_PX, 2)
             learner.observe_point(u, v, trial.point + rng.normal(0, _ARM_M, 3))
-        runs.append((*before, common.score(learner, near, _at_point)))
+        at_points_after.append(common.score(learner, near, _at_point))
         focal_errors.append(_focal_error(learner, head))
-    scores = [common.Score.pooled(each) for each in zip(*runs, strict=True)]
+    scores = [common.Score.pooled(runs) for runs in (at_pixels, at_points_before, at_points_after)]
     return [
         name,
-        *(f"{each.ratio:.2f}" for each in scores),
-        f"{min(each.within_two_sigmas for each in scores):.0%}",
+        *(f"{score.ratio:.2f}" for score in scores),
+        f"{min(score.within_two_sigmas for score in scores):.0%}",
         f"{max(focal_errors):.2%}",
     ]
 
@@ -95,6 +101,7 @@ def _at_point(learner: Learner, trial: Trial) -> Aim:
 
 
 def _at_depth(trial: Trial, depth_m: float) -> Trial:
+    """Returns the trial with its point moved along the pixel's ray to this depth."""
     point = trial.head.point_at_pixel(trial.pixel, depth_m=depth_m)
     return replace(trial, point=point, floor_deg=trial.head.floor_deg(point))
 
@@ -106,12 +113,13 @@ def _is_reachable(trial: Trial) -> bool:
 
 
 def _focal_error(learner: Learner, head: Head) -> float:
+    """Returns the largest relative error of any camera's focal length."""
     pairs = zip(learner.cameras, head.lenses, strict=True)
     return max(abs(float(camera.matrix[0, 0]) / lens.focal_px - 1) for camera, lens in pairs)
 
 
 def _regard_error(learner: Learner, head: Head) -> float:
-    """Of all that the head can turn to see, over what one picture shows."""
+    """Returns the relative error of the ratio of the field of regard to the field of view."""
     learned = learner.field_of_regard()
     truth = head.field_of_regard()
     return abs(learned.ratio * truth.view_sr / truth.regard_sr - 1) if learned else np.inf

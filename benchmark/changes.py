@@ -8,7 +8,7 @@ from learn_to_look import Learner
 from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 
-_RECOVERY = 20
+_RECOVERY = 20  # fixations between an accident and the test of the aim
 _ACCIDENTS: dict[str, Callable[[Head], None]] = {
     "none": lambda head: None,
     "pan horn slips 5°": lambda head: head.slip_horn(0, 5.0),
@@ -20,27 +20,29 @@ _ACCIDENTS: dict[str, Callable[[Head], None]] = {
 
 
 def recovery(quick: bool) -> None:
-    """The aim 20 fixations after an accident."""
-    taught = []
+    """Measures the aim 20 fixations after an accident."""
+    calibrated = []
     for seed, head in common.heads("smart", quick):
-        taught.append((Learner(limits=head.limits, seed=seed), head))
-        common.fixate(*taught[-1], common.FIXATIONS)
+        learner = Learner(limits=head.limits, seed=seed)
+        common.fixate(learner, head, common.FIXATIONS)
+        calibrated.append((learner, head))
     common.print_table(
         f"The smart head, {_RECOVERY} fixations after an accident",
         [f"{'accident':28}", "runs that noticed", "miss over the floor"],
-        (_recovery_row(accident, deepcopy(taught)) for accident in _ACCIDENTS),
+        (_recovery_row(accident, deepcopy(calibrated)) for accident in _ACCIDENTS),
     )
 
 
 def alarms(quick: bool) -> None:
-    """False alarms in 2,000 fixations with people in view."""
+    """Counts false alarms in 2,000 fixations with people in view."""
     count = 200 if quick else 2000
     seed, head = next(common.heads("busy", quick))
     learner = Learner(limits=head.limits, seed=seed)
     alarmed = 0
     for _ in range(count):
         common.fixate(learner, head, 1)
-        alarmed += learner.alarmed
+        if learner.alarmed:
+            alarmed += 1
     ratio = common.score(learner, list(trials(head, 3 * common.TARGETS))).ratio
     common.print_table(
         "The busy head, which nothing happens to",
@@ -49,13 +51,14 @@ def alarms(quick: bool) -> None:
     )
 
 
-def _recovery_row(accident: str, taught: list[tuple[Learner, Head]]) -> list[str]:
+def _recovery_row(accident: str, calibrated: list[tuple[Learner, Head]]) -> list[str]:
     scores = []
-    noticed = []
-    for seed, (learner, head) in enumerate(taught):
+    noticed = 0
+    for seed, (learner, head) in enumerate(calibrated):
         _ACCIDENTS[accident](head)
         common.fixate(learner, head, _RECOVERY)
-        noticed.append(learner.changes > 0)
+        if learner.changes > 0:
+            noticed += 1
         scores.append(common.score(learner, list(trials(head, common.TARGETS, seed))))
     ratio = common.Score.pooled(scores).ratio
-    return [accident, f"{sum(noticed)} of {len(noticed)}", f"{ratio:.2f}"]
+    return [accident, f"{noticed} of {len(calibrated)}", f"{ratio:.2f}"]

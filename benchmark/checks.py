@@ -18,8 +18,8 @@ from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 
 def _turned(head: Head, rng: np.random.Generator) -> Head:
-    way = rng.normal(size=3)
-    head.remount(tuple(head.spec.mount_rpy_deg + 2 * way / np.linalg.norm(way)))
+    direction = rng.normal(size=3)
+    head.remount(tuple(head.spec.mount_rpy_deg + 2 * direction / np.linalg.norm(direction)))
     return head
 
 
@@ -29,8 +29,8 @@ def _slipped(head: Head, rng: np.random.Generator) -> Head:
 
 
 def _zoomed(head: Head, rng: np.random.Generator) -> Head:
-    half = np.tan(np.radians(head.spec.hfov_deg) / 2) / rng.choice([0.97, 1.03])
-    other = Head(replace(head.spec, hfov_deg=2 * np.degrees(np.arctan(half))), head.room)
+    tan_half_view = np.tan(np.radians(head.spec.hfov_deg) / 2) / rng.choice([0.97, 1.03])
+    other = Head(replace(head.spec, hfov_deg=2 * np.degrees(np.arctan(tan_half_view))), head.room)
     other.servos = head.servos
     other.base_pose = head.base_pose
     return other
@@ -45,7 +45,7 @@ _ACCIDENTS: dict[str, Callable[[Head, np.random.Generator], Head]] = {
 
 
 def checks(quick: bool) -> None:
-    """The moves of a live check, facing another way than the calibration did."""
+    """Counts the checks that fail, with the base facing another way than when it calibrated."""
     runs = 5 if quick else 50
     failed = Counter[str]()
     alleged = 0
@@ -55,10 +55,12 @@ def checks(quick: bool) -> None:
         learner = Learner.from_urdf(head.urdf(), head.chain.joints, head.chain.cameras, seed=seed)
         while not learner.progress().done:
             common.fixate(learner, head, 1)
-        alleged += bool(learner.mistake)
+        if learner.mistake:
+            alleged += 1
         head.turn_base(rng.uniform(-60, 60))
         for name, accident in _ACCIDENTS.items():
-            failed[name] += _fails(learner, accident(deepcopy(head), rng))
+            if _fails(learner, accident(deepcopy(head), rng)):
+                failed[name] += 1
     common.print_table(
         f"The service robot; a mistake was alleged of {alleged} of {runs} calibrations",
         [f"{'accident':24}", "checks that failed"],
@@ -67,6 +69,7 @@ def checks(quick: bool) -> None:
 
 
 def _fails(learner: Learner, head: Head) -> bool:
+    """Makes the moves of a live check, and returns whether the calibration fails it."""
     start = np.mean(head.limits, axis=1)
     trail = extend_trail(None, start)
     pictures = []

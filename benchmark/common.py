@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
@@ -31,7 +32,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True)
 class Score:
-    """One entry for each trial, in degrees."""
+    """The miss, the noise floor and the predicted sigma of each trial, in degrees."""
 
     misses: Array
     floors: Array
@@ -39,10 +40,12 @@ class Score:
 
     @classmethod
     def pooled(cls, scores: Iterable["Score"]) -> "Score":
-        return cls(*np.hstack([(s.misses, s.floors, s.sigmas) for s in scores]))
+        """Returns one score with the trials of all."""
+        return cls(*np.hstack([(score.misses, score.floors, score.sigmas) for score in scores]))
 
     @property
     def ratio(self) -> float:
+        """The median miss over the median floor."""
         return float(np.median(self.misses) / np.median(self.floors))
 
     @property
@@ -51,30 +54,32 @@ class Score:
 
     @property
     def sigma_over_rms(self) -> float:
-        return float(np.median(self.sigmas) / np.sqrt(np.mean(self.misses**2)))
+        return float(np.median(self.sigmas) / rms(self.misses))
 
 
 def heads(name: str, quick: bool) -> Iterator[tuple[int, Head]]:
-    """Seeds, each with such a head that faces another part of the room."""
-    for seed, heading_deg in enumerate(_HEADINGS_DEG[: 1 if quick else None]):
+    """Yields seeds, each with a head of this name that faces another part of the room."""
+    headings_deg = _HEADINGS_DEG[:1] if quick else _HEADINGS_DEG
+    for seed, heading_deg in enumerate(headings_deg):
         room = Room(heading_deg=heading_deg, furniture=FURNITURE if name in ROBOTS else ())
         yield seed, Head(_HEADS[name], room, seed)
 
 
 def fixate(learner: Learner, head: Head, count: int) -> None:
+    """Lets the learner choose `count` postures, and learn from the frames at each."""
     for _ in range(count):
         posture = learner.next_posture()
         learner.observe(frames_for(learner, head, posture), posture)
 
 
-def at_pixel(learner: Learner, trial: Trial) -> Aim:
+def _at_pixel(learner: Learner, trial: Trial) -> Aim:
     return learner.aim_at_pixel(*trial.pixel)
 
 
 def score(
-    learner: Learner, trials: Sequence[Trial], aim_at: Callable[[Learner, Trial], Aim] = at_pixel
+    learner: Learner, trials: Sequence[Trial], aim_at: Callable[[Learner, Trial], Aim] = _at_pixel
 ) -> Score:
-    """A copy sits the trials, so that the learner goes on as if nothing had happened."""
+    """Scores the aim of a copy of the learner, so that the learner itself is unchanged."""
     learner = deepcopy(learner)
     rows = []
     for trial in trials:
@@ -85,20 +90,33 @@ def score(
     return Score(*np.transpose(rows))
 
 
+def serpentine(xs: Array, ys: Array) -> Array:
+    """Returns the points of a grid row by row, with every other row reversed."""
+    points = []
+    for row, y in enumerate(ys):
+        along = xs[::-1] if row % 2 else xs
+        points += [(x, y) for x in along]
+    return np.array(points)
+
+
+def rms(values: ArrayLike) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 def timed(function: Callable[..., _Result], *arguments: Any) -> tuple[_Result, float]:
-    """The result and the processor's seconds, which other programs disturb less than the clock."""
+    """Returns a call's result and processor seconds, which load disturbs less than wall time."""
     started = time.process_time()
     result = function(*arguments)
     return result, time.process_time() - started
 
 
 def sift_seconds(frame: Array) -> float:
-    """The yardstick of speed."""
+    """Returns the time that SIFT takes on a frame, which is the benchmark's unit of time."""
     return timed(cv2.SIFT_create(800).detectAndCompute, frame, None)[1]
 
 
 def memory_mb(field: str = "VmRSS") -> float:
-    """This process's resident memory, or with VmHWM its peak so far."""
+    """Returns this process's resident memory, or with VmHWM its peak so far."""
     status = Path("/proc/self/status").read_text()
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
 
@@ -108,14 +126,14 @@ def forget_peak_memory() -> None:
 
 
 def in_own_process(function: Callable[..., _Result], *arguments: Any) -> _Result:
-    """So that its memory is its own."""
+    """Calls a function in a new process, so that its memory can be measured alone."""
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, cv2.setNumThreads, (1,)) as pool:
+    with ProcessPoolExecutor(1, context, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """As Markdown, each row as soon as it is known."""
+    """Prints a Markdown table, each row as soon as it is known."""
     widths = [max(len(cell), 8) for cell in header]
 
     def show(cells: Iterable[object]) -> None:

@@ -13,11 +13,12 @@ from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 
 _POLICIES = ("information", "brownian", "grid")
+# The counts of fixations at which the aim is tested.
 _CHECKS = (*range(3, 21), *range(22, 41, 2), *range(45, 101, 5))
 
 
 def policies(quick: bool) -> None:
-    """The fixations needed to reach twice the floor: the default policy, Brownian and a grid."""
+    """Counts the fixations to reach twice the floor: by default, Brownian and on a grid."""
     names = ["smart"] if quick else ["smart", "hobby", "wide", "narrow"]
     common.print_table(
         "Fixations until the median miss is within twice the floor, in each run",
@@ -31,25 +32,36 @@ def _cell(name: str, policy: str, quick: bool) -> str:
 
 
 def _needed(head: Head, seed: int, policy: str) -> str:
-    exam = list(trials(deepcopy(head), common.TARGETS, seed))
+    """Returns, as a table's text, how many fixations bring the miss within twice the floor."""
+    test_trials = list(trials(deepcopy(head), common.TARGETS, seed))
     settings = Settings(exploration="" if policy == "grid" else policy)
     learner = Learner(limits=head.limits, seed=seed, settings=settings)
     postures = _grid(head)
     for count in range(1, _CHECKS[-1] + 1):
         posture = next(postures) if policy == "grid" else learner.next_posture()
         learner.observe(head.look(posture), posture)
-        if count in _CHECKS and learner.fixations > 1 and common.score(learner, exam).ratio <= 2:
+        if (
+            count in _CHECKS
+            and learner.fixations > 1
+            and common.score(learner, test_trials).ratio <= 2
+        ):
             return str(count)
     return f"over {_CHECKS[-1]}"
 
 
 def _grid(head: Head) -> Iterator[Array]:
-    """Row by row and back again, half a picture apart: a spacing that takes the truth to know."""
-    view_rad = np.radians(head.lens.view_deg()[:: -1 if head.spec.swapped else 1])
+    """Returns an endless scan of a grid, row by row and back again.
+
+    Its postures are half a picture apart, a spacing that only the simulator's truth can give.
+    """
+    view_rad = np.radians(head.lens.view_deg())
+    if head.spec.swapped:
+        view_rad = view_rad[::-1]
     steps = np.ptp(head.limits, axis=1) * np.abs(head.spec.gain) / (view_rad / 2)
     first, second = (
         np.linspace(*limits, int(np.ceil(count)) + 1)
         for limits, count in zip(head.limits, steps, strict=True)
     )
-    rows = [(a, b) for row, b in enumerate(second) for a in first[:: -1 if row % 2 else 1]]
-    return cycle(np.array(rows + rows[-2:0:-1]))
+    there = common.serpentine(first, second)
+    back = there[-2:0:-1]
+    return cycle(np.concatenate([there, back]))

@@ -16,10 +16,12 @@ from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import Head
 from learn_to_look.simulator._types import Limits
 
-Footage = Sequence[tuple[Array, Array]]  # frames with their postures
+_Footage = Sequence[tuple[Array, Array]]  # frames with their postures
 
 
-class Method(Protocol):
+class _Method(Protocol):
+    """A way to calibrate: it learns from each frame, solves once, and then aims at pixels."""
+
     @property
     def focal_px(self) -> float | None: ...
     def learn(self, frame: Array, posture: Array) -> None: ...
@@ -27,8 +29,8 @@ class Method(Protocol):
     def aim(self, frame: Array, posture: Array, pixel: Array) -> Array: ...
 
 
-class Online:
-    """A `Learner`, which has nothing left to solve."""
+class _Online:
+    """A `Learner` as a method. It has nothing left to solve after the last frame."""
 
     def __init__(self, model: str, limits: Limits) -> None:
         self._learner = Learner(model, limits)
@@ -49,19 +51,19 @@ class Online:
         return self._learner.aim_at_pixel(*pixel).posture
 
 
-METHODS: dict[str, Callable[[Limits], Method]] = {
-    "spherical": partial(Online, "spherical"),
+_METHODS: dict[str, Callable[[Limits], _Method]] = {
+    "spherical": partial(_Online, "spherical"),
     "stitching": Stitching,
-    "planar": partial(Online, "planar"),
+    "planar": partial(_Online, "planar"),
     "rule-based": RuleBased,
 }
 # Long moves are unfair to the paper's two methods, so they also get small Brownian ones.
 _SMALL_STEPS = ("planar", "rule-based")
-_COLUMNS = [*METHODS, *(f"{name}, small steps" for name in _SMALL_STEPS)]
+_COLUMNS = [*_METHODS, *(f"{name}, small steps" for name in _SMALL_STEPS)]
 
 
 def methods(quick: bool) -> None:
-    """Aim and focal error beside the paper's model, its rule-based method and OpenCV's."""
+    """Compares aim and focal error with the paper's model, its rule-based method and OpenCV."""
     common.print_table(
         f"Median miss over the floor after {common.FIXATIONS} fixations, and focal error",
         ["head", "floor, °", *_COLUMNS, "focal, spherical", "focal, stitching"],
@@ -70,24 +72,25 @@ def methods(quick: bool) -> None:
 
 
 def cost(quick: bool) -> None:
-    """The time and memory of the same four."""
+    """Measures the time and memory of the four methods."""
     seed, head = next(common.heads("smart", quick))
     footage = _film(head, seed)
     common.print_table(
         f"Cost of {common.FIXATIONS} VGA frames; time in units of SIFT on one frame",
         ["method    ", "each frame", "solving afterwards", "peak memory added, MB"],
-        (common.in_own_process(_cost_row, name, head.limits, footage) for name in METHODS),
+        (common.in_own_process(_cost_row, name, head.limits, footage) for name in _METHODS),
     )
 
 
-def _film(head: Head, seed: int, model: str = "spherical") -> Footage:
-    """The frames that a model's own exploration asks for."""
+def _film(head: Head, seed: int, model: str = "spherical") -> _Footage:
+    """Returns the frames that a model's own exploration asks for, with their postures."""
     learner = Learner(model, head.limits, seed)
     footage = []
     for _ in range(common.FIXATIONS):
         posture = learner.next_posture()
-        footage.append((head.look(posture), posture))
-        learner.observe(*footage[-1])
+        frame = head.look(posture)
+        footage.append((frame, posture))
+        learner.observe(frame, posture)
     return footage
 
 
@@ -98,15 +101,20 @@ def _aim_row(name: str, quick: bool) -> list[str]:
     for seed, head in common.heads(name, quick):
         small_steps = _film(deepcopy(head), seed, "planar")
         footage = _film(head, seed)
-        exam = list(trials(head, common.TARGETS, seed))
-        floors += [trial.floor_deg for trial in exam]
-        for label, kind in zip(_COLUMNS, [*METHODS, *_SMALL_STEPS], strict=True):
-            method = METHODS[kind](head.limits)
-            for frame, posture in footage if label == kind else small_steps:
+        test_trials = list(trials(head, common.TARGETS, seed))
+        floors += [trial.floor_deg for trial in test_trials]
+        runs = [(kind, footage) for kind in _METHODS]
+        runs += [(kind, small_steps) for kind in _SMALL_STEPS]
+        for label, (kind, shots) in zip(_COLUMNS, runs, strict=True):
+            method = _METHODS[kind](head.limits)
+            for frame, posture in shots:
                 method.learn(frame, posture)
             method.solve()
-            misses[label] += [t.miss_deg(method.aim(t.frame, t.posture, t.pixel)) for t in exam]
-            focal_errors[label].append(abs((method.focal_px or np.inf) / head.lens.focal_px - 1))
+            for trial in test_trials:
+                aimed = method.aim(trial.frame, trial.posture, trial.pixel)
+                misses[label].append(trial.miss_deg(aimed))
+            focal_px = method.focal_px or np.inf
+            focal_errors[label].append(abs(focal_px / head.lens.focal_px - 1))
     floor = np.median(floors)
     ratios = [np.median(misses[label]) / floor for label in _COLUMNS]
     focal = [np.median(focal_errors[label]) for label in ("spherical", "stitching")]
@@ -118,10 +126,10 @@ def _aim_row(name: str, quick: bool) -> list[str]:
     ]
 
 
-def _cost_row(name: str, limits: Limits, footage: Footage) -> list[str]:
+def _cost_row(name: str, limits: Limits, footage: _Footage) -> list[str]:
     common.forget_peak_memory()
     before_mb = common.memory_mb()
-    method = METHODS[name](limits)
+    method = _METHODS[name](limits)
     learning = np.mean([common.timed(method.learn, *shot)[1] for shot in footage])
     solving = common.timed(method.solve)[1]
     added_mb = common.memory_mb("VmHWM") - before_mb

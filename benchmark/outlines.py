@@ -21,13 +21,13 @@ _LOOKS_BETWEEN_DRIVES = 10
 
 
 def outlines(quick: bool) -> None:
+    """Counts the looks that are falsely reported as reached, without depth and with it."""
+
     def row(has_depth: bool) -> list[object]:
         count = 40 if quick else 334
-        looks = [
-            look
-            for seed, head in heads("service", quick)
-            for look in _looks(head, seed, has_depth, count)
-        ]
+        looks: list[tuple[float, float]] = []
+        for seed, head in heads("service", quick):
+            looks += _looks(head, seed, has_depth, count)
         statuses, misses_deg = np.transpose(looks)
         reached = statuses == Status.REACHED
         return [
@@ -40,11 +40,11 @@ def outlines(quick: bool) -> None:
 
     header = ["depth", "looks", "reached", "falsely", "largest miss of those, deg"]
     title = f"Within {_WITHIN_PX} px of an outline, with a tolerance of {_TOLERANCE_DEG} degrees"
-    print_table(title, header, map(row, (False, True)))
+    print_table(title, header, (row(has_depth) for has_depth in (False, True)))
 
 
 def _looks(head: Head, seed: int, has_depth: bool, count: int) -> Iterator[tuple[float, float]]:
-    """Yields the status and the true miss of each. The base drives a little now and then."""
+    """Yields the status and the true miss of each look. The base drives a little now and then."""
     rng = np.random.default_rng(seed)
     home = deepcopy(head.base_pose)
     bench = Bench(learner_for(head, "spherical", seed), head, frame_s=0.1, depth=has_depth)
@@ -67,6 +67,7 @@ def _looks(head: Head, seed: int, has_depth: bool, count: int) -> Iterator[tuple
 
 
 def _near_outlines(head: Head) -> Array:
+    """Returns the pixels, of every second row and column, that lie near a step in depth."""
     R_base_optical, origin = head.pose()
     pixels = np.mgrid[: head.spec.size[0] : 2, : head.spec.size[1] : 2].T.astype(float)
     depths_m = ((head.point_at_pixel(pixels) - origin) @ R_base_optical[:, 2]).astype(np.float32)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.common import FIXATIONS, fixate, print_table, sift_seconds, timed
+from benchmark.common import FIXATIONS, fixate, print_table, rms, sift_seconds, timed
 from learn_to_look import Learner
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.pursuit import Pursuit
@@ -43,41 +43,46 @@ _Loop = Callable[[TimedHead, float, _Detection], None]
 
 
 def pursuit(quick: bool) -> None:
+    """Compares the miss and the smoothness of three ways to follow, at several delays."""
     head = Head(HEADS["smart"], seed=3)
     learner = Learner(limits=head.limits)
     fixate(learner, head, FIXATIONS)
     costs_s: list[float] = []
 
-    def rows(delay_s: float) -> list[list[object]]:
-        lead_s = delay_s + _TIMING.settling_s / 5
-        gains = [each / (delay_s + 0.1) for each in (0.4, 0.7, 1.0)]
-        tunings: dict[str, list[Callable[[], _Loop]]] = {
-            "Pursuit": [partial(_ours, learner, costs_s)],
-            "alpha-beta": [partial(_alpha_beta, a, lead_s) for a in (0.2, 0.35, 0.5, 0.7, 0.85)],
-            "PID": [
-                partial(_pid, p, i * p**2, d) for p, i, d in product(gains, (0.1, 0.3), (0, 0.3))
-            ],
-        }
-        table = []
-        for name, loops in tunings.items():
-            runs = [[_run(head, loop(), path, delay_s) for path in _PATHS] for loop in loops]
-            best = min(runs, key=lambda figures: sum(miss for miss, _ in figures))
-            table.append([f"{1e3 * delay_s:.0f}", name, *(f"{m:.2f} ({a:.0f})" for m, a in best)])
-        return table
-
     delays_s = (0.1,) if quick else (0.03, 0.1, 0.2, 0.4)
     print_table(
         "RMS miss in degrees (RMS acceleration in degrees a second squared)",
         ["delay, ms", "method    ", *(f"{path:11}" for path in _PATHS)],
-        (row for delay_s in delays_s for row in rows(delay_s)),
+        (row for delay_s in delays_s for row in _rows(head, learner, delay_s, costs_s)),
     )
     sift_s = np.median([sift_seconds(head.capture()) for _ in range(9)])
     print(f"\nOne detection, with its plan, costs {np.mean(costs_s) / sift_s:.3f} SIFT times.")
 
 
+def _rows(head: Head, learner: Learner, delay_s: float, costs_s: list[float]) -> list[list[object]]:
+    """Returns a row for each method, in the tuning with the least sum of misses on all paths."""
+    lead_s = delay_s + _TIMING.settling_s / 5
+    gains = [share / (delay_s + 0.1) for share in (0.4, 0.7, 1.0)]
+    tunings: dict[str, list[Callable[[], _Loop]]] = {
+        "Pursuit": [partial(_ours, learner, costs_s)],
+        "alpha-beta": [partial(_AlphaBeta, alpha, lead_s) for alpha in (0.2, 0.35, 0.5, 0.7, 0.85)],
+        "PID": [partial(_Pid, p, i * p**2, d) for p, i, d in product(gains, (0.1, 0.3), (0, 0.3))],
+    }
+    rows: list[list[object]] = []
+    for name, new_loops in tunings.items():
+        runs = []
+        for new_loop in new_loops:
+            runs.append([_run(head, new_loop(), path, delay_s) for path in _PATHS])
+        best = min(runs, key=lambda figures: sum(miss for miss, _ in figures))
+        cells = [f"{miss:.2f} ({acceleration:.0f})" for miss, acceleration in best]
+        rows.append([f"{1e3 * delay_s:.0f}", name, *cells])
+    return rows
+
+
 def _run(head: Head, loop: _Loop, path: str, delay_s: float) -> tuple[float, float]:
+    """Follows a face along a path, and returns the RMS miss and acceleration, in degrees."""
     rng = np.random.default_rng(0)
-    late = deque[_Detection]()
+    pending = deque[_Detection]()
     misses = []
     shafts = []
     head.move(np.radians(_PATHS[path](0)) + np.array([0.1, 0.05]))
@@ -91,17 +96,19 @@ def _run(head: Head, loop: _Loop, path: str, delay_s: float) -> tuple[float, flo
         misses.append(head.miss_deg(face))
         pixel = head.pixel_of_point(face) + noise
         if (np.abs(pixel - head.lens.middle) < head.lens.middle).all():
-            late.append(
+            pending.append(
                 _Detection(now_s, pixel, wanted + noise / head.lens.focal_px, head.servos.angles)
             )
-        while late and late[0].exposed_s + delay_s < now_s + _FRAME_S / 2:
-            loop(timed_head, now_s, late.popleft())
+        while pending and pending[0].exposed_s + delay_s < now_s + _FRAME_S / 2:
+            loop(timed_head, now_s, pending.popleft())
     counted = slice(round(_LEAD_IN_S / _FRAME_S), None)
-    bends = np.linalg.norm(np.diff(np.degrees(shafts[counted]), 2, axis=0), axis=1) / _FRAME_S**2
-    return float(np.sqrt(np.mean(np.square(misses[counted])))), float(np.sqrt(np.mean(bends**2)))
+    second_differences = np.diff(np.degrees(shafts[counted]), 2, axis=0)
+    accelerations = np.linalg.norm(second_differences, axis=1) / _FRAME_S**2
+    return rms(misses[counted]), rms(accelerations)
 
 
 def _ours(learner: Learner, costs_s: list[float]) -> _Loop:
+    """Returns a loop around `Pursuit`, which adds the time of each detection to `costs_s`."""
     follower = Pursuit(learner.belief, learner.limits, _SPEED_RAD_S)
 
     def step(now_s: float, seen: _Detection) -> Any:
@@ -118,30 +125,49 @@ def _ours(learner: Learner, costs_s: list[float]) -> _Loop:
     return loop
 
 
-def _alpha_beta(alpha: float, lead_s: float) -> _Loop:
-    """Given the true geometry and the true pose of each frame, with Benedict and Bordner's beta."""
-    state: list[Array] = []
+class _AlphaBeta:
+    """An alpha-beta filter with Benedict and Bordner's beta, which aims `lead_s` ahead.
 
-    def loop(head: TimedHead, now_s: float, seen: _Detection) -> None:
-        place, speed = state or (seen.wanted, np.zeros(2))
-        surprise = seen.wanted - (place + speed * _FRAME_S)
-        place = place + speed * _FRAME_S + alpha * surprise
-        state[:] = place, speed + alpha**2 / (2 - alpha) * surprise / _FRAME_S
-        head.follow([2 * _FRAME_S], [place + state[1] * (lead_s + 2 * _FRAME_S)], now_s)
+    It is given the true geometry and the true pose of each frame.
+    """
 
-    return loop
+    def __init__(self, alpha: float, lead_s: float) -> None:
+        self._alpha = alpha
+        self._beta = alpha**2 / (2 - alpha)
+        self._lead_s = lead_s
+        self._position: Array | None = None
+        self._velocity = np.zeros(2)
+
+    def __call__(self, head: TimedHead, now_s: float, seen: _Detection) -> None:
+        if self._position is None:
+            self._position = seen.wanted
+        predicted = self._position + self._velocity * _FRAME_S
+        residual = seen.wanted - predicted
+        self._position = predicted + self._alpha * residual
+        self._velocity = self._velocity + self._beta * residual / _FRAME_S
+        ahead = self._position + self._velocity * (self._lead_s + 2 * _FRAME_S)
+        head.follow([2 * _FRAME_S], [ahead], now_s)
 
 
-def _pid(p: float, i: float, d: float) -> _Loop:
-    """From the miss in the picture to the joints' speed."""
-    state: list[Array] = []
+class _Pid:
+    """A PID controller, from the miss in the picture to the joints' speed."""
 
-    def loop(head: TimedHead, now_s: float, seen: _Detection) -> None:
+    def __init__(self, p: float, i: float, d: float) -> None:
+        self._p = p
+        self._i = i
+        self._d = d
+        self._set_points: Array | None = None
+        self._integral = np.zeros(2)
+        self._last_error = np.zeros(2)
+
+    def __call__(self, head: TimedHead, now_s: float, seen: _Detection) -> None:
         error = seen.wanted - seen.angles
-        set_points, total, last = state or (head.shafts(now_s), np.zeros(2), error)
-        total = total + error * _FRAME_S
-        speed = p * error + i * total + d * (error - last) / _FRAME_S
-        state[:] = set_points + speed.clip(-_SPEED_RAD_S, _SPEED_RAD_S) * _FRAME_S, total, error
-        head.follow([_FRAME_S], [state[0]], now_s)
-
-    return loop
+        if self._set_points is None:
+            self._set_points = head.shafts(now_s)
+            self._last_error = error
+        self._integral = self._integral + error * _FRAME_S
+        change = error - self._last_error
+        self._last_error = error
+        speed = self._p * error + self._i * self._integral + self._d * change / _FRAME_S
+        self._set_points = self._set_points + speed.clip(-_SPEED_RAD_S, _SPEED_RAD_S) * _FRAME_S
+        head.follow([_FRAME_S], [self._set_points], now_s)

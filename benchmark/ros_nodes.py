@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
+from learn_to_look_interfaces.action import Calibrate
 from learn_to_look_interfaces.msg import (
     FreeEnergy,
     HeadCommand,
@@ -25,34 +26,18 @@ from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
-from benchmark.common import print_table, sift_seconds
+from benchmark.common import print_table, rms, sift_seconds
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.testing.sandbox import Sandbox
 from learn_to_look.testing.simulated_robot import NODES, SimulatedRobot
 
 _FULL_HD = (1920, 1080)
+_MEASURED_NODES = NODES[1:]  # all but the simulator
 
 
 def timing(quick: bool) -> None:
-    """Calibration from nothing at 120 degrees a second, with stamps that are 0.7 s off."""
-
-    def row(delay_s: float) -> list[object]:
-        with _robot({"delay_s": delay_s, "stamp_offset_s": -0.7}) as robot:
-            energies = robot.listen(FreeEnergy, "free_energy")
-            timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
-            lags_ns: list[int] = []
-            robot.sandbox.node.create_subscription(
-                HeadFrame, "head_frame", partial(_note_lag, robot, lags_ns), qos.EVENTS
-            )
-            began_s = time.monotonic()
-            result = robot.calibrate()
-            took = f"{time.monotonic() - began_s:.1f}" if result.success else result.message
-            moving = {nanoseconds(each.header.stamp) for each in robot.truth if each.in_motion}
-            bad = sum(e.learned and nanoseconds(e.header.stamp) in moving for e in energies)
-            learned_s = timings[-1].delay_s
-            true_s = learned_s + np.median(lags_ns[-15:]) / 1e9
-            return [*(f"{1e3 * each_s:.0f}" for each_s in (delay_s, true_s, learned_s)), took, bad]
+    """Times a calibration from nothing at 120 degrees a second, with stamps that are 0.7 s off."""
 
     header = [
         "camera's delay, ms",
@@ -61,23 +46,45 @@ def timing(quick: bool) -> None:
         "calibration, s",
         "moving frames learned",
     ]
-    print_table("The time course", header, map(row, (0.4,) if quick else (0.03, 0.1, 0.2, 0.4)))
+    delays_s = (0.4,) if quick else (0.03, 0.1, 0.2, 0.4)
+    print_table("The time course", header, map(_timing_row, delays_s))
+
+
+def _timing_row(delay_s: float) -> list[object]:
+    with _robot({"delay_s": delay_s, "stamp_offset_s": -0.7}) as robot:
+        energies = robot.listen(FreeEnergy, "free_energy")
+        timings = robot.listen(MoveTiming, "move_timing", qos.LATCHED)
+        lags_ns: list[int] = []
+        robot.sandbox.node.create_subscription(
+            HeadFrame, "head_frame", partial(_note_lag, robot, lags_ns), qos.EVENTS
+        )
+        began_s = time.monotonic()
+        result = robot.calibrate()
+        took = f"{time.monotonic() - began_s:.1f}" if result.success else result.message
+        moving = {nanoseconds(truth.header.stamp) for truth in robot.truth if truth.in_motion}
+        learned = [nanoseconds(energy.header.stamp) for energy in energies if energy.learned]
+        learned_in_motion = [stamp for stamp in learned if stamp in moving]
+        learned_s = timings[-1].delay_s
+        true_s = learned_s + np.median(lags_ns[-15:]) / 1e9
+        delays_ms = [f"{1e3 * seconds:.0f}" for seconds in (delay_s, true_s, learned_s)]
+        return [*delays_ms, took, len(learned_in_motion)]
 
 
 def _note_lag(robot: SimulatedRobot, lags_ns: list[int], observation: HeadFrame) -> None:
-    """How much later than the truth a frame is believed to have been exposed."""
+    """Appends how much later than the truth a frame is believed to have been exposed."""
     for truth in robot.truth[-10:]:
         if truth.header.stamp == observation.header.stamp:
             lags_ns.append(nanoseconds(observation.exposed) - nanoseconds(truth.exposed))
 
 
 def latency(quick: bool) -> None:
+    """Measures how soon a request reaches the planner's command, and a servo."""
     _latency_to_command(quick)
     _latency_to_servo(quick)
 
 
 def _latency_to_command(quick: bool) -> None:
-    """From sending a request until the planner stamps its command, with 1080p streaming in."""
+    """Times a request until the planner stamps its command, with 1080p streaming in."""
     with _robot({"size": _FULL_HD}) as robot:
         robot.calibrate()
         commands = robot.listen(HeadCommand, "head_command")
@@ -95,18 +102,18 @@ def _latency_to_command(quick: bool) -> None:
             return answer
 
         ask = robot.sandbox.call_async
-        slow = {"kind": 2, "x": 1.0, "y": 0.5, "max_speed_rad_s": 0.05}
+        slow = {"kind": LookAt.Request.DIRECTION, "x": 1.0, "y": 0.5, "max_speed_rad_s": 0.05}
         for _ in range(20 if quick else 100):
             u, v = (rng.uniform(0.3, 0.7, 2) * _FULL_HD).tolist()
             measure("look_at", ask, LookAt, "look_at", x=u, y=v)
             time.sleep(rng.uniform(0, 0.2))
         for _ in range(3 if quick else 10):
-            robot.look(kind=2, x=1.0)
+            robot.look(kind=LookAt.Request.DIRECTION, x=1.0)
             ask(LookAt, "look_at", **slow)
             time.sleep(rng.uniform(0.5, 0.7))
             measure("stop", ask, Trigger, "stop")
             robot.call(Trigger, "resume")
-            goal = robot.start_calibration(kind=1, max_speed_rad_s=0.05)
+            goal = robot.start_calibration(kind=Calibrate.Goal.MOSAIC, max_speed_rad_s=0.05)
             time.sleep(rng.uniform(1.5, 1.7))
             measure("cancel", goal.cancel_goal_async)
         rate = (len(robot.truth) - frames) / (time.monotonic() - began_s)
@@ -114,7 +121,7 @@ def _latency_to_command(quick: bool) -> None:
 
 
 def _latency_to_servo(quick: bool) -> None:
-    """From sending a request until an emulated servo at 57,600 baud has taken its new goal."""
+    """Times a request until an emulated servo at 57,600 baud has taken its new goal."""
     with _robot({"joint_reports": "none"}, on_bus=True) as robot:
         turned_s: list[float] = []
         robot.sandbox.node.create_subscription(
@@ -130,19 +137,23 @@ def _latency_to_servo(quick: bool) -> None:
             time.sleep(rng.uniform(0.1, 0.2))
             turned_s.clear()
             asked_s = time.monotonic()
-            robot.call(Trigger, "stop") if name == "stop" else goal.cancel_goal_async()
+            if name == "stop":
+                robot.call(Trigger, "stop")
+            else:
+                goal.cancel_goal_async()
             robot.sandbox.wait_until(turned_s.copy, "the halt")
             robot.call(Trigger, "resume")
             return 1e3 * (turned_s[0] - asked_s)
 
         count = 3 if quick else 15
-        _print_waits(
-            "Request to servo", {n: [wait_ms(n) for _ in range(count)] for n in ("stop", "cancel")}
-        )
+        waits_ms = {}
+        for name in ("stop", "cancel"):
+            waits_ms[name] = [wait_ms(name) for _ in range(count)]
+        _print_waits("Request to servo", waits_ms)
 
 
 def processor(quick: bool) -> None:
-    """Each node's processor time on VGA at 30 Hz: at rest, while it follows, and with depth."""
+    """Measures each node's processor time on VGA at 30 Hz: at rest, following, and with depth."""
     span_s = 5 if quick else 20
     with _robot({}) as robot:
         robot.calibrate()
@@ -152,12 +163,12 @@ def processor(quick: bool) -> None:
     with _robot({"depth": True}) as robot:
         robot.calibrate()
         rows.append(["at rest, with depth", *_shares(robot, span_s)])
-    header = ["head               ", *NODES[1:], "frames a second", "SIFT times a frame"]
+    header = ["head               ", *_MEASURED_NODES, "frames a second", "SIFT times a frame"]
     print_table("Shares of one core", header, rows)
 
 
 def busy(quick: bool) -> None:
-    """Following a face while other processes spin, at 320x240 so that the simulator keeps up."""
+    """Measures following while other processes spin, at 320x240 so that the simulator keeps up."""
     span_s = 8 if quick else 25
     with _robot({"size": (320, 240)}) as robot:
         robot.calibrate()
@@ -165,21 +176,23 @@ def busy(quick: bool) -> None:
         reports = robot.sandbox.listen(DiagnosticArray, "/diagnostics")
 
         def row(spinners: int) -> list[object]:
-            with ExitStack() as ending:
+            with ExitStack() as cleanup:
                 for _ in range(spinners):
                     spinner = robot.sandbox.run(["sh", "-c", "while true; do :; done"])
-                    ending.callback(spinner.kill)
+                    cleanup.callback(spinner.kill)
                 time.sleep(2)
                 frames = len(misses_deg)
                 heard = len(reports)
                 time.sleep(span_s)
-            own = [r.status[0] for r in reports[heard:] if r.status[0].name == "/saccade_planner"]
-            behind_s = [float(v.value) for each in own for v in each.values if v.key == "behind, s"]
+            statuses = [report.status[0] for report in reports[heard:]]
+            own = [status for status in statuses if status.name == "/saccade_planner"]
+            values = [pair for status in own for pair in status.values]
+            behind_s = [float(pair.value) for pair in values if pair.key == "behind, s"]
             return [
                 spinners,
-                f"{np.sqrt(np.mean(np.square(misses_deg[frames:]))):.2f}",
+                f"{rms(misses_deg[frames:]):.2f}",
                 f"{1e3 * np.mean(behind_s):.0f}",
-                f"{np.mean(['behind' in each.message for each in own]):.0%}",
+                f"{np.mean(['behind' in status.message for status in own]):.0%}",
             ]
 
         header = ["busy processes", "RMS miss, deg", "behind, ms", "warned"]
@@ -205,20 +218,21 @@ def _follow_a_face(robot: SimulatedRobot) -> list[float]:
 
 
 def _shares(robot: SimulatedRobot, span_s: float) -> list[object]:
+    """Returns each node's share of a core, the frame rate, and the SIFT times for a frame."""
     sift_s = np.median([sift_seconds(robot.head.capture()) for _ in range(9)])
     time.sleep(3)
-    pids = [robot.nodes[n].process.pid for n in NODES[1:]]
-    frames = len(robot.truth)
-    before_s = np.array(list(map(_busy_s, pids)))
+    pids = _pids(robot)
+    frames_before = len(robot.truth)
+    before_s = np.array([_busy_s(pid) for pid in pids])
     time.sleep(span_s)
-    busy_s = list(map(_busy_s, pids)) - before_s
-    frames = len(robot.truth) - frames
-    shares = (f"{each / span_s:.1%}" for each in busy_s)
+    busy_s = np.array([_busy_s(pid) for pid in pids]) - before_s
+    frames = len(robot.truth) - frames_before
+    shares = (f"{seconds / span_s:.1%}" for seconds in busy_s)
     return [*shares, round(frames / span_s), f"{busy_s.sum() / frames / sift_s:.2f}"]
 
 
 def memory(quick: bool) -> None:
-    """Look after look with 1080p streaming in, and the mosaic read as RViz would read it."""
+    """Measures each node's memory over many looks at 1080p, with the mosaic read as by RViz."""
     minutes = 2 if quick else 10
     rng = np.random.default_rng(0)
     with _robot({"size": _FULL_HD}) as robot:
@@ -233,9 +247,9 @@ def memory(quick: bool) -> None:
                 while time.monotonic() - began_s < 60 * minute:
                     left, up = rng.uniform(-1, 1, 2) * (0.6, 0.25)
                     looks += robot.look(kind=LookAt.Request.DIRECTION, x=1.0, y=left, z=up).moves
-                yield [minute, looks, *(_own_mb(robot.nodes[n].process.pid) for n in NODES[1:])]
+                yield [minute, looks, *(_own_mb(pid) for pid in _pids(robot))]
 
-        print_table("Each node's own memory, MB", ["minute", "looks", *NODES[1:]], rows())
+        print_table("Each node's own memory, MB", ["minute", "looks", *_MEASURED_NODES], rows())
 
 
 def _print_waits(title: str, waits_ms: Mapping[str, list[float]]) -> None:
@@ -249,6 +263,7 @@ def _print_waits(title: str, waits_ms: Mapping[str, list[float]]) -> None:
 
 @contextmanager
 def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[SimulatedRobot]:
+    """Yields a robot at rest with these simulator parameters, on emulated servos if `on_bus`."""
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:
         planner = {"max_speed_rad_s": 2.1}
         remap = {"simulator": {"joint_trajectory": "horn_trajectory"}} if on_bus else None
@@ -263,12 +278,18 @@ def _robot(simulator: Mapping[str, Any], on_bus: bool = False) -> Iterator[Simul
         yield robot
 
 
+def _pids(robot: SimulatedRobot) -> list[int]:
+    return [robot.nodes[name].process.pid for name in _MEASURED_NODES]
+
+
 def _busy_s(pid: int) -> float:
-    """In user and in system mode, by all threads."""
+    """Returns a process's processor time, in user and in system mode, over all threads."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    user_ticks, system_ticks = fields[11:13]  # utime and stime in proc(5)
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def _own_mb(pid: int) -> int:
-    """Resident, without the libraries and the shared memory that it maps."""
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1024
+    """Returns a process's resident memory, without the libraries and shared memory it maps."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) // 1024

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from learn_to_look_interfaces.srv import LookAt, UseFile
-from numpy.typing import ArrayLike
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
-from benchmark.common import print_table
+from benchmark.common import print_table, rms
 from learn_to_look.nodes.client import HeadClient
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import transform_of
@@ -25,50 +24,17 @@ from learn_to_look.testing.simulated_robot import SimulatedRobot, walking_face
 from learn_to_look.testing.stereo import rectification_errors
 
 _TOLERANCE_DEG = 0.25
-_STEP_M, _TURNS_DEG = 0.1, (1, 5, 30)  # the most that a drive goes each way, and turns
+_STEP_M = 0.1  # the most that a drive goes each way
+_TURNS_DEG = (1, 5, 30)  # the most that it turns: one of these is drawn for each drive
 _HOMEWARD = 0.3  # of the way back to its start, in each drive: it keeps clear of the furniture
 _CAMERA = {"size": (320, 240), "frame_rate_hz": 20.0}  # or rendering it would fill a slow core
 _GRIPPER_M = 0.4
-_SPOT_M, _HOLDING_S = (2.0, 0.8, 1.2), 3.0  # in the base frame at the start; for each velocity
+_SPOT_M = (2.0, 0.8, 1.2)  # in the base frame at the start
+_HOLDING_S = 3.0  # at each velocity
 
 
 def driving(quick: bool) -> None:
-    """Looks at random pixels, with a drive before each."""
-
-    def row(odometry: str, has_depth: bool) -> list[object]:
-        with _robot(odometry, has_depth=has_depth) as (robot, _):
-            lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
-            robot.sandbox.wait_until(lambda: lenses, "the lens")
-            rng = np.random.default_rng(0)
-            home = robot.head.base_pose[:3, 3]
-            looks = []
-            while len(looks) < (20 if quick else 200):
-                step_m = _HOMEWARD * robot.head.to_base(home)[:2] + rng.uniform(-1, 1, 2) * _STEP_M
-                robot.drive(*step_m, rng.choice(_TURNS_DEG) * rng.uniform(-1, 1))
-                robot.wait_until_at_rest()
-                status = LookAt.Response.UNREACHABLE
-                while status == LookAt.Response.UNREACHABLE:
-                    pixel = rng.uniform(0.1, 0.9, 2) * robot.head.spec.size
-                    answer, miss_deg = robot.look_at_pixel(
-                        *pixel, tolerance_rad=np.radians(_TOLERANCE_DEG)
-                    )
-                    status = answer.status
-                looks.append((status, miss_deg, answer.moves))
-            statuses, misses_deg, moves = np.transpose(looks)
-            reached = statuses == LookAt.Response.REACHED
-            focal_px = np.array([m.k[0] for m in lenses])
-            return [
-                {"tf": "TF", "topic": "base_pose", "none": "none"}[odometry],
-                "yes" if has_depth else "no",
-                len(looks),
-                np.sum(statuses == LookAt.Response.NOT_CALIBRATED),
-                f"{reached.mean():.1%}",
-                np.sum(misses_deg[reached] > 2 * _TOLERANCE_DEG),
-                f"{np.median(misses_deg):.2f}",
-                f"{moves.mean():.1f}",
-                f"{np.abs(focal_px / focal_px[0] - 1).max():.2%}",
-                *(f"{each / robot.head.lens.focal_px - 1:+.2%}" for each in focal_px[[0, -1]]),
-            ]
+    """Measures looks at random pixels, with a drive before each."""
 
     header = [
         "odometry",
@@ -84,11 +50,55 @@ def driving(quick: bool) -> None:
         "after",
     ]
     cases = (_best_odometry(), True), (_best_odometry(), False), ("none", False)
-    print_table("A base that drives", header, (row(*case) for case in cases))
+    count = 20 if quick else 200
+    rows = (_driving_row(odometry, has_depth, count) for odometry, has_depth in cases)
+    print_table("A base that drives", header, rows)
+
+
+def _driving_row(odometry: str, has_depth: bool, count: int) -> list[object]:
+    with _robot(odometry, has_depth=has_depth) as (robot, _):
+        lenses = robot.listen(CameraInfo, "calibrated/camera_info", qos.LATCHED)
+        robot.sandbox.wait_until(lambda: lenses, "the lens")
+        rng = np.random.default_rng(0)
+        home = robot.head.base_pose[:3, 3]
+        looks = []
+        for _ in range(count):
+            step_m = _HOMEWARD * robot.head.to_base(home)[:2] + rng.uniform(-1, 1, 2) * _STEP_M
+            robot.drive(*step_m, rng.choice(_TURNS_DEG) * rng.uniform(-1, 1))
+            robot.wait_until_at_rest()
+            looks.append(_look_at_random_pixel(robot, rng))
+        statuses, misses_deg, moves = np.transpose(looks)
+        reached = statuses == LookAt.Response.REACHED
+        focal_px = np.array([lens.k[0] for lens in lenses])
+        focal_errors = focal_px / robot.head.lens.focal_px - 1
+        return [
+            {"tf": "TF", "topic": "base_pose", "none": "none"}[odometry],
+            "yes" if has_depth else "no",
+            len(looks),
+            np.sum(statuses == LookAt.Response.NOT_CALIBRATED),
+            f"{reached.mean():.1%}",
+            np.sum(misses_deg[reached] > 2 * _TOLERANCE_DEG),
+            f"{np.median(misses_deg):.2f}",
+            f"{moves.mean():.1f}",
+            f"{np.abs(focal_px / focal_px[0] - 1).max():.2%}",
+            f"{focal_errors[0]:+.2%}",
+            f"{focal_errors[-1]:+.2%}",
+        ]
+
+
+def _look_at_random_pixel(
+    robot: SimulatedRobot, rng: np.random.Generator
+) -> tuple[int, float, int]:
+    """Returns the status, the true miss in degrees and the moves of a look within reach."""
+    while True:
+        pixel = rng.uniform(0.1, 0.9, 2) * robot.head.spec.size
+        answer, miss_deg = robot.look_at_pixel(*pixel, tolerance_rad=np.radians(_TOLERANCE_DEG))
+        if answer.status != LookAt.Response.UNREACHABLE:
+            return answer.status, miss_deg, answer.moves
 
 
 def holding(quick: bool) -> None:
-    """The follow action on a spot of the room, from the moment when the base sets off."""
+    """Measures how well the follow action holds a spot of the room, from when the base sets off."""
     with _robot(_best_odometry()) as (robot, _), HeadClient() as client:
         head = robot.head
         T_odom_room = np.linalg.inv(robot.head.base_pose)
@@ -102,14 +112,15 @@ def holding(quick: bool) -> None:
             poses = len(robot.base_truth)
             robot.set_velocity(forward_m_s, turn_deg_s)
             time.sleep(_HOLDING_S)
-            angles = {nanoseconds(each.exposed): each.angles for each in robot.truth[frames:]}
+            angles_at = {nanoseconds(truth.exposed): truth.angles for truth in robot.truth[frames:]}
             misses_deg = []
             for base in robot.base_truth[poses:]:
-                if then := angles.get(nanoseconds(base.header.stamp)):
+                angles = angles_at.get(nanoseconds(base.header.stamp))
+                if angles:
                     head.base_pose = transform_of(base.pose)
-                    misses_deg.append(head.miss_deg(head.to_base(spot), np.array(then)))
+                    misses_deg.append(head.miss_deg(head.to_base(spot), np.array(angles)))
             robot.set_velocity(0, 0)
-            figures = _rms(misses_deg), np.median(misses_deg), max(misses_deg)
+            figures = rms(misses_deg), np.median(misses_deg), max(misses_deg)
             return [forward_m_s, turn_deg_s, *(f"{figure:.2f}" for figure in figures)]
 
         with client.follow_point(*T_odom_room[:3] @ (*spot, 1), Header(frame_id="odom")) as goal:
@@ -120,7 +131,10 @@ def holding(quick: bool) -> None:
 
 
 def gripper(quick: bool) -> None:
-    """One move to each of some points near the lens. With tf2, all points are given in `odom`."""
+    """Measures one move to each of some points near the lens, without and with known points.
+
+    With tf2, all points are given in `odom`.
+    """
     odometry = _best_odometry()
     with _robot(odometry) as (robot, _):
         head = robot.head
@@ -139,14 +153,10 @@ def gripper(quick: bool) -> None:
                 answer, _ = robot.look_at_point(
                     T_frame_base[:3] @ (*point, 1), header=Header(frame_id=frame)
                 )
-                looks.append(
-                    (
-                        head.miss_deg(point, robot.true_angles()),
-                        np.degrees(answer.predicted_error_rad),
-                    )
-                )
+                miss_deg = head.miss_deg(point, robot.true_angles())
+                looks.append((miss_deg, np.degrees(answer.predicted_error_rad)))
             misses_deg, stated_deg = np.transpose(looks)
-            figures = _rms(misses_deg), misses_deg.max(), np.median(stated_deg)
+            figures = rms(misses_deg), misses_deg.max(), np.median(stated_deg)
             return [name, *(f"{figure:.2f}" for figure in figures)]
 
         rows = [row("none")]
@@ -159,7 +169,7 @@ def gripper(quick: bool) -> None:
 
 
 def eyes(quick: bool) -> None:
-    """The humanoid calibrates from nothing, verges on near points, and follows a face."""
+    """Measures how a humanoid calibrates from nothing, verges on near points and follows a face."""
 
     def row(seed: int) -> list[object]:
         with _robot("none", "humanoid", seed) as (robot, calibrating_s):
@@ -178,7 +188,7 @@ def eyes(quick: bool) -> None:
                 for time_s, angles in robot.show_target(walking_face, 10.0)
                 if time_s > 1
             ]
-            figures = _rms(misses_deg), max(misses_deg), *map(_rms, np.transpose(following_deg))
+            figures = rms(misses_deg), max(misses_deg), *map(rms, np.transpose(following_deg))
             return [seed, f"{calibrating_s:.1f}", *(f"{figure:.2f}" for figure in figures)]
 
     header = ["seed", "calibrating, s", "verging, RMS deg", "largest", "face, left", "face, right"]
@@ -186,21 +196,18 @@ def eyes(quick: bool) -> None:
 
 
 def stereo(quick: bool) -> None:
-    """Points from 0.4 to 10 m, rectified by the two files that the estimator exports."""
+    """Measures how the two exported files rectify points from 0.4 to 10 m."""
 
     def row(seed: int) -> list[object]:
         with _robot("none", "stereo", seed) as (robot, _):
-            paths = robot.call(UseFile, "export_camera_info").message[6:].split(" and ")
+            message = robot.call(UseFile, "export_camera_info").message
+            paths = message.removeprefix("wrote ").split(" and ")
             rows_px, depths = rectification_errors(robot.head, paths)
-            figures = _rms(rows_px), np.abs(rows_px).max()
+            figures = rms(rows_px), np.abs(rows_px).max()
             return [seed, *(f"{figure:.2f}" for figure in figures), f"{np.median(depths):+.1%}"]
 
     header = ["seed", "vertical disparity, RMS px", "largest", "median error of depth"]
     print_table("A stereo pair", header, map(row, range(1 if quick else 3)))
-
-
-def _rms(values: ArrayLike) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def _best_odometry() -> str:
@@ -211,7 +218,7 @@ def _best_odometry() -> str:
 def _robot(
     odometry: str, head: str = "service", seed: int = 0, has_depth: bool = False
 ) -> Iterator[tuple[SimulatedRobot, float]]:
-    """In the furnished room, calibrated; and the seconds that calibrating took."""
+    """Yields a calibrated robot in the furnished room, and the seconds that calibrating took."""
     urdf = {"camera_frame": ",".join(Chain(HEADS[head]).cameras)}
     simulator = {"head": head, "furnished": True, "odometry": odometry, "seed": seed, **_CAMERA}
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder)) as sandbox:

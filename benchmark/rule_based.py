@@ -5,8 +5,8 @@ import numpy as np
 
 from learn_to_look.simulator._types import Array, Limits
 
-_WIDTH = 320
-_HALF = 24  # of the object's patch
+_WIDTH_PX = 320
+_HALF_PATCH_PX = 24  # half the side of the object's patch
 _LEAST_CORRELATION = 0.8
 
 
@@ -22,33 +22,38 @@ class RuleBased:
         self._shifts: list[Array] = []
 
     def learn(self, frame: Array, posture: Array) -> None:
-        scale = _WIDTH / frame.shape[1]
+        scale = _WIDTH_PX / frame.shape[1]
         grey = cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
         grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        if self._last is not None and (shift := _follow_object(self._last[0], grey)) is not None:
-            self._changes.append(posture - self._last[1])
-            self._shifts.append(shift / scale)
+        if self._last is not None:
+            last_grey, last_posture = self._last
+            shift = _follow_object(last_grey, grey)
+            if shift is not None:
+                self._changes.append(posture - last_posture)
+                self._shifts.append(shift / scale)
         self._last = grey, posture
 
     def solve(self) -> None:
         changes = np.reshape(self._changes, (-1, 2))
         shifts = np.reshape(self._shifts, (-1, 2))
-        self._f = np.linalg.pinv(changes) @ shifts
+        self._shift_per_change = np.linalg.pinv(changes) @ shifts
 
     def aim(self, frame: Array, posture: Array, pixel: Array) -> Array:
         middle = (np.array(frame.shape[1::-1]) - 1) / 2
-        return np.clip(posture + (middle - pixel) @ np.linalg.pinv(self._f), *self._limits)
+        return np.clip(
+            posture + (middle - pixel) @ np.linalg.pinv(self._shift_per_change), *self._limits
+        )
 
 
 def _follow_object(before: Array, after: Array) -> Array | None:
-    """How far the most distinct corner near the middle moved, if it is seen again."""
+    """Returns how far the most distinct corner near the middle moved, or None if it is lost."""
     height, width = before.shape
     middle = np.zeros_like(before)
     middle[height // 4 : -height // 4, width // 4 : -width // 4] = 1
     corners = cv2.goodFeaturesToTrack(before, 1, 0.1, 1, mask=middle, blockSize=9)
     if corners is None:
         return None
-    left, top = corners[0, 0].astype(int) - _HALF
-    patch = before[top : top + 2 * _HALF, left : left + 2 * _HALF]
+    left, top = corners[0, 0].astype(int) - _HALF_PATCH_PX
+    patch = before[top : top + 2 * _HALF_PATCH_PX, left : left + 2 * _HALF_PATCH_PX]
     _, best, _, found = cv2.minMaxLoc(cv2.matchTemplate(after, patch, cv2.TM_CCOEFF_NORMED))
     return np.subtract(found, (left, top)) if best > _LEAST_CORRELATION else None

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -16,20 +17,21 @@ from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 
 
 def speed(quick: bool) -> None:
-    """Following and learning against SIFT, at VGA and at 1080p."""
+    """Times following and learning against SIFT, at VGA and at 1080p."""
     sizes = ((640, 480), (1920, 1080))
     heads = [Head(replace(HEADS["smart"], size=size)) for size in sizes]
-    pairs = [(Learner(limits=head.limits), head) for head in heads]
+    learners = [Learner(limits=head.limits) for head in heads]
     sift = []
     learning = []
     following = []
     for _ in range(common.FIXATIONS):  # in turns, so that a change of load touches all alike
-        frames, seconds = zip(*(_fixation(*pair) for pair in pairs), strict=True)
+        frames, seconds = zip(*map(_fixation, learners, heads), strict=True)
         learning.append(seconds)
         sift.append(common.sift_seconds(frames[0]))
-    for turn in zip(*(trials(head, 10 if quick else 100) for head in heads), strict=True):
-        following.append([_following(p[0], t) for p, t in zip(pairs, turn, strict=True)])
-        sift.append(common.sift_seconds(turn[0].frame))
+    count = 10 if quick else 100
+    for vga_trial, hd_trial in zip(*(trials(head, count) for head in heads), strict=True):
+        following.append([_following(learners[0], vga_trial), _following(learners[1], hd_trial)])
+        sift.append(common.sift_seconds(vga_trial.frame))
     unit = np.mean(sift)
     tasks = {"follow the gaze and aim": following, "plan and learn a fixation": learning}
     means = {task: np.mean(seconds, axis=0) for task, seconds in tasks.items()}
@@ -41,7 +43,7 @@ def speed(quick: bool) -> None:
 
 
 def endurance(quick: bool) -> None:
-    """Time and memory from 400 to 4,000 fixations."""
+    """Measures time and memory from 400 to 4,000 fixations."""
     common.print_table(
         "One long run; time is the mean of the last 100 fixations",
         ["fixations", "time over SIFT", "whole process, MB"],
@@ -50,7 +52,7 @@ def endurance(quick: bool) -> None:
 
 
 def driving(quick: bool) -> None:
-    """Memory while the base drives, untold, before every tenth fixation."""
+    """Measures memory while the base drives, without odometry, before every tenth fixation."""
     common.print_table(
         "The service robot in a furnished room",
         ["fixations", "changes reported", "whole process, MB", "focal error"],
@@ -59,7 +61,7 @@ def driving(quick: bool) -> None:
 
 
 def replay(quick: bool) -> None:
-    """Time and memory of a table of pictures, ten times as long as another."""
+    """Measures the time and memory of two tables of pictures, one ten times as long."""
     counts = (10, 100) if quick else (50, 500)
     runs = [common.in_own_process(_replay_of, count) for count in counts]
     common.print_table(
@@ -73,6 +75,7 @@ def replay(quick: bool) -> None:
 
 
 def _replay_of(count: int) -> tuple[float, float, float]:
+    """Returns the seconds, the peak memory in MB and the focal error of replaying a table."""
     head = Head()
     lines = ["file,pan_rad,tilt_rad"]
     postures = np.random.default_rng(0).uniform(*np.transpose(head.limits), (count, 2))
@@ -88,10 +91,11 @@ def _replay_of(count: int) -> tuple[float, float, float]:
 
 
 def _long_run(stops: tuple[int, ...]) -> list[tuple[int, str, str]]:
+    """Returns a row for each count of fixations in `stops`, timed over the 100 before it."""
     head = Head()
     learner = Learner(limits=head.limits)
     rows = []
-    for done, stop in zip((0, *stops), stops, strict=False):
+    for done, stop in pairwise((0, *stops)):
         common.fixate(learner, head, stop - done - 100)
         seconds = []
         for _ in range(10):
@@ -119,11 +123,13 @@ def _long_drive(stops: tuple[int, ...]) -> list[tuple[int, int, str, str]]:
 
 
 def _fixation(learner: Learner, head: Head) -> tuple[Array, float]:
+    """Makes one fixation, and returns its frame and the seconds of planning and learning."""
     posture, planning = common.timed(learner.next_posture)
     frame = head.look(posture)
     return frame, planning + common.timed(learner.observe, frame, posture)[1]
 
 
 def _following(learner: Learner, trial: Trial) -> float:
+    """Returns the seconds that it takes to locate a trial's frame and aim at its pixel."""
     locating = common.timed(learner.observe, trial.frame, trial.posture, False)[1]
     return locating + common.timed(learner.aim_at_pixel, *trial.pixel)[1]

@@ -9,6 +9,8 @@ from learn_to_look.simulator._types import Array, Limits
 
 _NEIGHBOURS = 6  # matching all pairs is several times slower
 _CONFIDENCE = 1.0  # cv2.Stitcher's default
+_LEAST_FEATURES = 10  # in a frame that is kept
+_LEAST_FRAMES = 6  # that match one another
 
 
 class Stitching:
@@ -32,20 +34,21 @@ class Stitching:
     def learn(self, frame: Array, posture: Array) -> None:
         self._moved_to(posture)
         features = cv2.detail.computeImageFeatures2(self._sift, frame)
-        if len(features.getKeypoints()) >= 10:
+        if len(features.getKeypoints()) >= _LEAST_FEATURES:
             self._features.append(features)
             self._postures.append(posture)
             self._approaches.append(self._approach)
 
     def _moved_to(self, posture: Array) -> None:
         change = posture - self._posture
-        self._posture, self._approach = posture, np.where(change, np.sign(change), self._approach)
+        self._posture = posture
+        self._approach = np.where(change, np.sign(change), self._approach)
 
     def solve(self) -> None:
-        """Leaves `focal_px` None if OpenCV gives up."""
+        """Calibrates from all frames, and leaves `focal_px` None if OpenCV gives up."""
         kept = np.arange(len(self._features))
         kept = kept[np.ravel(cv2.detail.leaveBiggestComponent(*self._match(kept), _CONFIDENCE))]
-        if len(kept) < 6:
+        if len(kept) < _LEAST_FRAMES:
             return
         features, matches = self._match(kept)
         _, cameras = cv2.detail_HomographyBasedEstimator().apply(features, matches, None)
@@ -75,32 +78,39 @@ class Stitching:
             )
             return fit.x
 
-        return np.clip(solve(np.sign(solve(self._approach) - posture)), *self._limits)
+        # The first solution tells from which side each joint arrives, and so its backlash.
+        approach = np.sign(solve(self._approach) - posture)
+        return np.clip(solve(approach), *self._limits)
 
     def _match(self, indices: Array) -> tuple[list[cv2.detail.ImageFeatures], list]:
+        """Matches each of these frames with its nearest neighbours by posture."""
         features = [self._features[i] for i in indices]
         postures = np.array(self._postures)[indices]
         distances = np.linalg.norm(postures[:, None] - postures, axis=-1)
-        near = distances.argsort().argsort() <= _NEIGHBOURS
+        ranks = distances.argsort().argsort()
+        near = ranks <= _NEIGHBOURS
         matcher = cv2.detail_BestOf2NearestMatcher(False, 0.3)
         matches = matcher.apply2(features, cv2.UMat((near | near.T).astype(np.uint8)))
         for match in matches:  # OpenCV scores the best pairs 0, taking them for duplicates
+            # This is Brown and Lowe's confidence, which OpenCV gives to all other pairs.
             match.confidence = match.num_inliers / (8 + 0.3 * len(match.matches))
         return features, matches
 
     def _fit_servos(self, postures: Array, approaches: Array, poses: Rotation) -> None:
+        """Fits the servo model to the cameras' poses, with either joint carrying the other."""
         steps = (poses[:-1].inv() * poses[1:]).as_rotvec()
         axes = np.linalg.lstsq(np.diff(postures, axis=0), steps, rcond=None)[0]
         home = poses[int(np.linalg.norm(postures, axis=1).argmin())].as_rotvec()
         start = np.concatenate([home, axes.ravel(), np.zeros(4)])
 
-        def misfit(servos: Array, outer: int) -> Array:
+        def residuals(servos: Array, outer: int) -> Array:
             return (_pose(servos, outer, postures, approaches).inv() * poses).as_rotvec().ravel()
 
         fits = [
-            least_squares(misfit, start, loss="soft_l1", f_scale=3e-3, args=(o,)) for o in (0, 1)
+            least_squares(residuals, start, loss="soft_l1", f_scale=3e-3, args=(outer,))
+            for outer in (0, 1)
         ]
-        self._outer = int(fits[1].cost < fits[0].cost)
+        self._outer = 1 if fits[1].cost < fits[0].cost else 0
         self._servos = fits[self._outer].x
 
     def _pose(self, posture: Array, approach: Array) -> Rotation:
@@ -108,6 +118,7 @@ class Stitching:
 
 
 def _pose(servos: Array, outer: int, postures: Array, approaches: Array) -> Rotation:
+    """Returns the camera's rotation by the servo model, where joint `outer` carries the other."""
     home = servos[:3]
     axes = servos[3:9].reshape(2, 3)
     curvature = servos[9:11]

@@ -27,24 +27,24 @@ _SPREAD_RAD = np.array([0.2, 0.15, 0.2, 0.4, 0.35, 0.8])
 _NOISE_RAD = np.radians(0.01)  # of an industrial arm's joints
 _OFF_THE_BOARD = 0.3  # a tangent: any further, and it cannot be in view whole
 _SLIPPED_PX = 0.3
-_BOARD = SQUARE_M * np.mgrid[: BOARD_CORNERS[0], : BOARD_CORNERS[1], :1].T.reshape(-1, 3).astype(
-    "f4"
-)
+_CORNER_INDICES = np.mgrid[: BOARD_CORNERS[0], : BOARD_CORNERS[1], :1].T.reshape(-1, 3)
+_BOARD = SQUARE_M * _CORNER_INDICES.astype(np.float32)  # its corners in its own frame
 _METHODS = "TSAI", "PARK", "HORAUD", "ANDREFF", "DANIILIDIS"
 
 
 def wrists(quick: bool) -> None:
+    """Compares the error of the camera's mount with that of each of OpenCV's methods."""
     runs = [_errors(seed) for seed in range(2 if quick else 8)]
     rows = []
     for name in runs[0]:
-        off_deg, off_mm = np.sqrt(np.mean(np.square([each[name] for each in runs]), axis=0))
+        off_deg, off_mm = np.sqrt(np.mean(np.square([run[name] for run in runs]), axis=0))
         rows.append((name, f"{off_deg:.3f}", f"{off_mm:.2f}"))
     title = f"The RMS error of the mount, over {len(runs)} arms with {_PICTURES} pictures each"
     common.print_table(title, ["method", "degrees", "mm"], rows)
 
 
 def _errors(seed: int) -> dict[str, tuple[float, float]]:
-    """Returns each method's degrees and millimetres. Every picture shows the whole board."""
+    """Returns each method's error in degrees and millimetres, on pictures of the whole board."""
     arm = Wrist(seed, noise_rad=_NOISE_RAD, board=True)
     rng = np.random.default_rng(seed)
     frames = []
@@ -56,16 +56,23 @@ def _errors(seed: int) -> dict[str, tuple[float, float]]:
         if np.hypot(*towards[:2]) > _OFF_THE_BOARD * towards[2]:
             continue
         frame = arm.look(posture)
-        if (found := _corners(frame)) is not None:
+        found = _corners(frame)
+        if found is not None:
             corners.append(found)
             frames.append(frame)
             flanges.append(arm.link_pose(FLANGE, posture))
-    mounts = {"learn_to_look": _ours(frames, flanges), **_opencvs(corners, np.array(flanges))}
+    mounts = {
+        "learn_to_look": _our_mount(frames, flanges),
+        **_opencv_mounts(corners, np.array(flanges)),
+    }
     return {name: arm.mount_error(mount) for name, mount in mounts.items()}
 
 
 def _corners(frame: Array) -> Array | None:
-    """As a careful user would, it drops a picture in which some corner has slipped."""
+    """Returns the board's corners, or None if they are not found or one has slipped.
+
+    A careful user would drop such a picture too.
+    """
     is_found, found = cv2.findChessboardCorners(frame, BOARD_CORNERS, cv2.CALIB_CB_FAST_CHECK)
     if not is_found:
         return None
@@ -76,7 +83,7 @@ def _corners(frame: Array) -> Array | None:
     return corners if np.abs(misses).max() < _SLIPPED_PX else None
 
 
-def _ours(frames: list[Array], flanges: list[Array]) -> Array:
+def _our_mount(frames: list[Array], flanges: list[Array]) -> Array:
     head = bare_flange()
     trail = extend_trail(None, np.zeros(1))
     learner = Learner(limits=head.limits, description=head)
@@ -85,14 +92,21 @@ def _ours(frames: list[Array], flanges: list[Array]) -> Array:
     return learner.hand_eye().T_flange_camera
 
 
-def _opencvs(corners: list[Array], flanges: Array) -> dict[str, Array]:
-    """It learns the same terms of the lens, and is told the squares' true size."""
+def _opencv_mounts(corners: list[Array], flanges: Array) -> dict[str, Array]:
+    """Returns the mount by each of OpenCV's hand-eye methods.
+
+    OpenCV fits the same terms of the lens, and is given the squares' true size.
+    """
     flags = cv2.CALIB_FIX_K3 | cv2.CALIB_ZERO_TANGENT_DIST | cv2.CALIB_FIX_ASPECT_RATIO
     boards = [_BOARD] * len(corners)
-    *_, turns, shifts = cv2.calibrateCamera(boards, corners, SIZE, np.eye(3), None, flags=flags)
-    poses = list(flanges[:, :3, :3]), list(flanges[:, :3, 3]), turns, shifts
+    _, _, _, rvecs, tvecs = cv2.calibrateCamera(boards, corners, SIZE, np.eye(3), None, flags=flags)
+    R_base_flanges = list(flanges[:, :3, :3])
+    t_base_flanges = list(flanges[:, :3, 3])
     mounts = {}
     for name in _METHODS:
-        turn, shift = cv2.calibrateHandEye(*poses, method=getattr(cv2, f"CALIB_HAND_EYE_{name}"))
-        mounts[name.capitalize()] = rigid(turn, shift.ravel())
+        method = getattr(cv2, f"CALIB_HAND_EYE_{name}")
+        R_flange_camera, t_flange_camera = cv2.calibrateHandEye(
+            R_base_flanges, t_base_flanges, rvecs, tvecs, method=method
+        )
+        mounts[name.capitalize()] = rigid(R_flange_camera, t_flange_camera.ravel())
     return mounts
