@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-_RPM = math.tau / 60
+_RPM = math.tau / 60  # in rad/s
 
 
 class Register(NamedTuple):
@@ -20,24 +20,29 @@ class Register(NamedTuple):
         return self.address + self.size
 
     def decode(self, block: bytes, start: int = 0) -> int:
-        """Its value in a block that was read from `start`. Four bytes are a two's complement."""
+        """Returns its value in a block that was read from `start`.
+
+        A register of four bytes holds a two's complement.
+        """
         raw = block[self.address - start : self.end - start]
         value = int.from_bytes(raw, self.order, signed=self.size == 4)
-        sign_bit = 1 << 8 * self.size - 1
-        return sign_bit - value if self.has_sign_bit and value >= sign_bit else value
+        sign_bit = 1 << (8 * self.size - 1)
+        if self.has_sign_bit and value >= sign_bit:
+            return -(value - sign_bit)
+        return value
 
     def encode(self, value: int) -> bytes:
         return value.to_bytes(self.size, self.order)
 
 
-DYNAMIXEL_NUMBER = Register(0, 2)
+DYNAMIXEL_NUMBER = Register(0, 2)  # where every Dynamixel has its model number
 
 
 @dataclass(frozen=True)
 class Table:
-    """One family's registers; None where it has no such thing.
+    """One family's control table. A register that the family lacks is None.
 
-    Speed and goal are neighbours, but for Feetech's time between them, which must be zero.
+    Speed and goal are adjacent, except that Feetech has a time between them, which must be zero.
     """
 
     servo_id: Register
@@ -60,8 +65,12 @@ class Table:
     max_torque: Register | None = None
     phase: Register | None = None  # one of its bits chooses the unit of speed
     model_number: Register = DYNAMIXEL_NUMBER
-    most_speed: int = 1023
-    tool: str = "ROBOTIS's Dynamixel Wizard"  # that changes its settings
+    max_speed: int = 1023
+    tool: str = "ROBOTIS's Dynamixel Wizard"  # the program that changes its settings
+
+    def fault_names(self, mask: int) -> tuple[str, ...]:
+        """Returns the names of the faults whose bits are set."""
+        return tuple(name for bit, name in self.fault_bits.items() if mask & (1 << bit))
 
 
 _AX_MX = Table(
@@ -138,7 +147,7 @@ _STS = Table(
     max_torque=Register(16, 2),
     phase=Register(18, 1),
     model_number=Register(3, 2),
-    most_speed=32767,
+    max_speed=32767,
     tool=_FEETECH_TOOL,
 )
 _SCS = Table(
@@ -174,8 +183,9 @@ class Model:
         return angle_rad / self.tick_rad + self.ticks // 2
 
 
-def _of_300_degrees(name: str, table: Table) -> Model:
-    return Model(name, table, 1024, math.radians(300) / 1023, 0.111 * _RPM)
+def _with_300_degrees(name: str, table: Table, speed_unit_rpm: float = 0.111) -> Model:
+    """Returns a model whose 1024 ticks span 300 degrees."""
+    return Model(name, table, 1024, math.radians(300) / 1023, speed_unit_rpm * _RPM)
 
 
 def _mx(name: str) -> Model:
@@ -183,7 +193,7 @@ def _mx(name: str) -> Model:
 
 
 def _sts(name: str) -> Model:
-    return Model(name, _STS, speed_unit_rad_s=50 * math.tau / 4096)
+    return Model(name, _STS, speed_unit_rad_s=50 * math.tau / 4096)  # 50 ticks a second
 
 
 _WITH_X_TABLE = {
@@ -201,15 +211,15 @@ _WITH_X_TABLE = {
 
 # By model number, never by protocol: an X servo can be set to speak protocol 1.
 MODELS: dict[int, Model] = {
-    12: _of_300_degrees("AX-12A", _AX_MX),
-    18: _of_300_degrees("AX-18A", _AX_MX),
+    12: _with_300_degrees("AX-12A", _AX_MX),
+    18: _with_300_degrees("AX-18A", _AX_MX),
     29: _mx("MX-28"),
     310: _mx("MX-64"),
     320: _mx("MX-106"),
-    350: _of_300_degrees("XL-320", _XL320),
+    350: _with_300_degrees("XL-320", _XL320),
     **{number: Model(name, _X) for number, name in _WITH_X_TABLE.items()},
     777: _sts("STS3215"),
     2057: _sts("STS3235"),
     2825: _sts("STS3250"),
-    1284: Model("SCS0009", _SCS, 1024, math.radians(300) / 1023, 0.059 * _RPM),
+    1284: _with_300_degrees("SCS0009", _SCS, speed_unit_rpm=0.059),
 }

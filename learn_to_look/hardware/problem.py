@@ -1,4 +1,4 @@
-"""What can go wrong with a joint. Every message names the cause and, where it can, the mend."""
+"""What can go wrong with a joint. Every message names the cause and, where it can, the fix."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class FaultKind(Enum):
 
 
 class Problem(NamedTuple):
-    """Word that a joint did not, or may not, do as it was told."""
+    """A report that a joint did not, or may not, do as it was commanded."""
 
     joint: str
     kind: FaultKind

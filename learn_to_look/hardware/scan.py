@@ -10,12 +10,13 @@ from learn_to_look.hardware.servo import UnknownModelError, identify
 
 # The two factory settings first, and last the slowest, which takes as long as all the others.
 _BAUD_RATES = (57600, 1_000_000, 115_200, 2_000_000, 3_000_000, 4_000_000, 500_000, 9600)
-LINES = tuple(Line(baud_rate, protocol) for baud_rate in _BAUD_RATES for protocol in (2, 1))
+_PROTOCOLS = (2, 1)
+LINES = tuple(Line(baud_rate, protocol) for baud_rate in _BAUD_RATES for protocol in _PROTOCOLS)
 
 
 @dataclass(frozen=True)
-class Found:
-    """A servo that answered. Prints as one line."""
+class FoundServo:
+    """A servo that answered. It prints as one line."""
 
     model: str
     id: int
@@ -25,16 +26,16 @@ class Found:
         return f"{self.model}: ID {self.id}, {self.line}"
 
 
-def scan(port: str, lines: Sequence[Line] = LINES) -> Iterator[Found]:
-    """Each servo on the port, as it is found. Raises BusError if there is none."""
-    anything = False
+def scan(port: str, lines: Sequence[Line] = LINES) -> Iterator[FoundServo]:
+    """Yields each servo on the port as it is found. Raises BusError if there is none."""
+    found_any = False
     with closing(Bus(port)) as bus:
         for line in lines:
             bus.tune(line)
             for servo_id in bus.sweep():
-                anything = True
-                yield Found(_model_name(bus, servo_id), servo_id, line)
-    if not anything:
+                found_any = True
+                yield FoundServo(_model_name(bus, servo_id), servo_id, line)
+    if not found_any:
         raise BusError(
             f"no servo answers on {port}: check the servos' own power supply (USB gives them "
             "none), the cable, and that the adapter is their kind, TTL or RS-485"
@@ -42,17 +43,19 @@ def scan(port: str, lines: Sequence[Line] = LINES) -> Iterator[Found]:
 
 
 def find_line(bus: Bus, ids: Sequence[int], baud_rate: int = 0, protocol: int = 0) -> None:
-    """Tune the bus to a line on which one of these IDs answers. Zero accepts any setting."""
-    asked = [
-        Line(rate, version)
-        for rate in ([baud_rate] if baud_rate else _BAUD_RATES)
-        for version in ([protocol] if protocol else (2, 1))
-    ]
-    for line in dict.fromkeys([*asked, *LINES]):
+    """Tunes the bus to a line on which one of these IDs answers. Zero accepts any setting.
+
+    It tries the other lines too, so that its BusError can say how the servos are really set.
+    """
+    baud_rates = [baud_rate] if baud_rate else _BAUD_RATES
+    protocols = [protocol] if protocol else _PROTOCOLS
+    accepted = [Line(rate, version) for rate in baud_rates for version in protocols]
+    others = [line for line in LINES if line not in accepted]
+    for line in accepted + others:
         bus.tune(line)
         if not any(bus.answers(servo_id, attempts=1) for servo_id in ids):
             continue
-        if line in asked:
+        if line in accepted:
             return
         raise BusError(
             f"the servos answer at {line}, not as configured: set baud_rate and protocol to "

@@ -11,14 +11,22 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from learn_to_look.hardware.emulator.packets import Request, take_request
 from learn_to_look.hardware.emulator.servo import EmulatedServo
 
+_IDLE_S = 0.05  # the longest wait for a request, and so for noticing `unplug`
+
+
+class _DelayedReply(NamedTuple):
+    due_s: float
+    packet: bytes
+
 
 @dataclass
 class Faults:
-    """The share of replies that meet each fate."""
+    """The shares of replies that are corrupted, and that come late."""
 
     corrupt: float = 0.0
     late: float = 0.0
@@ -37,6 +45,7 @@ class EmulatedBus:
         self.plug()
 
     def plug(self) -> None:
+        """Creates the port, and starts to serve requests on it."""
         link = Path(self.port)
         # Only a link to a pseudo-terminal, left by a killed emulator, is ours to replace.
         if link.is_symlink() and link.readlink().parent == Path("/dev/pts"):
@@ -52,7 +61,7 @@ class EmulatedBus:
         self._thread.start()
 
     def unplug(self) -> None:
-        """The port vanishes under its user. The servos keep their power."""
+        """Removes the port, even while it is in use. The servos keep their power."""
         if self._unplugged.is_set():
             return
         self._unplugged.set()
@@ -61,40 +70,51 @@ class EmulatedBus:
         os.close(self._wire)
         os.close(self._device)
 
-    close = unplug
+    def close(self) -> None:
+        self.unplug()
 
     def _run(self) -> None:
         stream = bytearray()
-        delayed: deque[tuple[float, bytes]] = deque()
+        delayed: deque[_DelayedReply] = deque()
         while not self._unplugged.is_set():
-            wait_s = max(delayed[0][0] - time.monotonic(), 0) if delayed else 0.05
-            if select.select([self._wire], [], [], wait_s)[0]:
+            wait_s = max(delayed[0].due_s - time.monotonic(), 0) if delayed else _IDLE_S
+            readable, _, _ = select.select([self._wire], [], [], wait_s)
+            if readable:
                 stream += os.read(self._wire, 4096)
             else:
                 stream.clear()  # a servo gives up on half a packet
-            while delayed and delayed[0][0] <= time.monotonic():
-                self._transmit(delayed.popleft()[1])
+            while delayed and delayed[0].due_s <= time.monotonic():
+                self._transmit(delayed.popleft().packet)
             while request := take_request(stream):
-                if not (reply := self._reply(request)):
+                reply = self._reply(request)
+                if not reply:
                     continue
                 if self._random.random() < self.faults.late:
-                    delayed.append((time.monotonic() + self.faults.late_by_s, reply))
+                    delayed.append(_DelayedReply(time.monotonic() + self.faults.late_by_s, reply))
                 else:
                     self._transmit(reply)
 
     def _reply(self, request: Request) -> bytes:
-        speed = termios.tcgetattr(self._device)[tty.OSPEED]
-        in_tune = [s for s in self.servos if getattr(termios, f"B{s.baud_rate}") == speed]
-        replies = [packet for servo in in_tune if (packet := servo.serve(request))]
+        """Passes a request to the servos at the port's baud rate, and returns what comes back."""
+        port_speed = termios.tcgetattr(self._device)[tty.OSPEED]
+        replies = []
+        for servo in self.servos:
+            if getattr(termios, f"B{servo.baud_rate}") != port_speed:
+                continue
+            if packet := servo.serve(request):
+                replies.append(packet)
         if not replies:
             return b""
         reply = bytearray(replies[0])
         if len(replies) > 1:  # two servos with one ID talk over each other
             reply[-1] ^= 0xFF
         elif self._random.random() < self.faults.corrupt:
-            reply[self._random.randrange(len(reply))] ^= 1 << self._random.randrange(8)
+            index = self._random.randrange(len(reply))
+            bit = self._random.randrange(8)
+            reply[index] ^= 1 << bit
         return bytes(reply)
 
     def _transmit(self, reply: bytes) -> None:
-        if select.select([], [self._wire], [], 0)[1]:  # a full buffer loses it, as a real one does
+        _, writable, _ = select.select([], [self._wire], [], 0)
+        if writable:  # a full buffer loses the reply, as a real one does
             os.write(self._wire, reply)

@@ -2,18 +2,24 @@
 
 from typing import Literal, NamedTuple
 
+_Registers = dict[str, tuple[int, int, int]]  # by name: address, size, value at power-on
+_USUAL_FAULT_BITS = {"voltage": 0, "heat": 2, "overload": 5}
+
 
 class Family(NamedTuple):
-    registers: dict[str, tuple[int, int, int]]  # address, size, value at power-on
-    size: int
-    ram_start: int
+    """The servos that share one control table."""
+
+    registers: _Registers
+    size: int  # of the table, in bytes
+    ram_start: int  # the addresses below it are EEPROM
     protocol: int
     fault_bits: dict[str, int]
     baud_rate: int = 57600
     byte_order: Literal["little", "big"] = "little"
 
 
-def _older(top_tick: int) -> dict[str, tuple[int, int, int]]:
+def _older_registers(top_tick: int) -> _Registers:
+    """Returns the registers that the AX, MX and XL-320 servos have in common."""
     return {
         "model_number": (0, 2, 0),
         "id": (3, 1, 1),
@@ -27,7 +33,7 @@ def _older(top_tick: int) -> dict[str, tuple[int, int, int]]:
 
 def _ax_or_mx(top_tick: int) -> Family:
     registers = {
-        **_older(top_tick),
+        **_older_registers(top_tick),
         "max_torque": (14, 2, 1023),
         "status_return_level": (16, 1, 2),
         "shutdown": (18, 1, 0x24),
@@ -35,11 +41,11 @@ def _ax_or_mx(top_tick: int) -> Family:
         "position": (36, 2, 0),
         "moving": (46, 1, 0),
     }
-    return Family(registers, 50, 24, 1, {"voltage": 0, "heat": 2, "overload": 5})
+    return Family(registers, size=50, ram_start=24, protocol=1, fault_bits=_USUAL_FAULT_BITS)
 
 
 _XL320_REGISTERS = {
-    **_older(1023),
+    **_older_registers(1023),
     "mode": (11, 1, 2),
     "max_torque": (15, 2, 1023),
     "status_return_level": (17, 1, 2),
@@ -68,10 +74,10 @@ _X_REGISTERS = {
     "velocity": (128, 4, 0),
     "position": (132, 4, 0),
 }
-X = Family(_X_REGISTERS, 147, 64, 2, {"voltage": 0, "heat": 2, "overload": 5})
+X = Family(_X_REGISTERS, size=147, ram_start=64, protocol=2, fault_bits=_USUAL_FAULT_BITS)
 
 
-def _feetech(top_tick: int) -> dict[str, tuple[int, int, int]]:
+def _feetech_registers(top_tick: int) -> _Registers:
     return {
         "firmware": (0, 2, 0x0406),  # which a Dynamixel would have as the model number 1030
         "model_number": (3, 2, 0),
@@ -90,15 +96,21 @@ def _feetech(top_tick: int) -> dict[str, tuple[int, int, int]]:
 
 
 _STS_REGISTERS = {
-    **_feetech(4095),
+    **_feetech_registers(4095),
     "phase": (18, 1, 0x0C),
     "offset": (31, 2, 0),
     "mode": (33, 1, 0),
     "torque_limit": (48, 2, 1000),
 }
-_FEETECH_FAULTS = {"voltage": 0, "heat": 2, "overload": 5}
-STS = Family(_STS_REGISTERS, 71, 40, 1, _FEETECH_FAULTS, 1_000_000)
-SCS = Family(_feetech(1023), 67, 40, 1, _FEETECH_FAULTS, 1_000_000, "big")
+STS = Family(
+    _STS_REGISTERS,
+    size=71,
+    ram_start=40,
+    protocol=1,
+    fault_bits=_USUAL_FAULT_BITS,
+    baud_rate=1_000_000,
+)
+SCS = STS._replace(registers=_feetech_registers(1023), size=67, byte_order="big")
 
 
 def family_of(model_name: str) -> Family:
@@ -111,5 +123,6 @@ def family_of(model_name: str) -> Family:
     if model_name.startswith("MX") and not model_name.endswith("(2.0)"):
         return _ax_or_mx(4095)
     if model_name == "XL-320":
-        return Family(_XL320_REGISTERS, 53, 24, 2, {"overload": 0, "heat": 1, "voltage": 2})
+        fault_bits = {"overload": 0, "heat": 1, "voltage": 2}
+        return Family(_XL320_REGISTERS, size=53, ram_start=24, protocol=2, fault_bits=fault_bits)
     return X
