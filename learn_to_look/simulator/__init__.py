@@ -1,4 +1,9 @@
-"""A simulated robot head in a photographed room. It knows the truth; no learner sees that."""
+"""A simulated robot head in a photographed room, with the ground truth to judge a learner by.
+
+Start with `Head`: `Head(HEADS["hobby"]).look((0.2, -0.1))` moves it and returns a frame.
+`HeadSpec` describes a head and `Room` its surroundings. `TimedHead` adds servo dynamics and camera
+latency. `SlidingPicture` is the flat world of the paper's model.
+"""
 
 from learn_to_look.simulator.chain import BASE_LINK, CAMERA_FRAME
 from learn_to_look.simulator.head import Head

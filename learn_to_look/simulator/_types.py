@@ -7,4 +7,4 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Pair = tuple[float, float]
 Triple = tuple[float, float, float]
-Limits = tuple[Pair, ...]
+Limits = tuple[Pair, ...]  # the lowest and highest set-point of each servo

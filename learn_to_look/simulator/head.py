@@ -1,8 +1,4 @@
-"""A simulated head whose moves take no time, and the truth about it.
-
-Points and directions are in the base frame: x forward, y left, z up. Its origin is at the pan
-joint, unless the spec puts that elsewhere. `to_room` keeps hold of a point while the base drives.
-"""
+"""A simulated head whose moves take no time, and the ground truth about it."""
 
 import itertools
 from collections import deque
@@ -27,23 +23,27 @@ from learn_to_look.simulator.sensor import Sensor
 from learn_to_look.simulator.servos import Servos
 from learn_to_look.simulator.spec import HEADS, HeadSpec
 
-_RELUCTANCE = 1e-3  # makes spare joints take the least move, at a millionth of it in the aim
-
-_REGARD_DIRECTIONS, _REGARD_POSTURES = 40_000, 625  # about a degree apart; in all
+# This weight on the move makes redundant joints take the smallest one. It biases the aim by a
+# millionth of that move.
+_REGULARISATION = 1e-3
+_REGARD_DIRECTIONS = 40_000  # about a degree apart
+_REGARD_POSTURES = 625  # in the whole grid, however many servos there are
 _REGARD_MARGIN = 0.02  # in the cosine: more than lies between two of those directions
 
 
 @dataclass(frozen=True)
 class TrueRegard:
-    """What one picture takes in, against what all postures do."""
+    """The true field of view of one picture, and the field of regard of all postures."""
 
     view_deg: Array  # across and down the picture
     travel_deg: Array  # of pan and tilt
-    view_sr: float
-    regard_sr: float
+    view_sr: float  # the solid angle of one picture
+    regard_sr: float  # the solid angle that some posture brings into view
 
 
 class _Camera:
+    """One camera's parts, and the frames that wait in its driver."""
+
     def __init__(self, spec: HeadSpec, room: Room, rng: np.random.Generator) -> None:
         self.lens = Lens(spec)
         self.sensor = Sensor(spec, rng)
@@ -52,9 +52,18 @@ class _Camera:
 
 
 class Head:
-    """Moves, takes pictures, suffers accidents, and answers for what really happened.
+    """A simulated head: it moves, takes pictures, can be given faults, and knows the ground truth.
 
-    `lens` and `sensor` are those of the first camera, as is all that names no other.
+    `room` defaults to `Room()`, and the first `posture` to zeros. `seed` fixes all noise.
+
+    Points and directions are in the base frame: x forward, y left, z up, in metres. Its origin is
+    at the pan joint, unless the spec puts that elsewhere. Use `to_room` to keep hold of a point
+    while the base drives. A posture is one set-point for each servo, in nominal radians. `angles`
+    are the true joint angles, as in `servos.angles` or `Exposure.angles`; None means the present
+    ones. `camera` is an index into `lenses`. `lens`, `sensor`, and the methods that take no
+    `camera`, are those of the first camera.
+
+    Set `markers`, `brightness`, `covered`, `blocked` or `frozen` to change what it sees.
     """
 
     def __init__(
@@ -75,14 +84,15 @@ class Head:
             for camera in range(len(self.chain.cameras))
         ]
         self.lenses = [camera.lens for camera in self._cameras]
-        self.lens, self.sensor = self.lenses[0], self._cameras[0].sensor
-        self.servos = Servos(
-            spec, servo_rng, np.zeros(len(spec.gain)) if posture is None else posture
-        )
+        self.lens = self.lenses[0]
+        self.sensor = self._cameras[0].sensor
+        if posture is None:
+            posture = np.zeros(len(spec.gain))
+        self.servos = Servos(spec, servo_rng, posture)
         self.movers = Movers(spec.movers, mover_rng)
         self.markers: list[Marker] = []  # they hide whatever else is there
-        self.brightness = 1.0  # of the room's lights
-        self.covered = False  # the lens cap
+        self.brightness = 1.0  # a factor on the room's light
+        self.covered = False  # the lens cap is on
         self.blocked = False  # a cloth hangs before the lens
         self.frozen = False  # the camera repeats its last frame
         self.base_pose = chain.placed(np.negative(spec.pan_origin_m))  # T_room_base
@@ -93,44 +103,59 @@ class Head:
         return self.spec.limits
 
     def move(self, posture: ArrayLike) -> None:
-        """Go straight to a set-point for each servo."""
+        """Moves straight to a posture, even beyond `limits`.
+
+        Raises ValueError unless it has one finite set-point for each servo.
+        """
         self.servos.turn(self.servos.to_tick(posture))
 
     def drive(self, forward_m: float, left_m: float, turn_deg: float) -> None:
-        """Move the base along its own axes, then turn it to the left."""
+        """Moves the base along its own axes, then turns it to the left.
+
+        Raises ValueError, and stays put, if it would end too near a wall or the furniture.
+        """
         step = chain.placed((forward_m, left_m, 0), (0, 0, np.radians(turn_deg)))
         if not self.room.is_free(self.to_room(step[:3] @ (*self.spec.pan_origin_m, 1))):
             raise ValueError("the robot would run into a wall or the furniture")
         self.base_pose = self.base_pose @ step
 
     def urdf(self, joints: Sequence[str] = ()) -> str:
-        """What its maker would publish, which knows nothing of how this one was assembled."""
+        """Returns the URDF that its maker would publish, without this head's errors of assembly.
+
+        `joints` renames the joints, in servo order.
+        """
         return self.chain.urdf(joints or self.chain.joints)
 
     def capture(self) -> Array:
-        """The BGR frame seen now. The movers take a pace before each."""
+        """Returns the 8-bit BGR frame that is seen now. The movers take a step before each."""
         self.movers.step()
         return self.photograph(self.servos.angles, self.servos.angles)
 
     def look(self, posture: ArrayLike) -> Array:
-        """Move, then capture."""
+        """Moves to a posture, and returns the 8-bit BGR frame that is seen there."""
         self.move(posture)
         return self.capture()
 
     def look_all(self, posture: ArrayLike) -> list[Array]:
-        """Move, then capture with each camera."""
+        """Moves to a posture, and returns a frame from each camera."""
         first = self.look(posture)
         angles = self.servos.angles
         others = range(1, len(self._cameras))
         return [first, *(self.photograph(angles, angles, camera=camera) for camera in others)]
 
     def depth(self, angles: Array | None = None, base_pose: Array | None = None) -> Array:
-        """The metres that a depth camera reads, now or at these angles. It misses the movers."""
-        T_base_optical = self.chain.camera_pose(self.servos.angles if angles is None else angles)
-        lens = (self.base_pose if base_pose is None else base_pose) @ T_base_optical
+        """Returns a depth image that is aligned to the frame, with a real depth camera's errors.
+
+        Depths are metres along the optical axis, and 0 where there is no reading. The movers do
+        not show. `base_pose` is T_room_base, by default the present one.
+        """
+        if base_pose is None:
+            base_pose = self.base_pose
+        T_base_optical = self._camera_pose(angles)
+        T_room_optical = base_pose @ T_base_optical
         rays = self._depth_camera.rays
-        origin = lens[:3, 3].astype(np.float32)
-        distances_m = self.room.reach(origin, cv2.transform(rays, lens[:3, :3].copy()))
+        origin = T_room_optical[:3, 3].astype(np.float32)
+        distances_m = self.room.reach(origin, cv2.transform(rays, T_room_optical[:3, :3].copy()))
         for marker in self.markers:
             distances_m = np.minimum(distances_m, marker.reach(T_base_optical, rays))
         return self._depth_camera.read(distances_m)
@@ -142,75 +167,89 @@ class Head:
     def photograph(
         self, opening: Array, closing: Array, base_pose: Array | None = None, camera: int = 0
     ) -> Array:
-        """The frame exposed while the joints turned between two sets of angles."""
+        """Returns a BGR frame with motion blur, without moving the head.
+
+        `opening` and `closing` are the joint angles at which the shutter opens and closes.
+        `base_pose` is T_room_base, by default the present one.
+        """
         own = self._cameras[camera]
         if not self.frozen or not own.frames:
-            light = (
-                own.sensor.cloth()
-                if self.blocked
-                else self._light(opening, closing, base_pose, camera)
-            )
+            if self.blocked:
+                light = own.sensor.cloth()
+            else:
+                light = self._light(opening, closing, base_pose, camera)
             covered = self.covered or self._rng.random() < self.spec.covered_share
             own.frames.append(own.sensor.expose(light, self.brightness, covered))
         return own.frames[0].copy()
 
     def _light(self, opening: Array, closing: Array, base_pose: Array | None, camera: int) -> Array:
-        base_pose = self.base_pose if base_pose is None else base_pose
-        lens = base_pose @ self.chain.camera_pose((opening + closing) / 2, camera)
-        still = self._cameras[camera].renderer.render(lens[:3, :3].copy(), lens[:3, 3])
-        light = still.picture
+        """Returns what reaches the sensor: the room, the movers and the markers, with blur."""
+        if base_pose is None:
+            base_pose = self.base_pose
+        T_room_optical = base_pose @ self.chain.camera_pose((opening + closing) / 2, camera)
+        renderer = self._cameras[camera].renderer
+        rendering = renderer.render(T_room_optical[:3, :3].copy(), T_room_optical[:3, 3])
+        light = rendering.picture
+        if self.spec.movers or self.markers:
+            light = light.copy()  # the renderer caches its picture
         if self.spec.movers:
-            light = light.copy()
-            self.movers.draw(light, still.azimuth, still.elevation)
-        if self.markers:
-            light = light.copy()
+            self.movers.draw(light, rendering.azimuth, rendering.elevation)
         for marker in self.markers:
-            marker.draw(light, self.lenses[camera], np.linalg.solve(base_pose, lens))
+            marker.draw(light, self.lenses[camera], np.linalg.solve(base_pose, T_room_optical))
         if (opening != closing).any():
-            # A box as large as the streak stands in for it, at a cost that does not grow.
-            turn = self.pose(opening, camera)[0].T @ self.pose(closing, camera)[0][:, 2]
-            across, down = 2 * np.rint(np.abs(turn[:2]) * self.lens.focal_px / 2).astype(int) + 1
-            light = cv2.blur(light, (int(across), int(down)))
+            light = self._motion_blur(light, opening, closing, camera)
         return light
 
-    # Accidents
+    def _motion_blur(self, light: Array, opening: Array, closing: Array, camera: int) -> Array:
+        """Blurs by a box as large as the streak, whose cost does not grow with its size."""
+        R_base_opening, _ = self.pose(opening, camera)
+        R_base_closing, _ = self.pose(closing, camera)
+        closing_axis = R_base_opening.T @ R_base_closing[:, 2]
+        streak_px = np.abs(closing_axis[:2]) * self.lens.focal_px
+        across, down = 2 * np.rint(streak_px / 2).astype(int) + 1  # odd, so that nothing shifts
+        return np.asarray(cv2.blur(light, (int(across), int(down))))
+
+    # Faults and changes
 
     def remount(self, mount_rpy_deg: Triple) -> None:
-        """Put the camera back on its bracket another way."""
+        """Mounts the first camera at another roll, pitch and yaw; see `HeadSpec.mount_rpy_deg`."""
         self.spec = replace(self.spec, mount_rpy_deg=mount_rpy_deg)
         self.chain = chain.Chain(self.spec)
 
     def slip_horn(self, servo: int, angle_deg: float) -> None:
-        """Turn a joint on its shaft, unseen by the encoder."""
+        """Turns the joint of the servo with that index on its shaft, unseen by the encoder."""
         self.servos.horn_offsets[servo] += np.radians(angle_deg)
 
     def turn_base(self, angle_deg: float) -> None:
-        """Turn the whole robot to the left. Points of the room taken earlier are then stale."""
+        """Turns the whole robot to the left. Earlier points in the base frame are then stale."""
         self.drive(0, 0, angle_deg)
 
     def kill_servo(self, servo: int, dead: bool = True) -> None:
-        """Let a servo ignore its set-points, or obey them again."""
+        """Makes the servo with that index ignore its set-points, or obey them again."""
         self.servos.dead[servo] = dead
 
-    # The truth
+    # The ground truth
 
     def pose(self, angles: Array | None = None, camera: int = 0) -> tuple[Array, Array]:
-        """R_base_optical and the lens's position, now or at these joint angles."""
-        pose = self.chain.camera_pose(self.servos.angles if angles is None else angles, camera)
-        return pose[:3, :3].copy(), pose[:3, 3]
+        """Returns R_base_optical, and the lens's position in the base frame."""
+        T_base_optical = self._camera_pose(angles, camera)
+        return T_base_optical[:3, :3].copy(), T_base_optical[:3, 3]
 
     def to_room(self, point: ArrayLike) -> Array:
-        """Points (..., 3) of the base frame, in the room's."""
+        """Converts points (..., 3) from the present base frame to the room's frame."""
         return np.asarray(np.asarray(point) @ self.base_pose[:3, :3].T + self.base_pose[:3, 3])
 
     def to_base(self, point: ArrayLike) -> Array:
-        """Points (..., 3) of the room's frame, from where the base is now."""
+        """Converts points (..., 3) from the room's frame to the present base frame."""
         return np.asarray((np.asarray(point) - self.base_pose[:3, 3]) @ self.base_pose[:3, :3])
 
     def point_at_pixel(
         self, pixel: ArrayLike, angles: Array | None = None, depth_m: float = 0.0
     ) -> Array:
-        """The point of the room that a pixel shows, or the one at a depth along the lens's axis."""
+        """Returns the points (..., 3), in the base frame, that pixels (..., 2) show.
+
+        They lie on the room's surfaces or, if `depth_m` is given, that far along the optical axis.
+        """
         R_base_optical, origin = self.pose(angles)
         ray = self.lens.ray(pixel)
         if depth_m:
@@ -221,68 +260,90 @@ class Head:
     def pixel_of_point(
         self, point: ArrayLike, angles: Array | None = None, camera: int = 0
     ) -> Array:
-        """Where a point falls in the picture, or beyond its edges; NaN if behind."""
+        """Returns the pixels (..., 2) of points (..., 3) of the base frame.
+
+        A pixel may lie beyond the picture's edges. It is NaN for a point that the lens cannot
+        project, such as one behind it.
+        """
         return self.lenses[camera].pixel(self._ray_to(point, angles, camera))
 
     def miss_deg(self, point: ArrayLike, angles: Array | None = None, camera: int = 0) -> float:
-        """The angle between a point and the middle of the picture."""
+        """Returns the angle between a point of the base frame and the middle of the picture."""
         chord = float(np.linalg.norm(self._off_middle(point, angles, camera)))
         return float(np.degrees(2 * np.arcsin(min(chord / 2, 1.0))))
 
     def best_posture(self, point: ArrayLike, angles: Array | None = None) -> Array:
-        """What a controller that knows the true model would send; maybe beyond the limits.
+        """Returns the posture that centres a point by the true model. It may exceed `limits`.
 
-        Spare joints stay near where they are now, or near these angles.
+        It aims every camera that has joints of its own. Redundant joints stay near `angles`.
         """
         cameras = self.chain.aimable()
         start = self.servos.angles if angles is None else angles
 
-        def residuals(angles: Array) -> Array:
-            off = np.ravel([self._off_middle(point, angles, each) for each in cameras])
-            return np.append(off, _RELUCTANCE * (angles - start))
+        def residuals(trial: Array) -> Array:
+            misses = np.ravel([self._off_middle(point, trial, camera) for camera in cameras])
+            return np.append(misses, _REGULARISATION * (trial - start))
 
         fit = least_squares(residuals, start)
         return self.servos.posture_for(fit.x)
 
     def floor_deg(self, point: ArrayLike) -> float:
-        """That controller's miss from here, with the very jitter that the next move will have."""
+        """Returns the miss that a move to `best_posture(point)` would leave, without moving.
+
+        It includes the very jitter that the next move will have, so it is the fair baseline for a
+        learner's next look.
+        """
         return self.miss_deg(point, self.servos.rehearse(self.best_posture(point)))
 
     def movers_may_cover(self, directions: Array) -> Array:
-        """Whether a mover can ever be seen in each direction (..., 3)."""
+        """Returns whether a mover can ever be seen in each direction (..., 3) of the base frame."""
         return self.movers.may_cover(*bearings(directions @ self.base_pose[:3, :3].T))
 
     def field_of_regard(self, limits: Limits | None = None) -> TrueRegard:
-        """Count the directions, of many spread evenly, that some posture brings into view."""
+        """Returns how much the head can see within `limits`, by default its own.
+
+        It counts the directions, of many spread evenly, that some posture brings into view.
+        """
         ranges = np.array(limits or self.limits)
-        directions = unseen = _spread_over_sphere(_REGARD_DIRECTIONS)
-        widest_cosine = directions[self.lens.sees(directions), 2].min() - _REGARD_MARGIN
+        directions = _spread_over_sphere(_REGARD_DIRECTIONS)
+        in_view = self.lens.sees(directions)
+        widest_cosine = directions[in_view, 2].min() - _REGARD_MARGIN
         steps = round(_REGARD_POSTURES ** (1 / len(ranges)))
-        for posture in itertools.product(*np.linspace(ranges[:, 0], ranges[:, 1], steps).T):
+        set_points = np.linspace(ranges[:, 0], ranges[:, 1], steps).T  # a row for each servo
+        unseen = directions
+        for posture in itertools.product(*set_points):
             R_base_optical, _ = self.pose(self.servos.nominal_angles(posture))
-            ahead = np.flatnonzero(unseen @ R_base_optical[:, 2] > widest_cosine)
-            unseen = np.delete(unseen, ahead[self.lens.sees(unseen[ahead] @ R_base_optical)], 0)
-        travel = np.degrees(np.ptp(self.servos.nominal_angles(ranges.T), axis=0))
+            # Projecting is slow, so only the directions near the optical axis are tried.
+            near = np.flatnonzero(unseen @ R_base_optical[:, 2] > widest_cosine)
+            seen = near[self.lens.sees(unseen[near] @ R_base_optical)]
+            unseen = np.delete(unseen, seen, axis=0)
+        travel_deg = np.degrees(np.ptp(self.servos.nominal_angles(ranges.T), axis=0))
         return TrueRegard(
             view_deg=self.lens.view_deg(),
-            travel_deg=travel[::-1] if self.spec.swapped else travel,
-            view_sr=4 * np.pi * float(self.lens.sees(directions).mean()),
+            travel_deg=travel_deg[::-1] if self.spec.swapped else travel_deg,
+            view_sr=4 * np.pi * float(in_view.mean()),
             regard_sr=4 * np.pi * (1 - len(unseen) / len(directions)),
         )
 
+    def _camera_pose(self, angles: Array | None, camera: int = 0) -> Array:
+        """Returns T_base_optical at these joint angles, or at the present ones."""
+        return self.chain.camera_pose(self.servos.angles if angles is None else angles, camera)
+
     def _ray_to(self, point: ArrayLike, angles: Array | None, camera: int) -> Array:
+        """Returns the unit rays to points of the base frame, in the optical frame."""
         R_base_optical, origin = self.pose(angles, camera)
         ray = (np.asarray(point, float) - origin) @ R_base_optical
         return np.asarray(ray / np.linalg.norm(ray, axis=-1, keepdims=True))
 
     def _off_middle(self, point: ArrayLike, angles: Array | None, camera: int) -> Array:
+        """Returns the unit ray to a point, minus the one through the middle of the picture."""
         lens = self.lenses[camera]
         return np.asarray(self._ray_to(point, angles, camera) - lens.ray(lens.middle))
 
 
 def _spread_over_sphere(count: int) -> Array:
-    """A Fibonacci lattice: each direction stands for the same solid angle."""
+    """Returns a Fibonacci lattice of unit vectors, which all stand for the same solid angle."""
     z = 1 - (2 * np.arange(count) + 1) / count
-    azimuth = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    azimuth = np.arange(count) * np.pi * (3 - np.sqrt(5))  # in steps of the golden angle
     radius = np.sqrt(1 - z**2)
     return np.stack([radius * np.cos(azimuth), radius * np.sin(azimuth), z], axis=-1)

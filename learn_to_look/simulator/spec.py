@@ -11,98 +11,107 @@ _YAW = (0.0, 0.0, 1.0)
 
 @dataclass(frozen=True)
 class JointSpec:
-    """A servo, as the URDF has it. With all joints at zero, x is forward, y left and z up."""
+    """A revolute joint and its servo, for `HeadSpec.joints`, as the URDF has it.
+
+    With all joints at zero, every joint's frame has x forward, y left and z up.
+    """
 
     name: str
-    parent: str  # the joint that carries it; empty: it stands at `pan_origin_m`
-    axis: Triple
-    origin_m: Triple = (0.0, 0.0, 0.0)
+    parent: str  # the joint that carries it, or empty for the base
+    axis: Triple  # a unit vector
+    origin_m: Triple = (0.0, 0.0, 0.0)  # from its parent, or else from the spec's `pan_origin_m`
 
 
 @dataclass(frozen=True)
 class CameraSpec:
-    """A camera that looks forward from a joint. Its frame is NAME_optical_frame."""
+    """A camera that looks forward from a joint, for `HeadSpec.cameras`.
+
+    Its optical frame is NAME_optical_frame. Its lens is the `HeadSpec`'s, with two changes added.
+    """
 
     name: str
-    parent: str
-    origin_m: Triple
-    hfov_change_deg: float = 0.0  # no two lenses are alike
-    centre_change_px: Pair = (0.0, 0.0)
+    parent: str  # the joint that carries it
+    origin_m: Triple  # from that joint
+    hfov_change_deg: float = 0.0  # added to `hfov_deg`, since no two lenses are alike
+    centre_change_px: Pair = (0.0, 0.0)  # added to `centre_offset_px`
 
 
 @dataclass(frozen=True)
 class HeadSpec:
-    """A camera on a pan and a tilt servo, unless `joints` and `cameras` give another build.
+    """The true properties of a simulated head. Vary one of `HEADS` with `dataclasses.replace`.
 
-    What each servo has is in servo order, and set-points are nominal radians. With positive gains,
-    pan looks left and tilt looks down, as in REP 103.
+    It is a camera on a pan and a tilt servo, unless `joints` and `cameras` give another build.
+    `limits`, `gain` and `curvature` have one entry for each servo, in servo order. Set-points are
+    nominal radians. With positive gains, pan looks left and tilt looks down, as in REP 103.
     """
 
     # The camera
-    size: tuple[int, int] = (640, 480)
+    size: tuple[int, int] = (640, 480)  # width and height, in pixels
     hfov_deg: float = 62.0  # of the pinhole, before distortion
     distortion: Pair = (-0.08, 0.015)  # OpenCV's k1 and k2
-    centre_offset_px: Pair = (-3.0, 2.0)
-    mirrored: bool = False
-    # Its mounting
+    centre_offset_px: Pair = (-3.0, 2.0)  # of the principal point from the picture's middle
+    mirrored: bool = False  # left and right are flipped
+    # Its mounting. Of several cameras, `mount_rpy_deg` is the first one's
     mount_rpy_deg: Triple = (1.0, 3.0, -1.0)  # about the bracket's x (forward), y (left), z (up)
     lens_offset_m: Triple = (0.0, 0.0, 0.0)  # from the tilt joint, along the same axes
     skew_deg: float = 0.4  # the tilt axis's departure from square
     # The servos
-    limits: Limits = ((-1.4, 1.4), (-0.6, 0.6))
+    limits: Limits = ((-1.4, 1.4), (-0.6, 0.6))  # `Head` reports them, but does not enforce them
     swapped: bool = False  # the first servo tilts and the second pans
     gain: tuple[float, ...] = (1.0, 1.0)  # angle = gain * (set-point + curvature * set-point ** 2)
     curvature: tuple[float, ...] = (0.0, 0.0)
-    tick_deg: float = 360 / 4096  # nominal
-    backlash_deg: float = 0.3
+    tick_deg: float = 360 / 4096  # the set-points' resolution; 0 makes them continuous
+    backlash_deg: float = 0.3  # the whole width of the gears' dead zone
     jitter_deg: float = 0.04  # standard deviation of where a move ends
     # The sensor
-    noise: float = 2.0  # grey levels
+    noise: float = 2.0  # one sigma, in grey levels
     vignetting: float = 0.2  # the share of light lost in the corners
     auto_exposure: bool = True
     contrast: float = 1.0  # 0 makes the room a blank wall
     # Nuisances
     movers: int = 0  # people who walk about in front of the head
-    covered_share: float = 0.0  # of the frames, at random
+    covered_share: float = 0.0  # the share of frames that are dark, at random
     overlay: bool = False  # a clock and an arm, fixed in the picture
     # Its place on a robot, as assembled
     pan_origin_m: Triple = (0.0, 0.0, 0.0)  # in the base frame
     pan_rpy_deg: Triple = (0.0, 0.0, 0.0)  # the pan axis's lean, and its zero
     tilt_origin_m: Triple = (0.0, 0.0, 0.0)  # from the pan joint
-    tilt_zero_deg: float = 0.0
+    tilt_zero_deg: float = 0.0  # the tilt at a set-point of zero
     # How far the pan joint, the tilt joint and the lens are from where the URDF has them
     assembly_errors_m: tuple[Triple, Triple, Triple] = ((0.0, 0.0, 0.0),) * 3
-    # Any other build. Each joint comes after its parent, and each part is put on a little wrongly
+    # Any other build. Each joint comes after its parent
     joints: tuple[JointSpec, ...] = ()
     cameras: tuple[CameraSpec, ...] = ()
-    assembly_seed: int = 0
-    # Odd lenses, light and drivers
+    assembly_seed: int = 0  # chooses the small errors with which those parts are put on
+    # Unusual lenses, light and drivers
     fisheye: bool = False  # equidistant: `hfov_deg` is then the whole view
     pixel_aspect: float = 1.0  # a pixel's width over its height
     flicker: float = 0.0  # the share by which lamps, seen through a rolling shutter, band a frame
     projector: bool = False  # a depth camera's dots, fixed in the picture
     stale_frames: int = 0  # the driver hands over the frame of so many captures ago
-    # Odd gears
+    # Unusual gears
     mixing: tuple[tuple[float, ...], ...] = ()  # each joint's share of each servo
     gravity_backlash_deg: float = 0.0  # of the last joint, which rests on the side that it leans to
     balance_rad: float = 0.0  # where it tips over
     lost_steps: float = 0.0  # the share that the first servo loses of each move upwards
 
     def of_camera(self, camera: int) -> "HeadSpec":
-        """With that camera's own lens."""
+        """Returns this spec with the lens of `cameras[camera]`, or unchanged if it lists none."""
         if not self.cameras:
             return self
         own = self.cameras[camera]
         u, v = self.centre_offset_px
-        centre = u + own.centre_change_px[0], v + own.centre_change_px[1]
-        return replace(self, hfov_deg=self.hfov_deg + own.hfov_change_deg, centre_offset_px=centre)
+        du, dv = own.centre_change_px
+        return replace(
+            self, hfov_deg=self.hfov_deg + own.hfov_change_deg, centre_offset_px=(u + du, v + dv)
+        )
 
 
 _SMART = HeadSpec()
 
 
-def _built(joints: dict[JointSpec, Pair], *cameras: CameraSpec) -> HeadSpec:
-    """On a robot, with good servos that have these limits."""
+def _robot_head(joints: dict[JointSpec, Pair], *cameras: CameraSpec) -> HeadSpec:
+    """Returns a head on a robot, with good servos. `joints` maps each joint to its limits."""
     return replace(
         _SMART,
         joints=tuple(joints),
@@ -115,12 +124,17 @@ def _built(joints: dict[JointSpec, Pair], *cameras: CameraSpec) -> HeadSpec:
     )
 
 
+def _right_camera(parent: str, origin_m: Triple) -> CameraSpec:
+    """Returns the second camera of a pair, whose lens differs a little from the first one's."""
+    return CameraSpec("right", parent, origin_m, hfov_change_deg=0.8, centre_change_px=(5.0, -4.5))
+
+
 _NECK = {
     JointSpec("neck_yaw", "", _YAW): (-1.1, 1.1),
     JointSpec("neck_pitch", "neck_yaw", _PITCH, (0.015, 0.0, 0.06)): (-0.4, 0.55),
 }
-_OTHER_LENS = 0.8, (5.0, -4.5)
 
+# Ready-made heads, by name. "smart" has the defaults, and the others differ from it as shown.
 HEADS = {
     "smart": _SMART,
     "small": replace(
@@ -175,19 +189,19 @@ HEADS = {
             (-0.0015, 0.002, 0.0015),
         ),
     ),
-    "turret": _built(
+    "turret": _robot_head(
         {JointSpec("pan", "", _YAW): (-1.3, 1.3)}, CameraSpec("camera", "pan", (0.05, 0.0, 0.06))
     ),
-    "neck": _built(
+    "neck": _robot_head(
         {**_NECK, JointSpec("neck_roll", "neck_pitch", _ROLL, (0.0, 0.0, 0.03)): (-0.4, 0.4)},
         CameraSpec("camera", "neck_roll", (0.08, 0.0, 0.07)),
     ),
-    "stereo": _built(
+    "stereo": _robot_head(
         _NECK,
         CameraSpec("left", "neck_pitch", (0.07, 0.05, 0.08)),
-        CameraSpec("right", "neck_pitch", (0.07, -0.05, 0.08), *_OTHER_LENS),
+        _right_camera("neck_pitch", (0.07, -0.05, 0.08)),
     ),
-    "humanoid": _built(
+    "humanoid": _robot_head(
         {
             **_NECK,
             JointSpec("left_pan", "neck_pitch", _YAW, (0.06, 0.036, 0.1)): (-0.55, 0.55),
@@ -196,6 +210,6 @@ HEADS = {
             JointSpec("right_tilt", "right_pan", _PITCH): (-0.35, 0.35),
         },
         CameraSpec("left", "left_tilt", (0.02, 0.0, 0.0)),
-        CameraSpec("right", "right_tilt", (0.02, 0.0, 0.0), *_OTHER_LENS),
+        _right_camera("right_tilt", (0.02, 0.0, 0.0)),
     ),
 }

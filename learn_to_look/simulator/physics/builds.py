@@ -1,4 +1,4 @@
-"""The robots that MuJoCo can play: Hello Robot's Stretch, and a made-up arm over a table."""
+"""The robots that are simulated in MuJoCo: Hello Robot's Stretch, and a made-up arm at a table."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _STRETCH_URDF = "stretch_urdf/SE3/stretch_description_SE3_eoa_wrist_dw3_tool_nil
 
 @dataclass(frozen=True)
 class Servo:
+    """The position-controlled actuator that drives each of a robot's joints."""
+
     stiffness: float  # N m / rad
     damping: float  # N m s / rad
     inertia: float  # kg m^2
@@ -31,25 +33,46 @@ class Servo:
 
 @dataclass(frozen=True)
 class Build:
-    """The `base_frame` carries the first joint. A `flange` carries a camera that the URDF lacks."""
+    """A robot to simulate: its URDF, servos, camera and surroundings."""
 
     urdf: Path
-    joints: tuple[str, ...]
+    joints: tuple[str, ...]  # those that are driven; the others are fixed
     start_rad: tuple[float, ...]
     servo: Servo
-    base_frame: str
+    base_frame: str  # the link that carries the first joint
     camera_frame: str
-    camera: HeadSpec
-    furnish: Callable[[Any], None]
-    shown_links: tuple[str, ...]  # others would hide the lens, or slow it
-    flange: str = ""
+    camera: HeadSpec  # only its lens and sensor are used
+    furnish: Callable[[Any], None]  # adds the scenery to an MjSpec
+    shown_links: tuple[str, ...]  # others would hide the lens, or slow the rendering
+    flange: str = ""  # if given, the link that carries a camera which the URDF lacks
 
+
+_XL430 = Servo(
+    stiffness=9.0,
+    damping=0.4,
+    inertia=0.008,
+    friction=0.02,
+    torque=1.4,
+    ticks=4096,
+    backlash_rad=np.radians(0.3),
+    zero_rad=np.radians(1),
+)
+_INDUSTRIAL_SERVO = Servo(
+    stiffness=1e5,
+    damping=1000,
+    inertia=3,
+    friction=0.5,
+    torque=150,
+    ticks=2**19,
+    backlash_rad=0,
+    zero_rad=np.radians(0.02),
+)
 
 STRETCH = Build(
     urdf=Path(str(distribution(_PACKAGE).locate_file(_STRETCH_URDF))),
     joints=("joint_head_pan", "joint_head_tilt"),
     start_rad=(0.0, -0.3),
-    servo=Servo(9.0, 0.4, 0.008, 0.02, 1.4, 4096, np.radians(0.3), np.radians(1)),  # as an XL430
+    servo=_XL430,
     base_frame="link_head",
     camera_frame="camera_color_optical_frame",
     camera=replace(HEADS["smart"], size=(424, 240), hfov_deg=69.0),  # its low resolution
@@ -60,7 +83,7 @@ ARM = Build(
     urdf=Path(__file__).with_name("arm.urdf"),
     joints=("waist", "shoulder", "elbow", "forearm_roll", "wrist_pitch", "wrist_roll"),
     start_rad=(0.0, 0.1, 1.6, 0.0, 1.1, 0.0),
-    servo=Servo(1e5, 1000, 3, 0.5, 150, 2**19, 0, np.radians(0.02)),  # as an industrial arm's
+    servo=_INDUSTRIAL_SERVO,
     base_frame="base_link",
     camera_frame="camera_optical_frame",
     camera=replace(HEADS["smart"], size=(640, 480), hfov_deg=69.0),

@@ -13,13 +13,16 @@ from learn_to_look.simulator.sensor import Sensor
 
 
 class PhysicsCamera:
-    """OpenGL binds it to the thread that made it."""
+    """A robot's camera. OpenGL binds it to the thread that made it.
+
+    MuJoCo renders a pinhole picture that covers the lens's view, which is then distorted.
+    """
 
     def __init__(self, robot: PhysicsRobot, seed: int = 0) -> None:
         spec = robot.build.camera
         lens = Lens(spec)
         width, height = spec.size
-        rays = lens.ray(np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1))
+        rays = lens.ray_grid(np.arange(width), np.arange(height))
         pinhole_px = lens.focal_px * rays[..., :2] / rays[..., 2:]
         half_px = np.ceil(np.abs(pinhole_px).max(axis=(0, 1))).astype(int) + 1
         self._map = (pinhole_px + half_px - 0.5).astype(np.float32)
@@ -29,8 +32,10 @@ class PhysicsCamera:
         self._model.vis.quality.offsamples = 0
         self._model.vis.headlight.active = 0
         self._model.vis.map.znear = 0.01
-        self._model.vis.global_.offwidth, self._model.vis.global_.offheight = 2 * half_px
-        self._renderer = mujoco.Renderer(self._model, 2 * half_px[1], 2 * half_px[0])
+        pinhole_width, pinhole_height = 2 * half_px
+        self._model.vis.global_.offwidth = pinhole_width
+        self._model.vis.global_.offheight = pinhole_height
+        self._renderer = mujoco.Renderer(self._model, pinhole_height, pinhole_width)
         self._sensor = Sensor(spec, np.random.default_rng(seed))
 
     def photograph(self, angles: Array) -> Array:

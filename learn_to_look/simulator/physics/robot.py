@@ -14,31 +14,27 @@ from learn_to_look.simulator.physics.builds import STRETCH, Build
 
 _STEP_S = 0.002
 _MOUNT_RAD = np.radians(1.0)  # one sigma by which the camera is off its drawing
-_BRACKET_M, _BRACKET_RAD = (-0.06, 0.0, 0.01), (0.0, 0.15, -np.pi / 2)  # on a flange
+_BRACKET_M = (-0.06, 0.0, 0.01)  # a camera's position on a flange
+_BRACKET_RAD = (0.0, 0.15, -np.pi / 2)  # its orientation there, as a rotation vector
+_COMPILER_OPTIONS = {
+    "fusestatic": "false",
+    "strippath": "false",
+    "discardvisual": "false",
+    "balanceinertia": "true",
+    "boundmass": "0.001",
+    "boundinertia": "1e-7",
+}
 
 
 class PhysicsRobot:
-    """`urdf` is what its owner has. The truth differs from it by seeded errors of assembly.
-
-    `angles` are the whole state that a picture depends on: each motor's, and its play's.
-    """
+    """A robot in MuJoCo. It differs from its `urdf` by errors of assembly, which `seed` chooses."""
 
     def __init__(self, seed: int = 0, build: Build = STRETCH) -> None:
         self.build = build
         self.urdf = build.urdf.read_text()
-        spec = mujoco.MjSpec.from_string(_for_mujoco(self.urdf, build))
-        if build.flange:
-            camera = spec.body(build.flange).add_body(name=build.camera_frame, pos=_BRACKET_M)
-            _turn(camera, np.array(_BRACKET_RAD))
-        for geom in spec.geoms:
-            geom.contype = geom.conaffinity = 0
-        _assemble(spec, build, np.random.default_rng(seed))
-        build.furnish(spec)
-        spec.body(build.camera_frame).add_camera(name="lens", xyaxes=(1, 0, 0, 0, -1, 0))
-        spec.option.timestep = _STEP_S
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        self.model = spec.compile()
-        self._data, self._twin = mujoco.MjData(self.model), mujoco.MjData(self.model)
+        self.model = _compile_model(self.urdf, build, np.random.default_rng(seed))
+        self._data = mujoco.MjData(self.model)
+        self._query_data = mujoco.MjData(self.model)  # so that queries leave the simulation alone
         self._motors = [self.model.joint(name).qposadr[0] for name in build.joints]
         self._data.qpos[self._motors] = build.start_rad
         self._time_s: float | None = None
@@ -47,10 +43,12 @@ class PhysicsRobot:
 
     @property
     def angles(self) -> Array:
+        """The angles of the motors and of their backlash: all that a picture depends on."""
         return np.array(self._data.qpos)
 
     @property
     def encoders(self) -> Array:
+        """The motors' angles, rounded to ticks."""
         return self._to_ticks(self._data.qpos[self._motors])
 
     def follow(self, times_s: ArrayLike, postures: ArrayLike, now_s: float) -> None:
@@ -60,13 +58,15 @@ class PhysicsRobot:
         self._times_s = now_s + np.append(0, times_s)
 
     def set_points(self, time_s: Array | float) -> Array:
-        joints = [np.interp(time_s, self._times_s, each) for each in self._set_points.T]
+        """Returns the set-points (..., joints) that the present ramp has at these times."""
+        joints = [np.interp(time_s, self._times_s, column) for column in self._set_points.T]
         return np.stack(joints, axis=-1)
 
     def advance(self, now_s: float) -> None:
-        """Lets time pass, but for no more than a second at once."""
+        """Simulates up to that time, but for no more than a second at once."""
         since_s = now_s if self._time_s is None else max(self._time_s, now_s - 1)
-        times_s = since_s + _STEP_S * np.arange(1 + max(int((now_s - since_s) / _STEP_S), 0))
+        steps = max(int((now_s - since_s) / _STEP_S), 0)
+        times_s = since_s + _STEP_S * np.arange(steps + 1)
         for set_points in self._to_ticks(self.set_points(times_s[1:])):
             self._data.ctrl[:] = set_points
             mujoco.mj_step(self.model, self._data)
@@ -74,28 +74,49 @@ class PhysicsRobot:
 
     def camera_pose(self, angles: ArrayLike) -> Array:
         """Returns the true T_base_camera. The base is the link that carries the head."""
-        self._twin.qpos[:] = angles
-        mujoco.mj_kinematics(self.model, self._twin)
-        frames = self.build.base_frame, self.build.camera_frame
-        base, camera = (_pose(self._twin.body(name)) for name in frames)
-        return np.linalg.solve(base, camera)
+        self._query_data.qpos[:] = angles
+        mujoco.mj_kinematics(self.model, self._query_data)
+        T_room_base = _pose(self._query_data.body(self.build.base_frame))
+        T_room_camera = _pose(self._query_data.body(self.build.camera_frame))
+        return np.linalg.solve(T_room_base, T_room_camera)
 
     def point_along(self, ray: Array, angles: ArrayLike) -> Array:
         """Returns the point of the base frame that a unit ray of the optical frame meets."""
         T_base_camera = self.camera_pose(angles)
-        T_room_camera = _pose(self._twin.body(self.build.camera_frame))
+        T_room_camera = _pose(self._query_data.body(self.build.camera_frame))
         origin = T_room_camera[:3, 3].copy()
-        way = T_room_camera[:3, :3] @ ray
-        reach = mujoco.mj_ray(self.model, self._twin, origin, way, None, 1, -1, None)
-        return np.asarray(T_base_camera[:3] @ np.append(reach * ray, 1))
+        direction = T_room_camera[:3, :3] @ ray
+        # The last four arguments: all groups of geoms, static ones too, no body left out, no ID.
+        distance_m = mujoco.mj_ray(
+            self.model, self._query_data, origin, direction, None, 1, -1, None
+        )
+        return np.asarray(T_base_camera[:3] @ np.append(distance_m * ray, 1))
 
     def _to_ticks(self, angles: Array) -> Array:
         tick_rad = 2 * np.pi / self.build.servo.ticks
         return np.asarray(np.rint(angles / tick_rad) * tick_rad)
 
 
+def _compile_model(urdf: str, build: Build, rng: np.random.Generator) -> Any:
+    """Returns the MjModel of the robot, with its servos, camera and scenery."""
+    spec = mujoco.MjSpec.from_string(_for_mujoco(urdf, build))
+    if build.flange:
+        camera = spec.body(build.flange).add_body(name=build.camera_frame, pos=_BRACKET_M)
+        _turn(camera, np.array(_BRACKET_RAD))
+    for geom in spec.geoms:  # nothing collides
+        geom.contype = 0
+        geom.conaffinity = 0
+    _assemble(spec, build, rng)
+    build.furnish(spec)
+    # MuJoCo's cameras look along -z with y up, and an optical frame along z with y down.
+    spec.body(build.camera_frame).add_camera(name="lens", xyaxes=(1, 0, 0, 0, -1, 0))
+    spec.option.timestep = _STEP_S
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    return spec.compile()
+
+
 def _for_mujoco(urdf: str, build: Build) -> str:
-    """Fixes the joints that are not driven, and keeps the collision shapes of a few links."""
+    """Returns the URDF with the undriven joints fixed, and with shapes only for the shown links."""
     robot = ElementTree.fromstring(urdf)
     for joint in robot.iterfind("joint"):
         if joint.get("name") not in build.joints:
@@ -105,14 +126,13 @@ def _for_mujoco(urdf: str, build: Build) -> str:
         link[:] = [part for part in link if part.tag in kept]
     for mesh in robot.iter("mesh"):
         mesh.set("filename", str(build.urdf.parent / mesh.get("filename", "")))
-    options = {"fusestatic": "false", "strippath": "false", "discardvisual": "false"}
-    options |= {"balanceinertia": "true", "boundmass": "0.001", "boundinertia": "1e-7"}
-    ElementTree.SubElement(ElementTree.SubElement(robot, "mujoco"), "compiler", options)
+    extension = ElementTree.SubElement(robot, "mujoco")
+    ElementTree.SubElement(extension, "compiler", _COMPILER_OPTIONS)
     return ElementTree.tostring(robot, "unicode")
 
 
 def _assemble(spec: Any, build: Build, rng: np.random.Generator) -> None:
-    """Gives each joint its servo and its play, and puts it and the camera a little off."""
+    """Gives each joint its servo and backlash, and turns it and the camera by a random error."""
     servo = build.servo
     for name in build.joints:
         joint = spec.joint(name)
@@ -122,7 +142,7 @@ def _assemble(spec: Any, build: Build, rng: np.random.Generator) -> None:
         motor.set_to_position(kp=servo.stiffness, kv=servo.damping)
         motor.forcelimited = True
         motor.forcerange = (-servo.torque, servo.torque)
-        if servo.backlash_rad:
+        if servo.backlash_rad:  # a second, passive joint on the same axis
             backlash = joint.parent.add_joint(
                 axis=joint.axis, limited=True, solref_limit=(2 * _STEP_S, 1)
             )
@@ -140,6 +160,7 @@ def _turn(body: Any, rotation_vector: Array) -> None:
 
 
 def _pose(body: Any) -> Array:
+    """Returns a body's 4x4 pose in the room."""
     pose = np.eye(4)
     pose[:3, :3] = body.xmat.reshape(3, 3)
     pose[:3, 3] = body.xpos

@@ -15,7 +15,7 @@ from learn_to_look.simulator.room import FURNITURE, Room, bearings, load_texture
 
 _TEXELS_PER_M = 170  # about a texel for each pixel of a small frame, from the room's middle
 _PHOTOGRAPH_PX = 2048
-_TABLE_M = (1.6, 1.6, 0)
+_TABLE_SIDE_M = 1.6
 _BOXES = 14
 _PRINT_PX = 128
 
@@ -38,16 +38,20 @@ def lay_table(spec: Any) -> None:
     photograph = cv2.cvtColor(load_texture(Room().photograph, _PHOTOGRAPH_PX), cv2.COLOR_BGR2RGB)
     band = photograph[len(photograph) // 4 : -len(photograph) // 4]
     rng = np.random.default_rng(0)
-    across, along = np.diag(_TABLE_M)[:2] / 2
-    _add_plane(spec, across * (0.6, 0, 0), across, along, np.vstack(np.hsplit(band, 2)))
+    across = np.array([_TABLE_SIDE_M / 2, 0, 0])
+    along = np.array([0, _TABLE_SIDE_M / 2, 0])
+    middle = 0.6 * across  # most of the table is in front of the arm
+    _add_plane(spec, middle, across, along, np.vstack(np.hsplit(band, 2)))
     for _ in range(_BOXES):
         low = np.append(rng.uniform((0.25, -0.4), (0.8, 0.4)), 0)
-        for face in _faces(low, low + rng.uniform(0.04, 0.11, 3), outwards=True):
+        high = low + rng.uniform(0.04, 0.11, 3)
+        for face in _faces(low, high, outwards=True):
             row, column = rng.integers(np.subtract(band.shape[:2], _PRINT_PX))
             _add_plane(spec, *face, band[row : row + _PRINT_PX, column : column + _PRINT_PX])
 
 
 def _add_plane(spec: Any, middle: Array, across: Array, up: Array, paint: Array) -> None:
+    """Adds a self-lit rectangle with an RGB texture. `across` and `up` are half its edges."""
     name = f"face {len(spec.textures)}"
     texture = spec.add_texture(name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, nchannel=3)
     texture.height, texture.width = paint.shape[:2]
@@ -77,8 +81,10 @@ def _faces(low: Array, high: Array, outwards: bool) -> Iterator[tuple[Array, Arr
 
 def _paint(photograph: Array, heading_deg: float, middle: Array, across: Array, up: Array) -> Array:
     """Returns the RGB texture of a face."""
-    columns, rows = (round(2 * _TEXELS_PER_M * float(np.linalg.norm(e))) for e in (across, up))
-    x, y = np.linspace(-1, 1, columns)[:, None], np.linspace(1, -1, rows)[:, None, None]
+    columns = round(2 * _TEXELS_PER_M * float(np.linalg.norm(across)))
+    rows = round(2 * _TEXELS_PER_M * float(np.linalg.norm(up)))
+    x = np.linspace(-1, 1, columns)[:, None]
+    y = np.linspace(1, -1, rows)[:, None, None]
     azimuth, elevation = bearings((middle + x * across + y * up).astype(np.float32))
     px_per_rad = photograph.shape[1] / (2 * np.pi)
     column = (np.pi - float(np.radians(heading_deg)) - azimuth) * px_per_rad
