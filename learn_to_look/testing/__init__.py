@@ -1,1 +1,1 @@
-"""Real nodes around a simulated robot, in a graph of their own: for demo, tests and benchmark."""
+"""Real nodes around a simulated robot, in an isolated ROS graph, for demo, tests and benchmark."""

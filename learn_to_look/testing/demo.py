@@ -25,9 +25,14 @@ from learn_to_look.simulator import CAMERA_FRAME
 from learn_to_look.testing.sandbox import Sandbox
 from learn_to_look.testing.simulated_robot import SimulatedRobot, walking_face
 
-PASS_MARK_DEG = {"spherical": 0.2, "planar": 2.0}  # median misses that sound runs stay under
-_WORST_LOOK_DEG, _GRIPPER_DEG, _PURSUIT_DEG = 0.5, 0.5, 1.5  # likewise
-_MOSAIC_GAPS, _SEARCH_S = 20.0, 4.0  # percent: blank corners; and until a lost face is centred
+# The limits that a sound run stays under.
+_MEDIAN_MISS_DEG = {"spherical": 0.2, "planar": 2.0}
+_WORST_LOOK_DEG = 0.5
+_GRIPPER_DEG = 0.5
+_PURSUIT_DEG = 1.5
+_MOSAIC_GAPS_PERCENT = 20.0  # its corners stay blank
+_SEARCH_S = 4.0  # until a lost face is centred again
+
 _LOOKS = 10
 _DRIVES = {5: (0.15, 0.0, 20.0), 7: (-0.1, 0.1, -35.0), 9: (0.0, -0.1, 15.0)}  # before these looks
 _TOLERANCE_PX = 2.0  # asked for after a drive, when the depth at a pixel is unknown
@@ -51,22 +56,27 @@ _NODES: dict[str, dict[str, dict[str, Any]]] = {
 
 
 @dataclass(frozen=True)
-class Mark:
+class _Check:
+    """A measured value, and the most that it may be."""
+
     name: str
     value: float
-    most: float
+    limit: float
     unit: str = "°"
 
     @property
     def is_met(self) -> bool:
-        return self.value <= self.most
+        return self.value <= self.limit
 
 
-def demo(out: Path, model: str, scratch: Path) -> bool:
-    """Whether all that it shows has passed. The paper's planar model only calibrates and looks."""
+def _run_demo(out: Path, model: str, scratch: Path) -> bool:
+    """Runs the demo, writes its results to `out`, and returns whether every check has passed.
+
+    With the paper's planar model it only calibrates and looks.
+    """
     recording = scratch / "recording"
     saved = scratch / "saved.npz"
-    whole = model == "spherical"
+    is_spherical = model == "spherical"
     nodes = {
         **_NODES[model],
         "estimator": {**_NODES[model]["estimator"], "record_folder": recording},
@@ -78,41 +88,48 @@ def demo(out: Path, model: str, scratch: Path) -> bool:
         print(f"{'Done' if result.success else 'Failed'}: {result.message}")
         if not result.success:
             return False
-        misses_deg = _look_around(robot, drives=whole)
-        more = []
-        marks = [
-            Mark("the looks' median miss", statistics.median(misses_deg), PASS_MARK_DEG[model])
-        ]
-        if whole:
-            marks.append(Mark("their largest miss", max(misses_deg), _WORST_LOOK_DEG))
-            marks.append(Mark("the gripper's miss", _find_gripper(robot), _GRIPPER_DEG))
-            marks.append(Mark("what the mosaic lacks", _fill_mosaic(robot), _MOSAIC_GAPS, "%"))
-            rms_deg, section = _pursue(robot)
-            marks.append(Mark("the face's RMS miss", rms_deg, _PURSUIT_DEG))
-            marks.append(Mark("the time to find it again", _search(robot), _SEARCH_S, " s"))
-            more.append(section)
-        if not (answer := robot.call(UseFile, "save", path=str(saved))).success:
+        misses_deg = _look_around(robot, drives=is_spherical)
+        median_deg = statistics.median(misses_deg)
+        checks = [_Check("the looks' median miss", median_deg, _MEDIAN_MISS_DEG[model])]
+        extra_sections = []
+        if is_spherical:
+            gripper_miss_deg = _find_gripper(robot)
+            gaps_percent = _fill_mosaic(robot)
+            pursuit_rms_deg, pursuit_section = _pursue(robot)
+            search_s = _search(robot)
+            checks += [
+                _Check("their largest miss", max(misses_deg), _WORST_LOOK_DEG),
+                _Check("the gripper's miss", gripper_miss_deg, _GRIPPER_DEG),
+                _Check("what the mosaic lacks", gaps_percent, _MOSAIC_GAPS_PERCENT, "%"),
+                _Check("the face's RMS miss", pursuit_rms_deg, _PURSUIT_DEG),
+                _Check("the time to find it again", search_s, _SEARCH_S, " s"),
+            ]
+            extra_sections.append(pursuit_section)
+        answer = robot.call(UseFile, "save", path=str(saved))
+        if not answer.success:
             raise OSError(answer.message)
     print("Replaying the recording, to draw how it learned")
-    run = replace(
-        replay(recording, show_progress=True), learner=Learner.load(saved), joints=("pan", "tilt")
-    )
-    report = write_results(out, run, "the ROS 2 demo, with a simulated robot", misses_deg, more)
+    run = replay(recording, show_progress=True)
+    run = replace(run, learner=Learner.load(saved), joints=("pan", "tilt"))
+    source = "the ROS 2 demo, with a simulated robot"
+    report = write_results(out, run, source, misses_deg, extra_sections)
     print(f"The results are in {out}. Open {report}")
-    return verdict(marks)
+    return _print_verdict(checks)
 
 
-def verdict(marks: Sequence[Mark]) -> bool:
-    for each in marks:
-        figures = f"{each.value:.2f}{each.unit}, at most {each.most:g}{each.unit}"
-        word = "ok" if each.is_met else "FAILED"
-        print(f"  {word:7}{each.name} is {figures}")
-    has_passed = all(each.is_met for each in marks)
+def _print_verdict(checks: Sequence[_Check]) -> bool:
+    """Prints each check, and returns whether all are met."""
+    for check in checks:
+        figures = f"{check.value:.2f}{check.unit}, at most {check.limit:g}{check.unit}"
+        word = "ok" if check.is_met else "FAILED"
+        print(f"  {word:7}{check.name} is {figures}")
+    has_passed = all(check.is_met for check in checks)
     print("Passed" if has_passed else "Failed")
     return has_passed
 
 
 def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
+    """Runs a calibration with a progress bar, and returns its result."""
     with tqdm(total=100, desc=title, bar_format="{l_bar}{bar:30}| {elapsed}{postfix}") as bar:
 
         def show(feedback: Any) -> None:
@@ -124,20 +141,20 @@ def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
 
 
 def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
-    """At some random pixels that are within reach."""
+    """Looks at random pixels, and returns the true misses of those that were within reach."""
     rng = np.random.default_rng(0)
     fields = {}
     misses_deg: list[float] = []
-    ahead = dict(_DRIVES) if drives else {}
+    pending_drives = dict(_DRIVES) if drives else {}
     _print_row("look_at pixel", "answer", "moves", "predicted", "measured", "true miss")
     for _ in range(10 * _LOOKS):
-        if drive := ahead.pop(len(misses_deg), None):
+        if drive := pending_drives.pop(len(misses_deg), None):
+            forward_m, left_m, turn_deg = drive
             print(
-                "  the base drives {:+.2f} m ahead and {:+.2f} m left, and turns {:+.0f}°".format(
-                    *drive
-                )
+                f"  the base drives {forward_m:+.2f} m ahead and {left_m:+.2f} m left, "
+                f"and turns {turn_deg:+.0f}°"
             )
-            robot.drive(*drive)
+            robot.drive(forward_m, left_m, turn_deg)
             robot.wait_until_at_rest()
             fields = {"tolerance_px": _TOLERANCE_PX}
         u, v = np.rint(rng.uniform(0.1, 0.9, 2) * robot.head.spec.size)
@@ -151,7 +168,7 @@ def _look_around(robot: SimulatedRobot, drives: bool) -> list[float]:
 
 
 def _find_gripper(robot: SimulatedRobot) -> float:
-    """Returns the last miss in degrees."""
+    """Looks at a gripper before and after showing its marker. Returns the last miss in degrees."""
     print("look_at a gripper 0.4 m away, in metres, before and after it has shown a marker")
     _print_look("by the URDF", *robot.look_at_point(_GRIPPER_M))
     robot.show_marker(np.random.default_rng(0))
@@ -161,25 +178,25 @@ def _find_gripper(robot: SimulatedRobot) -> float:
 
 
 def _fill_mosaic(robot: SimulatedRobot) -> float:
-    """Returns the percentage of the field of regard that stays out of it."""
+    """Fills the mosaic, and returns the percentage of the field of regard that it still lacks."""
     message = _calibrate(robot, "Filling the mosaic", Calibrate.Goal.MOSAIC).message
     held = re.search(r"holds (\d+)%", message)
     return 100.0 - int(held[1]) if held else 100.0
 
 
 def _pursue(robot: SimulatedRobot) -> tuple[float, Any]:
-    """Returns the RMS miss in degrees, and the report's section."""
+    """Follows a walking face. Returns the RMS miss in degrees, and the report's section."""
     robot.look_at_point(walking_face(0))
     print(f"Following a face for {_PURSUIT_S:.0f} s, from a detector's pixels")
     head = robot.head
     rows = []
     for time_s, angles in robot.show_target(walking_face, _PURSUIT_S):
-        lens = head.pose(angles)[1]
-        point = walking_face(time_s)
-        rays = np.array([point, head.point_at_pixel(head.lens.middle, angles, depth_m=1)]) - lens
-        rows.append(
-            (time_s, *np.degrees(np.arctan2(rays[:, 1], rays[:, 0])), head.miss_deg(point, angles))
-        )
+        _, lens_position = head.pose(angles)
+        face = walking_face(time_s)
+        looked_at = head.point_at_pixel(head.lens.middle, angles, depth_m=1)
+        rays = np.array([face, looked_at]) - lens_position
+        face_azimuth_deg, gaze_azimuth_deg = np.degrees(np.arctan2(rays[:, 1], rays[:, 0]))
+        rows.append((time_s, face_azimuth_deg, gaze_azimuth_deg, head.miss_deg(face, angles)))
     times_s, target_deg, gaze_deg, miss_deg = np.transpose(rows)
     rms_deg = np.sqrt(np.mean(miss_deg[times_s > _ACQUIRED_S] ** 2))
     print(f"  after the first second, the true miss is {rms_deg:.2f}° RMS")
@@ -187,7 +204,7 @@ def _pursue(robot: SimulatedRobot) -> tuple[float, Any]:
 
 
 def _search(robot: SimulatedRobot) -> float:
-    """Returns the seconds until the face is centred again."""
+    """Moves the face out of view, and returns the seconds until it is centred again."""
     print("The face vanishes, and stands out of view")
     side = -np.sign(walking_face(_PURSUIT_S)[1])
     face = np.array([1.6, side * 1.1, 1.4])
@@ -198,7 +215,9 @@ def _search(robot: SimulatedRobot) -> float:
 
 
 def _print_look(target: str, answer: Any, miss_deg: float) -> None:
-    errors_deg = *np.degrees([answer.predicted_error_rad, answer.measured_error_rad]), miss_deg
+    predicted_deg = math.degrees(answer.predicted_error_rad)
+    measured_deg = math.degrees(answer.measured_error_rad)
+    errors_deg = (predicted_deg, measured_deg, miss_deg)
     figures = (f"{error:.3f}°" if math.isfinite(error) else "-" for error in errors_deg)
     _print_row(target, Status(answer.status).name.lower(), str(answer.moves), *figures)
 
@@ -210,16 +229,16 @@ def _print_row(target: str, answer: str, *figures: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("out/demo"), help="for the results")
-    parser.add_argument("--model", choices=PASS_MARK_DEG, default="spherical")
+    parser.add_argument("--model", choices=_MEDIAN_MISS_DEG, default="spherical")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="learn_to_look_") as scratch:
         try:
-            landed = demo(arguments.out, arguments.model, Path(scratch))
+            has_passed = _run_demo(arguments.out, arguments.model, Path(scratch))
         except (OSError, ValueError) as error:  # a TimeoutError carries the nodes' logs
             sys.exit(f"demo: {error}")
         except KeyboardInterrupt:
-            sys.exit(130)
-    sys.exit(0 if landed else 1)
+            sys.exit(130)  # as a shell reports SIGINT
+    sys.exit(0 if has_passed else 1)
 
 
 if __name__ == "__main__":

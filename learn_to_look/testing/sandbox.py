@@ -1,7 +1,7 @@
-"""A ROS graph of its own for the demo, the tests and the benchmark.
+"""An isolated ROS graph for the demo, the tests and the benchmark.
 
-It stays on this machine, in a domain that no other sandbox uses, with its own ROS home folder, so
-it can neither move a real head nor touch a real calibration.
+Its traffic stays on the local host, in a domain that no other sandbox uses, and it has its own ROS
+home folder. So it can neither move a real head nor touch a real calibration.
 """
 
 import itertools
@@ -27,14 +27,14 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.running import spin
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 PATIENCE_S = 60.0  # for any one wait: only a hang takes as long, even on a loaded machine
 _DOMAINS = range(60, 100)  # away from the low numbers that robots use
 
 
 class NodeProcess:
-    """One executable of this package, running."""
+    """A running command, whose output goes to a log file."""
 
     def __init__(self, command: list[str], log_path: Path) -> None:
         self.command = command
@@ -57,7 +57,10 @@ class NodeProcess:
         self.process.wait()
 
     def interrupt(self) -> int:
-        """Ends it as Ctrl-C does, and returns its exit code. The TimeoutError shows its stacks."""
+        """Ends it as Ctrl-C does, and returns its exit code.
+
+        If it hangs, raises a TimeoutError that shows its stacks.
+        """
         self.process.send_signal(signal.SIGINT)
         try:
             return self.process.wait(PATIENCE_S)
@@ -70,39 +73,42 @@ class NodeProcess:
 
 
 class Sandbox:
-    """Starts nodes as processes, and talks to them through `node`, which spins by itself.
+    """A context that runs nodes as processes, and talks to them through `node`.
 
-    While it is open, this process's environment names its domain, so other children join it too.
+    A thread spins that node. `on_exit(callback)` registers a clean-up for after it has stopped.
+    While the sandbox is open, this process's environment names its domain, so other child
+    processes join it too.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.processes: list[NodeProcess] = []
-        self._numbers = itertools.count()
+        self._file_numbers = itertools.count()
         self._clients: dict[str, Any] = {}
-        self._tidying = ExitStack()
+        self._cleanup = ExitStack()
 
     def __enter__(self) -> "Sandbox":
         self._isolate()
         self.context = rclpy.Context()
         rclpy.init(args=[], context=self.context, signal_handler_options=SignalHandlerOptions.NO)
-        self._tidying.callback(self.context.shutdown)
+        self._cleanup.callback(self.context.shutdown)
         self.node = rclpy.create_node("sandbox", context=self.context)
-        self._tidying.callback(self.node.destroy_node)
-        self.on_exit = self._tidying.enter_context(ExitStack()).callback  # once nothing spins
-        ending = threading.Event()
-        spinner = threading.Thread(target=spin, args=(self.node, ending), daemon=True)
+        self._cleanup.callback(self.node.destroy_node)
+        after_spinning = self._cleanup.enter_context(ExitStack())
+        self.on_exit = after_spinning.callback
+        stopping = threading.Event()
+        spinner = threading.Thread(target=spin, args=(self.node, stopping), daemon=True)
         spinner.start()
-        self._tidying.callback(spinner.join)
-        self._tidying.callback(ending.set)
+        self._cleanup.callback(spinner.join)
+        self._cleanup.callback(stopping.set)
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._tidying:
+        with self._cleanup:
             for node in self.processes:  # all at once, since each takes a moment
                 node.process.send_signal(signal.SIGINT)
             for node in self.processes:
-                self._tidying.callback(node.interrupt)
+                self._cleanup.callback(node.interrupt)
 
     def start(
         self,
@@ -115,22 +121,25 @@ class Sandbox:
         """Starts an executable of this package with these parameters."""
         module = f"learn_to_look.nodes.{executable}"
         command = [sys.executable, "-m", module, *arguments, "--ros-args"]
-        for source, target in {"__ns": "/" + namespace.strip("/"), **(remap or {})}.items():
+        remappings = {"__ns": "/" + namespace.strip("/"), **(remap or {})}
+        for source, target in remappings.items():
             command += ["--remap", f"{source}:={target}"]
         if parameters:
-            path = self.folder / f"{next(self._numbers)}.yaml"
-            plain = json.loads(json.dumps(parameters, default=str))  # ROS reads no tags or aliases
+            path = self.folder / f"{next(self._file_numbers)}.yaml"
+            # The trip through JSON leaves plain types, since ROS reads no YAML tags or aliases.
+            plain = json.loads(json.dumps(parameters, default=str))
             path.write_text(yaml.safe_dump({"/**": {"ros__parameters": plain}}))
             command += ["--params-file", str(path)]
         return self.run(command)
 
     def run(self, command: list[str]) -> NodeProcess:
         """Starts any command, to be interrupted at the end."""
-        self.processes.append(NodeProcess(command, self.folder / f"{next(self._numbers)}.log"))
-        return self.processes[-1]
+        process = NodeProcess(command, self.folder / f"{next(self._file_numbers)}.log")
+        self.processes.append(process)
+        return process
 
     def listen(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> list[Any]:
-        """A list that grows by each message on the topic."""
+        """Subscribes to a topic, and returns a list to which each message is appended."""
         messages: list[Any] = []
         self.node.create_subscription(
             kind, topic, lambda message: messages.append(message), quality
@@ -138,13 +147,13 @@ class Sandbox:
         return messages
 
     def publisher(self, kind: Any, topic: str, quality: Any = qos.EVENTS) -> Any:
-        """A publisher, once somebody listens to it."""
+        """Creates a publisher, and returns it once it has a subscriber."""
         publisher = self.node.create_publisher(kind, topic, quality)
         self.wait_until(publisher.get_subscription_count, f"a subscriber to {topic}")
         return publisher
 
     def call_async(self, kind: Any, service: str, /, **fields: Any) -> Any:
-        """The future of a service call; see `result`."""
+        """Calls a service once it is ready, and returns the future to pass to `result`."""
         if service not in self._clients:
             client = self.node.create_client(kind, service, qos_profile=qos.SERVICES)
             self._clients[service] = client, Handshake(self.node, service)
@@ -154,20 +163,25 @@ class Sandbox:
         return client.call_async(kind.Request(**fields))
 
     def call(self, kind: Any, service: str, /, **fields: Any) -> Any:
+        """Calls a service with these request fields, and returns its response."""
         return self.result(self.call_async(kind, service, **fields))
 
     def result(self, future: Any, timeout_s: float = PATIENCE_S) -> Any:
+        """Waits for a future, and returns its result."""
         self.wait_until(future.done, "an answer", timeout_s)
         return future.result()
 
     def wait_until(
         self,
-        condition: Callable[[], T],
+        condition: Callable[[], _T],
         what: str = "a condition",
         timeout_s: float = PATIENCE_S,
         period_s: float = 0.005,
-    ) -> T:
-        """The condition's first true value. The TimeoutError carries every node's log."""
+    ) -> _T:
+        """Polls a condition, and returns its first true value.
+
+        Raises TimeoutError, or ChildProcessError if a node crashes. Both carry every node's log.
+        """
         deadline = time.monotonic() + timeout_s
         while not (value := condition()):
             if time.monotonic() > deadline:
@@ -178,12 +192,20 @@ class Sandbox:
         return value
 
     def logs(self) -> str:
-        return "".join(f"--- {node.command[:3][-1]}\n{node.log}" for node in self.processes)
+        """Returns the output of every process, each under its name."""
+        text = ""
+        for node in self.processes:
+            # Of `python -m MODULE`, this is the module. Other commands may be shorter.
+            name = node.command[2] if len(node.command) > 2 else node.command[-1]
+            text += f"--- {name}\n{node.log}"
+        return text
 
     def _isolate(self) -> None:
+        """Points this process's environment at the sandbox, until it closes."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._tidying.callback(os.environ.update, dict(os.environ))
-        self._tidying.callback(os.environ.clear)
+        # Callbacks run in reverse, so the environment is cleared and then restored.
+        self._cleanup.callback(os.environ.update, dict(os.environ))
+        self._cleanup.callback(os.environ.clear)
         for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOG_DIR", "CYCLONEDDS_URI"):
             os.environ.pop(name, None)
         profile = Path(get_package_share_directory("learn_to_look"), "config", "fastdds.xml")
@@ -200,8 +222,11 @@ class Sandbox:
             os.environ["ROS_LOCALHOST_ONLY"] = "1"
 
     def _claim_domain(self) -> int:
-        """An abstract socket is a lock that leaves no file, and that ends with its process."""
-        lock = self._tidying.enter_context(socket.socket(socket.AF_UNIX))
+        """Locks a free ROS domain, and returns its ID.
+
+        The lock is an abstract socket, which leaves no file and ends with its process.
+        """
+        lock = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
         for step in range(len(_DOMAINS)):
             domain = _DOMAINS[(os.getpid() + step) % len(_DOMAINS)]
             try:
