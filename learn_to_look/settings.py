@@ -1,4 +1,4 @@
-"""What a user may tell the learner. None of it is needed."""
+"""The learner's settings. All of them have defaults that work."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 POLICIES = ("information", "brownian")
-MOST_CLEARANCE_M = 1.0  # more was surely meant as centimetres
+MOST_CLEARANCE_M = 1.0  # a larger value was probably meant as centimetres
+# The direction of each edge of the picture, in the camera's optical frame.
 EDGES = {"top": (0, -1, 0), "bottom": (0, 1, 0), "left": (-1, 0, 0), "right": (1, 0, 0)}
 
 
@@ -15,7 +16,8 @@ EDGES = {"top": (0, -1, 0), "bottom": (0, 1, 0), "left": (-1, 0, 0), "right": (1
 class TableOne:
     """The standard deviations of the paper's Table I, for the planar model.
 
-    Light runs from 0 to 1. Motion is in pixels of a picture 160 wide, for a whole range of a servo.
+    Light runs from 0 to 1. Motion is in pixels of a picture 160 wide, for a servo's whole range.
+    A value that is not positive and finite raises ValueError.
     """
 
     light_prior: float = 0.5
@@ -27,13 +29,14 @@ class TableOne:
 
     def __post_init__(self) -> None:
         for entry in fields(self):
-            if not 0 < getattr(self, entry.name) < np.inf:
-                raise ValueError(f"{entry.name} must be positive, not {getattr(self, entry.name)}")
+            value = getattr(self, entry.name)
+            if not 0 < value < np.inf:
+                raise ValueError(f"{entry.name} must be positive, not {value}")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Settings of a `Learner`.
+    """The settings of a `Learner`. A value that is out of range raises ValueError.
 
     exploration: "information" or "brownian". Empty takes the model's own: Brownian for "planar".
     keyframes: how many pictures are kept for refinement. Time and memory grow with it.
@@ -47,7 +50,7 @@ class Settings:
     scene_distance_m: the typical distance to the scene, as a first guess.
     least_sharpness: a picture with less than this share of its neighbours' sharpness is blurred.
     table_one: the planar model's noise levels.
-    live: whether more pictures can be had. If so, those of a base that kept moving are given up.
+    live: whether more pictures can be taken. If so, those from a base that kept moving are dropped.
     clearance_m: how far an arm's links may go from where they were at its first picture.
     """
 
@@ -81,15 +84,16 @@ class Settings:
         if not np.isfinite(self.nominal_gain):
             raise ValueError(f"nominal_gain must be finite, not {self.nominal_gain}")
         if self.forward_posture is not None:
-            self._hold_as_numbers("forward_posture", 2)
-        self._hold_as_numbers("lens_offset_m", 3)
+            self._convert_to_floats("forward_posture", 2)
+        self._convert_to_floats("lens_offset_m", 3)
         if not 4 * np.linalg.norm(self.lens_offset_m) < self.scene_distance_m < np.inf:
             raise ValueError(
                 "scene_distance_m must be positive and over four times as long as lens_offset_m,"
                 f" not {self.scene_distance_m}"
             )
 
-    def _hold_as_numbers(self, name: str, count: int) -> None:
+    def _convert_to_floats(self, name: str, count: int) -> None:
+        """Replaces a field by a tuple of `count` finite floats, or raises ValueError."""
         values = np.asarray(getattr(self, name), float)
         if values.shape != (count,) or not np.isfinite(values).all():
             raise ValueError(f"{name} must be {count} finite numbers, not {getattr(self, name)}")

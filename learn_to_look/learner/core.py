@@ -34,14 +34,21 @@ from learn_to_look.settings import Settings
 _MODELS = ("spherical", "planar")
 
 _PLACEHOLDER_SIZE = (640, 480)  # for the belief, until the first frame
-_MOST_SAGS = 100  # rests, over which the joints' backlash and noise average out
+_MAX_SAG_SAMPLES = 100  # enough for the joints' backlash and noise to average out
 _FLICKER_FRAMES = 12  # over which bands of flicker are counted
 
 L = TypeVar("L", bound="Core")
 
 
 class Core:
-    """The state that the parts of a `Learner` share."""
+    """The state that the parts of a `Learner` share.
+
+    Attributes:
+        model, settings, description: As given to the constructor.
+        size: The first camera's frame size as (width, height), or None before the first frame.
+        fixations: How many of the first camera's frames have been learned from.
+        assumed: The lenses given to `assume`, by camera index.
+    """
 
     def __init__(
         self,
@@ -53,6 +60,20 @@ class Core:
         features: Features | None = None,
         description: HeadDescription | None = None,
     ) -> None:
+        """Creates a learner that has seen nothing yet. Set-points are in the servos' own unit.
+
+        Args:
+            model: "spherical", or "planar" for the paper's model.
+            limits: (low, high) for each servo. They only bound the moves. (-inf, inf) is a joint
+                with no end stop, in radians.
+            seed: The seed of the random choices in exploring.
+            settings: Replaces the default `Settings`.
+            mask: Zero where the picture shows something fixed, such as a clock or an arm.
+            features: The planar model's phi(a).
+            description: The head, as read from a URDF. Without one, there are two servos.
+
+        Raises ValueError for an invalid argument, or one that the model cannot use.
+        """
         self.model = model
         self.settings = settings or Settings()
         if model not in _MODELS:
@@ -69,19 +90,19 @@ class Core:
         self.mask = mask
         self._features = features
         self._rng = np.random.default_rng(seed)
-        self.size: tuple[int, int] | None = None  # of the frames: width, height
-        self.fixations = 0  # learned from
-        self._views: dict[int, View] = {}  # each camera's last at rest
-        self.assumed: dict[int, Camera] = {}  # the lenses that the drivers state, by camera
-        self._sags: deque[Array] = deque(maxlen=_MOST_SAGS)
-        self._banded: deque[bool] = deque(maxlen=_FLICKER_FRAMES)
+        self.size: tuple[int, int] | None = None
+        self.fixations = 0
+        self._views: dict[int, View] = {}  # each camera's last view at rest
+        self.assumed: dict[int, Camera] = {}
+        self._sags: deque[Array] = deque(maxlen=_MAX_SAG_SAMPLES)
+        self._had_flicker: deque[bool] = deque(maxlen=_FLICKER_FRAMES)
         self._target: Target | None = None
-        self._moves = 0  # made for that target and observed
+        self._target_moves = 0  # how many moves to that target have been observed
         self._links = Links(description) if description and is_arm(description) else None
         self._clearance: Clearance | None = None  # of an arm, from its first frame on
         self._learns_as_arm = bool(description and learns_as_arm(description))
         camera_count = len(description.cameras) if description else 1
-        self._begin([_PLACEHOLDER_SIZE] * camera_count, self._limits)
+        self._create_model([_PLACEHOLDER_SIZE] * camera_count, self._limits)
 
     @classmethod
     def from_urdf(
@@ -95,10 +116,18 @@ class Core:
         settings: Settings | None = None,
         flange: str = "",
     ) -> L:
-        """For the head that these joints and optical frames name. Set-points are radians.
+        """Returns a learner for a head or an arm in a URDF. Set-points are in radians.
 
-        The limits default to the URDF's, and the base frame to its root link. Cameras that the
-        URDF lacks are added to the link that `flange` names.
+        Args:
+            text: The URDF itself, not its path.
+            joints: The servos' joints, in a posture's order. None takes all that carry the cameras.
+            cameras: The optical frame of each camera.
+            limits: (low, high) for each joint. The default is the URDF's.
+            seed, settings: As for the constructor.
+            base_link: The frame of points and directions. The default is the URDF's root link.
+            flange: The link to which cameras that the URDF lacks are added.
+
+        Raises ValueError if the URDF does not describe such a head.
         """
         if flange:
             text = with_cameras(text, flange, [cameras] if isinstance(cameras, str) else cameras)
@@ -106,9 +135,10 @@ class Core:
         return cls(limits=head.limits, seed=seed, settings=settings, description=head)
 
     def assume(self, camera: Camera, index: int = 0) -> None:
-        """A lens that the camera's driver states: a prior, which `disagreement` checks later.
+        """Takes the lens that the driver of camera `index` states as a prior.
 
-        One that is all zeros, or for frames of another size, is of no use and is left aside.
+        `disagreement` reports later if the pictures contradict it. A lens that is all zeros, or is
+        for frames of another size, is ignored.
         """
         if camera.is_stated:
             self.assumed[index] = camera
@@ -116,6 +146,7 @@ class Core:
 
     @property
     def limits(self) -> tuple[tuple[float, float], ...]:
+        """The (low, high) set-points of each servo. Setting invalid ones raises ValueError."""
         return tuple((low, high) for low, high in self._limits.tolist())
 
     @limits.setter
@@ -124,6 +155,10 @@ class Core:
 
     @property
     def mask(self) -> Array | None:
+        """A picture that is zero where the first camera's frames are ignored, or None.
+
+        Setting one that is not grey, or is zero everywhere, raises ValueError.
+        """
         return self._mask
 
     @mask.setter
@@ -139,31 +174,37 @@ class Core:
 
     @property
     def belief(self) -> Belief:
+        """The estimated parameters with their covariance. Later learning does not change it."""
         return self._model.belief
 
     @property
     def coverage(self) -> Coverage:
+        """The views so far, with counts of the frames that were and were not learned from."""
         return self._model.coverage
 
     @property
     def gaze(self) -> Gaze | None:
-        """That of the last frame taken at rest."""
+        """The first camera's gaze in its last frame at rest, or None before there is one."""
         return self._model.gazes.get(0)
 
     @property
     def calibrated(self) -> bool:
-        """Whether there is reason to trust the aim."""
+        """Whether enough is learned to aim. `progress` says whether more pictures would help."""
         return self.belief.calibrated
 
     def rescale_for(self, view: View) -> None:
-        """If the view is the known one at another resolution, the calibration is rescaled to it."""
-        belief = self.belief
-        is_known = self.size and (
-            self.calibrated or belief.camera_count == 1 or view.camera in self._views
-        )
-        if not (is_known and isinstance(self._model, SphericalModel)):
+        """Rescales the calibration if the view comes from a known camera at another resolution.
+
+        The last views and the last target are then forgotten. Nothing happens if the aspect ratio
+        differs, or for an arm or the planar model. `observe` calls this itself.
+        """
+        if not (self.size and isinstance(self._model, SphericalModel)):
             return
-        if view.camera < belief.camera_count and is_resized(view.size, belief.of(view.camera).size):
+        belief = self.belief
+        is_size_known = self.calibrated or belief.camera_count == 1 or view.camera in self._views
+        if not is_size_known or view.camera >= belief.camera_count:
+            return
+        if is_resized(view.size, belief.of(view.camera).size):
             self._model.resize(view)
             self.size = self.belief.size
             self._views = {}
@@ -175,9 +216,9 @@ class Core:
         is_list = self.description is not None and isinstance(frame, list | tuple)
         frames: list[Any] = list(frame) if is_list else [frame]
         views = [
-            View.of(each, camera, self.is_arm)
-            for camera, each in enumerate(frames)
-            if each is not None or count == 1
+            View.of(picture, camera, self.is_arm)
+            for camera, picture in enumerate(frames)
+            if picture is not None or count == 1  # a lone None is refused as a bad frame
         ]
         if len(frames) != count or not views:
             raise ValueError(f"give a list with a frame of each of the {count} cameras")
@@ -189,35 +230,44 @@ class Core:
     def _remember_rest(self, located: LocatedFrame[Any]) -> None:
         """Keeps the view to aim from. An arm's first rest becomes the middle of its clearance."""
         self._views[located.view.camera] = located.view
-        self._banded.append(located.view.flicker is not None)
+        self._had_flicker.append(located.view.flicker is not None)
         if self._links:
             posture = located.fixation.gaze.posture
             if self._clearance is None:
                 self._clearance = Clearance(self._links, posture, self.settings.clearance_m)
             self._clearance = self._clearance.found_at(posture)
 
-    def _fit_size(self, view: View) -> None:
-        """Until it has sent a frame, a camera is taken to have the size of the others."""
+    def _adopt_size(self, view: View) -> None:
+        """Starts the model anew if a camera's first frame has another size than was assumed.
+
+        Until it has sent a frame, a camera is taken to have the size of the others.
+        """
         belief = self.belief
         sizes = [belief.of(camera).size for camera in range(belief.camera_count)]
         if not 0 <= view.camera < len(sizes):
             raise ValueError(f"this head has {len(sizes)} cameras, and no number {view.camera}")
         is_first = view.camera not in self._views and not self.calibrated and len(sizes) > 1
-        if self.size is None or (is_first and view.size != sizes[view.camera]):
-            sizes = sizes if self.size else [view.size] * len(sizes)
+        if self.size is None:
+            sizes = [view.size] * len(sizes)
+        elif is_first and view.size != sizes[view.camera]:
             sizes[view.camera] = view.size
-            self.size = sizes[0]
-            self._begin(sizes, self._limits)
-            self._apply_assumed()
+        else:
+            return
+        self.size = sizes[0]
+        self._create_model(sizes, self._limits)
+        self._apply_assumed()
 
     def _apply_assumed(self) -> None:
+        """Passes the stated lenses that match their cameras' frame sizes to the model."""
+        if not self.size:
+            return
         for index, camera in self.assumed.items():
-            fits = self.size and tuple(camera.size) == self.belief.of(index).size
-            if fits and isinstance(self._model, SphericalModel | ArmModel):
+            matches = tuple(camera.size) == self.belief.of(index).size
+            if matches and isinstance(self._model, SphericalModel | ArmModel):
                 self._model.assume(camera.lens, index)
 
-    def _begin(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
-        """The first limits give the priors their scale, since the set-points' unit is unknown."""
+    def _create_model(self, sizes: Sequence[tuple[int, int]], limits: Array) -> None:
+        """Creates a blank model. The limits scale its priors, as set-points have no known unit."""
         self._first_limits = limits
         endless = np.isinf(limits[:, 0])
         if endless.any() and self.model == "planar":
@@ -235,7 +285,10 @@ class Core:
 
     @property
     def _planner(self) -> Planner[Belief]:
-        """An arm's looks keep to its clearance, unless its user has given limits."""
+        """A planner for the current belief.
+
+        An arm's looks keep to its clearance, unless the user has given limits.
+        """
         is_bounded = self._links and self._links.has_urdfs_limits(self._limits)
         return planner_for(self.belief, self._limits, self._clearance if is_bounded else None)
 
@@ -244,6 +297,7 @@ class Core:
             raise ValueError("an arm starts where you put it: observe a frame from there first")
 
     def _trail_to(self, posture: ArrayLike) -> Array:
+        """Returns the trail of the last gaze, continued to a posture."""
         set_points = checked(posture, (self._servos,), "a posture")
         return extend_trail(self.gaze.trail if self.gaze else None, set_points)
 

@@ -1,4 +1,4 @@
-"""Checks of what a learner is given."""
+"""Validation of a learner's arguments."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from learn_to_look.geometry.arrays import Array
 
 
 def checked(values: ArrayLike, shape: tuple[int, ...], what: str) -> Array:
+    """Returns a float array of that shape, or raises a ValueError that names `what`."""
     array = np.array(values, float)
     if array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(
-            f"{what} must be {'x'.join(map(str, shape))} finite numbers, not {values!r}"
-        )
+        dimensions = "x".join(str(length) for length in shape)
+        raise ValueError(f"{what} must be {dimensions} finite numbers, not {values!r}")
     return array
 
 
 def checked_pose(values: ArrayLike, what: str) -> Array:
+    """Returns a 4x4 transform with an orthonormal rotation, or raises ValueError."""
     pose = checked(values, (4, 4), what)
     if not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-3):
         raise ValueError(f"{what} must hold a rotation, not {pose[:3, :3].tolist()}")
@@ -29,15 +30,18 @@ def checked_pose(values: ArrayLike, what: str) -> Array:
 def model_input(
     view: View, trail: Array, posture_sigma: ArrayLike, belief: Belief, mask: Array | None
 ) -> tuple[View, Array, Array]:
-    """As a model takes it."""
+    """Returns what a model locates: the masked view, the trail, and a sigma for each servo."""
     check_size(view, belief)
     trail = np.array(trail, float)
-    masked = view.masked(None if view.camera else mask)
-    return masked, trail, np.asarray(posture_sigma, float) + 0 * trail[-1]
+    masked = view.masked(mask if view.camera == 0 else None)
+    return masked, trail, np.asarray(posture_sigma, float) + np.zeros_like(trail[-1])
 
 
 def check_size(view: View, belief: Belief) -> None:
-    if view.size != (size := belief.of(view.camera).size):
+    """Raises ValueError unless the view has the frame size of its camera's calibration."""
+    size = belief.of(view.camera).size
+    if view.size != size:
         raise ValueError(
-            "this calibration is for frames of {}x{}, not {}x{}".format(*size, *view.size)
+            f"this calibration is for frames of {size[0]}x{size[1]},"
+            f" not {view.size[0]}x{view.size[1]}"
         )

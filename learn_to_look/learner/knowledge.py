@@ -34,63 +34,95 @@ class Knowledge(Core):
 
     @property
     def camera(self) -> Camera | None:
-        """The lens. None for the planar model, and before the first frame."""
+        """The first camera's learned lens. None for the planar model, and before any frame."""
         return self.belief.camera if self.size else None
 
     @property
     def cameras(self) -> list[Camera]:
-        """The lens of each camera, or none as for `camera`. A stereo pair comes rectified."""
+        """The learned lens of each camera; a stereo pair's include their rectification.
+
+        It is empty where `camera` is None.
+        """
+        if not self.size:
+            return []
         lenses = (self.belief.of(index).camera for index in range(self.belief.camera_count))
-        cameras = [each for each in lenses if each and self.size]
+        cameras = [camera for camera in lenses if camera]
         for index, stated in self.assumed.items():
             if cameras and tuple(stated.size) == cameras[index].size:
                 cameras[index] = replace(cameras[index], readout=stated.readout)
-        if not (self.description and cameras[1:]):
+        if not self.description or len(cameras) < 2:
             return cameras
         poses = self.camera_poses(one_turn(self._limits).mean(1))
         return with_rectification(cameras, poses, self.description.carried)
 
     def camera_poses(self, posture: ArrayLike) -> list[Array]:
-        """Each camera's 4x4 pose on the base, with the shafts at a posture."""
+        """Returns each camera's 4x4 pose T_base_optical, with the shafts at a posture.
+
+        Raises ValueError unless the posture has a finite number for each servo.
+        """
         trail = extend_trail(None, checked(posture, (self._servos,), "a posture"))
-        cameras = map(self.belief.of, range(self.belief.camera_count))
-        return [each.optical_pose(each.expect(trail)) for each in cameras]
+        beliefs = [self.belief.of(camera) for camera in range(self.belief.camera_count)]
+        return [belief.optical_pose(belief.expect(trail)) for belief in beliefs]
 
     def summary(self) -> list[Quantity]:
-        """The lens and the servos in physical units."""
+        """Returns the learned quantities of the lens and the servos, with sigmas and units."""
         return self._model.summary()
 
     def panorama(self) -> Panorama:
+        """Returns the mosaic of all that has been seen, painted as pictures."""
         return self.painter()()
 
     def painter(self) -> Callable[[], Panorama]:
-        """A function that paints the mosaic as it is now, at any time and on any thread."""
+        """Returns a function that paints the `panorama` as it is now, later and on any thread."""
         return self._model.painter()
 
     def miss_map(self, count: int = 21) -> tuple[Array, Array]:
-        """Postures (count, count, 2), and the expected RMS miss in radians of a look from each."""
+        """Returns a grid of postures, and the expected RMS miss in radians of a look from each.
+
+        The grid spans the first two servos' ranges. The shapes are (count, count, servos) and
+        (count, count).
+        """
         return self._planner.miss_map(self.coverage, count)
 
     def field_of_regard(self) -> Regard | None:
+        """Returns the field of view, and the field that the head can turn to see.
+
+        Returns None before calibration, for the planar model, and for an arm.
+        """
         return self._planner.field_of_regard()
 
     def progress(self, accuracy_rad: float = 0.0) -> Progress:
-        """The predicted miss against an accuracy. 0 asks for about what the servos allow."""
+        """Returns how near the calibration is to an RMS miss of `accuracy_rad`.
+
+        0 asks for about what the servos allow. Raises ValueError for a negative accuracy.
+        """
         return self._planner.progress(self.coverage, accuracy_rad)
 
     def cross_check(self) -> list[Check]:
-        """How its own moves are predicted by the head as it was told, and by fits without them."""
+        """Returns checks of how well the learner's own moves are predicted.
+
+        They test the head as it was stated, and fits from which those moves were left out. The list
+        is empty for the planar model, for an arm, and before the first frame.
+        """
         if not (isinstance(self._model, SphericalModel) and self.size):
             return []
         sizes = [camera.size for camera in self.cameras]
-        stated = {i: each.lens for i, each in self.assumed.items() if tuple(each.size) == sizes[i]}
+        stated = {
+            index: camera.lens
+            for index, camera in self.assumed.items()
+            if tuple(camera.size) == sizes[index]
+        }
         return left_out(self._model.stay, stated)
 
     def claim(self, name: str, views: Sequence[View]) -> Claim:
-        """What `learn_to_look.checking` tests on these views. It rescales the learner for them."""
+        """Returns the calibration as a named claim, for a check to test on these views.
+
+        Before calibration, it claims the head as stated. The learner is rescaled to the views.
+        Raises ValueError if their size does not fit, and for the planar model or an arm.
+        """
         for view in views:
             self.rescale_for(view)
-            self._fit_size(view)
+            self._adopt_size(view)
             check_size(view, self.belief)
         if not isinstance(self._model, SphericalModel):
             raise ValueError("only the spherical model can be checked")
@@ -98,7 +130,7 @@ class Knowledge(Core):
 
     @property
     def verified(self) -> bool:
-        """False after loading, and while something is amiss, until frames confirm the model."""
+        """Whether frames have confirmed the model. False after loading, and during a problem."""
         return self._model.verified
 
     @property
@@ -113,12 +145,15 @@ class Knowledge(Core):
 
     @property
     def fault(self) -> str:
-        """A sentence while the camera or a joint is stuck. Nothing is learned or lost meanwhile."""
+        """A sentence while the camera or a joint is stuck, and otherwise empty.
+
+        Nothing is learned or lost during a fault.
+        """
         return self._model.fault
 
     @property
     def unconfirmed(self) -> str:
-        """What would confirm a calibration that is not `verified`."""
+        """A sentence on what would confirm a calibration that is not `verified`, or else empty."""
         if self.verified or not self.calibrated:
             return ""
         if self.fault or self.alarmed:
@@ -131,7 +166,7 @@ class Knowledge(Core):
 
     @property
     def status(self) -> str:
-        """How things stand, in a sentence."""
+        """A sentence for the user on the state of the calibration, and on any problems."""
         if self.fault:
             return f"{self.fault}. The calibration is kept"
         if self.alarmed:
@@ -142,49 +177,56 @@ class Knowledge(Core):
         state = "calibrated" if self.calibrated else "not calibrated yet"
         if self.calibrated and not self.verified:
             state += ", but not yet confirmed by the pictures"
-        coverage = self.coverage
-        belief = self.belief
-        banded = sum(self._banded) > _FLICKERING_SHARE * len(self._banded)
-        notes = (
-            self.mistake,
-            coverage.problem or self._model.news,
-            coverage.cause,
-            self.disagreement,
-            _FLICKER * banded,
-            _MISALIGNED
-            if isinstance(belief, SphericalBelief) and belief.is_depth_misaligned
-            else "",
-        )
-        return "; ".join(filter(None, (state, *notes)))
+        return "; ".join([state, *self._status_notes()])
 
     @property
     def disagreement(self) -> str:
-        """A sentence if the pictures contradict a lens that was assumed."""
+        """A sentence if the pictures contradict a lens given to `assume`, and otherwise empty."""
         belief = self.belief
         if not (belief.calibrated and isinstance(belief, SphericalBelief)):
             return ""
-        sentences = (disagreement(each, belief.of(index)) for index, each in self.assumed.items())
-        return "; ".join(filter(None, sentences))
+        sentences = [
+            disagreement(camera, belief.of(index)) for index, camera in self.assumed.items()
+        ]
+        return "; ".join(sentence for sentence in sentences if sentence)
 
     @property
     def mistake(self) -> str:
-        """A sentence with the mend, if the pictures show a mistake in the URDF or the drivers."""
-        return "; ".join(each.sentence for each in self._model.findings)
+        """The mistakes that the pictures show in the URDF or drivers, with fixes. Empty if none."""
+        return "; ".join(finding.sentence for finding in self._model.findings)
 
     @property
     def export_refusal(self) -> str:
-        """The mistakes that no corrected origins can mend."""
-        return "; ".join(each.sentence for each in self._model.findings if not each.can_export)
+        """The mistakes that corrected origins cannot fix. Unless empty, no URDF is exported."""
+        findings = self._model.findings
+        return "; ".join(finding.sentence for finding in findings if not finding.can_export)
 
     @property
     def caveat(self) -> str:
-        """A sentence for whatever is exported before the calibration is `done`."""
+        """A warning to go with anything exported before `progress` is done, and otherwise empty."""
         if not self.calibrated:
             return "Not finished: the lens is learned, but not yet how every joint turns it."
-        if (progress := self.progress()).done or self.is_arm:  # whose export states its own error
+        progress = self.progress()
+        if progress.done or self.is_arm:  # an arm's export states its own error
             return ""
         miss_deg, floor_deg = np.degrees([progress.miss_rad, progress.floor_rad])
         return (
             f"Not finished: a look may miss by {miss_deg:.2f} degrees, where the servos allow"
             f" {floor_deg:.2f}. More pictures would improve it."
         )
+
+    def _status_notes(self) -> list[str]:
+        """Returns the problems and news that `status` adds to the state of the calibration."""
+        coverage = self.coverage
+        belief = self.belief
+        notes = [
+            self.mistake,
+            coverage.problem or self._model.news,
+            coverage.cause,
+            self.disagreement,
+        ]
+        if sum(self._had_flicker) > _FLICKERING_SHARE * len(self._had_flicker):
+            notes.append(_FLICKER)
+        if isinstance(belief, SphericalBelief) and belief.is_depth_misaligned:
+            notes.append(_MISALIGNED)
+        return [note for note in notes if note]

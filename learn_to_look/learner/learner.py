@@ -22,16 +22,19 @@ from learn_to_look.planning import planner_for
 
 
 class Learner(Aiming, OnRobot, Storing):
-    """Learns how servos move a camera's gaze. Synchronous and, for a seed, deterministic.
+    """Learns how servos move a camera's gaze. It is synchronous and, for a seed, deterministic.
 
-    Set-points are in the servos' own unit. `limits` holds (low, high) for each servo, and only
-    bounds the moves; (-inf, inf) is a joint with no end stop, in radians.
-    Zeros in `mask` mark what is fixed in the picture, such as a clock or an arm.
-    `features` is the planar model's phi(a). Without a `description`, there are two servos.
+    To calibrate, move the head to `next_posture()` and `observe` a frame there, until `progress()`
+    is done or names an obstacle. Then aim, for example with `aim_at_pixel`. For a robot that has a
+    URDF, start with `from_urdf`; to continue from a file, with `load`.
     """
 
     def next_posture(self, goal: str = "calibrate") -> Array:
-        """Step 1: the set-points to try next, to "calibrate" or to fill in the "mosaic"."""
+        """Step 1: returns the set-points to try next, within the limits.
+
+        The `goal` is to "calibrate", or to fill in the "mosaic". Raises ValueError for any other,
+        and for an arm that has not observed a frame yet.
+        """
         trail = self.gaze.trail if self.gaze else None
         self._check_started()
         planner = planner_for(self.belief, self._limits, self._clearance)
@@ -47,15 +50,24 @@ class Learner(Aiming, OnRobot, Storing):
         base_pose: ArrayLike | None = None,
         depth_m: Array | None = None,
     ) -> Fixation:
-        """Takes a uint8 frame, grey or BGR, that was exposed at rest at a posture.
+        """Steps 2 to 4: locates a frame, learns from it, and returns what it showed.
 
-        With several cameras it takes a list, with None for one that has no frame, and reports on
-        the first. `base_pose` is the base's 4x4 pose in a frame that stays put, from odometry.
-        `depth_m` is along the optical axis, aligned to the first camera's frame; 0 or NaN is none.
+        Args:
+            frame: A uint8 picture, grey or BGR, that was exposed at rest. With several cameras, a
+                list with None for any that has no frame. The result is that of the first frame.
+            posture: The set-points at which it was exposed, one for each servo.
+            learn: False only locates the frame, and leaves the calibration as it is.
+            base_pose: The base's 4x4 pose in a fixed frame, from odometry.
+            depth_m: Depths along the optical axis, aligned to the first camera's frame. 0 or NaN
+                means no reading.
+
+        A poor picture is no error: the result's `reason` says why it was not `learned` from. Raises
+        ValueError for malformed arguments, or a frame size that the calibration cannot be scaled
+        to.
         """
         trail = self._trail_to(posture)
         views = self._views_of(frame, depth_m)
-        for view in reversed(views):  # the first last, so that its gaze is the freshest
+        for view in reversed(views):  # so that the first camera's gaze is the most recent
             self.rescale_for(view)
             located = self.locate(view, trail, base_pose=base_pose)
             fixation = self.learn(located) if learn else located.fixation
@@ -68,12 +80,14 @@ class Learner(Aiming, OnRobot, Storing):
         posture_sigma: ArrayLike = 0,
         base_pose: ArrayLike | None = None,
     ) -> LocatedFrame[Any]:
-        """Steps 2 and 3: tau* = argmax g(tau), and the gaze moves by it. No calibration changes.
+        """Steps 2 and 3: finds tau* = argmax g(tau), and moves the gaze by it.
 
-        `posture_sigma` is one sigma of the posture, for a frame that was taken in motion. Several
-        cameras' views may come in any order, each when it is ready.
+        Returns the located frame, for `learn`. The calibration does not change. `trail` holds the
+        postures that led to the view, with its own last. `posture_sigma` is one sigma of that
+        posture, for a frame taken in motion. Several cameras' views may come in any order. Raises
+        ValueError for a view of the wrong size or camera, or a malformed `base_pose`.
         """
-        self._fit_size(view)
+        self._adopt_size(view)
         pose = None if base_pose is None else checked_pose(base_pose, "base_pose")
         located = self._model.locate(
             *model_input(view, trail, posture_sigma, self.belief, self._mask), pose
@@ -83,7 +97,10 @@ class Learner(Aiming, OnRobot, Storing):
         return located
 
     def learn(self, located: LocatedFrame[Any]) -> Fixation:
-        """Step 4: updates p(alpha) and p(lambda) given tau*, if the frame can be trusted."""
+        """Step 4: updates p(alpha) and p(lambda) given tau*, if the frame can be trusted.
+
+        Takes the result of `locate`, and returns its fixation with `learned` set accordingly.
+        """
         if located.at_rest:
             self._model.adapt_to_changes(located)
         if not (located.at_rest and self._model.accepts(located)):
@@ -95,8 +112,12 @@ class Learner(Aiming, OnRobot, Storing):
         return replace(located.fixation, learned=True)
 
     def learn_all(self, pictures: Sequence[tuple[View, Array, Array | None]]) -> ArmStay:
-        """The same for an arm's views that are all at hand, each with its trail and base pose."""
-        self._fit_size(pictures[0][0])
+        """Steps 2 to 4 for a whole recording at once, for an arm only. Returns the fitted stay.
+
+        `pictures` holds at least one (view, trail, base pose or None).
+        """
+        first_view, _, _ = pictures[0]
+        self._adopt_size(first_view)
         assert isinstance(self._model, ArmModel)
         self._model.learn_all(
             (view.masked(self._mask), trail, pose) for view, trail, pose in pictures
@@ -105,10 +126,15 @@ class Learner(Aiming, OnRobot, Storing):
         return self._model.stay
 
     def locator(self) -> Callable[[View, Array, ArrayLike], Fixation]:
-        """A quick `locate` in the room as it is now, for any thread. It changes nothing."""
+        """Returns a fast `locate(view, trail, posture_sigma)` that gives a `Fixation`.
+
+        It works on the room as it is now and changes nothing, so any thread may call it.
+        """
         locate = self._model.locator()
         belief = self.belief
         mask = self._mask
-        return lambda view, trail, posture_sigma: locate(
-            *model_input(view, trail, posture_sigma, belief, mask)
-        )
+
+        def locate_view(view: View, trail: Array, posture_sigma: ArrayLike) -> Fixation:
+            return locate(*model_input(view, trail, posture_sigma, belief, mask))
+
+        return locate_view

@@ -1,4 +1,4 @@
-"""A learner to and from its calibration file."""
+"""Saving a learner to its calibration file, and loading it again."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from learn_to_look.learner.core import Core
 from learn_to_look.settings import Settings, TableOne
 from learn_to_look.storage import calibration
 
-_URDF = ("text", "cameras", "joints", "base_link")  # what a description is made from
+_URDF_FIELDS = ("text", "cameras", "joints", "base_link")  # what a description is made from
 
 L = TypeVar("L", bound="Storing")
 
@@ -29,13 +29,17 @@ class Storing(Core):
     """The part of a `Learner` that saves and loads."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file, atomically, and keeps the one before it as `<name>.previous`."""
+        """Writes the learner to one file, atomically, and keeps the old one as `<name>.previous`.
+
+        Raises OSError if it cannot write, and `CalibrationError` (a ValueError) rather than replace
+        a file that is damaged, from a newer release, or for another frame size.
+        """
         calibration.write(path, self.snapshot(), by_user=True)
 
     def snapshot(self) -> dict[str, Any]:
-        """What `save` writes. Later learning does not change it."""
-        head = self.description
-        return {
+        """Returns the named values that `save` writes. Later learning does not change them."""
+        stated_lenses = {index: camera.fields() for index, camera in self.assumed.items()}
+        stored: dict[str, Any] = {
             "model": self.model,
             "size": self.size or (0, 0),
             "limits": self._limits,
@@ -43,14 +47,19 @@ class Storing(Core):
             "settings": json.dumps(asdict(self.settings)),
             "random_state": json.dumps(self._rng.bit_generator.state),
             "fixations": self.fixations,
-            "stated_lenses": json.dumps({k: each.fields() for k, each in self.assumed.items()}),
+            "stated_lenses": json.dumps(stated_lenses),
             "joint_sags": np.reshape(self._sags, (-1, self._servos)),
             "own_features": self._features is not None,
-            **({} if self._mask is None else {"mask": self._mask}),
-            **prefixed("gaze", vars(self.gaze) if self.gaze else {}),
-            **prefixed("urdf", {name: getattr(head, name) for name in _URDF} if head else {}),
-            **self._model.state(),
         }
+        if self._mask is not None:
+            stored["mask"] = self._mask
+        if self.gaze:
+            stored.update(prefixed("gaze", vars(self.gaze)))
+        if self.description:
+            urdf = {name: getattr(self.description, name) for name in _URDF_FIELDS}
+            stored.update(prefixed("urdf", urdf))
+        stored.update(self._model.state())
+        return stored
 
     @classmethod
     def load(
@@ -59,13 +68,20 @@ class Storing(Core):
         features: Features | None = None,
         settings: Settings | None = None,
     ) -> L:
-        """Opens a saved learner. It needs its own `features` again; `settings` replace its own."""
+        """Returns the learner that `save` wrote to a file.
+
+        One that was made with `features` needs them again. `settings` replace the saved ones.
+        Raises OSError if the file cannot be read, and `CalibrationError` (a ValueError) if it is
+        damaged, from a newer release, or `features` is missing or unexpected.
+        """
         stored = calibration.read(path)
         if stored.get("own_features", False) != (features is not None):
             raise calibration.CalibrationError(f"{path} was learned with other features")
         try:
-            own = json.loads(str(stored["settings"]))
-            settings = settings or Settings(**{**own, "table_one": TableOne(**own["table_one"])})
+            saved = json.loads(str(stored["settings"]))
+            if settings is None:
+                saved["table_one"] = TableOne(**saved["table_one"])
+                settings = Settings(**saved)
             urdf = {name: value.tolist() for name, value in section("urdf", stored).items()}
             head = HeadDescription.from_urdf(**urdf, limits=stored["limits"]) if urdf else None
             learner = cls(
@@ -85,16 +101,16 @@ class Storing(Core):
         self._learns_as_arm = "is_arm" in stored
         self._rng.bit_generator.state = json.loads(str(stored["random_state"]))
         stated = json.loads(str(stored.get("stated_lenses", "{}")))
-        self.assumed = {int(index): Camera.from_fields(each) for index, each in stated.items()}
+        self.assumed = {int(index): Camera.from_fields(lens) for index, lens in stated.items()}
         self._sags.extend(stored.get("joint_sags", ()))
         width, height = stored["size"].tolist()
         if width:
             self.size = (width, height)
             self.fixations = int(stored["fixations"])
-            self._begin(
-                np.reshape(stored.get("frame_sizes", self.size), (-1, 2)).tolist(),
-                stored["first_limits"],
-            )
+            sizes = np.reshape(stored.get("frame_sizes", self.size), (-1, 2)).tolist()
+            self._create_model(sizes, stored["first_limits"])
             self._model.restore(stored)
-        if gaze := section("gaze", stored):
-            self._model.gazes[0] = Gaze(**{**gaze, "registered": bool(gaze["registered"])})
+        gaze = section("gaze", stored)
+        if gaze:
+            gaze["registered"] = bool(gaze["registered"])
+            self._model.gazes[0] = Gaze(**gaze)
