@@ -1,4 +1,4 @@
-"""What the joints themselves report."""
+"""The positions that the joints report."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from learn_to_look.geometry.arrays import Array
 
-FRESH_S = 1.0  # joints that report less often are of no use
+_TIMEOUT_S = 1.0  # joints that report less often are of no use
 
 
 class Feedback:
@@ -18,25 +18,28 @@ class Feedback:
     def __init__(self, joints: Sequence[str]) -> None:
         self.joints = tuple(joints)
         self.last = np.full(len(joints), math.nan)
-        self._heard_s = np.full(len(joints), -math.inf)
+        self._received_s = np.full(len(joints), -math.inf)
 
     def note(self, names: Sequence[str], positions: Sequence[float], now_s: float) -> bool:
-        """Whether any of them was the head's."""
+        """Stores the head's positions from a joint state, and returns whether it had any."""
         heard = False
         for name, position in zip(names, positions, strict=False):
             if name in self.joints and math.isfinite(position):
                 servo = self.joints.index(name)
                 self.last[servo] = position
-                self._heard_s[servo] = now_s
+                self._received_s[servo] = now_s
                 heard = True
         return heard
 
     def positions(self, now_s: float) -> Array | None:
-        """None unless all are fresh."""
+        """Returns the joints' positions, or None unless all of them are recent."""
         return None if self.silence(now_s) else self.last.copy()
 
     def silence(self, now_s: float) -> str:
-        """A sentence if a joint has not been heard of lately."""
-        heard = zip(self.joints, self._heard_s, strict=True)
-        silent = " and ".join(f"'{name}'" for name, at_s in heard if now_s - at_s > FRESH_S)
-        return f"joint_states has no position for {silent}" if silent else ""
+        """Returns a sentence that names the joints with no recent report, or "" if all have one."""
+        silent = [
+            f"'{name}'"
+            for name, received_s in zip(self.joints, self._received_s, strict=True)
+            if now_s - received_s > _TIMEOUT_S
+        ]
+        return f"joint_states has no position for {' and '.join(silent)}" if silent else ""

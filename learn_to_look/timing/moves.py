@@ -18,15 +18,19 @@ PURSUIT_S = 0.6  # after its last command, a pursuit is taken to go on for so lo
 
 _INSTANT_S = 1e-6
 _MEMORY = 15  # moves; short, since a camera that restarts may come back with another delay
-_GUESSED_DELAY_S, _GUESSED_SETTLING_S = 0.1, 0.3  # of a USB camera and of a soft servo
+_GUESSED_DELAY_S = 0.1  # that of a USB camera
+_GUESSED_SETTLING_S = 0.3  # that of a soft servo
 _GUESSED_SPEED = 10.0  # rad/s: faster than any head, so that the time given decides
 _DELAY_MARGIN_S = 0.3  # over the one delay seen; it shrinks with their number
-_INTERVAL_GAIN, _LONGEST_GAP = 0.05, 3  # averages 20 frames; a gap counts as this many intervals
+_INTERVAL_GAIN = 0.05  # averages 20 frames
+_LONGEST_GAP = 3  # a gap in the frames counts as at most this many intervals
+_SPEED_CANDIDATES = 100
+_TIE_FRAMES = 20  # fits are tied if they differ by less than one frame in so many moves
 
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """A command, as of the moment when it came. `start` is NaN if nobody knows it."""
+    """A command, as of the moment when it arrived. `start` is NaN if it is unknown."""
 
     id: int
     issued_s: float
@@ -46,11 +50,11 @@ class Move:
 
     @cached_property
     def distance(self) -> float:
-        """Of the servo that has furthest to go."""
+        """The travel of the servo that has furthest to go."""
         return float(np.abs(self.change).max())
 
     def held_back_s(self, distance_rad: float) -> float:
-        """Returns how much later its ramp lets it come so far than full speed would."""
+        """Returns how much later the move covers a distance with its ramp than at full speed."""
         if not (self.ramp_s and self.distance):
             return 0.0
         cruising_s = distance_rad / self.distance * max(self.duration_s - self.ramp_s, _INSTANT_S)
@@ -58,7 +62,7 @@ class Move:
         return float(np.sqrt(2 * cruising_s * self.ramp_s) - cruising_s)
 
     def posture_after(self, elapsed_s: float, travel_s: float) -> Array:
-        """Where a head is that goes in a straight line and takes `travel_s` for it."""
+        """Returns the posture of a head that goes in a straight line and takes `travel_s`."""
         ramp_s = max(min(self.ramp_s, travel_s / 2), _INSTANT_S)
         cruise_s = max(travel_s - ramp_s, _INSTANT_S)
         gone_s = _ramped_s(elapsed_s, ramp_s) - _ramped_s(elapsed_s - cruise_s, ramp_s)
@@ -67,13 +71,13 @@ class Move:
 
 
 def _ramped_s(elapsed_s: float, ramp_s: float) -> float:
-    """How far a joint has come that speeds up evenly and then cruises, in seconds of cruising."""
+    """Returns how far a joint has come that ramps up and then cruises, in seconds of cruising."""
     ramping_s = min(max(elapsed_s, 0.0), ramp_s)
     return ramping_s**2 / (2 * ramp_s) + max(elapsed_s - ramp_s, 0.0)
 
 
 class TimingModel:
-    """What has been measured so far. Medians keep one odd move from mattering."""
+    """The timing that has been measured so far. Medians make it robust to an outlier."""
 
     def __init__(self) -> None:
         self.moves = 0
@@ -83,20 +87,25 @@ class TimingModel:
         self.settling_s = _GUESSED_SETTLING_S
         self.frame_interval_s = 1 / 30
         self._delays: deque[float] = deque(maxlen=_MEMORY)
+        # Each move's distance, the time it was given, and the time it was seen moving.
         self._travels: deque[tuple[float, float, float]] = deque(maxlen=_MEMORY)
-        self._fastest = _GUESSED_SPEED  # that the servos may be able to go
+        self._fastest = _GUESSED_SPEED  # the highest speed that the servos may be capable of
 
     def travel_s(self, move: Move) -> float:
-        """A speed from short moves alone is a poor guide, so it is not carried beyond them."""
-        longest_s = max((seen_s for *_, seen_s in self._travels), default=0.0)
+        """Returns the least time that a move should take.
+
+        A speed from short moves alone is a poor guide, so it is not extrapolated beyond them.
+        """
+        longest_s = max((seen_s for _, _, seen_s in self._travels), default=0.0)
         return max(move.duration_s, min(move.distance / self._fastest, longest_s))
 
     def note_interval(self, interval_s: float) -> None:
-        """The time between two frames."""
+        """Records the time between two frames."""
         interval_s = min(interval_s, _LONGEST_GAP * self.frame_interval_s)
         self.frame_interval_s += _INTERVAL_GAIN * (interval_s - self.frame_interval_s)
 
     def note_delay(self, delay_s: float) -> None:
+        """Records the time from a command until the frames showed its move."""
         self.moves += 1
         self._delays.append(delay_s)
         self.delay_s = float(np.median(self._delays))
@@ -104,18 +113,19 @@ class TimingModel:
         self.longest_delay_s = max(self._delays) + margin_s
 
     def note_travel(self, move: Move, moving_s: float) -> None:
-        """How long the pictures showed a move, from its beginning to its last tremor."""
+        """Records how long the pictures showed a move, and fits the speed and the settling time."""
         self._travels.append((move.distance, max(move.duration_s, 1e-3), moving_s))
         distances, given_s, seen_s = np.transpose(self._travels)
         asked = (distances / given_s).max()
         shown = (distances / (np.maximum(seen_s, given_s) + self.frame_interval_s)).max()
-        speeds = np.geomspace(asked, shown, 100)
-        left_s = seen_s - np.maximum(given_s, distances / speeds[:, None])
-        settling_s = np.maximum(np.median(left_s, axis=1), 0)
-        misfits_s = np.sort(np.abs(left_s - settling_s[:, None]), axis=1)
-        misfit_s = misfits_s[:, : max(len(seen_s) - 1, 1)].mean(axis=1)  # without the oddest move
-        # Frames are too coarse to tell close fits apart: of those, believe the fastest.
-        best = int(np.argmax(misfit_s <= misfit_s.min() + self.frame_interval_s / 20))
+        speeds = np.geomspace(asked, shown, _SPEED_CANDIDATES)
+        remainders_s = seen_s - np.maximum(given_s, distances / speeds[:, None])
+        settling_s = np.maximum(np.median(remainders_s, axis=1), 0)
+        residuals_s = np.sort(np.abs(remainders_s - settling_s[:, None]), axis=1)
+        costs_s = residuals_s[:, : max(len(seen_s) - 1, 1)].mean(axis=1)  # without the worst move
+        # Frames are too coarse to tell close fits apart: of those, take the fastest.
+        best = int(np.argmax(costs_s <= costs_s.min() + self.frame_interval_s / _TIE_FRAMES))
         self.speed = float(speeds[best])
         self.settling_s = float(settling_s[best])
-        self._fastest = self.speed if best else _GUESSED_SPEED
+        # Servos that kept up with the highest speed asked of them have not shown their limit.
+        self._fastest = _GUESSED_SPEED if best == 0 else self.speed

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import deque
 
-_BEST_OF, _SPAN_S = 2000, 1.0  # samples: about a minute of a detector's; and the present
+_BEST_OF = 2000  # samples that the best delay is taken from: about a minute of a detector's
+_SPAN_S = 1.0  # over which the current delay is averaged
 _LEAST_SAMPLES = 3
 
 
 class Pace:
+    """A loop's recent delays, compared with its shortest."""
+
     def __init__(self) -> None:
         self._source = ""
         self._delays_s: deque[float] = deque(maxlen=_BEST_OF)
         self._recent: deque[tuple[float, float]] = deque()
 
     def note(self, now_s: float, delay_s: float, source: str) -> None:
-        """A delay may have any constant offset, as long as its `source` stays the same."""
+        """Records a delay. It may have any constant offset, while its `source` stays the same."""
         if source != self._source:
             self._source = source
             self._delays_s.clear()

@@ -14,6 +14,8 @@ _VELOCITY_SPAN_S = 0.1  # averages out the jitter of odometry's stamps
 
 
 class PoseHistory:
+    """A buffer of 4x4 transforms that can be looked up by time."""
+
     def __init__(self) -> None:
         self._times_s: list[float] = []
         self._poses: list[Array] = []
@@ -23,19 +25,21 @@ class PoseHistory:
         return self._times_s[-1] if self._times_s else -float("inf")
 
     def add(self, time_s: float, pose: Array) -> None:
-        """Of a 4x4 transform. Whatever it held for that time or later is dropped."""
-        kept = slice(*(bisect_left(self._times_s, t) for t in (time_s - KEPT_S, time_s)))
-        self._times_s, self._poses = [*self._times_s[kept], time_s], [*self._poses[kept], pose]
+        """Appends a pose, and drops any that it held for that time or later."""
+        start = bisect_left(self._times_s, time_s - KEPT_S)
+        end = bisect_left(self._times_s, time_s)
+        self._times_s = [*self._times_s[start:end], time_s]
+        self._poses = [*self._poses[start:end], pose]
 
     def at(self, time_s: float) -> Array | None:
-        """Interpolated, or carried on at the last velocity. None if no pose is near that time."""
+        """Returns the pose, interpolated or extrapolated, or None if none is near that time."""
         times_s = self._times_s
         if not times_s or not times_s[0] - _STALE_S <= time_s <= times_s[-1] + _STALE_S:
             return None
         later = bisect_left(times_s, time_s)
         earlier = max(later - 1, 0)
         if later == len(times_s):
-            later = later - 1
+            later -= 1
             time_s = min(time_s, times_s[-1] + _EXTRAPOLATION_S)
             earlier = max(bisect_left(times_s, times_s[-1] - _VELOCITY_SPAN_S) - 1, 0)
         first = self._poses[earlier]

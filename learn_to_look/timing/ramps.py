@@ -19,8 +19,8 @@ from learn_to_look.timing.trajectory import PostureHistory, Trajectory
 STEP_S = 0.04  # between set-points: a few cycles of a controller or of a servo bus
 ACCELERATION_RAD_S2 = 15.0  # a head of 0.02 kg m^2 needs 0.3 N m, a fifth of a small servo's torque
 
-_LEAST_RAMP_STEPS = 3  # so that a slow move, too, begins at a third of its speed
-_MOST_POINTS = 250  # between the ramps; only a move of over ten seconds has them further apart
+_MIN_RAMP_STEPS = 3  # so that a slow move, too, begins at a third of its speed
+_MAX_POINTS = 250  # between the ramps; only a move of over ten seconds has them further apart
 _SLOWEST_RAD_S = 1e-3  # so that every move ends
 _ROUNDING_RAD = 1e-6  # times are seconds since 1970, and good to a fraction of a microsecond
 
@@ -33,19 +33,19 @@ class Caps:
     acceleration_rad_s2: float = ACCELERATION_RAD_S2
 
     def lowered_to(self, speeds_rad_s: ArrayLike) -> Caps:
-        """Takes one speed, or one for each joint. Zero lowers nothing."""
+        """Returns caps no higher than one speed, or one for each joint. Zero lowers nothing."""
         asked = np.where(np.equal(speeds_rad_s, 0), math.inf, speeds_rad_s)
         lowered = np.maximum(np.minimum(self.speeds_rad_s, asked), _SLOWEST_RAD_S)
         return replace(self, speeds_rad_s=lowered)
 
     def travel_s(self, change: Array) -> float:
-        """The time for a straight move at full speed, without its ramps."""
+        """Returns the time for a straight move at full speed, without its ramps."""
         return float((np.abs(change) / self.speeds_rad_s).max())
 
 
 @dataclass(frozen=True, eq=False)
 class Takeover:
-    """Where new set-points take over from the old: when, at which, and at what velocity."""
+    """The time, posture and velocity at which new set-points take over from the old."""
 
     time_s: float
     posture: Array
@@ -53,16 +53,18 @@ class Takeover:
 
     @classmethod
     def of(cls, set_points: Trajectory | PostureHistory, time_s: float) -> Takeover:
+        """Returns the state of the old set-points at a time."""
         before, posture = set_points.at([time_s - STEP_S, time_s])
         change = np.where(np.abs(posture - before) < _ROUNDING_RAD, 0, posture - before)
         return cls(time_s, posture, change / STEP_S)
 
 
 def braking(start: Takeover, caps: Caps, limits: Array) -> Trajectory:
-    """Brings each joint to rest in the direction in which it is going."""
+    """Returns a trajectory that brings each joint to rest in the direction that it is going."""
     speeds = np.abs(start.velocity)
-    steps_to_rest = np.maximum(speeds / (caps.acceleration_rad_s2 * STEP_S), _LEAST_RAMP_STEPS)
-    steps = np.arange(1, math.ceil(steps_to_rest.max()) if speeds.any() else 2)
+    steps_to_rest = np.maximum(speeds / (caps.acceleration_rad_s2 * STEP_S), _MIN_RAMP_STEPS)
+    last_step = math.ceil(steps_to_rest.max()) - 1 if speeds.any() else 1
+    steps = np.arange(1, last_step + 1)
     velocities = start.velocity * np.maximum(1 - steps[:, None] / steps_to_rest, 0)
     postures = start.posture + STEP_S * velocities.cumsum(axis=0)
     lowest = np.minimum(limits[:, 0], start.posture)
@@ -71,7 +73,7 @@ def braking(start: Takeover, caps: Caps, limits: Array) -> Trajectory:
 
 
 def ramped(start: Takeover, waypoints: Array, caps: Caps, limits: Array) -> Trajectory:
-    """Goes by the waypoints (n, joints) in straight lines, and comes to rest at the last.
+    """Returns a trajectory along straight lines between waypoints (n, joints), ending at rest.
 
     It is the moving average of a path at constant speed, over the shortest window that keeps the
     acceleration cap. An average is never faster than that path, and never leaves its bounds.
@@ -87,7 +89,7 @@ def ramped(start: Takeover, waypoints: Array, caps: Caps, limits: Array) -> Traj
             rest = Takeover(stop.times_s[-1] + STEP_S, stop.postures[-1], np.zeros(len(limits)))
             return stop.then(ramped(rest, waypoints, caps, limits))
         path = _at_constant_speed(np.vstack([ahead, waypoints]), caps, window)
-        if window < min(_LEAST_RAMP_STEPS, len(path) - 1):
+        if window < min(_MIN_RAMP_STEPS, len(path) - 1):
             continue
         velocities = _averaged(np.diff(path, axis=0) / STEP_S, start.velocity, window)
         changes = np.diff(velocities, axis=0, prepend=start.velocity[None], append=0)
@@ -101,26 +103,27 @@ def ramped(start: Takeover, waypoints: Array, caps: Caps, limits: Array) -> Traj
 
 
 def stepwise(start_s: float, postures: Array) -> Trajectory:
-    """Passes through the postures, one step apart."""
+    """Returns a trajectory through the postures, one step apart."""
     return Trajectory(start_s + STEP_S * np.arange(len(postures)), postures)
 
 
 def _at_constant_speed(corners: Array, caps: Caps, least_steps: int) -> Array:
-    """Postures one step apart, from the first corner to the last."""
+    """Returns postures one step apart, from the first corner to the last."""
     times_s = np.cumsum([0.0, *map(caps.travel_s, np.diff(corners, axis=0))])
     steps = max(math.ceil(times_s[-1] / STEP_S), least_steps)
     return Trajectory(times_s, corners).at(np.linspace(0, times_s[-1], steps + 1))
 
 
 def _averaged(velocities: Array, before: Array, window: int) -> Array:
-    """The moving average of velocities (steps, joints), until it has come to rest."""
+    """Returns the moving average of velocities (steps, joints), until it has come to rest."""
     padded = np.vstack([np.tile(before, (window - 1, 1)), velocities])
     kernel = np.full(window, 1 / window)
     return np.column_stack([np.convolve(joint, kernel)[window - 1 :] for joint in padded.T])
 
 
 def _thinned(trajectory: Trajectory, ramp_steps: int) -> Trajectory:
+    """Returns a long trajectory with fewer points between its ramps."""
     steps = np.arange(len(trajectory.times_s))
-    stride = math.ceil(len(steps) / _MOST_POINTS)
+    stride = math.ceil(len(steps) / _MAX_POINTS)
     is_kept = (np.minimum(steps, steps[::-1]) <= ramp_steps) | (steps % stride == 0)
     return Trajectory(trajectory.times_s[is_kept], trajectory.postures[is_kept])

@@ -20,7 +20,7 @@ class Trajectory:
     postures: Array
 
     def at(self, time_s: ArrayLike) -> Array:
-        """The posture at one time, or one for each of many."""
+        """Returns the posture at one time, or one for each of many."""
         times_s = np.asarray(time_s, float)
         postures = np.empty((*times_s.shape, self.postures.shape[1]))
         for joint, column in enumerate(self.postures.T):
@@ -39,7 +39,7 @@ class Trajectory:
         return float(self.duration_s - distances.sum() / top_speed) if top_speed else 0.0
 
     def then(self, later: Trajectory) -> Trajectory:
-        """This one, and then the other from where that begins."""
+        """Returns this trajectory until the later one begins, followed by that one."""
         is_earlier = self.times_s < later.times_s[0]
         times_s = np.concatenate([self.times_s[is_earlier], later.times_s])
         return Trajectory(times_s, np.vstack([self.postures[is_earlier], later.postures]))
@@ -66,7 +66,7 @@ class PostureHistory:
         self.extend(Trajectory(np.array([time_s]), np.array([posture])))
 
     def extend(self, later: Trajectory) -> None:
-        """Whatever it held for that time or later is dropped, as when a command is replaced."""
+        """Appends a trajectory. Like a new command, it replaces what was held from its start on."""
         old = self._trajectory
         time_s = later.times_s[0]
         first, last = old.times_s.searchsorted((time_s - KEPT_S, time_s)).tolist()
