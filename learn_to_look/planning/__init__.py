@@ -21,4 +21,5 @@ _PLANNERS: dict[str, type[Planner[Any]]] = {
 def planner_for(
     belief: Belief, limits: ArrayLike, clearance: Clearance | None = None
 ) -> Planner[Belief]:
+    """Returns the planner for the belief's kind of model."""
     return _PLANNERS[belief.model](belief, limits, clearance)

@@ -10,28 +10,36 @@ from learn_to_look.description.links import Links
 from learn_to_look.geometry.arrays import Array
 
 _PLANNED_SHARE = 0.9  # of the clearance: the rest is for servos that sag or overshoot
-_ELSEWHERE = 1.5  # clearances: an arm that is this far out was put there by somebody else
-_STEP_RAD = 0.02  # between the postures of a way that are tried
+_RELOCATED = 1.5  # clearances: an arm that is this far out was put there by somebody else
+_STEP_RAD = 0.02  # between the postures at which a path is tested
 
 
 @dataclass(frozen=True, eq=False)
 class Clearance:
+    """The postures in which every link stays within `distance_m` of its place at `start`."""
+
     links: Links
     start: Array
     distance_m: float
 
     def found_at(self, posture: Array) -> Clearance:
-        """Returns one that starts there, if the arm has been moved away: it must not go back."""
-        is_away = self.links.travel_m(self.start, posture) > _ELSEWHERE * self.distance_m
+        """Returns the clearance for an arm that is found at a posture.
+
+        If the arm has been moved away, the clearance starts there: the arm must not go back.
+        """
+        is_away = self.links.travel_m(self.start, posture) > _RELOCATED * self.distance_m
         return replace(self, start=posture) if is_away else self
 
     def allows(self, postures: Array) -> Array:
-        """For each posture of a way. One that begins outside may not lead further out."""
+        """Returns whether each posture of a path is allowed.
+
+        A path that begins outside the clearance may not lead further out.
+        """
         travels_m = self.links.travel_m(self.start, postures)
         return np.asarray(travels_m <= np.maximum(self.planned_m, travels_m[..., :1]))
 
     def shortened(self, posture: Array, wanted: Array) -> Array:
-        """Returns where the straight way from a posture ends: as wanted, or at the clearance.
+        """Returns `wanted`, or where the straight path to it reaches the edge of the clearance.
 
         It never ends outside, or an arm that sags would creep out move by move.
         """
@@ -43,9 +51,10 @@ class Clearance:
 
     @property
     def planned_m(self) -> float:
+        """The part of the clearance that planned moves may use."""
         return _PLANNED_SHARE * self.distance_m
 
 
 def straight_way(start: Array, end: Array) -> Array:
-    """Returns postures from one to the other, so close that nothing happens between them."""
+    """Returns postures along a straight path, close enough that testing them tests the path."""
     return np.linspace(start, end, 2 + int(np.abs(end - start).max() / _STEP_RAD))

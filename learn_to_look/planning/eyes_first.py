@@ -17,19 +17,19 @@ from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.targets import Target
 
 _NECK_STEP_RAD = 0.1  # between waypoints: on the line between two, the gaze strays by under a tick
-_LEAST_NECK_RAD = 0.02  # a shorter move is over within a frame, so nobody could go first
+_MIN_NECK_RAD = 0.02  # a shorter move is over within a frame, so the eyes cannot lead
 _COMFORT = 0.15  # of an eye's range, each way from its middle: enough to verge on a hand
 _EASING_S = 0.25  # the time constant with which eyes are drawn back into that range
 
 
 def route(planner: Planner[Belief], target: Target, start: Array, posture: Array) -> Array:
-    """The set-points (n, servos) by which to reach the posture that was aimed from `start`.
+    """Returns the set-points (n, servos) by which to reach a posture aimed from `start`.
 
-    An eye that goes out and comes back ends on the other side of its play, and the last allows for
-    that.
+    An eye that goes out and comes back ends on the other side of its backlash. The last waypoint
+    allows for that.
     """
     neck_rad = np.abs(posture - start)[~planner.eyes].max(initial=0.0)
-    if neck_rad < _LEAST_NECK_RAD:
+    if neck_rad < _MIN_NECK_RAD:
         return posture[None]
     waypoints = []
     for share in np.linspace(0, 1, math.ceil(neck_rad / _NECK_STEP_RAD), endpoint=False):
@@ -43,13 +43,15 @@ def route(planner: Planner[Belief], target: Target, start: Array, posture: Array
 
 
 def eased(planner: Planner[Belief], target: Target, shafts: Array, elapsed_s: float) -> Array:
-    """Shafts that centre a target which is being followed, some time after these did.
+    """Returns the shafts that centre a pursued target, `elapsed_s` after `shafts` did.
 
-    The eyes take most of its motion at once, and the neck relieves them by and by.
+    The eyes take most of its motion at once, and the neck relieves them gradually.
     """
     if not planner.eyes.all():
         limits = one_turn(planner.limits, shafts)
-        comfort = limits.mean(1)[:, None] + _COMFORT * np.ptp(limits, axis=1)[:, None] * (-1, 1)
+        middle = limits.mean(1)
+        reach = _COMFORT * np.ptp(limits, axis=1)
+        comfort = np.column_stack([middle - reach, middle + reach])
         relaxed = planner_for(planner.belief, np.where(planner.eyes[:, None], comfort, limits))
         share = -math.expm1(-max(elapsed_s, 0.0) / _EASING_S)
         shafts = shafts + share * (relaxed.centring(target, shafts) - shafts)

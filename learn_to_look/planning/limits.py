@@ -12,30 +12,29 @@ from learn_to_look.geometry.arrays import Array
 
 
 def checked_limits(limits: ArrayLike, servos: int = 2) -> Array:
+    """Returns the limits as an array (servos, 2), or raises ValueError."""
     bounds = np.array(limits, float)
-    if (
-        bounds.shape != (servos, 2)
-        or not (bounds[:, 0] < bounds[:, 1]).all()
-        or (np.isinf(bounds[:, 0]) != np.isinf(bounds[:, 1])).any()
-    ):
-        raise ValueError(f"limits must be (low, high) for each of {servos} servos, not {limits!r}")
-    return bounds
+    if bounds.shape == (servos, 2):
+        low, high = bounds.T
+        if (low < high).all() and (np.isinf(low) == np.isinf(high)).all():
+            return bounds
+    raise ValueError(f"limits must be (low, high) for each of {servos} servos, not {limits!r}")
 
 
 def one_turn(limits: ArrayLike, posture: ArrayLike = 0) -> Array:
-    """Finite limits: a joint with no end stop has half a turn each way from a posture."""
+    """Returns finite limits: a joint with no end stop gets half a turn each way from a posture."""
     around = np.asarray(posture)[..., None] + np.array([-np.pi, np.pi])
     return np.where(np.isinf(limits), around, limits)
 
 
 def short_way(postures: Array, limits: Array, start: Array) -> Array:
-    """The same postures, less the whole turns that joints with no end stop can spare."""
-    turns = np.rint((postures - start) / (2 * np.pi)) * np.isinf(limits[:, 0])
+    """Returns the postures, with each joint that has no end stop within half a turn of `start`."""
+    turns = np.where(np.isinf(limits[:, 0]), np.rint((postures - start) / (2 * np.pi)), 0.0)
     return np.asarray(postures - 2 * np.pi * turns)
 
 
 def posture_grid(limits: Array, count: int) -> Array:
-    """Postures (count, count, servos) over the first two servos' ranges, the rest in the middle."""
+    """Returns postures (count, count, servos) over the first two servos, with the rest centred."""
     limits = one_turn(limits)
     postures = np.tile(limits.mean(1), (count, count, 1))
     for servo, steps in enumerate(np.linspace(limits[:2, 0], limits[:2, 1], count).T):
@@ -43,15 +42,18 @@ def posture_grid(limits: Array, count: int) -> Array:
     return postures
 
 
-def spread_postures(limits: Array, most: int) -> Array:
-    """About so many postures (n, servos), on a grid from limit to limit of every servo."""
+def spread_postures(limits: Array, count: int) -> Array:
+    """Returns about `count` postures (n, servos), on a grid from limit to limit of every servo."""
     low, high = one_turn(limits).T
-    steps = np.linspace(low, high, max(round(most ** (1 / len(limits))), 2)).T
-    return np.array(list(product(*steps)))
+    per_servo = max(round(count ** (1 / len(limits))), 2)
+    return np.array(list(product(*np.linspace(low, high, per_servo).T)))
 
 
 def brownian_step(posture: Array, limits: Array, rng: np.random.Generator, step: float) -> Array:
-    """A random step, reflected at the limits."""
+    """Returns the posture after a random step, reflected at the limits.
+
+    `step` is one sigma, as a share of each servo's range.
+    """
     low = limits[:, 0]
     span = np.ptp(limits, axis=1)
     share = ((posture - low) / span).clip(0, 1) + rng.normal(0, step, len(span))

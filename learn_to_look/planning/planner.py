@@ -1,4 +1,4 @@
-"""What any model's planner does: aim, correct, explore, and say when that will do."""
+"""What every model's planner does: aim, correct, explore, and judge the calibration's progress."""
 
 from __future__ import annotations
 
@@ -26,15 +26,16 @@ from learn_to_look.planning.targets import Aim, Sighting, Target
 
 B = TypeVar("B", bound=Belief, covariant=True)
 
-GOALS = ("calibrate", "mosaic")
+_GOALS = ("calibrate", "mosaic")
 REACHED_PX = 0.5  # a target that the limits let come this near the middle is reachable
 
 _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
 _TRIAL_POSTURES = 49
 _MANY_JOINTS = 5
-_PATIENCE = 12  # frames in a row that teach nothing
+_MAX_FAILURES = 12  # frames in a row that teach nothing
 _FRAMES_FOR_A_FIXATION = 2  # a calibration that needs more is getting nowhere
+_UNFINISHED_FRACTION = 0.99  # the most that is shown until a calibration is done
 _UNMATCHED = (
     "too few pictures match each other: check that the camera's frames are new and sharp, and"
     " that what it sees stands still and does not repeat"
@@ -43,9 +44,14 @@ _UNMATCHED = (
 
 @dataclass(frozen=True)
 class Progress:
-    """The expected RMS miss at the worst posture, and the part of it that no learning removes.
+    """How far a calibration has come. Stop when it is `done` or has an `obstacle`.
 
-    `obstacle` says why the accuracy cannot be reached, and is empty while there is hope.
+    Attributes:
+        miss_rad: The expected RMS miss of a look from the worst posture.
+        floor_rad: The part of the miss that the servos' noise causes, and no learning removes.
+        fraction: From 0 to 1, for a progress bar. It is 1 only when done, and may go back.
+        done: Whether the accuracy has been reached.
+        obstacle: Why the accuracy cannot be reached. Empty while more pictures may reach it.
     """
 
     miss_rad: float
@@ -70,56 +76,68 @@ class Planner(ABC, Generic[B]):
 
     @abstractmethod
     def aim(self, gaze: Gaze, target: Target) -> Aim:
-        """The inversion of alpha: the move from a gaze that brings a target to the middle."""
+        """Returns the move from a gaze that brings a target to the middle. It inverts alpha."""
 
     @property
     def half_backlash(self) -> Array:
-        """In set-points."""
+        """Half of each servo's backlash, in set-point units."""
         return np.zeros(len(self.limits))
 
     @property
     def eyes(self) -> Array:
-        """True for the lightest servos that can aim the cameras alone. The rest are a neck."""
+        """A mask of the lightest servos that can aim the cameras alone. The rest are a neck."""
         return np.ones(len(self.limits), bool)
 
     def gaze_at(self, shafts: Array) -> Gaze:
-        """Where shafts that stand so look, as `centring` has it."""
+        """Returns the gaze for shaft positions, such as `centring` gives."""
         return self.belief.expect(extend_trail(None, shafts))
 
     def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
-        """Returns that of a pixel in a frame of which only the shafts' places are known."""
+        """Returns the target at a pixel of a frame for which only the shaft positions are known."""
         return Target.at_pixel(self.belief, None, self.gaze_at(shafts), pixel, depth_m)
 
     def centring(self, target: Target, near: Array) -> Array:
-        """Where the shafts would centre a target, from a guess nearby: no play, and no sigma."""
+        """Returns the shaft positions that centre a target, starting from a guess nearby.
+
+        Unlike `aim`, it ignores backlash and gives no sigma.
+        """
         return self.aim(self.gaze_at(near), target).posture
 
     def triangulate(self, target: Target, view: View, gaze: Gaze) -> Target:
-        """A pixel target, with the depth that another camera's frame of that moment gives it."""
+        """Returns a pixel target with the depth that another camera's simultaneous view gives."""
         return target
 
     def find(self, target: Target, view: View, gaze: Gaze) -> Sighting | None:
-        """Where a later frame shows the target, or None if the pictures cannot tell.
+        """Returns where a later frame shows the target, or None if the pictures cannot tell.
 
         A target that was not picked in a picture is placed by the frame's own gaze.
         """
-        if not (gaze.registered and (target.gaze is None or target.gaze.registered)):
+        if not gaze.registered or (target.gaze and not target.gaze.registered):
             return None
-        pixel = self.belief.pixel(gaze, target.seen_from(self.belief.optical_pose(gaze)[:3, 3]))
-        return Sighting(pixel)
+        camera_position = self.belief.optical_pose(gaze)[:3, 3]
+        return Sighting(self.belief.pixel(gaze, target.seen_from(camera_position)))
 
     def correct(self, target: Target, view: View, gaze: Gaze, pixel: Array, moves: int) -> Aim:
-        """The next move, once the target has been found at a pixel after so many of them.
+        """Returns the next move, once the target has been found at a pixel after `moves` moves.
 
         Aiming takes a small gap between the measured gaze and the motors' for noise. One that
-        outlasts a correction may be there to stay, so later ones turn by the miss alone.
+        outlasts a correction may be systematic, so later corrections turn by the miss alone.
         """
-        gaze = self.belief.expect(gaze.trail) if moves > 1 else gaze
+        if moves > 1:
+            gaze = self.belief.expect(gaze.trail)
         origin = self.belief.optical_pose(gaze)[:3, 3]
         direction = self.belief.direction(gaze, pixel)
-        depth = target.inverse_depth / float(np.linalg.norm(target.vector_from(origin)))
-        found = replace(target, origin=origin, direction=direction, inverse_depth=depth)
-        plan = self.aim(gaze, replace(found, pixel=pixel, gaze=gaze, view=view))
+        inverse_depth = target.inverse_depth / float(np.linalg.norm(target.vector_from(origin)))
+        found = replace(
+            target,
+            origin=origin,
+            direction=direction,
+            inverse_depth=inverse_depth,
+            pixel=pixel,
+            gaze=gaze,
+            view=view,
+        )
+        plan = self.aim(gaze, found)
         if target.gaze is None:  # no correction removes what pictures cannot see
             first = self.aim(gaze, target)
             return replace(first, posture=plan.posture, reachable=plan.reachable, gaze=plan.gaze)
@@ -133,9 +151,9 @@ class Planner(ABC, Generic[B]):
         policy: str = "",
         goal: str = "calibrate",
     ) -> Array:
-        """Set-points within the limits. The first, with no trail yet, are their middle."""
-        if goal not in GOALS:
-            raise ValueError(f"goal must be one of {GOALS}, not {goal!r}")
+        """Returns the set-points to explore next. With no trail yet, that is the limits' middle."""
+        if goal not in _GOALS:
+            raise ValueError(f"goal must be one of {_GOALS}, not {goal!r}")
         if trail is None:
             return np.asarray(one_turn(self.limits).mean(1))
         wanted = self._next_posture(coverage, trail[-1], rng, policy, goal)
@@ -152,32 +170,35 @@ class Planner(ABC, Generic[B]):
         return self._explore(coverage, posture, within, rng, goal)
 
     def progress(self, coverage: Coverage, accuracy_rad: float = 0.0) -> Progress:
-        """An accuracy of 0 asks for about what the servos allow."""
+        """Returns the progress towards an accuracy. 0 asks for about what the servos allow."""
         check_accuracy(accuracy_rad)
-        misses, floors = self._misses(coverage, self._workplace(coverage))
+        misses, floors = self._misses(coverage, self._trial_postures(coverage))
         miss_rad = float(misses.max())
         floor_rad = float(floors.max())
         goal_rad = accuracy_rad or _GOOD_ENOUGH * floor_rad
         fraction = self._fraction(coverage, goal_rad / miss_rad, needs_floor=not accuracy_rad)
         done = self.belief.calibrated and fraction >= 1 and miss_rad <= goal_rad
-        obstacle = "" if done else self._obstacle(coverage, goal_rad, floor_rad)
-        return Progress(miss_rad, floor_rad, 1.0 if done else min(fraction, 0.99), done, obstacle)
+        return self._progress(coverage, miss_rad, floor_rad, goal_rad, fraction, done)
 
     def miss_map(self, coverage: Coverage, count: int = 21) -> tuple[Array, Array]:
-        """Postures (count, count, 2), and the expected RMS miss in radians of a look from each."""
+        """Returns a `posture_grid`, and the expected RMS miss in radians of a look from each."""
         postures = posture_grid(self.limits, count)
-        return postures, self._misses(coverage, postures)[0]
+        misses, _ = self._misses(coverage, postures)
+        return postures, misses
 
     def field_of_regard(self) -> Regard | None:
-        """Section V.2 of the paper. None without a calibrated lens."""
+        """Returns the field of regard (section V.2 of the paper), or None without a known lens."""
         return None
 
     @abstractmethod
     def mosaic_share(self, coverage: Coverage) -> float:
-        """How much of the field of regard is in the mosaic, from 0 to 1."""
+        """Returns how much of the field of regard is in the mosaic, from 0 to 1."""
 
-    def _workplace(self, coverage: Coverage) -> Array:
-        """The postures to be judged at. So many joints never all stand at their limits at once."""
+    def _trial_postures(self, coverage: Coverage) -> Array:
+        """Returns the postures at which accuracy is judged.
+
+        Many joints never all stand at their limits at once, so for them these are the visited ones.
+        """
         if len(self.limits) >= _MANY_JOINTS and len(coverage.postures):
             return coverage.postures
         return spread_postures(self.limits, _TRIAL_POSTURES)
@@ -185,28 +206,47 @@ class Planner(ABC, Generic[B]):
     def _explore(
         self, coverage: Coverage, posture: Array, within: Array, rng: np.random.Generator, goal: str
     ) -> Array:
-        """A model that can tell which posture would teach most does better than this."""
+        """Returns a random step. A model that can tell which posture teaches most overrides it."""
         return brownian_step(posture, within, rng, _BROWNIAN_STEP)
 
     @abstractmethod
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
-        """The expected RMS miss of a look from each posture, and its floor."""
+        """Returns the expected RMS miss of a look from each posture, and its floor."""
 
     @abstractmethod
     def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:
-        """How far the calibration has come: 1 or more if it may end."""
+        """Returns how far the calibration has come: 1 or more if it may end."""
+
+    def _progress(
+        self,
+        coverage: Coverage,
+        miss_rad: float,
+        floor_rad: float,
+        goal_rad: float,
+        fraction: float,
+        done: bool,
+    ) -> Progress:
+        """Returns the report: complete if done, and otherwise with any obstacle."""
+        if done:
+            return Progress(miss_rad, floor_rad, 1.0, done)
+        obstacle = self._obstacle(coverage, goal_rad, floor_rad)
+        return Progress(miss_rad, floor_rad, min(fraction, _UNFINISHED_FRACTION), done, obstacle)
 
     def _obstacle(self, coverage: Coverage, goal_rad: float, floor_rad: float) -> str:
+        """Returns why an unfinished calibration cannot reach its goal, or "" if it still may."""
         tries = max(coverage.fixations, coverage.frames // _FRAMES_FOR_A_FIXATION)
-        if coverage.failures >= _PATIENCE:
+        if coverage.failures >= _MAX_FAILURES:
             why = coverage.cause or coverage.problem
             return f"{coverage.failures} frames in a row taught nothing: {why}"
         if tries < self.usual_fixations:
             return ""
         if not self.belief.calibrated:
+            if coverage.cause:
+                return coverage.cause
+            if coverage.fixations < tries:
+                return _UNMATCHED
             servos = "both servos" if len(self.limits) == 2 else "every servo"
-            unmoved = f"the pictures do not follow {servos}: check that each one moves the camera"
-            return coverage.cause or (unmoved if coverage.fixations == tries else _UNMATCHED)
+            return f"the pictures do not follow {servos}: check that each one moves the camera"
         if coverage.cause and coverage.fixations >= 2 * self.usual_fixations:
             return coverage.cause
         if goal_rad > floor_rad:
@@ -218,5 +258,6 @@ class Planner(ABC, Generic[B]):
 
 
 def check_accuracy(accuracy_rad: float) -> None:
+    """Raises ValueError for an accuracy that is negative or NaN."""
     if not accuracy_rad >= 0:
         raise ValueError(f"accuracy_rad must not be negative: {accuracy_rad}")

@@ -15,9 +15,16 @@ from learn_to_look.geometry.arrays import Array, unit
 
 @dataclass(frozen=True, eq=False)
 class Aim:
-    """A posture within the limits, the expected RMS miss there, and the gaze expected there.
+    """A planned look. Send `posture` to the servos.
 
-    If the target is not `reachable`, the posture is the nearest that the limits allow.
+    Attributes:
+        posture: The set-points, one for each servo, within the limits.
+        reachable: If False, the posture is only the nearest that is allowed.
+        sigma_px: The expected RMS miss, in pixels of the frame.
+        sigma_rad: The same miss as an angle.
+        gaze: The gaze that is expected after the move.
+        unseen_rad: The part of the sigma that no picture after the look can measure.
+        is_beyond_clearance: Whether an arm stops short, rather than go further from its start.
     """
 
     posture: Array
@@ -25,8 +32,8 @@ class Aim:
     sigma_px: float
     sigma_rad: float
     gaze: Gaze
-    unseen_rad: float = 0.0  # the part of the sigma that no picture after the look can measure
-    is_beyond_clearance: bool = False  # an arm stops short, rather than go further from its start
+    unseen_rad: float = 0.0
+    is_beyond_clearance: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +65,31 @@ class Target:
     def at_pixel(
         cls, belief: Belief, view: View | None, gaze: Gaze, pixel: ArrayLike, depth_m: float = 0.0
     ) -> Target:
-        """`depth_m` is along the optical axis, or 0 to take the view's or the room's."""
+        """Returns the target that a pixel shows.
+
+        `depth_m` is along the optical axis. With 0, the view's depth image or the room gives it.
+        """
         point = checked_pixel(belief, pixel, depth_m)
         pose = belief.optical_pose(gaze)
         direction = belief.direction(gaze, point)
-        along = float(direction @ pose[:3, 2])
+        origin = pose[:3, 3]
+        cosine = float(direction @ pose[:3, 2])  # turns inverse depths into those along the ray
         reading = view.inverse_depth_at(point) if view and not depth_m else None
-        if reading and (read := along * belief.read_inverse_depth(reading[0])):
-            mean, sigma = belief.inverse_depth_at(gaze, point, read)
-            sigma = float(np.hypot(sigma, along * reading[1]))
-            return cls(pose[:3, 3], direction, mean, sigma, point, gaze, view, mean == read)
-        mean, sigma = belief.inverse_depth_at(gaze, point, along / (depth_m or np.inf))
-        return cls(pose[:3, 3], direction, mean, sigma, point, gaze, view)
+        if reading:
+            raw, raw_sigma = reading
+            measured = cosine * belief.read_inverse_depth(raw)
+            if measured:
+                mean, sigma = belief.inverse_depth_at(gaze, point, measured)
+                sigma = float(np.hypot(sigma, cosine * raw_sigma))
+                is_depth_read = mean == measured
+                return cls(origin, direction, mean, sigma, point, gaze, view, is_depth_read)
+        stated = cosine / depth_m if depth_m else 0.0
+        mean, sigma = belief.inverse_depth_at(gaze, point, stated)
+        return cls(origin, direction, mean, sigma, point, gaze, view)
 
     @classmethod
     def along(cls, direction: ArrayLike) -> Target:
-        """Of a vector of any length."""
+        """Returns the infinitely distant target along a vector of any length."""
         vector = np.asarray(direction, float)
         if vector.shape != (3,) or not np.isfinite(vector).all() or not vector.any():
             raise ValueError(f"a target must be three finite numbers, not all zero: {direction!r}")
@@ -81,24 +97,28 @@ class Target:
 
     @classmethod
     def at_point(cls, point: ArrayLike) -> Target:
+        """Returns the target at a point of the base frame, in metres."""
         ray = cls.along(point)
         vector = np.asarray(point, float)
+        # This is 1 / |vector|, without the squares that may overflow or underflow.
         return replace(ray, inverse_depth=float(np.abs(ray.direction).max() / np.abs(vector).max()))
 
     def moved(self, T_new_old: Array) -> Target:
-        """The same target in another frame, such as that of the base at a later time."""
+        """Returns the same target in another frame, such as that of the base at a later time."""
         R, t = T_new_old[:3, :3], T_new_old[:3, 3]
         return replace(self, origin=R @ self.origin + t, direction=R @ self.direction)
 
     def vector_from(self, position: Array) -> Array:
-        """From a place to the target, in units of its depth along the ray."""
+        """Returns the vector from a position to the target, in units of its depth along the ray."""
         return np.asarray(self.direction + self.inverse_depth * (self.origin - position))
 
     def seen_from(self, position: Array) -> Array:
+        """Returns the unit vector from a position to the target."""
         return unit(self.vector_from(position))
 
 
 def checked_pixel(belief: Belief, pixel: ArrayLike, depth_m: float) -> Array:
+    """Returns the pixel as an array. Raises ValueError if it is outside, or its depth invalid."""
     point = np.asarray(pixel, float)
     width, height = belief.size
     if not (np.abs(point - belief.middle) <= belief.middle + 1).all():

@@ -1,1 +1,1 @@
-"""What an arm does otherwise than a head: where it looks next, and when that will do."""
+"""Where an arm's planning differs from a head's: where it looks next, and when it is done."""

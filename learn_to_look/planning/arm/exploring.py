@@ -10,13 +10,17 @@ from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.rotations import hat, log
 from learn_to_look.planning.clearance import Clearance, straight_way
 
-_CANDIDATES, _SHARES = 200, np.linspace(0, 1, 13)[1:]  # ways from the start, and postures on each
+_CANDIDATES = 200  # random paths from the start
+_SHARES = np.linspace(0, 1, 13)[1:]  # the steps along each path
 _WIDEST_RAD = 0.6  # of any joint from the start, for the sake of cables, and of the camera's roll
-_BLIND_TURN_RAD = 0.2  # of the camera, while nobody knows which way it looks
+_BLIND_TURN_RAD = 0.2  # of the camera, while its direction on the flange is unknown
 _KNOWN_MOUNT_RAD = 0.1
 _OFF_THE_SCENE = 0.4  # of the view: how far the first picture's middle may stray from another's
 _RETREAT = 0.7  # of those, for each picture in a row that matched nothing
-_TURN_SIGMA_RAD, _SHIFT_SIGMA_M = 0.001, 0.0005  # of a pose; only their ratio matters much
+_MAX_RETREATS = 4
+# The noise of a pose. Only the ratio of the two matters much:
+_TURN_SIGMA_RAD = 0.001
+_SHIFT_SIGMA_M = 0.0005
 _PRIOR_SIGMA = 0.05  # radians and metres
 
 
@@ -28,12 +32,14 @@ def next_posture(
     clearance: Clearance,
     rng: np.random.Generator,
 ) -> Array:
-    candidates = _candidates(belief, limits, clearance, rng, _RETREAT ** min(coverage.failures, 4))
-    seen = _design(belief, np.vstack([clearance.start, coverage.postures]))
+    """Returns the most informative candidate that a straight move reaches within the clearance."""
+    share = _RETREAT ** min(coverage.failures, _MAX_RETREATS)
+    candidates = _candidates(belief, limits, clearance, rng, share)
+    seen = _pose_jacobians(belief, np.vstack([clearance.start, coverage.postures]))
     information = np.einsum("kri,krj->ij", seen, seen) + np.eye(seen.shape[-1]) / _PRIOR_SIGMA**2
-    design = _design(belief, candidates)
-    spread = design @ np.linalg.solve(information, transposed(design))
-    nats = np.linalg.slogdet(np.eye(6) + spread)[1] / 2
+    jacobians = _pose_jacobians(belief, candidates)
+    covariances = jacobians @ np.linalg.solve(information, transposed(jacobians))
+    nats = np.linalg.slogdet(np.eye(6) + covariances)[1] / 2
     for candidate in candidates[np.argsort(-nats)]:
         if clearance.allows(straight_way(posture, candidate)).all():
             return np.asarray(candidate)
@@ -43,21 +49,28 @@ def next_posture(
 def _candidates(
     belief: ArmBelief, limits: Array, clearance: Clearance, rng: np.random.Generator, share: float
 ) -> Array:
-    """The far ends of random ways from the start. Ways that move the links little are likelier."""
+    """Returns the start, and the farthest allowed posture on each of many random paths from it.
+
+    Paths that move the links little are likelier. `share` scales how far they may go.
+    """
     start = clearance.start
     costs = clearance.links.sweep(start) / clearance.planned_m**2
     costs += np.eye(len(start)) / _WIDEST_RAD**2
-    ways = rng.standard_normal((_CANDIDATES, len(start))) @ np.linalg.inv(np.linalg.cholesky(costs))
-    ways *= _WIDEST_RAD / np.abs(ways).max(1, keepdims=True)
-    room = np.column_stack([limits, start])
-    postures = start + share * _SHARES[:, None] ** 2 * ways[:, None]
-    postures = postures.clip(room.min(1), room.max(1))
+    draws = rng.standard_normal((_CANDIDATES, len(start)))
+    paths = draws @ np.linalg.inv(np.linalg.cholesky(costs))
+    paths *= _WIDEST_RAD / np.abs(paths).max(1, keepdims=True)
+    bounds = np.column_stack([limits, start])  # the start may lie beyond a limit
+    postures = start + share * _SHARES[:, None] ** 2 * paths[:, None]
+    postures = postures.clip(bounds.min(1), bounds.max(1))
     is_clear = clearance.links.travel_m(start, postures) <= clearance.planned_m
-    lengths = np.cumprod(is_clear & _keeps_the_scene(belief, start, postures, share), axis=1).sum(1)
-    return np.vstack([start, postures[np.arange(len(ways)), lengths - 1][lengths > 0]])
+    is_allowed = is_clear & _keeps_the_scene(belief, start, postures, share)
+    lengths = np.logical_and.accumulate(is_allowed, axis=1).sum(1)  # up to the first that is not
+    ends = postures[np.arange(len(paths)), lengths - 1]
+    return np.vstack([start, ends[lengths > 0]])
 
 
 def _keeps_the_scene(belief: ArmBelief, start: Array, postures: Array, share: float) -> Array:
+    """Returns whether each posture should still show the scene of the first picture."""
     first = belief.motors.at(start)
     others = belief.motors.at(postures)
     turns_rad = np.linalg.norm(log(first.R_world_camera.T @ others.R_world_camera), axis=-1)
@@ -69,17 +82,20 @@ def _keeps_the_scene(belief: ArmBelief, start: Array, postures: Array, share: fl
     return np.asarray(is_in_view & (turns_rad < _WIDEST_RAD))
 
 
-def _design(belief: ArmBelief, postures: Array) -> Array:
-    """How the pose that the pictures show follows the mount and the zeros, in units of its noise.
+def _pose_jacobians(belief: ArmBelief, postures: Array) -> Array:
+    """Returns the whitened Jacobians of the measured poses by the mount and the joints' zeros.
 
-    Pictures show it in a frame of their own, whose turn, place and scale are unknown too.
+    Pictures give the poses in a frame of their own. Its rotation, position and scale are unknown
+    too, and are the last seven columns.
     """
     layout = belief.layout
     kinematics = belief.motors.at(postures)
     entries = np.r_[layout.mount_turns, layout.mount_shifts, layout.zero]
-    turn, shift = (each[..., entries] for each in belief.base_jacobian(kinematics))
-    back = transposed(kinematics.R_world_camera)
+    turn, shift = belief.base_jacobian(kinematics)
+    R_camera_world = transposed(kinematics.R_world_camera)
     position = kinematics.position
-    turn = np.dstack([turn, back, np.zeros((len(postures), 3, 4))])
-    shift = np.dstack([shift, -back @ hat(position), back, back @ position[..., None]])
+    turn = np.dstack([turn[..., entries], R_camera_world, np.zeros((len(postures), 3, 4))])
+    by_rotation = -R_camera_world @ hat(position)
+    by_scale = R_camera_world @ position[..., None]
+    shift = np.dstack([shift[..., entries], by_rotation, R_camera_world, by_scale])
     return np.concatenate([turn / _TURN_SIGMA_RAD, shift / _SHIFT_SIGMA_M], axis=1)

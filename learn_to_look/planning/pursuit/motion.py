@@ -27,26 +27,29 @@ _MODELS = np.array(
 )
 _SWITCHES_PER_S = 0.6  # from one model to another
 _DRIFT = 1e-7  # rad²/s, so that a target at rest is averaged over seconds and not for ever
-_FIRST_SPEED, _FIRST_ACCELERATION = 0.5, 1.0  # one sigma of a new target, in rad/s and rad/s²
+_FIRST_SPEED = 0.5  # rad/s: one sigma for a new target
+_FIRST_ACCELERATION = 1.0  # rad/s²: one sigma for a new target
 
-_MOVES = np.arange(len(_MODELS)) > 0
-_RATES = np.array([[[0, 1, 0], [0, 0, 1], [0, -pull, -fade]] for fade, pull, _ in _MODELS])
-_RATES[~_MOVES] = 0
-_KEEPS = np.eye(3) * np.where(_MOVES[:, None, None], 1, np.array([1, 0, 0]))
+_IS_MOVING = np.arange(len(_MODELS)) > 0
+# Each model's A in dx/dt = A x, and the part of the state x that it keeps: at rest, only the angle.
+_DYNAMICS = np.array([[[0, 1, 0], [0, 0, 1], [0, -pull, -fade]] for fade, pull, _ in _MODELS])
+_DYNAMICS[~_IS_MOVING] = 0
+_KEEPS = np.where(_IS_MOVING[:, None, None], np.eye(3), np.diag([1.0, 0.0, 0.0]))
 _STEP_S = 0.01  # of the table of transitions; the fastest model is smooth over it
 _LONGEST_S = 2.0  # that a prediction reaches ahead
 
 
 def _tables() -> tuple[Array, Array]:
-    """The transition F and the process noise Q of each model, after each number of steps."""
-    rates = _RATES * _STEP_S
+    """Returns each model's transition F and process noise Q, after each number of steps."""
+    rates = _DYNAMICS * _STEP_S
+    # F is the Taylor series of exp(A dt), and Q is that of white jerk.
     step = _KEEPS @ sum(np.linalg.matrix_power(rates, n) / math.factorial(n) for n in range(6))
     orders = np.array([2, 1, 0])
     powers = orders[:, None] + orders + 1
     noise = _MODELS[:, 2, None, None] * _STEP_S**powers / powers / np.outer([2, 1, 1], [2, 1, 1])
     noise[:, 0, 0] += _DRIFT * _STEP_S
     transitions = [_KEEPS]
-    noises = [0 * noise]
+    noises = [np.zeros_like(noise)]
     for _ in range(round(_LONGEST_S / _STEP_S) + 1):
         transitions.append(step @ transitions[-1])
         noises.append(step @ noises[-1] @ transposed(step) + noise)
@@ -57,6 +60,7 @@ _TRANSITIONS, _NOISES = _tables()
 
 
 def _after(table: Array, elapsed_s: Array | float) -> Array:
+    """Returns a table's entry for an elapsed time, by linear interpolation."""
     steps = np.clip(elapsed_s, 0, _LONGEST_S) / _STEP_S
     whole = steps.astype(int)
     share = (steps - whole)[..., None, None, None]
@@ -64,7 +68,10 @@ def _after(table: Array, elapsed_s: Array | float) -> Array:
 
 
 class TargetMotion:
-    """Begins at a first measurement. Arrays run over (joint, model, derivative)."""
+    """The filter for one target, from its first measurement on.
+
+    Its arrays run over (joint, model, derivative).
+    """
 
     def __init__(self, time_s: float, angles: Array, variances: Array) -> None:
         self.time_s = time_s
@@ -72,42 +79,45 @@ class TargetMotion:
         shape = len(angles), len(_MODELS)
         self._means = np.zeros((*shape, 3))
         self._means[..., 0] = angles[:, None]
-        spread = _KEEPS * np.array([0, _FIRST_SPEED, _FIRST_ACCELERATION]) ** 2
-        self._covariances = np.tile(spread, (len(angles), 1, 1, 1))
+        covariances = _KEEPS * np.array([0, _FIRST_SPEED, _FIRST_ACCELERATION]) ** 2
+        self._covariances = np.tile(covariances, (len(angles), 1, 1, 1))
         self._covariances[..., 0, 0] = variances[:, None]
-        self._weights = np.tile(np.where(_MOVES, 1 / _MOVES.sum(), 1) / 2, (len(angles), 1))
+        # A new target is as likely to rest as to move in any way.
+        weights = np.where(_IS_MOVING, 1 / _IS_MOVING.sum(), 1) / 2
+        self._weights = np.tile(weights, (len(angles), 1))
 
     @property
     def speeds(self) -> Array:
         return np.asarray((self._weights * self._means[..., 1]).sum(1))
 
     def predict(self, times_s: Array) -> Array:
-        """The expected angles (times, joints)."""
+        """Returns the expected angles (times, joints)."""
         rows = _after(_TRANSITIONS, times_s - self.time_s)[..., 0, :]
         return np.asarray(np.einsum("tmi,jmi->tj", rows, self._weights[..., None] * self._means))
 
     def update(self, time_s: float, angles: Array, variances: Array, gate: float) -> bool:
-        """Takes a measurement, unless it is further than `gate` sigmas from what any model says."""
+        """Takes a measurement and returns True, unless it is `gate` sigmas from every model."""
         elapsed_s = max(time_s - self.time_s, 0.0)
         weights, means, covariances = self._mixed(elapsed_s)
         F = _after(_TRANSITIONS, elapsed_s)
         means = (F @ means[..., None])[..., 0]
         covariances = F @ covariances @ transposed(F) + _after(_NOISES, elapsed_s)
         innovations = angles[:, None] - means[..., 0]
-        spreads = covariances[..., 0, 0] + variances[:, None]
-        chi2 = innovations**2 / spreads
+        S = covariances[..., 0, 0] + variances[:, None]  # the innovations' variances
+        chi2 = innovations**2 / S
         if chi2.min(axis=1).max() > gate**2:
             return False
-        gains = covariances[..., 0] / spreads[..., None]
+        gains = covariances[..., 0] / S[..., None]
         self._means = means + gains * innovations[..., None]
         self._covariances = covariances - gains[..., None] * covariances[..., None, 0, :]
-        weights = weights * np.exp((chi2.min(axis=1, keepdims=True) - chi2) / 2) / np.sqrt(spreads)
+        weights = weights * np.exp((chi2.min(axis=1, keepdims=True) - chi2) / 2) / np.sqrt(S)
         self._weights = weights / weights.sum(axis=1, keepdims=True)
-        self.time_s, self.measurements = time_s, self.measurements + 1
+        self.time_s = time_s
+        self.measurements += 1
         return True
 
     def _mixed(self, elapsed_s: float) -> tuple[Array, Array, Array]:
-        """Each model's prior: the target may have changed over to it from any other."""
+        """Returns each model's prior weight, mean and covariance, given switches between models."""
         switching = -math.expm1(-_SWITCHES_PER_S * max(elapsed_s, _STEP_S))
         count = len(_MODELS)
         flows = ((1 - switching) * np.eye(count) + switching / count) * self._weights[:, None, :]
@@ -115,5 +125,5 @@ class TargetMotion:
         shares = flows / weights[..., None]
         means = shares @ self._means
         gaps = self._means[:, None] - means[:, :, None]
-        spreads = self._covariances[:, None] + gaps[..., None] * gaps[..., None, :]
-        return weights, means, np.einsum("jab,jabik->jaik", shares, spreads)
+        covariances = self._covariances[:, None] + gaps[..., None] * gaps[..., None, :]
+        return weights, means, np.einsum("jab,jabik->jaik", shares, covariances)

@@ -13,7 +13,7 @@ _BACKWARDS = 0.7  # of each step, for the move of all joints at once
 
 
 def check_postures(belief: SphericalBelief, start: Array, limits: Array) -> list[Array]:
-    """Within the limits. The last is the start again."""
+    """Returns the postures that a check visits, within the limits. The last is the start again."""
     views_rad = np.r_[belief.lens.view_rad[::-1], _ROLL_AS_A_VIEW_RAD]
     turns = [belief.of(camera).motors.at(start).by_q for camera in range(belief.camera_count)]
     views = (np.abs(turns) / views_rad[:, None]).max((0, 1))  # for each unit of set-point
@@ -21,6 +21,7 @@ def check_postures(belief: SphericalBelief, start: Array, limits: Array) -> list
         views = np.full(len(start), 1 / views_rad.min())
     below, above = np.abs(limits.T - start)
     steps = _STEP / views * np.where(above >= below, 1, -1)
-    there = np.tril(np.ones((len(start), len(start))))
-    shares = [*there, *(1 - there), np.full(len(start), -_BACKWARDS), np.zeros(len(start))]
-    return [np.clip(start + each * steps, *limits.T) for each in shares]
+    servos = len(start)
+    outward = np.tril(np.ones((servos, servos)))  # each row moves one more joint
+    shares = np.vstack([outward, 1 - outward, np.full(servos, -_BACKWARDS), np.zeros(servos)])
+    return [np.clip(start + share * steps, *limits.T) for share in shares]

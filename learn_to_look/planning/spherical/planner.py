@@ -25,13 +25,15 @@ _LAST_STEP_RAD = 0.025  # of a centring: it leaves under a fifth of a fine servo
 
 
 class SphericalPlanner(Planner[SphericalBelief]):
+    """The planner for a head with the spherical model."""
+
     usual_fixations = 30
 
     def aim(self, gaze: Gaze, target: Target) -> Aim:
         return aiming.aim(self.belief, gaze, target, self.limits, self.clearance)
 
     def check_postures(self, start: Array) -> list[Array]:
-        """Returns the few that a check visits. The last is the start again."""
+        """Returns the few postures that a check visits. The last is the start again."""
         return check_postures(self.belief, start, self.limits)
 
     @property
@@ -47,9 +49,9 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return Gaze(extend_trail(None, shafts), pose, np.zeros((3, 3)))
 
     def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
-        """It takes the quick way, since a pursuit asks for each detection."""
+        """Returns the target without looking up a depth, as pursuit asks for every detection."""
         belief = self.belief
-        point = checked_pixel(self.belief, pixel, depth_m)
+        point = checked_pixel(belief, pixel, depth_m)
         pose = belief.T_base_world @ rigid(*belief.motors.pose(shafts))
         ray = belief.lens.rays(point)
         inverse_depth = ray[2] / depth_m if depth_m else belief.inverse_depth_elsewhere[0]
@@ -57,7 +59,8 @@ class SphericalPlanner(Planner[SphericalBelief]):
 
     def centring(self, target: Target, near: Array) -> Array:
         in_world = target.moved(self._T_world_base)
-        return centring(self.belief, in_world, near, self.limits, _LAST_STEP_RAD)[0]
+        shafts, _ = centring(self.belief, in_world, near, self.limits, _LAST_STEP_RAD)
+        return shafts
 
     @cached_property
     def _T_world_base(self) -> Array:
@@ -72,12 +75,14 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return super().find(target, view, gaze)
 
     def field_of_regard(self) -> Regard | None:
-        known = self.belief.calibrated
-        return workspace.field_of_regard(self.belief, self.limits) if known else None
+        if not self.belief.calibrated:
+            return None
+        return workspace.field_of_regard(self.belief, self.limits)
 
     def mosaic_share(self, coverage: Coverage) -> float:
-        known = self.belief.calibrated
-        return workspace.mosaic_share(self.belief, coverage, self.limits) if known else 0.0
+        if not self.belief.calibrated:
+            return 0.0
+        return workspace.mosaic_share(self.belief, coverage, self.limits)
 
     def _explore(
         self, coverage: Coverage, posture: Array, within: Array, rng: np.random.Generator, goal: str
@@ -86,11 +91,12 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return exploring.next_posture(self.belief, near, posture, within, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
-        cameras = map(self.belief.of, range(self.belief.camera_count))
-        misses, floors = np.max(
-            [accuracy.misses(each, coverage, postures, one_turn(self.limits)) for each in cameras],
-            0,
-        )
+        limits = one_turn(self.limits)
+        by_camera = [
+            accuracy.misses(self.belief.of(camera), coverage, postures, limits)
+            for camera in range(self.belief.camera_count)
+        ]
+        misses, floors = np.max(by_camera, axis=0)
         return misses, floors
 
     def _fraction(self, coverage: Coverage, goal_over_miss: float, needs_floor: bool) -> float:

@@ -12,10 +12,12 @@ from learn_to_look.geometry.sphere import azimuth_elevation
 from learn_to_look.planning.limits import one_turn, spread_postures
 
 _POSTURES = 625  # their views overlap widely for any lens
-_FINE, _COARSE = 30_000, 4000  # directions, for a share good to 1% and to 3%
+_FINE = 30_000  # directions, for a share that is good to 1%
+_COARSE = 4000  # directions, for a share that is good to 3%
 
 
 def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
+    """Returns the field of view, the field that the bounds let the head see, and their ratio."""
     lens = belief.lens
     motors = belief.motors
     travels = np.ptp(motors.gears.turns(one_turn(bounds).T), axis=0) * motors.gains
@@ -30,6 +32,7 @@ def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
 
 
 def mosaic_share(belief: SphericalBelief, coverage: Coverage, limits: Array) -> float:
+    """Returns the share of the field of regard that the views so far have shown."""
     directions = _lattice(_COARSE)
     poses = _workspace_poses(belief, limits)
     directions = directions[_seen_by(belief.lens, poses, directions)]
@@ -46,12 +49,14 @@ def in_view(lens: Lens, poses: Array, directions: Array, border_px: float = 0.0)
 
 
 def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
+    """Returns R_world_camera for postures all over the limits."""
     poses: Array = belief.motors.at(spread_postures(limits, _POSTURES)).R_world_camera
     # Poses far apart come first, so that few directions are left for the others to test.
     return poses[scattered(len(poses))]
 
 
 def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:
+    """Returns a mask of the directions that any of the poses shows."""
     unseen = np.arange(len(directions))
     for pose in poses:
         unseen = unseen[~in_view(lens, pose[None], directions[unseen])[0]]
@@ -59,7 +64,7 @@ def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:
 
 
 def _view_sr(lens: Lens) -> float:
-    """The solid angle within the picture's outline: the integral of (1 - cos theta) d phi."""
+    """Returns the solid angle of the picture: the integral of (1 - cos theta) d phi around it."""
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * lens.size - 0.5
     outline = lens.directions(np.linspace(corners[:-1], corners[1:], 100, axis=1).reshape(-1, 2))
     around, _ = azimuth_elevation(outline)
@@ -67,7 +72,7 @@ def _view_sr(lens: Lens) -> float:
 
 
 def _lattice(count: int) -> Array:
-    """Directions that each stand for the same solid angle."""
+    """Returns a Fibonacci lattice: directions that each stand for the same solid angle."""
     steps = np.arange(count) + 0.5
     height = 1 - 2 * steps / count
     around = np.pi * (1 + np.sqrt(5)) * steps
