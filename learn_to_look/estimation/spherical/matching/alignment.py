@@ -19,22 +19,33 @@ from learn_to_look.geometry.rotations import exp
 
 MOST_MATCHES = 64  # for each link; more add time, and little that is independent
 LEAST_MATCHES = 5  # three angles and the focal length, and one to spare
-TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for this much less
+_TEMPERING = 3.0  # neighbouring patches share their errors, so each counts for this much less
 
 _NEIGHBOURS = 10  # keyframes that are tried for overlap
 _MARGIN_TILES = 0.6  # a patch needs this much room to the picture's edge
-_SECOND_SIGHT = 0.2  # the worth of a tile that a keyframe chosen earlier shows too
-LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
+_SHARED_TILE_WORTH = 0.2  # the worth of a tile that a keyframe chosen earlier shows too
+_LEAST_ERROR_PX = 0.03  # of the picture: interpolation is no better than this
 _AGREEING_PX = 1.0  # of the picture
 _CORNER_VARIANCE = 0.3**2  # of the picture: a patch that is this sure both ways is a corner
 _FINE_REACH_PX = 2.0  # of the picture: tracking without the coarsest level reaches this far
 _MEDIAN_OF_SQUARE = 0.455  # of a standard normal variable
-CAUCHY_CHI2 = 6.0  # the surprise at which a match counts half
-_CONFIRMING_SHARE, _CONVINCING_SHARE = 0.25, 0.3  # of the patches tried; people hide the rest
+CAUCHY_CHI2 = 6.0  # the chi^2 at which a match has half its weight
+# The shares of the patches tried that must be inliers. They are low, since people may hide many.
+_CONFIRMING_SHARE = 0.25  # at a pose that was expected
+_CONVINCING_SHARE = 0.3  # at a pose that was searched for
 # The precisions of the three angles and the log focal length, so that few matches give a number:
 _DAMPING = (1e2, 1e2, 1e2, 1.0)
-_ZOOM_CHI2 = 16.0
+_ZOOM_CHI2 = 16.0  # four sigmas
 _ROUNDS = 5  # of reweighting
+
+# The columns of the system that `fit_pose` solves:
+_TURN = slice(0, 3)
+_FOCAL = 3
+_COMMON_DEPTH = 4
+_RESIDUAL = 5
+_ZOOM = 6
+_COLUMNS = 7
+_UNKNOWNS = slice(0, _RESIDUAL)  # those that are free while the outliers are found
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +65,12 @@ class Alignment:
 
     @property
     def confirms(self) -> bool:
-        """Enough for a pose that was expected."""
-        return bool(
-            self.agreeing
-            >= np.clip(_CONFIRMING_SHARE * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
-        )
+        """Whether enough patches agree to accept a pose that was expected."""
+        needed = np.clip(_CONFIRMING_SHARE * self.tried, LEAST_MATCHES, 2 * LEAST_MATCHES)
+        return bool(self.agreeing >= needed)
 
     def convinces(self, is_expected: bool = False) -> bool:
-        """Enough for a pose that was searched for.
+        """Returns whether enough patches agree to accept a pose that was searched for.
 
         Edges alone match anywhere along them, so they count only near where the motors point.
         """
@@ -79,13 +88,16 @@ def overlaps(
     count: int,
     only_still: bool = False,
 ) -> list[Overlap]:
-    """Keyframes that between them share most of a picture's texture.
+    """Returns up to `count` keyframes that between them share most of a picture's texture.
 
-    A pose that is in doubt should rest on `only_still` things.
+    `only_still` leaves out what is known to move, which an uncertain pose should not rest on.
     """
     if not keyframes:
         return []
-    R_a_b = transposed(np.array([each.R_world_camera for each in keyframes])) @ at.R_world_camera
+    R_a_b = (
+        transposed(np.array([keyframe.R_world_camera for keyframe in keyframes]))
+        @ at.R_world_camera
+    )
     nearest = np.argsort(-R_a_b[:, 2, 2], kind="stable")[:_NEIGHBOURS]
     tiles = at.view.tile_centres
     directions = at.lens(belief).directions(tiles) @ transposed(R_a_b[nearest])
@@ -102,12 +114,13 @@ def overlaps(
             if only_still:
                 shared[row] &= keyframe.shows_still(places)
     shared[shared.sum(1) < LEAST_MATCHES] = False
+    # The choice is greedy, and prefers tiles that no keyframe chosen so far shows.
     chosen: list[Overlap] = []
     worth = np.ones(shared.shape[1])
     while len(chosen) < count and shared.any():
         best = int((shared @ worth).argmax())
         chosen.append((keyframes[nearest[best]], tiles[shared[best]]))
-        worth[shared[best]] *= _SECOND_SIGHT
+        worth[shared[best]] *= _SHARED_TILE_WORTH
         shared[best] = False
     return chosen
 
@@ -120,8 +133,8 @@ def align(
     gate_px: float = np.inf,
 ) -> Alignment:
     """Tracks patches from about the right pose, and fits the pose to those within a gate of it."""
-    partner = overlap[0]
-    pixels = overlap[1][:MOST_MATCHES]
+    partner, shared_pixels = overlap
+    pixels = shared_pixels[:MOST_MATCHES]
     lens = at.lens(belief)
     view = at.view
     R_b_a, parallax = partner.seen_from(at, belief.inverse_depth)
@@ -129,7 +142,8 @@ def align(
     rays = lens.rays(pixels) @ at.R_world_camera.T
     guesses, sigmas = inverse_depths(belief.depths, belief.depth_spread, origin, rays)
     unsure_px = 3 * sigmas * np.linalg.norm(parallax) * lens.focal_px * view.scale
-    coarsest = COARSE if unsure_px.max() > _FINE_REACH_PX else coarsest
+    if unsure_px.max() > _FINE_REACH_PX:
+        coarsest = COARSE
     parallaxes = guesses[:, None] * parallax
     matches, found, correlations, sharpness = track(
         partner.view, view, pixels, (partner.lens(belief), lens), R_b_a, parallaxes, coarsest
@@ -148,14 +162,14 @@ def align(
 def fit_pose(
     belief: SphericalBelief, at: Viewpoint, link: Link, tried: int, sigmas: Array | None = None
 ) -> Alignment:
-    """Gauss-Newton on the three angles, under weights that forget the outliers.
+    """Fits a picture's three angles to a link, by Gauss-Newton with robust weights.
 
     The focal length is free while the outliers are found, or a wrong one would make many. Each
     patch's inverse depth is free by its sigma, and so is that of all together.
     """
     matches = link.matches
     scale = at.view.scale
-    count = len(link.matches)
+    count = len(matches)
     if count < LEAST_MATCHES:
         return Alignment(link, at.R_world_camera, np.zeros((3, 3)), 0, 0, tried)
     sigmas = np.full(count, belief.depth_spread) if sigmas is None else sigmas
@@ -165,60 +179,73 @@ def fit_pose(
     start, jacobian = matches.linearise(lenses, R_b_a, guesses[:, None] * parallax)
     by_depth = jacobian[..., BY_PARALLAX] @ parallax * sigmas[:, None]
     by_zoom = jacobian[..., FOCAL] - jacobian[..., BY_SOURCE][..., FOCAL]
-    # The columns: three angles, the focal length, the common depth, the residual, and a zoom.
     table = np.dstack([jacobian[..., BY_TURN], jacobian[..., FOCAL], by_depth, start, by_zoom])
     residuals = start
     depths = np.zeros(count)
     prior = np.diag([*_DAMPING, 2.0, 0.0, 1.0])
     for _ in range(_ROUNDS):
-        weights = robust_weights(residuals, matches.variances, scale, depths**2)[0]
+        weights = _robust_weights(residuals, matches.variances, scale, depths**2)
+        # Each patch's own depth is eliminated by a Schur complement.
         pull = weights * by_depth
         absorbed = np.einsum("ni,nij->nj", pull, table)
-        absorbed /= (pull * by_depth).sum(1, keepdims=True) + 1 / (3 * TEMPERING)
+        absorbed /= (pull * by_depth).sum(1, keepdims=True) + 1 / (3 * _TEMPERING)
         left = table - by_depth[..., None] * absorbed[:, None]
-        sums = (table * weights[..., None]).reshape(-1, 7).T @ left.reshape(-1, 7) + prior
-        solution = np.r_[-np.linalg.solve(sums[:5, :5], sums[:5, 5]), 1, 0]
+        weighted = (table * weights[..., None]).reshape(-1, _COLUMNS)
+        normal = weighted.T @ left.reshape(-1, _COLUMNS) + prior
+        step = -np.linalg.solve(normal[_UNKNOWNS, _UNKNOWNS], normal[_UNKNOWNS, _RESIDUAL])
+        solution = np.r_[step, 1, 0]
         residuals = left @ solution
         depths = -absorbed @ solution / 2
-    agreeing = (np.abs(residuals) < _AGREEING_PX / scale + 2 * matches.variances**0.5 * (0, 1)).all(
-        1
-    )
+    # A patch on an edge may be further off along its second axis, where it is less certain.
+    tolerances = _AGREEING_PX / scale + 2 * matches.variances**0.5 * (0, 1)
+    agreeing = (np.abs(residuals) < tolerances).all(1)
     corners = agreeing & (matches.variances[:, 1] * scale**2 < _CORNER_VARIANCE)
-    zoom = _zoom(sums)
-    by_common = sums[4].copy()
-    sums -= np.outer(by_common, by_common) / by_common[4]
-    turn = -np.linalg.solve(sums[:3, :3], sums[:3, 5])
-    depth = -(by_common[:3] @ turn + by_common[5]) / by_common[4]
+    turn, depth, information = _solve_at_fixed_lens(normal)
     excess = _excess(left @ np.r_[turn, 0, depth, 1, 0], matches.variances)
-    link = replace(link, inverse_depths=guesses + sigmas * (solution[4] + 2 * depths))
-    pose = at.R_world_camera @ exp(-turn)
-    counts = int(agreeing.sum()), int(corners.sum()), tried
-    return Alignment(link, pose, sums[:3, :3], *counts, float(np.sqrt(excess)) * scale, zoom)
+    return Alignment(
+        replace(link, inverse_depths=guesses + sigmas * (solution[_COMMON_DEPTH] + 2 * depths)),
+        at.R_world_camera @ exp(-turn),
+        information,
+        agreeing=int(agreeing.sum()),
+        corners=int(corners.sum()),
+        tried=tried,
+        unexplained_px=float(np.sqrt(excess)) * scale,
+        zoom=_zoom(normal),
+    )
 
 
-def _zoom(sums: Array) -> float:
-    """From the normal equations of `fit_pose`. 0 unless it is beyond chance."""
-    free = [0, 1, 2, 3, 4, 6]
-    covariance = np.linalg.inv(sums[np.ix_(free, free)])
-    zoom = -covariance[-1] @ sums[free, 5]
+def _solve_at_fixed_lens(normal: Array) -> tuple[Array, float, Array]:
+    """Returns the turn, the common depth and the turn's information, with the lens held."""
+    by_common = normal[_COMMON_DEPTH]
+    reduced = normal - np.outer(by_common, by_common) / by_common[_COMMON_DEPTH]
+    information = reduced[_TURN, _TURN]
+    turn = -np.linalg.solve(information, reduced[_TURN, _RESIDUAL])
+    depth = -(by_common[_TURN] @ turn + by_common[_RESIDUAL]) / by_common[_COMMON_DEPTH]
+    return turn, depth, information
+
+
+def _zoom(normal: Array) -> float:
+    """Returns the zoom that `fit_pose`'s normal equations give, or 0 if it is within chance."""
+    free = [0, 1, 2, _FOCAL, _COMMON_DEPTH, _ZOOM]
+    covariance = np.linalg.inv(normal[np.ix_(free, free)])
+    zoom = -covariance[-1] @ normal[free, _RESIDUAL]
     return float(zoom) if zoom**2 > _ZOOM_CHI2 * covariance[-1, -1] else 0.0
 
 
-def robust_weights(
-    residuals: Array, variances: Array, scale: float, more_chi2: Array
-) -> tuple[Array, float]:
-    """Cauchy weights for one link's residuals (n, 2), and its unexplained variance.
+def _robust_weights(residuals: Array, variances: Array, scale: float, more_chi2: Array) -> Array:
+    """Returns Cauchy weights for one link's residuals (n, 2).
 
     Each variance gains what the link's median residual shows beyond the patches' own noise. So a
-    link that the model cannot explain, a false one above all, loses its say as a whole.
+    link that the model cannot explain, a false one above all, loses weight as a whole.
     """
     excess = _excess(residuals, variances)
-    total = variances + max(excess, (LEAST_ERROR_PX / scale) ** 2)
+    total = variances + max(excess, (_LEAST_ERROR_PX / scale) ** 2)
     chi2 = (residuals**2 / total).sum(1) + more_chi2
-    return 1 / (total * (1 + chi2[:, None] / CAUCHY_CHI2) * TEMPERING), excess
+    return np.asarray(1 / (total * (1 + chi2[:, None] / CAUCHY_CHI2) * _TEMPERING))
 
 
 def _excess(residuals: Array, variances: Array) -> float:
+    """Returns the variance that the median residual shows beyond the patches' own noise."""
     middle = len(residuals) // 2
     typical = np.partition(residuals[:, 0] ** 2, middle)[middle] / _MEDIAN_OF_SQUARE
     return float(max(typical - np.partition(variances[:, 0], middle)[middle], 0.0))

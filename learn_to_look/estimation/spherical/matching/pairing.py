@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.matching.prediction import Prediction
 from learn_to_look.estimation.spherical.matching.registrar import Registrar
@@ -13,9 +15,9 @@ from learn_to_look.geometry.arrays import Array
 def pair(
     keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief, least_sharpness: float
 ) -> Array | None:
-    """Gives the keyframe its link, and returns R_partner_keyframe. None if it is not found."""
+    """Links the keyframe to the partner. Returns R_partner_keyframe, or None if no match holds."""
     room = RoomMap(1)
-    at_rest = 0 * keyframe.trail[-1]
+    at_rest = np.zeros_like(keyframe.trail[-1])
     room.redraw([partner], belief)
     prediction = Prediction(belief, [partner], room.mosaic, keyframe.view, keyframe.trail, at_rest)
     found = Registrar(prediction, least_sharpness, on_trial=False).register()

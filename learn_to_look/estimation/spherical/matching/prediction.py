@@ -32,7 +32,7 @@ _LEAST_HEIGHT = 0.3  # of the highest peak's: the true place is never far below 
 
 
 class Prediction:
-    """For one picture, taken at the end of `trail` give or take `posture_sigma`.
+    """The expected pose of a picture taken at the end of `trail`, give or take `posture_sigma`.
 
     `spread` is the paper's C Sigma C' + Q, counted from the nearest keyframe, and `keyframes` has
     the nearest first. An error is the rotation vector from the intended pose to another.
@@ -58,13 +58,16 @@ class Prediction:
         self._position = kinematics.position
         ahead = self.R_world_camera[:, 2]
         newest_first = keyframes[::-1]
-        self.keyframes = sorted(newest_first, key=lambda each: -each.R_world_camera[:, 2] @ ahead)
+        self.keyframes = sorted(
+            newest_first, key=lambda keyframe: -keyframe.R_world_camera[:, 2] @ ahead
+        )
         in_motion = kinematics.by_shafts * posture_sigma
         self.noise = belief.noise(kinematics) + in_motion @ in_motion.T
         self.spread = self.noise.copy()
         sides = belief.motors.gears.shafts(trail)[1]
         self._across_backlash = -2 * kinematics.by_q * sides * belief.motors.gears.half_backlash
-        for near in self.keyframes[:1]:
+        if self.keyframes:
+            near = self.keyframes[0]
             R_b_a = self.R_world_camera.T @ near.R_world_camera
             design = kinematics.by_alpha - R_b_a @ near.pose_by_parameters[:, belief.layout.alpha]
             self.spread += design @ belief.motor_covariance @ design.T
@@ -72,42 +75,48 @@ class Prediction:
         self.sigma_rad = float(np.sqrt(np.trace(self.spread)))
 
     def against(self, keyframes: Sequence[Keyframe]) -> Prediction:
-        """For the same picture at rest, among other keyframes and at unknown depths."""
+        """Returns the picture's prediction at rest, among other keyframes at unknown depths."""
         belief = replace(self.belief, depths=NO_DEPTHS)
-        sigma = 0 * self.trail[-1]
+        sigma = np.zeros_like(self.trail[-1])
         return Prediction(belief, keyframes, self.mosaic, self.view, self.trail, sigma)
 
     def viewpoint(self, R_world_camera: Array) -> Viewpoint:
         return Viewpoint(self.view, R_world_camera, self._position)
 
     def error(self, R_world_camera: Array) -> Array:
+        """Returns the rotation vector from the intended pose to another."""
         return log(self.R_world_camera.T @ R_world_camera)
 
     def beyond_backlash(self, error: Array) -> Array:
-        """What is left of an error if gears rest on the other side, as after an unseen move."""
+        """Returns the error that is left if gears rest on the other side of their backlash.
+
+        A move that was not seen can leave them there.
+        """
         crossed = np.linalg.lstsq(self._across_backlash, error, rcond=None)[0] > 0.5
         return np.asarray(error - self._across_backlash @ crossed)
 
     def is_noise(self, error: Array) -> bool:
-        """Whether a sound servo could have missed by so much."""
+        """Returns whether a sound servo could have missed by so much."""
         return mahalanobis2(error, self.spread) < _NOISE_CHI2
 
     def lies_in_backlash(self, error: Array, covariance: Array) -> bool:
-        """Whether gears that rest anywhere in their play explain a measured error."""
+        """Returns whether gears that rest anywhere in their backlash explain a measured error."""
         crossed = np.linalg.lstsq(self._across_backlash, error, rcond=None)[0].clip(0, 1)
         left = error - self._across_backlash @ crossed
         return mahalanobis2(left, self.spread + covariance) < _NOISE_CHI2
 
     def pose(self, error: Array) -> Array:
+        """Returns the R_world_camera that has this error."""
         R_world_camera: Array = self.R_world_camera @ exp(error)
         return R_world_camera
 
     def proposals(self) -> list[Array]:
-        """The poses at the highest peaks of g, on the plane that touches the intended gaze."""
+        """Returns the poses at the highest peaks of g, on the intended gaze's tangent plane."""
         focal_px = self.coarse.focal_px
         half = (2 * focal_px * np.tan(self.coarse.view_rad / 4)).astype(int)
         margin = int(_SEARCH_REACH * 2 * half.max())
-        rays = tangent_rays(focal_px, *half + margin)
+        half_width, half_height = half + margin
+        rays = tangent_rays(focal_px, half_width, half_height)
         mean, variance = self.mosaic.expect(rays, self.R_world_camera)
         pixels = self.coarse.pixels(rays[margin:-margin, margin:-margin])
         texture, weight = (cv2.remap(x, pixels, None, cv2.INTER_LINEAR) for x in self.view.texture)
@@ -123,12 +132,12 @@ class Prediction:
         heights = match[found[:, 1], found[:, 0]] - np.median(match)
         centres = found[heights >= _LEAST_HEIGHT * heights.max()] + half
         towards = rays[centres[:, 1], centres[:, 0]].astype(float)
-        return [self.R_world_camera @ between(np.eye(3)[2], unit(each)) for each in towards]
+        return [self.R_world_camera @ between(np.eye(3)[2], unit(ray)) for ray in towards]
 
     def score(
         self, R_world_camera: Array, R_before: Array
     ) -> tuple[Transform, tuple[float, float]]:
-        """tau from an earlier pose with the terms of g, and the pixels' free energy."""
+        """Returns tau from an earlier pose, with the terms of g, and the pixels' free energy."""
         lens = self.belief.lens
         texture = self.view.texture[0]
         weight = _PIXEL_WEIGHT * self.view.visible(texture.shape)
@@ -145,5 +154,8 @@ class Prediction:
         return transform, pixel_free_energy(mean, variance, texture, SENSOR_VARIANCE, weight)
 
     def divergence(self, R_world_camera: Array, covariance: Array) -> float:
-        """The KL from this prediction. alpha acts only through tau, so it is alpha's share too."""
+        """Returns the KL divergence of a measured pose from this prediction.
+
+        alpha acts only through tau, so this is alpha's share too.
+        """
         return gaussian_divergence(self.error(R_world_camera), covariance, self.spread)

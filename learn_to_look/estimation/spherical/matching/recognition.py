@@ -18,38 +18,41 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import rescale
 
 _LEAST_FEATURES = 10  # a homography takes four, and chance adds a few
-_MOST_FEATURES, _LEAST_CONTRAST = 600, 0.015  # below SIFT's usual contrast, for dim rooms
+_MOST_FEATURES = 600
+_LEAST_CONTRAST = 0.015  # below SIFT's usual threshold, for dim rooms
 _CLEARLY_NEAREST = 0.8  # Lowe's ratio of the best descriptor's distance to the second's
 _INLIER_PX = 3.0  # of the picture: distortion and parallax bend a homography this much
-_LEAST_AREA_PX2, _MOST_ZOOM2 = (
-    30,
-    3,
-)  # of the features' spread: one spot, or a collapse, is no match
+_LEAST_AREA_PX2 = 30  # of the features' spread: a single spot is no match
+_MOST_ZOOM2 = 3  # the ratio of that area in the two pictures: nor is a homography that collapses
 
 
 def recognise(
     belief: SphericalBelief, at: Viewpoint, keyframes: Sequence[Keyframe]
 ) -> Alignment | None:
-    """With the keyframe that shares most features, whatever the rotation and the lens."""
+    """Returns the alignment with the keyframe that shares most features, if it shares enough.
+
+    This works whatever the rotation and the lens.
+    """
     view = at.view
     found = [(keyframe, *_shared_features(keyframe, view)) for keyframe in keyframes]
     if not found:
         return None
-    partner, pixels_a, pixels_b = max(found, key=lambda each: len(each[1]))
+    partner, pixels_a, pixels_b = max(found, key=lambda shared: len(shared[1]))
     count = len(pixels_a)
     if count < _LEAST_FEATURES:
         return None
-    directions = at.lens(belief).directions(pixels_b), partner.lens(belief).directions(pixels_a)
-    R_b_a = Rotation.align_vectors(*directions)[0]
-    matches = Matches(
-        pixels_a, pixels_b, np.tile(np.eye(2), (count, 1, 1)), np.full((count, 2), view.scale**-2)
-    )
+    directions_a = partner.lens(belief).directions(pixels_a)
+    directions_b = at.lens(belief).directions(pixels_b)
+    R_b_a = Rotation.align_vectors(directions_b, directions_a)[0]
+    axes = np.tile(np.eye(2), (count, 1, 1))
+    variances = np.full((count, 2), view.scale**-2)  # one pixel of the picture, both ways
+    matches = Matches(pixels_a, pixels_b, axes, variances)
     there = Viewpoint(view, partner.R_world_camera @ R_b_a.as_matrix().T, at.position)
     return fit_pose(belief, there, Link(partner, matches[np.arange(count) < MOST_MATCHES]), count)
 
 
 def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
-    """Pixels of both frames that one homography joins, as a turning camera's do."""
+    """Returns the pixels of both frames that one homography joins, as a turning camera's does."""
     a = keyframe.view
     points_a, descriptors_a = _features(a)
     points_b, descriptors_b = _features(b)
@@ -78,7 +81,9 @@ def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
     if homography is None:
         return nothing
     kept = np.random.default_rng(0).permutation(np.flatnonzero(inliers))
-    spreads = [np.sqrt(abs(np.linalg.det(np.cov(each[kept].T)))) for each in (points_a, points_b)]
+    spreads = [
+        np.sqrt(abs(np.linalg.det(np.cov(points[kept].T)))) for points in (points_a, points_b)
+    ]
     if not _LEAST_AREA_PX2 < max(spreads) < _MOST_ZOOM2 * min(spreads):
         return nothing
     return rescale(points_a[kept], 1 / a.scale), rescale(points_b[kept], 1 / b.scale)
@@ -86,7 +91,8 @@ def _shared_features(keyframe: Keyframe, b: View) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=32)
 def _features(view: View) -> tuple[Array, Array]:
+    """Returns the positions, in the picture, and the descriptors of a view's SIFT features."""
     grey = cv2.normalize(view.grey, None, 0, 255, cv2.NORM_MINMAX)
     sift = cv2.SIFT_create(_MOST_FEATURES, contrastThreshold=_LEAST_CONTRAST)
     keypoints, descriptors = sift.detectAndCompute(grey, view.visible(grey.shape).astype(np.uint8))
-    return np.array([each.pt for each in keypoints]), descriptors
+    return np.array([keypoint.pt for keypoint in keypoints]), descriptors

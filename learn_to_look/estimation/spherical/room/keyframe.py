@@ -26,7 +26,7 @@ class Viewpoint:
     position: Array
 
     def seen_from(self, other: Viewpoint, inverse_depth: float) -> tuple[Array, Array]:
-        """R_other_self, and the parallax between the two of something at an inverse depth."""
+        """Returns R_other_self, and the parallax between the two of a point at an inverse depth."""
         R_other_world = other.R_world_camera.T
         shift = R_other_world @ (self.position - other.position)
         return R_other_world @ self.R_world_camera, inverse_depth * shift
@@ -37,7 +37,7 @@ class Viewpoint:
 
 @dataclass(eq=False)
 class Keyframe(Viewpoint):
-    """A picture that is kept, with how its pose follows the parameters."""
+    """A picture that is kept, with the Jacobian of its pose by the parameters."""
 
     trail: Array
     pose_by_parameters: Array  # (3, parameters)
@@ -49,22 +49,23 @@ class Keyframe(Viewpoint):
 
     @classmethod
     def expected(cls, belief: SphericalBelief, view: View, trail: Array) -> Keyframe:
-        """One that follows the motor model, until it is fitted."""
+        """Returns a keyframe at the pose that the motor model gives, with no links."""
         kinematics = belief.of(view.camera).motors.after(trail)
-        slopes = np.zeros((3, len(belief.mean)))
-        slopes[:, belief.layout.alpha] = kinematics.by_alpha
+        jacobian = np.zeros((3, len(belief.mean)))
+        jacobian[:, belief.layout.alpha] = kinematics.by_alpha
         noise = belief.noise(kinematics)
-        pose = kinematics.R_world_camera, kinematics.position
-        return cls(view, *pose, trail, slopes, noise, noise)
+        return cls(
+            view, kinematics.R_world_camera, kinematics.position, trail, jacobian, noise, noise
+        )
 
     def shows_still(self, pixels: Array) -> Array:
-        """Whether nothing at these pixels of its frame is known to move."""
+        """Returns, for each pixel of its frame, whether nothing there is known to move."""
         if self.moving is None:
             return np.ones(len(pixels), bool)
         return np.asarray(~self.moving[self.view.tiles_at(pixels)])
 
     def keep_links(self, kept: list[Link]) -> None:
-        """It asks for new ones if too few are left."""
+        """Replaces the links by some of them, and asks for new ones if too few are left."""
         if len(kept) < min(len(self.links), 2):
             self.linked_at_focal_px = 0.0
         self.links = kept
@@ -85,13 +86,16 @@ class Link:
 
 
 def kinematics_of(belief: SphericalBelief, keyframes: Sequence[Keyframe]) -> Kinematics:
-    motors = replace(belief.motors, camera=np.array([each.view.camera for each in keyframes]))
-    return motors.after(np.array([each.trail for each in keyframes]))
+    """Returns the motor model's kinematics for all keyframes at once, each for its own camera."""
+    motors = replace(
+        belief.motors, camera=np.array([keyframe.view.camera for keyframe in keyframes])
+    )
+    return motors.after(np.array([keyframe.trail for keyframe in keyframes]))
 
 
 def link_ends(keyframes: Sequence[Keyframe]) -> tuple[Array, Array]:
-    """The index of the partner and of the holder of each link."""
+    """Returns the indices of each link's partner, and of its holder."""
     number = {keyframe: index for index, keyframe in enumerate(keyframes)}
-    ends = [(number[link.partner], number[each]) for each in keyframes for link in each.links]
+    ends = [(number[link.partner], number[holder]) for holder in keyframes for link in holder.links]
     partners, holders = np.reshape(ends, (-1, 2)).astype(int).T
     return partners, holders

@@ -40,26 +40,31 @@ class RoomMap:
         """Adds a picture to the mosaic, or draws it anew if the fit has moved the keyframes."""
         coarse = view.lens_at(belief.of(view.camera).lens, COARSE)
         keyframes = self.keyframes
+        # For a small angle, the Frobenius distance of two rotations is sqrt(2) times that angle.
         shifts = [
-            np.linalg.norm(each.R_world_camera - self._drawn[each]) / np.sqrt(2)
-            for each in keyframes
-            if each in self._drawn
+            np.linalg.norm(keyframe.R_world_camera - self._drawn[keyframe]) / np.sqrt(2)
+            for keyframe in keyframes
+            if keyframe in self._drawn
         ]
         zoom = abs(belief.focal_px / self._drawn_focal_px - 1) * belief.lens.reach_rad
         if not shifts or (max(shifts) + zoom) * coarse.focal_px > _REDRAW_CELLS:
-            return self.redraw(keyframes, belief)
+            self.redraw(keyframes, belief)
+            return
         self.mosaic.update(view, coarse, R_world_camera)
-        self._drawn = {each: self._drawn.get(each, each.R_world_camera) for each in keyframes}
+        self._drawn = {
+            keyframe: self._drawn.get(keyframe, keyframe.R_world_camera) for keyframe in keyframes
+        }
 
     def redraw(self, keyframes: Sequence[Keyframe], belief: SphericalBelief) -> None:
-        coarse = [each.view.lens_at(each.lens(belief), COARSE) for each in keyframes]
+        """Draws a new mosaic from these keyframes alone."""
+        coarse = [keyframe.view.lens_at(keyframe.lens(belief), COARSE) for keyframe in keyframes]
         self.mosaic = SphereMosaic.blank(1 / coarse[0].focal_px)
-        for each, lens in zip(keyframes, coarse, strict=True):
-            self.mosaic.update(each.view, lens, each.R_world_camera)
+        for keyframe, lens in zip(keyframes, coarse, strict=True):
+            self.mosaic.update(keyframe.view, lens, keyframe.R_world_camera)
         self._note_drawn(keyframes, belief.lens)
 
     def photographs(self) -> list[Photograph]:
-        """The first camera's: another's would show near things twice."""
+        """Returns the first camera's drawn keyframes. Another's would show near things twice."""
         return [(k.view, k.R_world_camera) for k in self.keyframes.of(0) if k in self._drawn]
 
     def coverage(self, belief: SphericalBelief) -> Coverage:
@@ -79,5 +84,5 @@ class RoomMap:
         self._note_drawn(self.keyframes, belief.lens)
 
     def _note_drawn(self, keyframes: Sequence[Keyframe], lens: Lens) -> None:
-        self._drawn = {each: each.R_world_camera for each in keyframes}
+        self._drawn = {keyframe: keyframe.R_world_camera for keyframe in keyframes}
         self._drawn_focal_px = lens.focal_px

@@ -15,20 +15,21 @@ _LEAST_VOTES = 0.05  # a lone patch that is lost gives its own tile three times 
 
 
 def mark_movers(keyframes: Sequence[Keyframe]) -> None:
-    """Sets each one's `moving`. A link that has gone since the last time no longer counts."""
-    found: dict[Keyframe, list[Array]] = {each: [] for each in keyframes}
-    lost: dict[Keyframe, list[Array]] = {each: [] for each in keyframes}
+    """Sets each keyframe's `moving` mask, from its present links alone."""
+    found: dict[Keyframe, list[Array]] = {keyframe: [] for keyframe in keyframes}
+    lost: dict[Keyframe, list[Array]] = {keyframe: [] for keyframe in keyframes}
     for holder in keyframes:
         for link in holder.links:
             for pixels, matches in ((found, link.matches), (lost, link.lost)):
                 pixels[holder].append(matches.pixels_b)
                 pixels[link.partner].append(matches.pixels_a)
-    for each in keyframes:
-        votes = _counts(each, lost[each]) - _counts(each, found[each])
-        each.moving = cv2.GaussianBlur(votes, (0, 0), _REACH_TILES) > _LEAST_VOTES
+    for keyframe in keyframes:
+        votes = _counts(keyframe, lost[keyframe]) - _counts(keyframe, found[keyframe])
+        keyframe.moving = cv2.GaussianBlur(votes, (0, 0), _REACH_TILES) > _LEAST_VOTES
 
 
 def _counts(keyframe: Keyframe, pixels: list[Array]) -> Array:
+    """Returns how many of the pixels fall into each tile of a keyframe."""
     counts = np.zeros(keyframe.view.textured.shape, np.float32)
     np.add.at(counts, keyframe.view.tiles_at(np.concatenate([np.zeros((0, 2)), *pixels])), 1)
     return counts

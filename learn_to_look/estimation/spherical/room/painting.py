@@ -21,14 +21,21 @@ Photograph: TypeAlias = tuple[View, Array]  # with its R_world_camera
 
 _WIDEST_PX = 2048
 _UNSEEN_GREY = 32
+# How far each grey level counts as clipped, from 0 to 1:
 _CLIPPED = np.interp(np.arange(256), (200, 252), (0, 1)).astype(np.float32)
 _OWN_EXPOSURE = 0.04  # how far a picture keeps its exposure, against matching its neighbours'
+_OUTLINE_STEP_PX = 8  # between the pixels that a panorama's extent is found from
+_SAMPLE_STEP_PX = 16  # between the pixels that exposures are compared at
+_SAMPLES = 300  # about so many of those are used for each picture
+_DARKEST = 10  # darker levels are mostly noise
+_BRIGHTEST = 240  # brighter levels may be clipped
+_ROBUST_SCALES = (1.0, 0.3, 0.1)  # of the Cauchy weights on log ratios, in successive rounds
 
 
 def panorama(
     belief: SphericalBelief, photographs: Sequence[Photograph], mosaic: SphereMosaic | None = None
 ) -> Panorama:
-    """All that has been seen, upright in the base frame."""
+    """Returns a panorama of all that has been seen, upright in the base frame."""
     lens = _picture_lens(belief)
     poses = [(belief.R_base_world @ pose).astype(np.float32) for _, pose in photographs]
     grid = _grid_around(lens, poses or [belief.R_base_world])
@@ -41,23 +48,25 @@ def panorama(
             box = np.s_[rows[0] : rows[-1] + 1, run[0] : run[-1] + 1]
             canvas[box] += _project(layers, lens, directions[box] @ R_base_camera)
     seen = canvas[..., 3] > 0
-    cells = np.dstack([0 * seen, seen, 0 * seen])
     if mosaic:
         cells = mosaic.sample(directions @ belief.R_base_world.astype(np.float32))
+    else:  # all that was seen counts as certain and still
+        cells = np.zeros((*seen.shape, 3), int)
+        cells[seen, 1] = 1
     uncertainty = np.sqrt((1 - cells[..., 1]).clip(0, 1))
-    return Panorama(_developed(canvas), uncertainty, cells[..., 2].clip(0, 1), seen, grid)
+    return Panorama(_normalised(canvas), uncertainty, cells[..., 2].clip(0, 1), seen, grid)
 
 
 def view_from(belief: SphericalBelief, photographs: Sequence[Photograph], pose: Array) -> Array:
-    """The picture that the camera would take at R_world_camera `pose`."""
+    """Returns the picture that the camera would take at R_world_camera `pose`."""
     lens = _picture_lens(belief)
     rays = lens.directions(_pixel_grid(*lens.size))
     least_cosine = np.cos(min(2 * lens.reach_rad, np.pi))
-    near = [each for each in photographs if each[1][:, 2] @ pose[:, 2] > least_cosine]
+    near = [(view, other) for view, other in photographs if other[:, 2] @ pose[:, 2] > least_cosine]
     canvas = np.zeros((*rays.shape[:2], 4), np.float32)
     for layers, (_, other) in zip(_evened(lens, near), near, strict=True):
         canvas += _project(layers, lens, (rays @ pose.T @ other).astype(np.float32))
-    return _developed(canvas)
+    return _normalised(canvas)
 
 
 def _picture_lens(belief: SphericalBelief) -> Lens:
@@ -71,10 +80,10 @@ def _pixel_grid(width: int, height: int, step: int = 1) -> Array:
 
 
 def _grid_around(lens: Lens, poses: Sequence[Array]) -> Grid:
-    """The smallest grid that holds the pictures, as sharp as they are if it can be."""
-    rays = lens.directions(_pixel_grid(*lens.size, step=8)).reshape(-1, 3)
-    azimuth, elevation = azimuth_elevation(np.concatenate([rays @ each.T for each in poses]))
-    rim = 8 / lens.focal_px
+    """Returns the smallest grid that holds the pictures, as sharp as they are if it can be."""
+    rays = lens.directions(_pixel_grid(*lens.size, step=_OUTLINE_STEP_PX)).reshape(-1, 3)
+    azimuth, elevation = azimuth_elevation(np.concatenate([rays @ pose.T for pose in poses]))
+    rim = _OUTLINE_STEP_PX / lens.focal_px
     left = min(azimuth.max() + rim, np.pi)
     right = max(azimuth.min() - rim, -np.pi)
     top = min(elevation.max() + rim, np.pi / 2)
@@ -87,7 +96,10 @@ def _grid_around(lens: Lens, poses: Sequence[Array]) -> Grid:
 
 
 def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
-    """Each picture at one exposure and without vignetting, times its weight, and that weight."""
+    """Returns each picture at a common exposure and without vignetting, ready for blending.
+
+    The four channels are the colour times a weight, and that weight.
+    """
     if not photographs:
         return []
     log_gains, vignetting = _exposures(lens, photographs)
@@ -111,37 +123,43 @@ def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
 
 
 def _exposures(lens: Lens, photographs: Sequence[Photograph]) -> tuple[Array, Array]:
-    """Fits log colour = log light + log gain + vignetting r^2 wherever two pictures overlap."""
+    """Returns each picture's log gain for each colour, and the vignetting coefficient.
+
+    It fits log colour = log light + log gain + vignetting r^2 wherever two pictures overlap.
+    """
     count = len(photographs)
-    pixels = _pixel_grid(*lens.size, step=16).reshape(-1, 2)
+    pixels = _pixel_grid(*lens.size, step=_SAMPLE_STEP_PX).reshape(-1, 2)
     rays = np.array([lens.directions(pixels) @ pose.T for _, pose in photographs], np.float32)
     smooth = [
         cv2.blur(view.picture, (7, 7)) * view.visible(view.picture.shape)[..., None]
         for view, _ in photographs
     ]
-    own = np.array([cv2.remap(each, pixels[None], None, cv2.INTER_LINEAR)[0] for each in smooth])
+    own = np.array([cv2.remap(image, pixels[None], None, cv2.INTER_LINEAR)[0] for image in smooth])
     rows = [np.zeros((0, count + 1))]
     ratios = [np.zeros((0, 3))]
     for index in range(1, count):
         there = lens.pixels(rays[:index] @ photographs[index][1].astype(np.float32))
         other = cv2.remap(smooth[index], there, None, cv2.INTER_LINEAR)
-        usable = (np.minimum(own[:index], other) > 10) & (np.maximum(own[:index], other) < 240)
-        usable = usable.all(-1) & lens.contains(there, 4)
-        source, point = (each[:: 1 + usable.sum() // 300] for each in np.nonzero(usable))
+        darker = np.minimum(own[:index], other)
+        brighter = np.maximum(own[:index], other)
+        usable = ((darker > _DARKEST) & (brighter < _BRIGHTEST)).all(-1) & lens.contains(there, 4)
+        stride = 1 + usable.sum() // _SAMPLES
+        source, point = np.argwhere(usable)[::stride].T
         falloff = _radius2(lens, there[source, point]) - _radius2(lens, pixels[point])
         rows.append(np.c_[np.eye(count)[index] - np.eye(count)[source], falloff])
         ratios.append(np.log(other[source, point] / own[source, point]))
     design = np.concatenate(rows)
     ratio = np.concatenate(ratios)
-    restraint = np.diag(np.r_[_OWN_EXPOSURE * (design[:, :-1] != 0).sum(0), 0] + 0.1)
+    regulariser = np.diag(np.r_[_OWN_EXPOSURE * (design[:, :-1] != 0).sum(0), 0] + 0.1)
     solution = np.zeros((count + 1, 3))
-    for spread in (1.0, 0.3, 0.1):
+    for spread in _ROBUST_SCALES:
         weighted = design.T / (1 + ((design @ solution - ratio) ** 2).mean(1) / spread**2)
-        solution = np.linalg.solve(weighted @ design + restraint, weighted @ ratio)
+        solution = np.linalg.solve(weighted @ design + regulariser, weighted @ ratio)
     return solution[:-1], solution[-1].mean()
 
 
 def _radius2(lens: Lens, pixels: Array) -> Array:
+    """Returns the squared distance of pixels from the middle, which is 1 at a corner."""
     radius2: Array = ((pixels - lens.middle) ** 2).sum(-1) / (lens.middle**2).sum()
     return radius2
 
@@ -150,7 +168,8 @@ def _project(layers: Array, lens: Lens, directions: Array) -> Array:
     return np.asarray(cv2.remap(layers, lens.pixels(directions), None, cv2.INTER_LINEAR))
 
 
-def _developed(canvas: Array) -> Array:
+def _normalised(canvas: Array) -> Array:
+    """Returns the 8-bit picture of a canvas that holds weighted colours and their weights."""
     colour = cv2.convertScaleAbs(canvas[..., :3] / np.maximum(canvas[..., 3:], 1e-30))
     colour[canvas[..., 3] == 0] = _UNSEEN_GREY
     return np.asarray(colour)
