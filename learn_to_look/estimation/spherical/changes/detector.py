@@ -21,8 +21,8 @@ CONFIRMATIONS = 2  # poses, a telling move apart
 _SUSPICION = {Quality.DISPLACED: 1.0, Quality.UNRECOGNISED: 0.4}
 _RELIEF = 0.7  # for a frame that agrees: one surprise in three never adds up
 _RELIEF_BY_EDGES = 0.35  # they agree with any slide along them, and with any zoom about them
-_LASTING = 3.0
-_LASTING_ON_TRIAL = 1.6
+_LASTING = 3.0  # the suspicion that raises the alarm
+_LASTING_ON_TRIAL = 1.6  # the same, for a calibration that is not yet confirmed
 _STRICT_FIXATIONS = 4  # in a new room, lest a small change of the head pass for a drive
 
 
@@ -39,6 +39,7 @@ class ChangeDetector:
 
     @property
     def lasting(self) -> bool:
+        """Whether the surprises have added up to an alarm."""
         return self.suspicion >= (_LASTING_ON_TRIAL if self.confirmations_due else _LASTING)
 
     @property
@@ -47,10 +48,12 @@ class ChangeDetector:
         return self.suspicion >= _LASTING_ON_TRIAL
 
     def note(self, prediction: Prediction, found: Registration) -> None:
+        """Updates the suspicion by a frame that was taken at rest."""
         posture = prediction.trail[-1]
-        if found.contradicts or found.shows_parallax:
-            is_measured = found.alignments or not self.surprise
-            self.surprise = Surprise.of(prediction, found) if is_measured else self.surprise
+        is_surprising = found.contradicts or found.shows_parallax
+        # A surprise that was measured is not replaced by a guess.
+        if is_surprising and (found.alignments or not self.surprise):
+            self.surprise = Surprise.of(prediction, found)
         # Stripes and curtains match in the wrong place too, but leave parallax.
         if not (found.confirms or found.contradicts) or (found.shows_parallax and self.suspicion):
             return
@@ -59,11 +62,14 @@ class ChangeDetector:
         self._posture = posture
         if found.contradicts:
             self.suspicion = min(self.suspicion + _SUSPICION[found.quality], 2 * _LASTING)
-            return
+        else:
+            self._note_agreement(found)
+
+    def _note_agreement(self, found: Registration) -> None:
         # In a new room two frames have agreed, and the first one's surprise is explained.
-        frames = 1 + found.new_room
+        frames = 2 if found.new_room else 1
         pose = log(found.R_world_camera)
-        is_pinned = any(each.corners >= LEAST_MATCHES for each in found.alignments)
+        is_pinned = any(alignment.corners >= LEAST_MATCHES for alignment in found.alignments)
         relief = _RELIEF if is_pinned or found.new_room else _RELIEF_BY_EDGES
         self.suspicion = max(self.suspicion - frames * relief, 0.0)
         if not (self.suspicion or found.shows_parallax):

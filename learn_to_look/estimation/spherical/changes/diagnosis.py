@@ -21,8 +21,10 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
-_DRIVEN_RAD, _DRIVEN_M = np.radians(0.1), 0.003  # either shifts a room by about a servo's noise
-_NOT_MOVED = 0.15  # of the move that a joint was asked for
+# Either of these motions of the base shifts a room by about a servo's noise:
+_DRIVEN_RAD = np.radians(0.1)
+_DRIVEN_M = 0.003
+_NOT_MOVED = 0.15  # of the move that a joint was commanded to make
 _SAME_GREY = 20  # two coarse pictures of one view differ by no more, whatever their noise
 _FROZEN = "the camera is frozen: it sends one and the same picture"
 _STUCK_MOVES = 2  # once may be a base that turned just as far the other way
@@ -30,6 +32,8 @@ _STUCK_MOVES = 2  # once may be a base that turned just as far the other way
 
 @dataclass(frozen=True, eq=False)
 class _Frame:
+    """A frame at rest, with how it compared with the room."""
+
     view: View
     trail: Array
     base_pose: Array | None
@@ -43,29 +47,28 @@ class _Frame:
 
 
 class Diagnosis:
-    """Is shown every frame that one camera of a calibrated head takes at rest."""
+    """The cause of one camera's surprises. It sees each frame of a calibrated head at rest."""
 
     def __init__(self, joints: tuple[str, ...], least_sharpness: float) -> None:
         self.fault = ""
         self.room_is_stale = False
-        self.turn: Array = np.zeros(
-            3
-        )  # of the room, as last measured, unless odometry accounts for it
+        # The room's rotation as last measured, unless odometry accounts for it:
+        self.turn: Array = np.zeros(3)
         self.last: _Frame | None = None
         self._joints = joints
         self._least_sharpness = least_sharpness
-        self._before: _Frame | None = None  # the last at another posture
-        self._room_pose: Array | None = None  # of the base
+        self._before: _Frame | None = None  # the last frame at another posture
+        self._room_pose: Array | None = None  # the base's pose when the room was seen
         self._sound_trail: Array | None = None  # of the last frame that was confirmed
         self._stuck = np.zeros(len(joints), bool)
         self._stuck_moves = 0
 
     def has_driven(self, base_pose: Array | None) -> bool:
-        """Whether TF says that the base has left the place that the room was seen from."""
+        """Returns whether TF says that the base has left the place that the room was seen from."""
         return _differ(self._room_pose, base_pose)
 
     def disputes(self, trail: Array) -> bool:
-        """Whether this camera's frame of that posture seems to be taken from another place."""
+        """Returns whether this camera's frame of that trail seems taken from another place."""
         return bool(self.last and self.last.disputed and np.array_equal(self.last.trail, trail))
 
     def entered_room(self, base_pose: Array | None) -> None:
@@ -76,27 +79,18 @@ class Diagnosis:
     def explain(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
     ) -> Registration:
-        """The registration in the room, or a better one."""
+        """Returns the registration `found` in the room, or one that explains the frame better."""
         belief = prediction.belief
         view = prediction.view
         trail = prediction.trail
-        if view.quality is not Quality.GOOD or (
-            found.alignments and not (found.confirms or found.contradicts)
-        ):
+        is_inconclusive = found.alignments and not (found.confirms or found.contradicts)
+        if view.quality is not Quality.GOOD or is_inconclusive:
             return found
-        if is_new_move := bool(self.last and not np.array_equal(self.last.trail[-1], trail[-1])):
+        is_new_move = self.last is not None and not np.array_equal(self.last.trail[-1], trail[-1])
+        if is_new_move:
             self._before = self.last
         self.last = _Frame(view, trail, base_pose, found.contradicts, found.shows_parallax)
-        # A base with odometry that was not heard in this room, as after loading, may have driven.
-        is_unheard = base_pose is not None and self._room_pose is None
-        if (
-            self.has_driven(base_pose)
-            or is_unheard
-            or (found.confirms and not found.shows_parallax)
-        ):
-            self.turn = np.zeros(3)
-        elif found.alignments:
-            self.turn = prediction.R_world_camera @ prediction.error(found.R_world_camera)
+        self._measure_turn(prediction, found, base_pose)
         if found.shows_parallax:
             found = self._by_the_parallax(prediction, found, base_pose)
         elif found.confirms:
@@ -104,7 +98,8 @@ class Diagnosis:
             self._room_pose = base_pose
         else:
             found = self._by_the_move(prediction, found, base_pose, is_new_move)
-        self.room_is_stale |= found.new_room
+        if found.new_room:
+            self.room_is_stale = True
         if found.confirms and (self._has_thawed(view) or self._has_moved_again(belief, trail)):
             self.fault = ""
             self._sound_trail = trail
@@ -117,12 +112,25 @@ class Diagnosis:
         )
         return found
 
+    def _measure_turn(
+        self, prediction: Prediction, found: Registration, base_pose: Array | None
+    ) -> None:
+        """Updates `turn`, the rotation of the room that odometry does not account for."""
+        # A base whose odometry was not received in this room, as after loading, may have driven.
+        may_have_driven = base_pose is not None and self._room_pose is None
+        is_in_place = found.confirms and not found.shows_parallax
+        if self.has_driven(base_pose) or may_have_driven or is_in_place:
+            self.turn = np.zeros(3)
+        elif found.alignments:
+            self.turn = prediction.R_world_camera @ prediction.error(found.R_world_camera)
+
     def _by_the_parallax(
         self, prediction: Prediction, found: Registration, base_pose: Array | None
     ) -> Registration:
-        """A short drive may leave the room in its place, and show only as parallax against it.
+        """Explains a frame that is in its place, but shows parallax against the room.
 
-        If two such frames show none between them, there was one. Else the model is at fault.
+        A short drive may cause that. If two such frames show no parallax between them, there was a
+        drive. Otherwise the model is at fault.
         """
         before = self._before
         if self.has_driven(base_pose):
@@ -135,6 +143,7 @@ class Diagnosis:
         return replace(found, shows_parallax=not (moved.confirms and before.showed_parallax))
 
     def _between(self, prediction: Prediction, before: _Frame) -> Registration:
+        """Registers the frame against the one from before the move alone."""
         pair = prediction.against([Keyframe.expected(prediction.belief, before.view, before.trail)])
         return Registrar(pair, self._least_sharpness, on_trial=True).register(search=False)
 
@@ -145,6 +154,7 @@ class Diagnosis:
         base_pose: Array | None,
         is_new_move: bool,
     ) -> Registration:
+        """Explains a frame that the room does not confirm, by the move that led to it."""
         belief = prediction.belief
         trail = prediction.trail
         before = self._before
@@ -154,22 +164,26 @@ class Diagnosis:
             return found
         if not before or _differ(before.base_pose, base_pose):
             return arrived if self.has_driven(base_pose) else found
-        asked_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash
-        asked_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
-        if asked_rad.max() > TELLING_MOVE_RAD and (elsewhere or found.quality is not Quality.GOOD):
+        commanded_rad = np.abs(trail[-1] - before.trail[-1]) - 2 * belief.motors.gears.half_backlash
+        commanded_rad *= belief.motors.gains * belief.layout.drives[belief.camera_index].any(0)
+        needs_explaining = elsewhere or found.quality is not Quality.GOOD
+        if needs_explaining and commanded_rad.max() > TELLING_MOVE_RAD:
             moved = self._between(prediction, before)
-            is_slack = found.quality is Quality.DISPLACED and prediction.lies_in_backlash(
+            is_backlash = found.quality is Quality.DISPLACED and prediction.lies_in_backlash(
                 prediction.error(found.R_world_camera), found.covariance
             )
-            if moved.confirms and is_slack and not elsewhere:
+            if moved.confirms and is_backlash and not elsewhere:
                 return found  # two unseen moves can leave the gears alike
             if moved.confirms:
                 is_new = elsewhere or found.quality is Quality.DISPLACED or before.disputed
                 if is_new and moved.shows_parallax:
                     return arrived  # the frame before was taken from another place too
                 return replace(moved, new_room=is_new)
-            if (stuck := self._find_stuck(prediction, before, asked_rad)).any():
-                self._stuck, self._stuck_moves = stuck, self._stuck_moves + is_new_move
+            stuck = self._find_stuck(prediction, before, commanded_rad)
+            if stuck.any():
+                self._stuck = stuck
+                if is_new_move:
+                    self._stuck_moves += 1
                 if self._stuck_moves >= _STUCK_MOVES:
                     self.fault = self._fault_of(prediction.view, before.view)
                 return replace(found, quality=Quality.STUCK, alignments=())
@@ -177,36 +191,34 @@ class Diagnosis:
                 return found if found.contradicts else moved
         return arrived if self.has_driven(base_pose) else found
 
-    def _find_stuck(self, prediction: Prediction, before: _Frame, asked_rad: Array) -> Array:
-        """Which joints the two frames show to be still where they last were sound: all, or one."""
+    def _find_stuck(self, prediction: Prediction, before: _Frame, commanded_rad: Array) -> Array:
+        """Returns a mask of the joints that have not moved since the last confirmed frame.
+
+        It tests two kinds of hypothesis on the two frames: that all are stuck, or that one is.
+        """
         belief = prediction.belief
-        count = len(asked_rad)
+        count = len(commanded_rad)
         sound = before.trail if self._sound_trail is None else self._sound_trail
-        for stuck in (
-            np.ones(count, bool),
-            *np.eye(count, dtype=bool)[asked_rad > TELLING_MOVE_RAD],
-        ):
-            first, later = (
-                Keyframe.expected(belief, view, np.where(stuck, sound, trail))
-                for view, trail in (
-                    (before.view, before.trail),
-                    (prediction.view, prediction.trail),
-                )
+        was_commanded = commanded_rad > TELLING_MOVE_RAD
+        hypotheses = [np.ones(count, bool), *np.eye(count, dtype=bool)[was_commanded]]
+        for stuck in hypotheses:
+            first = Keyframe.expected(belief, before.view, np.where(stuck, sound, before.trail))
+            later = Keyframe.expected(
+                belief, prediction.view, np.where(stuck, sound, prediction.trail)
             )
             for overlap in overlaps(later, [first], belief, 1):
                 found = align(belief, later, overlap)
                 gap_rad = np.linalg.norm(log(later.R_world_camera.T @ found.R_world_camera))
-                if found.convinces() and gap_rad < _NOT_MOVED * asked_rad[stuck].max():
-                    return np.asarray(stuck & (asked_rad > TELLING_MOVE_RAD))
+                if found.convinces() and gap_rad < _NOT_MOVED * commanded_rad[stuck].max():
+                    return np.asarray(stuck & was_commanded)
         return np.zeros(count, bool)
 
     def _fault_of(self, view: View, before: View) -> str:
         if np.array_equal(view.picture, before.picture):
             return _FROZEN
         names = " and ".join(np.array(self._joints)[self._stuck])
-        if self._stuck.sum() == 1 and not np.allclose(
-            view.levels[-1], before.levels[-1], atol=_SAME_GREY
-        ):
+        is_same_view = np.allclose(view.levels[-1], before.levels[-1], atol=_SAME_GREY)
+        if self._stuck.sum() == 1 and not is_same_view:
             return f"{names} does not turn the camera: check that servo's power and horn"
         return (
             f"the picture does not move with {names}: something hangs before the lens, or the"
@@ -214,11 +226,12 @@ class Diagnosis:
         )
 
     def _has_thawed(self, view: View) -> bool:
+        """Returns whether a camera that was frozen sends new pictures again."""
         before = self._before.view if self._before else view
         return self.fault == _FROZEN and not np.array_equal(view.picture, before.picture)
 
     def _has_moved_again(self, belief: SphericalBelief, trail: Array) -> bool:
-        """Whether the joints that were stuck are now seen away from where they stuck."""
+        """Returns whether the joints that were stuck are now seen away from where they stuck."""
         if not self.fault or self._sound_trail is None:
             return True
         away_rad = np.abs(trail[-1] - self._sound_trail[-1]) * belief.motors.gains
@@ -226,11 +239,12 @@ class Diagnosis:
 
 
 def _arrived(prediction: Prediction) -> Registration:
+    """Returns the registration of a new room's first picture, which the motors alone place."""
     return Registration(Quality.GOOD, prediction.R_world_camera, prediction.noise, new_room=True)
 
 
 def _differ(first: Array | None, second: Array | None) -> bool:
-    """Whether two poses of the base are both known, and apart."""
+    """Returns whether two poses of the base are both known, and apart."""
     if first is None or second is None:
         return False
     change = np.linalg.solve(first, second)

@@ -29,22 +29,24 @@ from learn_to_look.geometry.rotations import log
 _CROPPED_ZOOM = 0.5  # a picture that is cropped by half is then missed by two sigmas
 _NEW_FIXATIONS = 4  # for which a change of the head is news
 # A room that is out of its place speaks for an accident, and more so if the wheels have not turned:
-_WITHOUT_ODOMETRY_NATS, _AGAINST_ODOMETRY_NATS = 3.0, 8.0
+_WITHOUT_ODOMETRY_NATS = 3.0
+_AGAINST_ODOMETRY_NATS = 8.0
 _SLIP_RAD = np.radians(0.5)  # a head that was placed turns by less for any other cause
 _MOST_OWN_ERROR_RAD = np.radians(15)  # no gears are further off, but two people may look alike
 
 
 class Keeper:
-    """A surprise ends in one of three ways, and none of them loses what was learned.
+    """The owner of the current stay, which it replaces when the base moves or the head changes.
 
-    The room is found in its place again, so nothing has changed. Or a move agrees with the head
-    in another room, so the base has moved. Or a `Trial` shows what has happened to the head.
+    A surprise ends in one of three ways, and none of them loses what was learned. The room is found
+    in its place again, so nothing has changed. Or a move agrees with the head in another room, so
+    the base has moved. Or a `Trial` shows what has happened to the head.
     """
 
     _trial: Trial | None
-    _strays: list[tuple[View, Array, Registration]]  # the last pictures, if they were displaced
+    _displaced: list[tuple[View, Array, Registration]]  # the last pictures, if they were displaced
     _look_back: Array  # a posture, or empty
-    _points_before: int  # how many were known when the present doubt arose
+    _points_before: int  # how many points were known when the present surprise began
 
     def __init__(self, stay: Stay) -> None:
         self.stay = stay
@@ -54,42 +56,52 @@ class Keeper:
 
     @property
     def belief(self) -> SphericalBelief:
-        return self.watch.stated(self.points.given(self.stay.belief, self.stay.prior))
+        """The stay's belief given the known points, widened by any unexplained surprise."""
+        return self.watch.widened(self.points.given(self.stay.belief, self.stay.prior))
 
     @property
     def news(self) -> str:
+        """A sentence about a recent change of the room or the head, if there was one."""
         if self.watch.room_is_new:
             return "the surroundings have changed, so the mosaic is new"
-        if self.stay.room.fixations < self._new_until and (what := self._changed()):
+        if self.stay.room.fixations < self._new_until and (what := self._change_sentence()):
             return f"the head has changed, and is learned anew: {what}"
         return ""
 
     def coverage(self, whole: Coverage) -> Coverage:
-        """While the head is in doubt, the next look should overlap those that raised the doubt."""
-        if not (self._trial and any(each.suspicion for each in self.watch.detectors)):
+        """Returns the coverage to explore by: the trial's while a change is suspected.
+
+        The next look should then overlap the pictures that raised the suspicion.
+        """
+        if not (self._trial and any(detector.suspicion for detector in self.watch.detectors)):
             return whole
-        kept = {name: getattr(whole, name) for name in ("fixations", "problem")}
-        return replace(self._trial.coverage, revisit=self._look_back, **kept)
+        return replace(
+            self._trial.coverage,
+            revisit=self._look_back,
+            fixations=whole.fixations,
+            problem=whole.problem,
+        )
 
     def await_confirmation(self, cropped_camera: int | None = None) -> None:
-        """After loading, or after a camera's frames have changed their size."""
+        """Marks the calibration as unverified, after loading or after a change of frame size."""
         self._restart_watch()
-        for camera, each in enumerate(self.watch.detectors if self.stay.belief.calibrated else []):
-            each.confirmations_due = CONFIRMATIONS
-            each.surprise = (
-                Surprise(np.zeros(3), _CROPPED_ZOOM) if camera == cropped_camera else None
-            )
+        if not self.stay.belief.calibrated:
+            return
+        for camera, detector in enumerate(self.watch.detectors):
+            detector.confirmations_due = CONFIRMATIONS
+            if camera == cropped_camera:
+                detector.surprise = Surprise(np.zeros(3), _CROPPED_ZOOM)
 
     def add(self, view: View, trail: Array, found: Registration) -> bool:
-        """Whether the picture became the newest keyframe."""
-        before = self._changed()
+        """Adds a picture to the stay, and returns whether it became the newest keyframe."""
+        before = self._change_sentence()
         is_kept = self.stay.add(view, trail, found.R_world_camera, found.links)
-        if self._changed() and not before and self.stay.prior.learned:
+        if self._change_sentence() and not before and self.stay.prior.learned:
             self._take_change()
         return is_kept
 
     def add_sighting(self, sighting: KnownPoint) -> str:
-        """Returns how things stand with the marker. A ValueError says why it is not used."""
+        """Adds a marker's sighting, and returns a status. Raises ValueError if it is refused."""
         points = self.points
         stay = self.stay
         news = ""
@@ -126,35 +138,44 @@ class Keeper:
         self._restart_watch()
 
     def adapt(self, view: View, trail: Array, found: Registration) -> bool:
-        """For each picture that a calibrated head takes at rest. True if the head has changed."""
+        """Reacts to a calibrated head's picture at rest. Returns True if the head has changed."""
         self._look_back = np.zeros(0)
         if found.quality is Quality.STUCK:
             self._trial = None
-            self._strays = []
+            self._displaced = []
         elif found.contradicts or found.shows_parallax:
             self._note_surprise(view, trail, found)
         elif found.new_room and self.watch.diagnoses[view.camera].room_is_stale:
             self._leave_room(view.camera, found)
         elif found.confirms and not self.watch.others_dispute(view.camera, trail):
-            self._take_strays(found)
+            self._learn_from_displaced(found)
         elif self.watch.alarmed and not self._trial:  # by pictures that were not learned from
             self._note_surprise(view, trail, found)
         # A picture that is seen through the wrong model may only seem blurred.
         if self._trial and view.quality is Quality.GOOD and not found.within_backlash:
             self._trial.add(view, trail)
             if self.watch.detectors[view.camera].repeated and (stay := self._trial.verdict()):
-                self.stay = stay
-                self._count_change()
-                self._take_change()
-                self._restart_watch(self._new_until)
-                for each in self.watch.detectors:  # it was fitted to the pictures so far
-                    each.confirmations_due = CONFIRMATIONS
+                self._adopt(stay)
                 return True
-        self._trial = None if self.watch.is_calm else self._trial
+        if self.watch.is_calm:
+            self._trial = None
         return False
 
+    def _adopt(self, stay: Stay) -> None:
+        """Lets the stay of a trial that has explained the surprise take over."""
+        self.stay = stay
+        self._count_change()
+        self._take_change()
+        self._restart_watch(self._new_until)
+        for detector in self.watch.detectors:  # only pictures that it was not fitted to can confirm
+            detector.confirmations_due = CONFIRMATIONS
+
     def _note_surprise(self, view: View, trail: Array, found: Registration) -> None:
-        """A change stays wherever the head looks, so at first it looks back at what it knew."""
+        """Starts a trial if there is none, and remembers a picture that was displaced.
+
+        A change shows wherever the head looks, so at first it is sent back to a posture that it
+        knew.
+        """
         stay = self.stay
         is_first = not self._trial
         self._points_before = min(self._points_before, len(self.points.all))
@@ -164,25 +185,30 @@ class Keeper:
             is_unexplained = stay.prior.suspicion == _AGAINST_ODOMETRY_NATS
             self._trial.is_counted = is_unexplained and stay.room.fixations < _NEW_FIXATIONS
         if found.alignments:
-            self._strays = [*self._strays, (view, trail, found)][-len(stay.cameras) :]
-            postures = np.array([each.partner.trail[-1] for each in found.links])
+            self._displaced = [*self._displaced, (view, trail, found)][-len(stay.cameras) :]
+            postures = np.array([link.partner.trail[-1] for link in found.links])
             away_rad = (np.abs(postures - trail[-1]) * stay.belief.motors.gains).max(1)
-            if is_first and away_rad.max() > 2 * TELLING_MOVE_RAD:
-                self._look_back = postures[(away_rad > 2 * TELLING_MOVE_RAD).argmax()]
+            is_far = away_rad > 2 * TELLING_MOVE_RAD
+            if is_first and is_far.any():
+                self._look_back = postures[is_far.argmax()]
 
-    def _take_strays(self, confirmed: Registration) -> None:
-        """The room stands, so the model was at fault. A proposal may explain those pictures."""
-        standing = {each.partner for each in confirmed.links}
-        for view, trail, found in self._strays:
-            expected = self.stay.predict(view, trail, 0 * trail[-1])
+    def _learn_from_displaced(self, confirmed: Registration) -> None:
+        """Learns from the displaced pictures, once the room is found in its place again.
+
+        The model was then at fault, and a proposal may explain those pictures.
+        """
+        standing = {link.partner for link in confirmed.links}
+        for view, trail, found in self._displaced:
+            expected = self.stay.predict(view, trail, np.zeros_like(trail[-1]))
             is_near = np.linalg.norm(expected.error(found.R_world_camera)) < _MOST_OWN_ERROR_RAD
-            if is_near and any(each.partner in standing for each in found.links):
+            if is_near and any(link.partner in standing for link in found.links):
                 self.stay.reconsider()
                 self.stay.add(view, trail, found.R_world_camera, found.links)
-        self._strays = []
+        self._displaced = []
         self._points_before = sys.maxsize
 
     def _leave_room(self, camera: int, found: Registration) -> None:
+        """Begins a new stay after the base has moved, with all that was learned as its prior."""
         stay = self.stay
         diagnosis = self.watch.diagnoses[camera]
         prior = stay.legacy(min(self._points_before, len(self.points.all)))
@@ -195,37 +221,43 @@ class Keeper:
             suspicion = _WITHOUT_ODOMETRY_NATS if base_pose is None else _AGAINST_ODOMETRY_NATS
             prior = replace(prior, learned=learned, suspicion=suspicion)
         self.stay = stay.anew(prior)
-        self._strays = []
+        self._displaced = []
         self._new_until = 0
         self.stay.room.keyframes += [link.partner for link in found.links]
-        self._trial = None if diagnosis.has_driven(base_pose) else self._trial
-        for each in self.watch.diagnoses:
-            each.entered_room(base_pose)
+        if diagnosis.has_driven(base_pose):
+            self._trial = None
+        self.watch.entered_room(base_pose)
         self._count_change()
 
     def _take_change(self) -> None:
-        """The points from before the change are of the head as it was."""
+        """Moves the points from before a change into the prior, and makes the change news.
+
+        Those points describe the head as it was.
+        """
         stay = self.stay
         prior = self.points.learned_by(stay.prior, stay.belief)
         if prior is not stay.prior:
             stay.prior = prior
             stay.refit()
-        if self._changed():
+        if self._change_sentence():
             self._new_until = stay.room.fixations + _NEW_FIXATIONS
 
-    def _changed(self) -> str:
+    def _change_sentence(self) -> str:
+        """Returns the changes of the head that the stay has adopted, in words, if there are any."""
         changes = (p for p in self.stay.proposals if p.group == CHANGE and not p.moves_base)
-        return ", and ".join(each.sentence for each in changes)
+        return ", and ".join(change.sentence for change in changes)
 
     def _count_change(self) -> None:
-        self.changes += not (self._trial and self._trial.is_counted)
+        """Counts a change, but only once for each trial."""
+        if not (self._trial and self._trial.is_counted):
+            self.changes += 1
         if self._trial:
             self._trial.is_counted = True
 
     def _restart_watch(self, new_until: int = 0) -> None:
         self.watch = Watch(self.stay.joints, self.stay.cameras, self.stay.settings.least_sharpness)
         self._trial = None
-        self._strays = []
+        self._displaced = []
         self._look_back = np.zeros(0)
         self._points_before = sys.maxsize
         self._new_until = new_until  # in fixations of the room

@@ -14,8 +14,8 @@ from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import FOCAL
 
 _USUAL_CHANGE_RAD = 0.1  # a slipped horn's, for a room that is not found at all
-_USUAL_ZOOM = 0.05  # likewise
-_AT_FIRST = 0.6  # of what was measured: one surprise is more likely a drive than an accident
+_USUAL_ZOOM = 0.05  # assumed for a room that is not found at all
+_FIRST_SHARE = 0.6  # of what was measured: one surprise is more likely a drive than an accident
 _ZOOMED_PX = 0.2  # of the picture's longer side: what a zoom leaves unexplained, over its share
 
 
@@ -30,25 +30,30 @@ class Surprise:
     def of(cls, prediction: Prediction, found: Registration) -> Surprise:
         if not found.alignments:
             return cls(np.zeros(3), _USUAL_ZOOM)
-        unexplained_px = max(each.unexplained_px for each in found.alignments)
+        unexplained_px = max(alignment.unexplained_px for alignment in found.alignments)
         zoom = unexplained_px / (_ZOOMED_PX * max(prediction.view.picture.shape))
         return cls(
             prediction.R_world_camera @ prediction.error(found.R_world_camera),
-            max(zoom, *(abs(each.zoom) for each in found.alignments)),
+            max(zoom, *(abs(alignment.zoom) for alignment in found.alignments)),
         )
 
-    def widening(self, belief: SphericalBelief, camera: int, repeated: bool) -> SphericalBelief:
-        """A turn about the first axis may be the base's, which is no doubt about the mount."""
+    def widened(self, belief: SphericalBelief, camera: int, repeated: bool) -> SphericalBelief:
+        """Returns the belief with a camera's mount and focal length widened by this surprise.
+
+        Until it is `repeated`, a turn about the first axis is left out, since the base may have
+        made it.
+        """
         layout = belief.layout
         carrier = unit(belief.motors.chain.axes[belief.motors.carrier])
-        turn_rad = _AT_FIRST * float(np.linalg.norm(np.cross(self.turn, carrier)))
         if repeated:
             turn_rad = float(np.linalg.norm(self.turn)) or _USUAL_CHANGE_RAD
+            zoom = self.zoom
+        else:
+            turn_rad = _FIRST_SHARE * float(np.linalg.norm(np.cross(self.turn, carrier)))
+            zoom = _FIRST_SHARE * self.zoom
         wider = Gaussian(belief.mean, belief.covariance)
         wider = wider.widened(np.r_[layout.mount_turns].reshape(-1, 3)[camera], turn_rad)
-        wider = wider.widened(
-            layout.lenses[camera, FOCAL, None], self.zoom * (repeated or _AT_FIRST)
-        )
+        wider = wider.widened(layout.lenses[camera, FOCAL, None], zoom)
         return replace(belief, covariance=wider.covariance)
 
 
@@ -59,14 +64,15 @@ def with_first_joint_slipped(known: Gaussian, head: SphericalBelief) -> Gaussian
 
 
 def with_uncertain_place(known: Gaussian, head: SphericalBelief, turn: Array) -> Gaussian:
-    """After the room has turned and no odometry says why: the base did it, or the first joint.
+    """Returns the Gaussian with the head's place on the robot uncertain by at least `turn`.
 
-    No picture tells those apart, so the head's place on the robot is in doubt by that turn.
+    When the room has turned and no odometry says why, either the base or the first joint did it,
+    and no picture tells those apart.
     """
     placement = head.layout.placement
     pivot = head.motors.chain.pivots[head.motors.carrier]
-    way = np.zeros(len(known.mean))
-    way[placement] = np.r_[unit(turn), np.cross(pivot, unit(turn))]
-    stated = unit(turn) @ known.covariance[placement, placement][:3, :3] @ unit(turn)
-    lacking = max(turn @ turn - stated, 0)
-    return Gaussian(known.mean, known.covariance + lacking * np.outer(way, way))
+    direction = np.zeros(len(known.mean))
+    direction[placement] = np.r_[unit(turn), np.cross(pivot, unit(turn))]
+    variance = unit(turn) @ known.covariance[placement, placement][:3, :3] @ unit(turn)
+    lacking = max(turn @ turn - variance, 0)
+    return Gaussian(known.mean, known.covariance + lacking * np.outer(direction, direction))

@@ -23,48 +23,55 @@ _NOISIER = 2.0**2  # times a servo's variance: a few moves do not overstate it b
 
 
 class Trial:
-    """`before` is an empty stay whose prior holds all that was learned until the surprise."""
+    """The last pictures since a surprise, and the test of whether one change explains them.
+
+    `before` is an empty stay whose prior holds all that was learned until the surprise.
+    """
 
     def __init__(self, before: Stay) -> None:
         self._before = before
         self._keyframes = Keyframes()  # they stand where the motors put them
-        self._turns: dict[Keyframe, Array | None] = {}  # from its partner, for those searched for
+        # R_partner_keyframe for each keyframe that was searched for; None if it was not found:
+        self._turns: dict[Keyframe, Array | None] = {}
         self.is_counted = False  # as a change: new rooms and a new head may all come of one
 
     @property
     def coverage(self) -> Coverage:
-        """Of the pictures that the next one should overlap."""
-        unlinked = [turn is None for turn in self._turns.values()][1:]
-        failures = unlinked[::-1].index(False) if False in unlinked else len(unlinked)
+        """The coverage of the trial's pictures, which the next one should overlap."""
+        failures = 0
+        for turn in list(self._turns.values())[1:]:  # the first has nothing to be linked to
+            failures = failures + 1 if turn is None else 0
         return replace(self._keyframes.coverage(self._before.belief), failures=failures)
 
     def add(self, view: View, trail: Array) -> None:
+        """Keeps a picture, unless it repeats the last move. Only the last few are kept."""
         own = self._keyframes.of(view.camera)
         if not (own and np.array_equal(own[-1].trail, trail)):
             self._keyframes.drop(own[: 1 - RECENT])
             self._keyframes.append(Keyframe.expected(self._before.belief, view, trail))
 
     def verdict(self) -> Stay | None:
-        """A stay that explains every move by a proposal, if there is one.
+        """Returns a stay that explains every move by a proposal, or None if there is none.
 
         A base that moves between the pictures is a proposal too, and a change must beat it.
         """
         self._turns = {
-            each: self._turns[each] if each in self._turns else self._link(each)
-            for each in self._keyframes
+            keyframe: self._turns[keyframe] if keyframe in self._turns else self._link(keyframe)
+            for keyframe in self._keyframes
         }
         if self._keyframes.linked < _LEAST_LINKED:
             return None
         stay = self._before.anew(self._before.prior)
-        stay.room.keyframes = keyframes = self._keyframes.copy()
+        keyframes = self._keyframes.copy()
+        stay.room.keyframes = keyframes
         stay.room.fixations = len(keyframes.of(0))
-        for each, turn in zip(keyframes, self._turns.values(), strict=True):
-            if each.links:
-                each.R_world_camera = each.links[0].partner.R_world_camera @ turn
+        for keyframe, turn in zip(keyframes, self._turns.values(), strict=True):
+            if keyframe.links:
+                keyframe.R_world_camera = keyframe.links[0].partner.R_world_camera @ turn
         if not self._explains(stay.refit(groups=[CHANGE])):
             return None
-        for each in stay.room.keyframes:  # the patches were warped as the old head had it
-            stay.room.keyframes.relink(each, stay.belief)
+        for keyframe in stay.room.keyframes:  # the patches were warped as the old head had it
+            stay.room.keyframes.relink(keyframe, stay.belief)
         stay.reconsider()
         if not self._explains(stay.refit(groups=[CHANGE])):
             return None
@@ -72,6 +79,7 @@ class Trial:
         return stay
 
     def _explains(self, fit: Fit | None) -> bool:
+        """Returns whether a change explains all moves, with the usual noise and no link lost."""
         if not (fit and fit.explanation.adopted) or fit.explanation.moves_base:
             return False
         is_quiet = fit.head.noise_variances < _NOISIER * self._before.belief.noise_variances
@@ -82,7 +90,7 @@ class Trial:
         """Searches for a picture in the nearest earlier ones, and returns its turn from there."""
         belief = replace(self._before.belief, calibrated=False)
         earlier = self._keyframes[: self._keyframes.index(keyframe)]
-        earlier.sort(key=lambda each: -each.R_world_camera[:, 2] @ keyframe.R_world_camera[:, 2])
+        earlier.sort(key=lambda other: -other.R_world_camera[:, 2] @ keyframe.R_world_camera[:, 2])
         for partner in earlier[:_PARTNERS]:
             turn = pair(keyframe, partner, belief, self._before.settings.least_sharpness)
             if turn is not None:

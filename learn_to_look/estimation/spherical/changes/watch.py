@@ -29,36 +29,44 @@ class Watch:
 
     @property
     def verified(self) -> bool:
-        due = any(each.confirmations_due for each in self.detectors)
+        """Whether pictures have confirmed the calibration, with no alarm or fault since."""
+        due = any(detector.confirmations_due for detector in self.detectors)
         return not (due or self.alarmed or self.fault)
 
     @property
     def alarmed(self) -> bool:
-        return any(each.lasting for each in self.detectors)
+        """Whether any camera's pictures keep contradicting the calibration."""
+        return any(detector.lasting for detector in self.detectors)
 
     @property
     def fault(self) -> str:
-        faults = zip(self._cameras, (each.fault for each in self.diagnoses), strict=True)
-        several = len(self._cameras) > 1
-        return "; ".join(f"{name}: " * several + fault for name, fault in faults if fault)
+        faults = []
+        for name, diagnosis in zip(self._cameras, self.diagnoses, strict=True):
+            if diagnosis.fault:
+                prefix = f"{name}: " if len(self._cameras) > 1 else ""
+                faults.append(prefix + diagnosis.fault)
+        return "; ".join(faults)
 
     @property
     def room_is_new(self) -> bool:
-        return any(each.strict_for for each in self.detectors)
+        return any(detector.strict_for for detector in self.detectors)
 
     @property
     def room_is_stale(self) -> bool:
-        return any(each.room_is_stale for each in self.diagnoses)
+        return any(diagnosis.room_is_stale for diagnosis in self.diagnoses)
 
     @property
     def is_calm(self) -> bool:
+        """Whether no surprise is pending, and the room is no longer new."""
         return not (
-            self.room_is_new or any(each.suspicion or each.surprise for each in self.detectors)
+            self.room_is_new
+            or any(detector.suspicion or detector.surprise for detector in self.detectors)
         )
 
     def register(
         self, prediction: Prediction, at_rest: bool, base_pose: Array | None
     ) -> Registration:
+        """Registers a picture and, if a calibrated head took it at rest, checks it for changes."""
         camera = prediction.view.camera
         detector = self.detectors[camera]
         diagnosis = self.diagnoses[camera]
@@ -70,18 +78,24 @@ class Watch:
             detector.note(prediction, found)
         return found
 
-    def stated(self, belief: SphericalBelief) -> SphericalBelief:
-        """With the doubts that the last pictures have raised."""
-        for camera, each in enumerate(self.detectors):
-            if each.surprise:
-                belief = each.surprise.widening(belief, camera, each.repeated)
+    def entered_room(self, base_pose: Array | None) -> None:
+        for diagnosis in self.diagnoses:
+            diagnosis.entered_room(base_pose)
+
+    def widened(self, belief: SphericalBelief) -> SphericalBelief:
+        """Returns the belief with the uncertainty that the last pictures' surprises add."""
+        for camera, detector in enumerate(self.detectors):
+            if detector.surprise:
+                belief = detector.surprise.widened(belief, camera, detector.repeated)
                 known = Gaussian(belief.mean, belief.covariance)
                 wider = with_uncertain_place(known, belief, self.diagnoses[camera].turn)
                 belief = replace(belief, covariance=wider.covariance)
         return replace(belief, depths=NO_DEPTHS) if self.room_is_stale else belief
 
     def others_dispute(self, camera: int, trail: Array) -> bool:
-        """Whether another camera's frame of that posture seems to be taken from another place."""
+        """Returns whether another camera's frame of that trail seems taken from another place."""
         return any(
-            each.disputes(trail) for index, each in enumerate(self.diagnoses) if index != camera
+            diagnosis.disputes(trail)
+            for index, diagnosis in enumerate(self.diagnoses)
+            if index != camera
         )

@@ -16,27 +16,32 @@ from learn_to_look.estimation.spherical.stay import Stay
 from learn_to_look.geometry.arrays import unit
 from learn_to_look.geometry.lens import CENTRE, RADIAL, Lens
 
-_MOVES = 6
+_MOVES = 6  # that are left out in turn
 _LEAST_KEYFRAMES = 5  # with one left out, fewer fit nothing
 _LEAST_MATCHES = 40  # of a link whose pictures share enough to be worth a look
 _NOMINAL_GAINS = 0.5, 2.0  # radians for each unit, of set-points that are meant as radians
 
 
 def left_out(stay: Stay, stated: Mapping[int, Lens]) -> list[Check]:
-    """Of the head as it was told, if enough was, and then of the calibration."""
+    """Returns the checks of the head as it was stated, if enough was, and of the calibration."""
     room = stay.belief
-    keyframes = stay.room.keyframes
-    links = [(each, _longest(each)) for each in keyframes if each.links]
+    links = [(holder, _longest(holder)) for holder in stay.room.keyframes if holder.links]
     if len(links) < _LEAST_KEYFRAMES:
         return []
-    links.sort(key=lambda each: -_worth(*each))
-    refits = [(Move(holder, link, room), stay.without(holder)) for holder, link in links[:_MOVES]]
-    moves = [move for move, head in refits if head]
-    claims = {"this calibration": [head for _, head in refits if head]}
+    links.sort(key=lambda pair: -_worth(*pair))
+    moves = []
+    refitted = []
+    for holder, link in links[:_MOVES]:
+        if head := stay.without(holder):
+            moves.append(Move(holder, link, room))
+            refitted.append(head)
     if not moves:
         return []
-    if before := _as_stated(stay, stated):
-        claims = {before[0]: [before[1]] * len(moves), **claims}
+    claims = {}
+    if as_stated := _as_stated(stay, stated):
+        stated_name, stated_head = as_stated
+        claims[stated_name] = [stated_head] * len(moves)
+    claims["this calibration"] = refitted
     misses_px = {
         name: np.array([move.miss_px(head) for move, head in zip(moves, heads, strict=True)])
         for name, heads in claims.items()
@@ -53,14 +58,18 @@ def _longest(holder: Keyframe) -> Link:
 
 
 def _worth(holder: Keyframe, link: Link) -> float:
+    """Returns how good a test a link is: it grows with the turn, and falls if matches are few."""
     turn = np.linalg.norm(holder.R_world_camera - link.partner.R_world_camera)
     return float(turn * min(len(link.matches) / _LEAST_MATCHES, 1) ** 2)
 
 
 def _as_stated(stay: Stay, stated: Mapping[int, Lens]) -> tuple[str, SphericalBelief] | None:
-    """Its name, and the head. Where no lens was stated, it is given the learned focal length."""
+    """Returns a name for the head as it was stated, and that head, or None if too little was.
+
+    A camera with no stated lens is given an ideal one of the learned focal length.
+    """
     learned = stay.belief
-    layout = stay.belief.layout
+    layout = learned.layout
     readings = stay.prior.readings
     if readings:
         name = "the URDF"

@@ -16,14 +16,18 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, transposed
 from learn_to_look.geometry.rotations import log
 
-_MOVES, _MOST_TRIES = 8, 20  # for each camera
+_MOVES = 8  # for each camera
+_MOST_TRIES = 20  # pairs of each camera's pictures that are searched for a link
 _LEAST_OVERLAP = 0.33  # of a picture
 _SMALL_MOVE_RAD = 0.05  # what counts as known of each joint before any move
 _LEAST_SHARPNESS = 0.25  # of its partner's: a soft picture cannot be taken again
 
 
 def linked_moves(pictures: Sequence[tuple[View, Array]], belief: SphericalBelief) -> Keyframes:
-    """Each keyframe but a camera's first is linked to an earlier one, and placed by that link."""
+    """Returns keyframes for the most informative moves among some pictures and their trails.
+
+    Each keyframe but a camera's first is linked to an earlier one, and placed by that link.
+    """
     keyframes = Keyframes()
     for camera in range(belief.camera_count):
         own = [
@@ -31,20 +35,25 @@ def linked_moves(pictures: Sequence[tuple[View, Array]], belief: SphericalBelief
             for view, trail in pictures
             if view.camera == camera and view.quality is Quality.GOOD
         ]
-        keyframes += _of_one_camera(own, belief.of(camera)) if own else []
+        if own:
+            keyframes += _of_one_camera(own, belief.of(camera))
     return keyframes
 
 
 def _of_one_camera(pictures: list[Keyframe], belief: SphericalBelief) -> Keyframes:
-    """The next move is always the one that turns the joints most in a way not yet tried."""
-    poses = np.array([each.R_world_camera for each in pictures])
+    """Chooses and links one camera's pictures greedily.
+
+    The next move is always the one that turns the joints most in a way not yet tried.
+    """
+    poses = np.array([keyframe.R_world_camera for keyframe in pictures])
     turns = log(transposed(poses)[:, None] @ poses)
     shares = np.abs(turns[..., [1, 0]]) / belief.lens.view_rad
     is_open = (1 - shares).clip(0).prod(-1) > _LEAST_OVERLAP
-    postures = np.array([each.trail[-1] for each in pictures]) * belief.motors.gains
+    postures = np.array([keyframe.trail[-1] for keyframe in pictures]) * belief.motors.gains
     moves = postures - postures[:, None]
-    detail = np.array([each.view.textured.sum() for each in pictures])
-    chosen = {int((detail * is_open.sum(1)).argmax()): np.eye(3)}  # each one's turn from the motors
+    detail = np.array([keyframe.view.textured.sum() for keyframe in pictures])
+    first = int((detail * is_open.sum(1)).argmax())
+    chosen = {first: np.eye(3)}  # each picture's rotation from the pose that the motors give it
     tried = _SMALL_MOVE_RAD**2 * np.eye(postures.shape[1])
     for _ in range(_MOST_TRIES):
         is_chosen = np.isin(np.arange(len(pictures)), list(chosen))
@@ -54,7 +63,8 @@ def _of_one_camera(pictures: list[Keyframe], belief: SphericalBelief) -> Keyfram
             break
         a, b = map(int, np.unravel_index(worth.argmax(), worth.shape))
         is_open[a, b] = False
-        if (turn := _turn(pictures[b], pictures[a], belief)) is not None:
+        turn = _link(pictures[b], pictures[a], belief)
+        if turn is not None:
             chosen[b] = poses[b].T @ poses[a] @ chosen[a] @ turn
             tried += np.outer(moves[a, b], moves[a, b])
     for index, turn in chosen.items():
@@ -62,10 +72,15 @@ def _of_one_camera(pictures: list[Keyframe], belief: SphericalBelief) -> Keyfram
     return Keyframes(pictures[index] for index in chosen)
 
 
-def _turn(keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief) -> Array | None:
-    """A calibrated head accepts a match at any distance, and one that is not searches harder."""
+def _link(keyframe: Keyframe, partner: Keyframe, belief: SphericalBelief) -> Array | None:
+    """Links a keyframe to a partner. Returns R_partner_keyframe, or None if there is no match.
+
+    It tries both ways of searching: a calibrated head accepts a match at any distance, and an
+    uncalibrated one searches harder.
+    """
     for is_calibrated in (True, False):
         searching = replace(belief, calibrated=is_calibrated)
-        if (turn := pair(keyframe, partner, searching, _LEAST_SHARPNESS)) is not None:
+        turn = pair(keyframe, partner, searching, _LEAST_SHARPNESS)
+        if turn is not None:
             return turn
     return None

@@ -1,6 +1,8 @@
-"""Where a head's parameters alone, with no look at a picture, expect the one before to appear."""
+"""Where a head's parameters alone predict one picture to appear in the next."""
 
 from __future__ import annotations
+
+import math
 
 import cv2
 import numpy as np
@@ -18,9 +20,9 @@ _UNSHARED_GREY = 240
 
 
 class Move:
-    """From a link's partner to the keyframe that holds it. `room` has fitted both.
+    """The move from a link's partner to the keyframe that holds the link.
 
-    No calibration can know how far off things are, so the room says that.
+    `room` is a belief that was fitted to both. It gives the depths, which no calibration can know.
     """
 
     def __init__(self, holder: Keyframe, link: Link, room: SphericalBelief) -> None:
@@ -33,32 +35,34 @@ class Move:
         return len(self._link.matches)
 
     def miss_px(self, head: SphericalBelief) -> float:
-        """The median over the patches that both pictures show."""
+        """Returns a head's median reprojection error over the patches that both pictures show."""
         matches = self._link.matches
         misses = self._in_partner(matches.pixels_b, head) - matches.pixels_a
         return float(np.median(np.linalg.norm(misses, axis=1)))
 
     def overlay(self, head: SphericalBelief) -> Array:
-        """The later picture in red, and in cyan the earlier one where the head expects it.
+        """Returns the later picture in red, and in cyan the earlier one where the head expects it.
 
         It is cut to what both really show, so every head's is of the same part.
         """
         later = self._holder.view.grey.astype(np.float32)
         warped, is_shared = self._warped(head)
         # Exposure and vignetting differ, and would tint it all over.
-        own, other = (cv2.GaussianBlur(x * is_shared, (0, 0), _LOCAL_PX) for x in (later, warped))
+        own = cv2.GaussianBlur(later * is_shared, (0, 0), _LOCAL_PX)
+        other = cv2.GaussianBlur(warped * is_shared, (0, 0), _LOCAL_PX)
         cyan = warped * (own + 1e-3) / (other + 1e-3)
         overlay = np.where(is_shared[..., None], cv2.merge([cyan, cyan, later]), _UNSHARED_GREY)
         x, y, width, height = cv2.boundingRect(self._warped(self._room)[1].astype(np.uint8))
         return np.asarray(cv2.convertScaleAbs(overlay[y : y + height, x : x + width]))
 
     def _warped(self, head: SphericalBelief) -> tuple[Array, Array]:
-        """The earlier picture in the later one's place, and where it has any part of that."""
+        """Returns the earlier picture warped onto the later one, and their overlap as a mask."""
         earlier = self._link.partner.view
         later = self._holder.view
         height, width = later.picture.shape[:2]
-        cells = -(-np.array([width, height]) // _GRID_PX)
-        grid = np.stack(np.meshgrid(*map(np.arange, cells)), -1)
+        columns = np.arange(math.ceil(width / _GRID_PX))
+        rows = np.arange(math.ceil(height / _GRID_PX))
+        grid = np.stack(np.meshgrid(columns, rows), -1)
         pixels = rescale(grid.reshape(-1, 2), _GRID_PX / later.scale)
         sources = rescale(self._in_partner(pixels, head), earlier.scale).reshape(grid.shape)
         warp = cv2.resize(sources.astype(np.float32), None, fx=_GRID_PX, fy=_GRID_PX)
@@ -68,12 +72,14 @@ class Move:
         return warped.astype(np.float32), is_shared
 
     def _in_partner(self, pixels: Array, head: SphericalBelief) -> Array:
+        """Returns where a head expects pixels of the later frame to lie in the earlier one."""
         room = self._room
         holder = self._holder
         partner = self._link.partner
         rays = holder.lens(room).rays(pixels) @ holder.R_world_camera.T
         origin = holder.position * room.inverse_depth
         shares = inverse_depths(room.depths, room.depth_spread, origin, rays)[0]
-        a, b = (Keyframe.expected(head, each.view, each.trail) for each in (partner, holder))
+        a = Keyframe.expected(head, partner.view, partner.trail)
+        b = Keyframe.expected(head, holder.view, holder.trail)
         R_a_b, parallax = b.seen_from(a, room.inverse_depth)
         return a.lens(head).reproject(pixels, R_a_b, shares[:, None] * parallax, b.lens(head))
