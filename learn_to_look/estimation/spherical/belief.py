@@ -25,10 +25,10 @@ from learn_to_look.geometry.motors import Kinematics, Motors, extend_trail
 from learn_to_look.geometry.rotations import exp, hat, log, right_jacobian, rigid
 from learn_to_look.settings import EDGES
 
-Kind = TypeVar("Kind", bound="SphericalBelief")
+_Belief = TypeVar("_Belief", bound="SphericalBelief")
 
 _LONGEST_OFFSET = 0.4  # of the room's typical distance: the mosaic's sphere must hold the lens
-USUAL_TEMPERING = 2.0
+USUAL_TEMPERING = 2.0  # see `SphericalBelief.tempering`
 LEAST_TEMPERING = 1.4  # Cauchy's weights overstate the information of independent errors by this
 _SPREAD_CAUTION = 1.5  # depths have heavy tails
 _TINY = 1e-12  # makes a covariance with held parameters invertible
@@ -38,7 +38,7 @@ _UPRIGHT = 0.3  # the least share of the carrying axis along the picture's top t
 
 @dataclass(frozen=True, eq=False)
 class SphericalBelief:
-    """The parameters of a `Layout`, with what the user has told and what was learned beside them.
+    """The posterior over a `Layout`'s parameters, with stated facts and the learned noise.
 
     A move ends off its expected pose by noise about each servo's axis and a wobble about all:
     `noise_variances` holds those, in square radians, and `noise_samples` what they rest on.
@@ -80,6 +80,7 @@ class SphericalBelief:
     camera_index: int = 0
 
     def of(self, camera: int) -> SphericalBelief:
+        """Returns the same posterior, with the pixels, poses and motors of another camera."""
         return self if camera == self.camera_index else self._by_camera[camera]
 
     @cached_property
@@ -110,7 +111,7 @@ class SphericalBelief:
 
     @cached_property
     def inverse_depth(self) -> float:
-        """The room's typical one, per metre."""
+        """The room's typical inverse depth, per metre."""
         return float(np.exp(self.mean[self.layout.inverse_depth].item()))
 
     @property
@@ -120,11 +121,12 @@ class SphericalBelief:
 
     @property
     def lens_entries(self) -> Array:
-        """Where this camera's lens stands among the parameters."""
+        """The indices of this camera's lens among the parameters."""
         return np.asarray(self.layout.lenses[self.camera_index])
 
     @cached_property
     def lens(self) -> Lens:
+        """This camera's lens, with its offset from the pivot in units of the room's distance."""
         camera = self.camera_index
         R_mounts, _, positions = self.motors.mounts
         pivot = self.motors.chain.pivots[self.layout.carried[camera]][-1]
@@ -156,6 +158,7 @@ class SphericalBelief:
 
     @property
     def focal_sigma_share(self) -> float:
+        """One sigma of the focal length, as a share of it."""
         focal = self.lens_entries[FOCAL]
         return float(np.sqrt(self.covariance[focal, focal]))
 
@@ -165,6 +168,7 @@ class SphericalBelief:
 
     @property
     def camera(self) -> Camera:
+        """This camera's intrinsics, as a CameraInfo holds them."""
         lens = self.lens
         matrix = np.diag([*self.lens.focals_px, 1])
         matrix[:2, 2] = lens.parameters[CENTRE]
@@ -174,21 +178,26 @@ class SphericalBelief:
 
     @cached_property
     def sigmas(self) -> Array:
-        """Of each parameter. One that is held has 0."""
+        """The standard deviation of each parameter. It is 0 for one that is held."""
         return np.asarray(np.sqrt(np.diag(self.covariance)))
 
     @cached_property
     def motor_covariance(self) -> Array:
         """The covariance of alpha given the rest. Shifts of the picture are known this well."""
-        return _given_the_rest(self.covariance, np.r_[self.layout.alpha], np.arange(len(self.mean)))
+        return _conditional_covariance(
+            self.covariance, np.r_[self.layout.alpha], np.arange(len(self.mean))
+        )
 
     @cached_property
     def covariance_at_seen_depths(self) -> Array:
-        """Without the doubt that is the depths' alone. A depth that was seen makes up for it."""
+        """The covariance without the uncertainty that is due to the depths alone.
+
+        It applies to a target whose depth was seen, which makes up for that uncertainty.
+        """
         entry = np.r_[self.layout.inverse_depth]
         covariance = self.covariance - np.outer(self.depth_uncertainty, self.depth_uncertainty)
         among = np.delete(np.arange(len(self.mean)), self.layout.depths)
-        covariance[entry, entry] -= _given_the_rest(covariance, entry, among)[0]
+        covariance[entry, entry] -= _conditional_covariance(covariance, entry, among)[0]
         return np.asarray(covariance)
 
     @cached_property
@@ -202,46 +211,56 @@ class SphericalBelief:
     # The motors' noise
 
     def noise_shapes(self, kinematics: Kinematics) -> Array:
-        """The covariances (..., servos + 1, 3, 3) that `noise_variances` scale."""
+        """Returns the covariances (..., servos + 1, 3, 3) that `noise_variances` scale."""
         axes = unit(transposed(kinematics.by_q))
         about_axes = axes[..., :, None] * axes[..., None, :]
         wobble = np.broadcast_to(np.eye(3), about_axes[..., :1, :, :].shape)
         return np.concatenate([about_axes, wobble], -3)
 
     def noise(self, kinematics: Kinematics) -> Array:
-        """The covariance of where a move ends, in the camera's frame."""
+        """Returns the covariance of where a move ends, in the camera's frame."""
         scales = self.noise_scales(kinematics)
         shapes = self.noise_shapes(kinematics)
         return np.asarray(np.einsum("...c,...cij->...ij", scales, shapes))
 
     def noise_scales(self, kinematics: Kinematics, cautious: bool = True) -> Array:
-        """The `noise_variances`, with what the play adds to them after these moves.
+        """Returns the `noise_variances`, plus what backlash adds to them after these moves.
 
-        Caution widens a variance that rests on few samples, as Student's distribution does.
+        If `cautious`, a variance that rests on few samples is widened, as in Student's
+        distribution.
         """
-        variances = self.noise_variances * (1 + cautious * 2 / self.noise_samples)
-        # A short run may or may not have crossed the play, which no Gaussian over it can express.
+        variances = self.noise_variances
+        if cautious:
+            variances = variances * (1 + 2 / self.noise_samples)
+        # A short run may or may not have crossed the backlash, which no Gaussian can express.
         backlash = self.motors.gears.half_backlash
         sigma = self.sigmas[self.layout.half_backlash]
         across = 2 * (backlash.clip(0) + 2 * sigma)
-        is_adrift = kinematics.swept < across  # it began at an unknown place in its play
-        loose = (is_adrift | (kinematics.run < across)) * sigma**2 + is_adrift * backlash**2
-        loose += kinematics.tipping * self.motors.gears.lean**2
+        is_side_unknown = kinematics.swept < across  # it began anywhere within its backlash
+        may_be_within = is_side_unknown | (kinematics.run < across)
+        loose = np.where(may_be_within, sigma**2, 0.0) + np.where(is_side_unknown, backlash**2, 0.0)
+        loose += np.where(kinematics.tipping, self.motors.gears.lean**2, 0.0)
         loose *= (kinematics.by_q**2).sum(-2)
         return np.asarray(variances + np.concatenate([loose, np.zeros_like(loose[..., :1])], -1))
 
     def expect(self, trail: Array) -> Gaze:
+        """Returns the gaze at the end of a trail, by the motor model alone."""
         kinematics = self.motors.after(trail)
         return Gaze(trail, log(kinematics.R_world_camera), self.noise(kinematics))
 
     def follow(self, gaze: Gaze, posture: Array) -> Gaze:
+        """Returns the gaze that is expected after a move from `gaze` to a posture."""
         return self.expect(extend_trail(gaze.trail, posture))
 
     # The base frame
 
     @cached_property
     def T_base_world(self) -> Array:
-        """Without a URDF: at the pivot, z up an axis, and x under the forward posture's gaze."""
+        """The pose of the world frame in the base frame.
+
+        Without a URDF, the base frame is at the pivot, with z up an axis and x under the forward
+        posture's gaze.
+        """
         if self.described:
             nominal = self.nominal_poses[0]
         else:
@@ -260,7 +279,7 @@ class SphericalBelief:
 
     @property
     def disorientation(self) -> str:
-        """Why it cannot tell where a direction of the base frame lies, if it cannot."""
+        """The reason why directions of the base frame cannot be located, or "" if they can."""
         if self.rival_readings or not self.fits_urdf:
             return "the pictures contradict the URDF: fix the mistake that the status names"
         # A carrying axis that lies across the picture may be a pan's, or a tilt's.
@@ -273,13 +292,16 @@ class SphericalBelief:
         )
 
     def optical_pose(self, gaze: Gaze) -> Array:
+        """Returns T_base_optical at a gaze."""
         position = self.motors.after(gaze.trail).position
         return np.asarray(self.T_base_world @ rigid(exp(gaze.pose), position))
 
     def direction(self, gaze: Gaze, pixel: Array) -> Array:
+        """Returns the unit vector along a pixel's ray, in the base frame."""
         return np.asarray(self.R_base_world @ exp(gaze.pose) @ self.lens.rays(np.asarray(pixel)))
 
     def pixel(self, gaze: Gaze, direction: Array) -> Array:
+        """Returns the pixel that shows a direction of the base frame."""
         return self.lens.project(unit(direction) @ self.R_base_world @ exp(gaze.pose))
 
     @property
@@ -288,14 +310,17 @@ class SphericalBelief:
         return float(np.exp(self.mean[self.layout.depth_scale].item()))
 
     def read_inverse_depth(self, reading: float) -> float:
+        """Returns the inverse depth that a depth camera's reading stands for, or 0 if unusable."""
         return 0.0 if self.is_depth_misaligned else self.depth_scale * reading
 
     def inverse_depth_at(
         self, gaze: Gaze, pixel: Array, stated: float = 0.0
     ) -> tuple[float, float]:
-        """Metres that are told mean little to a head that knows its lever only by the room's depth.
+        """Returns the inverse depth of what a pixel shows, per metre, and its sigma.
 
-        It goes by what it has seen there, unless the two are too far apart to be one thing.
+        A `stated` one means little to a head that knows its lever arm only relative to the room's
+        depth. Such a head uses the depth that it has seen there, unless the two are too far apart
+        to be of the same object.
         """
         if stated and self.metric:
             return stated, 0.0
@@ -307,8 +332,8 @@ class SphericalBelief:
         return mean, float(np.hypot(sigma, (stated - mean) / 2))
 
     def _inverse_depth_seen(self, gaze: Gaze, pixel: Array) -> tuple[float, float]:
-        """A picture that was not found in the room may be of another place."""
-        if not gaze.registered:
+        """Returns the inverse depth that the room's learned depths give a pixel, and its sigma."""
+        if not gaze.registered:  # a picture that was not found in the room may be of another place
             return self.inverse_depth_elsewhere
         ray = exp(gaze.pose) @ self.lens.rays(np.asarray(pixel, float))
         origin = self.motors.after(gaze.trail).position * self.inverse_depth
@@ -317,13 +342,16 @@ class SphericalBelief:
 
     @cached_property
     def inverse_depth_elsewhere(self) -> tuple[float, float]:
-        """Of anything in a place that has not been seen, and one sigma."""
+        """The inverse depth of anything in a place that has not been seen, and its sigma."""
         mean, sigma = inverse_depth_elsewhere(self.depth_spread)
         typical = self.rooms_inverse_depth or self.inverse_depth
         return mean * typical, sigma * typical
 
     def base_jacobian(self, kinematics: Kinematics) -> tuple[Array, Array]:
-        """How the camera turns, and shifts, on the base for each parameter: in its own frame."""
+        """Returns the Jacobians of the camera's rotation and position on the base.
+
+        They are with respect to all parameters, and expressed in the camera's frame.
+        """
         layout = self.layout
         R_camera_world = transposed(kinematics.R_world_camera)
         turn, shift = np.zeros((2, *kinematics.position.shape, len(self.mean)))
@@ -335,7 +363,7 @@ class SphericalBelief:
         turn[..., layout.placement][..., :3] = R_camera_world @ by_turn
         shift[..., layout.placement][..., :3] = -R_camera_world @ hat(kinematics.position) @ by_turn
         shift[..., layout.placement][..., 3:] = R_camera_world @ exp(-placed)
-        if not self.described:  # the base frame then hangs on the forward posture and the pivot
+        if not self.described:  # the base frame then depends on the forward posture and the pivot
             forward = self._at_forward
             turn[..., layout.alpha] -= R_camera_world @ forward.R_world_camera @ forward.by_alpha
             shift[..., layout.offset] += R_camera_world
@@ -354,12 +382,13 @@ class SphericalBelief:
 
     @cached_property
     def _top(self) -> Array:
-        """Towards the edge of the picture that is said to be uppermost."""
+        """The world direction of the picture's edge that is stated to be uppermost."""
         edge = EDGES[self.upper_edge or "top"]
         return np.asarray(self._at_forward.R_world_camera @ edge)
 
     @property
     def _up(self) -> Array:
+        """The world direction that is taken as up without a URDF: a joint's axis, if one fits."""
         along = self._forward_axes @ self._top
         carrier = self.motors.carrier
         joint = carrier if abs(along[carrier]) > _UPRIGHT else int(np.abs(along).argmax())
@@ -367,7 +396,8 @@ class SphericalBelief:
             return np.asarray(self._forward_axes[joint] * np.sign(along[joint]))
         return unit(self._top - self._forward_axes[joint] * along[joint])  # only a tilt has moved
 
-    def with_values(self: Kind, entries: slice | Array, values: Array | float) -> Kind:
+    def with_values(self: _Belief, entries: slice | Array, values: Array | float) -> _Belief:
+        """Returns a copy in which some parameters have other means."""
         mean = self.mean.copy()
         mean[entries] = values
         return replace(self, mean=mean)
@@ -376,16 +406,23 @@ class SphericalBelief:
         return {"model": self.model, **{f.name: getattr(self, f.name) for f in fields(self)}}
 
     @classmethod
-    def from_fields(cls: type[Kind], stored: Mapping[str, Any]) -> Kind:
+    def from_fields(cls: type[_Belief], stored: Mapping[str, Any]) -> _Belief:
+        """Returns the belief that `fields` was called on."""
         arrays = {f.name: np.array(stored[f.name]) for f in fields(cls)}
-        values: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in arrays.items()}
-        tuples = "servos", "lens_models", "rival_readings"
-        values.update({name: tuple(values[name].tolist()) for name in tuples})
+        values: dict[str, Any] = {
+            name: array if array.ndim else array.item() for name, array in arrays.items()
+        }
+        for name in ("servos", "lens_models", "rival_readings"):
+            values[name] = tuple(values[name].tolist())
         values["carried"] = tuple(map(tuple, values["carried"].tolist()))
         return cls(**values)
 
 
-def _given_the_rest(covariance: Array, entries: Array, among: Array) -> Array:
+def _conditional_covariance(covariance: Array, entries: Array, among: Array) -> Array:
+    """Returns the covariance of some `entries`, given the other parameters `among` a set.
+
+    It inverts the correlation matrix, since the parameters' scales differ widely.
+    """
     sigmas = np.sqrt(np.diag(covariance)[among])
     rows = np.searchsorted(among, entries)
     correlations = covariance[np.ix_(among, among)] / (np.outer(sigmas, sigmas) + _TINY**4)

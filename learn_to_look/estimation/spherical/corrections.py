@@ -27,7 +27,10 @@ _HELD = 1e-8  # radians or metres: a sigma below this is rounding
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    """`errors` and `sigmas` are ordered as in `Origins`. What is held has 0 for both."""
+    """The errors of a URDF's origins and gains, with their sigmas.
+
+    `errors` and `sigmas` are ordered as in `Origins`. What is held has 0 for both.
+    """
 
     head: HeadDescription
     errors: Array
@@ -37,9 +40,12 @@ class Corrections:
     def of(
         cls, origins: Origins, belief: SphericalBelief, middle: Array, sag: Array
     ) -> Corrections:
-        """`sag` is by how much the joints read more than their set-points, around the `middle`."""
+        """Returns the corrections that a head's belief asks for.
+
+        `sag` is by how much the joints read more than their set-points, around the `middle`.
+        """
         head = origins.head
-        count = 6 * len(origins.head.origins)
+        count = 6 * len(head.origins)
         errors, covariance = origins.posterior(belief)
         # A URDF has no gains and takes the positions that are read, so its zeros must make up for
         # both in the middle of the travel.
@@ -47,10 +53,13 @@ class Corrections:
         offsets = np.zeros(len(errors))
         parts = []
         for joint, (axis, servo) in enumerate(zip(head.axes, head.servos, strict=True)):
-            shift, turn = np.eye(len(errors))[6 * joint :][:6].reshape(2, 3, -1)
+            # Rows that pick this joint's shift and turn from the errors:
+            shift, turn = np.eye(len(errors))[6 * joint : 6 * joint + 6].reshape(2, 3, -1)
             to_urdf[:, count + joint] += axis @ turn * middle[servo]
             offsets += axis @ turn * sag[servo]
-            parts += [unit(axis) @ turn, *null_space(axis[None]).T @ turn, *shift]
+            parts.append(unit(axis) @ turn)  # its zero
+            parts.extend(null_space(axis[None]).T @ turn)  # the lean of its axis
+            parts.extend(shift)
         prior = to_urdf @ origins.covariance @ to_urdf.T
         errors = to_urdf @ errors
         covariance = to_urdf @ covariance @ to_urdf.T
@@ -60,9 +69,9 @@ class Corrections:
             errors, covariance, _ = hold(_INEXACT_CHI2)
 
         accidents = origins.accidents(belief)
-        poses = transforms((errors - offsets)[:count]) @ transforms(
-            (accidents @ belief.mean)[:count]
-        )
+        T_assembly = transforms((errors - offsets)[:count])
+        T_accidents = transforms((accidents @ belief.mean)[:count])
+        poses = T_assembly @ T_accidents
         errors[:count] = np.c_[poses[:, :3, 3], log(poses[:, :3, :3])].ravel()
         sigmas = np.sqrt(np.diag(covariance + accidents @ belief.covariance @ accidents.T).clip(0))
         is_measured = sigmas > _HELD
@@ -70,7 +79,10 @@ class Corrections:
 
     @classmethod
     def of_arm(cls, origins: Origins, belief: SphericalBelief, sag: Array) -> Corrections:
-        """Its belief holds the links as they are drawn, and so only zeros and the mount change."""
+        """Returns the corrections that an arm's belief asks for.
+
+        That belief holds the links as they are drawn, so only the zeros and the mount change.
+        """
         accidents = origins.accidents(belief)
         mean = belief.mean.copy()
         mean[belief.layout.zero] -= np.where(np.abs(sag) > _LEAST_SAG_RAD, sag, 0)
@@ -79,7 +91,7 @@ class Corrections:
         return cls(origins.head, errors, sigmas * (errors != 0))
 
     def applied_to(self, written: HeadDescription) -> str:
-        """The URDF's text. A camera's link stays a body frame, if it is one."""
+        """Returns the corrected URDF's text. A camera's link stays a body frame, if it is one."""
         T_link_optical = np.linalg.solve(written.origins, self.head.origins)
         changes = transforms(self.errors[: 6 * len(written.origins)])
         in_links = T_link_optical @ changes @ np.linalg.inv(T_link_optical)
@@ -88,7 +100,7 @@ class Corrections:
 
     @property
     def quantities(self) -> list[Quantity]:
-        """In each origin's own frame, and then the gains. What is held has a sigma of NaN."""
+        """The errors in each origin's own frame, then the gains. What is held has a NaN sigma."""
         parts = [(name, 1e3, "mm") for name in "xyz"]
         parts += [(name, 180 / np.pi, "deg") for name in ("roll", "pitch", "yaw")]
         rows = [
@@ -108,10 +120,12 @@ class Corrections:
 def _with_parts_held(
     errors: Array, covariance: Array, prior: Array, parts: list[Array], at: Array, most_chi2: float
 ) -> tuple[Array, Array, bool]:
-    """Holds one part after another while that costs the measurements little. True if all are.
+    """Holds one part after another at its value in `at`, while that costs the fit little.
+
+    Returns the errors, their covariance, and whether all parts are held.
 
     Each part is a row that picks it from the errors. The prior's share of the cost is left out:
-    it is no evidence for a joint's error that the mount would else have a large one.
+    that the mount would otherwise have a large error is no evidence for a joint's.
     """
     precision = np.linalg.inv(prior)
     parts = list(parts)

@@ -10,19 +10,19 @@ import numpy as np
 from learn_to_look.geometry.arrays import Array
 
 NO_DEPTHS = np.zeros((0, 4), np.float32)
-USUAL_SPREAD = 0.35  # one sigma of inverse depth, in a room that has not been measured
 
-NEIGHBOURS = 8
+NEIGHBOURS = 8  # points that decide the depth along a ray
 SLOPE_PER_RAD = 1.0  # how fast a surface's inverse depth changes, as a share: a slanted floor's
 _PLACES_SPREAD = 0.3  # one sigma of the typical inverse depth, from one place to the next
 _SAME_SURFACE = 0.1  # a share of inverse depth; neighbours further from the median count for less
 
 
 def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> tuple[Array, Array]:
-    """The inverse depth along unit rays (n, 3) and its sigma, from rows of (x, y, z, sigma).
+    """Returns the inverse depths along unit rays (n, 3), and their sigmas.
 
-    The nearest points decide. Where they disagree, as at an outline, the sigma says so; and far
-    from all of them, the answer is the typical depth, give or take `spread`.
+    `points` has rows of (x, y, z, sigma), and those nearest to a ray decide. Where they disagree,
+    as at an outline, the sigma says so. Far from all of them, the answer is the typical depth, give
+    or take `spread`.
     """
     if len(points) <= NEIGHBOURS:
         return np.ones(len(rays)), np.full(len(rays), spread)
@@ -30,6 +30,7 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
     inverse = 1 / np.sqrt(np.einsum("ni,ni->n", towards, towards))
     towards = towards * inverse[:, None]
     rays = rays.astype(np.float32)
+    # The rays belong to one picture, so only the points around their mean need to be searched.
     around = np.argsort(-(towards @ rays.mean(0)))[: max(len(points) // 5, 2 * NEIGHBOURS)]
     cosines = rays @ towards[around].T
     nearest = np.argpartition(-cosines, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
@@ -37,6 +38,7 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
     values = inverse[around[nearest]]
     sigmas = points[around[nearest], 3]
     weights = 1 / (sigmas**2 + SLOPE_PER_RAD**2 * angles2 + 1e-5)
+    # The mean is taken over the surface that the weighted median lies on.
     distances = (np.abs(values[:, :, None] - values[:, None]) * weights[:, None]).sum(2)
     median = np.take_along_axis(values, distances.argmin(1)[:, None], 1)
     kept = weights / (1 + ((values - median) / (_SAME_SURFACE * median)) ** 2)
@@ -48,6 +50,9 @@ def inverse_depths(points: Array, spread: float, origin: Array, rays: Array) -> 
 
 
 def inverse_depth_elsewhere(spread: float) -> tuple[float, float]:
-    """The median and sigma in a place not yet seen. A few near things put the mean above most."""
+    """Returns the median inverse depth in a place not yet seen, and its sigma.
+
+    The median is below the mean of 1, which a few near things raise.
+    """
     sigma = float(np.hypot(spread, _PLACES_SPREAD))
     return 1 / float(np.hypot(1, sigma)), sigma

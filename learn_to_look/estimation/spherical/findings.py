@@ -1,4 +1,4 @@
-"""What the pictures say is wrong with a URDF, in sentences that name the mend."""
+"""What the pictures show to be wrong with a URDF, in sentences that name the fix."""
 
 from __future__ import annotations
 
@@ -6,22 +6,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.results import Finding
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.geometry.arrays import unit
 
 _FAR_OFF_DEG = 8.0  # more than a careless assembly leaves
-_OTHER_AXIS_DEG, _OTHER_GEAR = 15.0, 0.1  # beyond what origins or a servo's own error explain
+_OTHER_AXIS_DEG = 15.0  # more than errors of the origins explain
+_OTHER_GEAR = 0.1  # as a share of the gain: more than a servo's own error explains
 _CLEAR_SIGMAS = 4.0
 
 
 def findings(belief: SphericalBelief, prior: Prior) -> list[Finding]:
-    """None until the head is calibrated: before that, a few pictures may fit anything."""
+    """Returns the mistakes that the pictures show in the URDF.
+
+    There are none until the head is calibrated: before that, a few pictures may fit anything.
+    """
     if not (prior.readings and belief.calibrated):
         return []
     reading = prior.readings[belief.reading]
-    found = list(_far_off(belief, prior))
+    found = [
+        *_wrong_zeros(belief, reading.head),
+        *_wrong_mounts(belief, prior, reading.head),
+        *_wrong_axes(belief, prior, reading.head),
+    ]
     if reading.sentence:
         others = [prior.readings[name].sentence for name in belief.rival_readings]
         sentence = ". Or else, as far as the pictures can tell, ".join([reading.sentence, *others])
@@ -29,10 +38,7 @@ def findings(belief: SphericalBelief, prior: Prior) -> list[Finding]:
     return found
 
 
-def _far_off(belief: SphericalBelief, prior: Prior) -> Iterator[Finding]:
-    assert prior.readings
-    head = prior.readings[belief.reading].head
-    layout = belief.layout
+def _wrong_zeros(belief: SphericalBelief, head: HeadDescription) -> Iterator[Finding]:
     zeros_deg = np.degrees(belief.motors.gears.zero * belief.motors.gains)
     for joint, zero_deg in zip(head.joints, zeros_deg, strict=True):
         if abs(zero_deg) > _FAR_OFF_DEG:
@@ -41,17 +47,26 @@ def _far_off(belief: SphericalBelief, prior: Prior) -> Iterator[Finding]:
                 f" {zero_deg:.0f} degrees, so set its zero anew, or use the calibrated URDF"
             )
             yield Finding(sentence, can_export=True)
-    mounts = (belief.mean - prior.stated.mean)[layout.mount_turns].reshape(-1, 3)
-    for frame, turn_deg in zip(
-        head.cameras, np.degrees(np.linalg.norm(mounts, axis=1)), strict=True
-    ):
+
+
+def _wrong_mounts(
+    belief: SphericalBelief, prior: Prior, head: HeadDescription
+) -> Iterator[Finding]:
+    turns = (belief.mean - prior.stated.mean)[belief.layout.mount_turns].reshape(-1, 3)
+    turns_deg = np.degrees(np.linalg.norm(turns, axis=1))
+    for frame, turn_deg in zip(head.cameras, turns_deg, strict=True):
         if turn_deg > _FAR_OFF_DEG:
             sentence = (
                 f"'{frame}' is mounted {turn_deg:.0f} degrees from where the URDF has it: fix its"
                 " origin, or use the calibrated URDF"
             )
             yield Finding(sentence, can_export=True)
-    for joint, entries in zip(head.turning, np.r_[layout.axes].reshape(-1, 3), strict=True):
+
+
+def _wrong_axes(belief: SphericalBelief, prior: Prior, head: HeadDescription) -> Iterator[Finding]:
+    """Yields a finding for each joint whose axis or gear ratio clearly differs from the URDF's."""
+    axis_entries = np.r_[belief.layout.axes].reshape(-1, 3)
+    for joint, entries in zip(head.turning, axis_entries, strict=True):
         seen = belief.mean[entries]
         stated = prior.stated.mean[entries]
         covariance = (prior.stated.covariance + belief.covariance)[np.ix_(entries, entries)]

@@ -1,9 +1,9 @@
-"""Points whose place on the robot is known, seen at pixels. They fix what pictures cannot.
+"""Points with a known place on the robot, seen at pixels. They determine what pictures cannot.
 
-A sighting of a marker is such a point, but for the marker's place on its link, which is learned.
+A sighting of a marker is such a point, except that the marker's place on its link is learned.
 
-None that was taken is ever dropped. Those seen before the head changed tell of the head as it was,
-so they go into the prior once, before that is widened by the change.
+A point that was accepted is never dropped. Those seen before the head changed describe the head as
+it was, so they go into the prior once, before that is widened by the change.
 """
 
 from __future__ import annotations
@@ -32,29 +32,33 @@ from learn_to_look.geometry.rotations import spread_of_turns
 
 _WRONG_CHI2 = 36.0  # six sigmas from where all the others put it
 _TRUST_IN_NOISE = 4  # the samples that a good detector's and a good arm's sigmas count as
-_ROUNDS, _SETTLED = 4, 1.2  # of fitting their noise, until it grows by less
+_ROUNDS = 4  # of fitting the points' noise, at most
+_SETTLED = 1.2  # those rounds end when the noise grows by a smaller factor
 _ANY_PLACE = Gaussian(np.zeros(3), 0.1**2 * np.eye(3))  # of a marker on its link, in metres
-_LEAST_READINGS, _SAME_SCALE = 6, 0.03  # of a depth camera, for its scale
+_LEAST_READINGS = 6  # of a depth camera, to estimate its scale
+_SAME_SCALE = 0.03  # a reading whose scale is further from the median is an outlier
 _SUSPECTS_ONE_IN = 4  # of the points, at most, are left out to judge the noise by the rest
-_LEAST_SUSPECTS, _MOST_SUSPECTS = 3, 8  # in a row: a false detection does not last so long
+_LEAST_SUSPECTS = 3  # refused sightings in a row: a false detection does not last so long
+_MOST_SUSPECTS = 8  # refused sightings that are remembered
 _DECISIVE_NATS = 4.0  # by which one cause must explain them better than the other
 _MOST_SIGHTINGS = 40  # of one place: later ones are only checked, so that time stays bounded
-_ENOUGH_SIGHTINGS, _ENOUGH_TURN_RAD = 10, np.radians(12)  # RMS, about each of two axes
+_ENOUGH_SIGHTINGS = 10
+_ENOUGH_TURN_RAD = np.radians(12)  # RMS, about each of two axes
 
 
 class Cause(Enum):
-    """Of sightings that agree with each other, and not with the earlier ones."""
+    """The reason why some sightings agree with each other, and not with the earlier ones."""
 
     MOVED_MARKER = auto()
     SLIPPED_JOINT = auto()
 
 
 @dataclass(frozen=True, eq=False)
-class _Verdict:
-    """A belief given some points, and how each would be missed were it left out."""
+class _PointFit:
+    """A belief given some points, with each point's leave-one-out residual."""
 
     belief: SphericalBelief
-    widening: float  # of their noise
+    widening: float  # the factor on the points' noise variance
     chi2: Array
     misses_px: Array
     markers: list[Gaussian]
@@ -62,7 +66,7 @@ class _Verdict:
 
 
 class KnownPoints:
-    """They are a graph of their own, whose prior is the belief that the pictures give.
+    """The known points, as a factor graph whose prior is the belief that the pictures give.
 
     `markers` has the prior of each place that the marker has had, the present one last.
     """
@@ -71,24 +75,21 @@ class KnownPoints:
         self.all = list(points)
         self.markers = list(markers)
         self._suspects: deque[KnownPoint] = deque(maxlen=_MOST_SUSPECTS)  # the last, if refused
+        # A cache: the last belief that was given, the posterior from it, and the outliers.
         self._last: tuple[SphericalBelief, SphericalBelief, dict[int, float]] | None = None
 
     def given(self, belief: SphericalBelief, prior: Prior) -> SphericalBelief:
-        """Those that the belief's prior has not learned from."""
+        """Returns the belief updated by the points that its prior has not yet learned from."""
         return self._solved(belief, prior)[0]
 
     def add(self, belief: SphericalBelief, prior: Prior, point: KnownPoint) -> str:
-        """Says how things stand. A ValueError names this point if it is the wrong one."""
+        """Adds a point, and returns a status sentence. Raises ValueError if it is an outlier."""
         self.all.append(point)
         self._last = None
         wrong = self._solved(belief, prior)[1]
         count = len(self.all)
         complaints = {
-            index: "point {} ({:.3f}, {:.3f}, {:.3f}) at pixel ({:.0f}, {:.0f})".format(
-                index + 1, *self.all[index].point, *self.all[index].pixel
-            )
-            + f" is {np.degrees(off_rad):.1f} degrees from where the URDF and the other points put"
-            " it, and is not used"
+            index: _complaint(index + 1, self.all[index], off_rad)
             for index, off_rad in wrong.items()
             if self.all[index].marker < 0
         }
@@ -99,15 +100,17 @@ class KnownPoints:
         )
 
     def add_sighting(self, belief: SphericalBelief, prior: Prior, sighting: KnownPoint) -> float:
-        """Returns 0, or by how many radians it is off if it is refused."""
-        self.markers = self.markers or [_ANY_PLACE]
+        """Adds a sighting and returns 0, or refuses it and returns its miss in radians."""
+        if not self.markers:
+            self.markers = [_ANY_PLACE]
         sighting = replace(sighting, marker=len(self.markers) - 1)
         before = self._last
         self.all.append(sighting)
         self._last = None
         off_rad = self._solved(belief, prior)[1].get(len(self.all) - 1, 0.0)
         unlearned = self.all[prior.points_learned :]
-        if off_rad or sum(each.marker == sighting.marker for each in unlearned) > _MOST_SIGHTINGS:
+        same_place = [known for known in unlearned if known.marker == sighting.marker]
+        if off_rad or len(same_place) > _MOST_SIGHTINGS:
             del self.all[-1]
             self._last = before
         if off_rad:
@@ -127,7 +130,8 @@ class KnownPoints:
             moved = _fit(head, suspects, [*markers[:-1], _ANY_PLACE])
             turned = _fit(replace(head, covariance=slipped.covariance), suspects, markers)
             lead = turned.evidence - moved.evidence
-            if (turned if lead > 0 else moved).chi2.max() < _WRONG_CHI2:
+            better = turned if lead > 0 else moved
+            if better.chi2.max() < _WRONG_CHI2:
                 self._suspects = deque(suspects, _MOST_SUSPECTS)
                 if abs(lead) < _DECISIVE_NATS:
                     return None
@@ -135,29 +139,38 @@ class KnownPoints:
         return None
 
     def take_refused(self, cause: Cause) -> None:
+        """Accepts the refused sightings, now that their cause is known."""
         if cause is Cause.MOVED_MARKER:
             self.markers.append(_ANY_PLACE)
-        self.all += [replace(each, marker=len(self.markers) - 1) for each in self._suspects]
+        self.all += [replace(sighting, marker=len(self.markers) - 1) for sighting in self._suspects]
         self._suspects.clear()
         self._last = None
 
     def tally(self, belief: SphericalBelief, prior: Prior) -> str:
-        """Returns how many sightings of its present place are used, and what is missing."""
-        its = [index for index, each in enumerate(self.all) if each.marker == len(self.markers) - 1]
-        used = len({*its} - {*self._solved(belief, prior)[1]})
-        return f"{used} of {len(its)} sightings are used: {self.advice or 'that is enough'}"
+        """Returns how many sightings of the marker's last place are used, and what is missing."""
+        marker = len(self.markers) - 1
+        present = {index for index, known in enumerate(self.all) if known.marker == marker}
+        outliers = self._solved(belief, prior)[1]
+        used = len(present - outliers.keys())
+        return f"{used} of {len(present)} sightings are used: {self.advice or 'that is enough'}"
 
     @property
     def advice(self) -> str:
         """What sightings are still needed, if any. Once the head is placed, none are."""
         advice = "move the marker about in front of the head, and pause at each pose"
         for marker in range(len(self.markers)):
-            turns = [each.R_base_link for each in self.all if each.marker == marker]
-            advice = advice and _advice(np.array(turns)) if turns else advice
+            turns = [known.R_base_link for known in self.all if known.marker == marker]
+            if turns:
+                advice = _advice(np.array(turns))
+            if not advice:
+                break
         return advice
 
     def learned_by(self, prior: Prior, head: SphericalBelief) -> Prior:
-        """A later stay's prior, with the points from before that stay in it."""
+        """Returns a later stay's prior, updated by the points from before that stay.
+
+        It also updates `markers` by those points.
+        """
         if not prior.learned or prior.points_learned == prior.points_before:
             return prior
         before = replace(head, mean=prior.learned.mean, covariance=prior.learned.covariance)
@@ -168,51 +181,67 @@ class KnownPoints:
         return replace(prior, learned=learned, points_learned=prior.points_before)
 
     def rescaled(self, scale: float) -> KnownPoints:
-        points = [replace(each, pixel=rescale(each.pixel, scale)) for each in self.all]
+        """Returns the same points for frames whose size is multiplied by `scale`."""
+        points = [replace(known, pixel=rescale(known.pixel, scale)) for known in self.all]
         return KnownPoints(points, self.markers)
 
     def _solved(
         self, belief: SphericalBelief, prior: Prior
     ) -> tuple[SphericalBelief, dict[int, float]]:
+        """Returns the posterior and the outliers as `_given` does, from the cache if it can."""
         if not (self._last and self._last[0] is belief):
             after, _, wrong = self._given(belief, range(prior.points_learned, len(self.all)))
             self._last = belief, after, wrong
-        return self._last[1:]
+        _, after, wrong = self._last
+        return after, wrong
 
     def _given(
         self, belief: SphericalBelief, chosen: range
     ) -> tuple[SphericalBelief, list[Gaussian], dict[int, float]]:
-        """The posteriors given some points, and for each wrong one by how many radians it is off.
+        """Returns the head's and the markers' posteriors given some points, and the outliers.
 
-        The wrong ones are found anew each time, since later points may show that an early one was.
+        An outlier is given by its index, with by how many radians it is off. They are found anew
+        each time, since later points may show that an early one was wrong.
         """
         kept = list(chosen)
-        wrong = dict[int, float]()
+        wrong: dict[int, float] = {}
         while kept:
-            verdict = _fit(belief, [self.all[index] for index in kept], self.markers)
-            worst = int(verdict.chi2.argmax())
-            if verdict.chi2[worst] < _WRONG_CHI2:
-                return verdict.belief, verdict.markers, wrong
-            if verdict.chi2[worst] < _WRONG_CHI2 * self._widening_of_the_rest(
-                belief, kept, verdict
-            ):
-                return verdict.belief, verdict.markers, wrong
-            wrong[kept.pop(worst)] = float(np.arctan(verdict.misses_px[worst] / belief.focal_px))
+            fit = _fit(belief, [self.all[index] for index in kept], self.markers)
+            worst = int(fit.chi2.argmax())
+            if fit.chi2[worst] < _WRONG_CHI2:
+                return fit.belief, fit.markers, wrong
+            widening = self._widening_of_the_rest(belief, kept, fit)
+            if fit.chi2[worst] < _WRONG_CHI2 * widening:
+                return fit.belief, fit.markers, wrong
+            wrong[kept.pop(worst)] = float(np.arctan(fit.misses_px[worst] / belief.focal_px))
         return belief, self.markers, wrong
 
     def _widening_of_the_rest(
-        self, belief: SphericalBelief, kept: list[int], verdict: _Verdict
+        self, belief: SphericalBelief, kept: list[int], fit: _PointFit
     ) -> float:
-        """The others say how good the points are, and wrong ones among them would spoil that."""
+        """Returns the factor on the noise once the worst points are left out.
+
+        The other points show how noisy a point may be, and outliers among them would inflate that.
+        """
         rest = list(kept)
         for _ in range(max(len(kept) // _SUSPECTS_ONE_IN, 1)):
-            if verdict.chi2.max() < _WRONG_CHI2:
+            if fit.chi2.max() < _WRONG_CHI2:
                 break
-            del rest[int(verdict.chi2.argmax())]
+            del rest[int(fit.chi2.argmax())]
             if not rest:
                 return 0.0
-            verdict = _fit(belief, [self.all[index] for index in rest], self.markers)
-        return verdict.widening
+            fit = _fit(belief, [self.all[index] for index in rest], self.markers)
+        return fit.widening
+
+
+def _complaint(number: int, known: KnownPoint, off_rad: float) -> str:
+    x, y, z = known.point
+    column, row = known.pixel
+    return (
+        f"point {number} ({x:.3f}, {y:.3f}, {z:.3f}) at pixel ({column:.0f}, {row:.0f}) is"
+        f" {np.degrees(off_rad):.1f} degrees from where the URDF and the other points put it, and"
+        " is not used"
+    )
 
 
 def _with_depth_scale(head: SphericalBelief, whitened: Whitened, read_m: Array) -> SphericalBelief:
@@ -224,8 +253,10 @@ def _with_depth_scale(head: SphericalBelief, whitened: Whitened, read_m: Array) 
     is_used = np.abs(ratios - 1) < 4 * DEPTH_SCALE_SIGMA
     if is_used.any():
         is_used &= np.abs(ratios - np.median(ratios[is_used])) < _SAME_SCALE
-    if (count := is_used.sum()) < max(_LEAST_READINGS, np.count_nonzero(read_m) / 2):
+    count = is_used.sum()
+    if count < max(_LEAST_READINGS, np.count_nonzero(read_m) / 2):
         return head
+    # A Kalman update, whose one measurement is the mean log ratio of read to fitted depth.
     logs = np.log(ratios[is_used] / head.depth_scale)
     design, variance = whitened.depth_sum(is_used / count / whitened.depths_m)
     design[head.layout.depth_scale] = 1
@@ -236,7 +267,10 @@ def _with_depth_scale(head: SphericalBelief, whitened: Whitened, read_m: Array) 
 
 
 def _advice(R_base_links: Array) -> str:
-    """Only turns about two axes tell the marker's place on its link from the head's own."""
+    """Returns what the poses of a marker's link still lack, or "".
+
+    Only turns about two axes tell the marker's place on its link from the head's own.
+    """
     _, second_rad, missing_axis = spread_of_turns(R_base_links)
     if second_rad < _ENOUGH_TURN_RAD:
         return f"turn the link about its {missing_axis} axis too"
@@ -245,8 +279,11 @@ def _advice(R_base_links: Array) -> str:
 
 def _fit(
     belief: SphericalBelief, points: Sequence[KnownPoint], markers: list[Gaussian]
-) -> _Verdict:
-    """With their noise widened as far as their residuals ask. The chi^2 are for the plain noise."""
+) -> _PointFit:
+    """Fits the head and the markers to points, with their noise widened as the residuals ask.
+
+    The chi^2 that it returns are for the noise before widening.
+    """
     prior = Gaussian(belief.mean, belief.covariance)
     head = belief
     widening = 1.0
@@ -263,15 +300,21 @@ def _fit(
         widening = max(1.0, (squares + _TRUST_IN_NOISE) / (freedom + _TRUST_IN_NOISE))
         if widening < _SETTLED * used:
             break
+    # `free` is I - H for each point's block H of the hat matrix, so these are leave-one-out misses.
     misses = np.linalg.solve(free, residuals[..., None])
     chi2 = used * np.einsum("ni,ni->n", residuals, misses[..., 0])
-    head = _with_depth_scale(head, whitened, np.array([each.read_m for each in points]))
-    following = whitened.markers_by_head
-    places = whitened.markers.mean
-    covariance = whitened.markers.covariance + following @ head.covariance @ following.T
-    blocks = [np.s_[first : first + 3] for first in range(0, len(places), 3)]
-    placed = [Gaussian(places[its], covariance[its, its]) for its in blocks]
+    head = _with_depth_scale(head, whitened, np.array([known.read_m for known in points]))
+    placed = _marker_posteriors(whitened, head)
     occam = np.linalg.slogdet(whitened.markers.covariance)[1] / 2
-    occam -= sum(np.linalg.slogdet(each.covariance)[1] for each in markers) / 2
+    occam -= sum(np.linalg.slogdet(marker.covariance)[1] for marker in markers) / 2
     misses_px = np.linalg.norm(factor.roots @ misses, axis=(1, 2))
-    return _Verdict(head, widening, chi2, misses_px, placed, solution.evidence + occam)
+    return _PointFit(head, widening, chi2, misses_px, placed, solution.evidence + occam)
+
+
+def _marker_posteriors(whitened: Whitened, head: SphericalBelief) -> list[Gaussian]:
+    """Returns the posterior of each place of the marker, with the head marginalised out."""
+    jacobian = whitened.markers_by_head
+    places = whitened.markers.mean
+    covariance = whitened.markers.covariance + jacobian @ head.covariance @ jacobian.T
+    blocks = [slice(first, first + 3) for first in range(0, len(places), 3)]
+    return [Gaussian(places[block], covariance[block, block]) for block in blocks]

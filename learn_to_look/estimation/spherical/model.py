@@ -1,4 +1,4 @@
-"""The spherical model. It composes a stay, what watches over it, and the known points."""
+"""The spherical model, composed of a stay, the keeper that monitors it, and the known points."""
 
 from __future__ import annotations
 
@@ -38,10 +38,14 @@ from learn_to_look.settings import Settings
 
 Frame: TypeAlias = LocatedFrame[Registration]
 
-_PAN_TILT = (0, 1), ((True, True),)  # the servos and what they carry, without a URDF
+# Without a URDF, the head is taken to have two servos that both carry its one camera.
+_PAN_TILT_SERVOS = (0, 1)
+_PAN_TILT_CARRIED = ((True, True),)
 
 
 class SphericalModel:
+    """The `Model` of a head whose cameras rotate in a room. See that protocol for its methods."""
+
     def __init__(
         self,
         settings: Settings,
@@ -109,15 +113,18 @@ class SphericalModel:
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
 
     def accepts(self, frame: Frame) -> bool:
-        """A frame may have waited while the keyframes that placed it were dropped."""
+        """Returns whether a frame can be learned from."""
         keyframes = self.stay.room.keyframes
         found = frame.evidence
-        learned = bool(keyframes) and keyframes[-1].view is frame.view  # in a trial that has won
+        if not frame.fixation.trusted or found.shows_parallax:
+            return False
         disputed = self._keeper.watch.others_dispute(frame.view.camera, frame.fixation.gaze.trail)
-        sound = (
-            frame.fixation.trusted and not found.shows_parallax and (found.new_room or not disputed)
-        )
-        return sound and not learned and all(each.partner in keyframes for each in found.links)
+        if disputed and not found.new_room:
+            return False
+        if keyframes and keyframes[-1].view is frame.view:  # a trial that won has learned from it
+            return False
+        # The keyframes that placed the frame may have been dropped while it waited.
+        return all(link.partner in keyframes for link in found.links)
 
     def update_alpha(self, frame: Frame) -> None:
         gaze = frame.fixation.gaze
@@ -132,12 +139,14 @@ class SphericalModel:
 
     def update_mosaic(self, frame: Frame) -> None:
         room = self.stay.room
-        for newest in room.keyframes[-1:]:
-            pose = (newest if newest.view is frame.view else frame.evidence).R_world_camera
-            room.draw(frame.view, pose, self.stay.belief)
+        if not room.keyframes:
+            return
+        newest = room.keyframes[-1]
+        pose = newest.R_world_camera if newest.view is frame.view else frame.evidence.R_world_camera
+        room.draw(frame.view, pose, self.stay.belief)
 
     def assume(self, lens: Lens, index: int) -> None:
-        """A lens to start from, as long as nothing has been learned."""
+        """Takes a lens as the prior of camera `index`, unless something has been learned."""
         blank = self._blank
         if self.stay.belief.calibrated or self.stay.room.keyframes.linked:
             return
@@ -148,18 +157,24 @@ class SphericalModel:
         self._keeper.stay = self._blank.anew(prior)
 
     def resize(self, view: View) -> None:
-        """For the same view at this one's resolution. Pictures must then confirm that it is."""
+        """Rescales the model to this view's resolution.
+
+        The field of view is assumed to be the same, which later pictures must confirm.
+        """
         keeper = self._keeper
         rescale_to(self._blank, view)
         scale = rescale_to(self.stay, view)
-        keeper.points = keeper.points if view.camera else keeper.points.rescaled(scale)
+        if view.camera == 0:
+            keeper.points = keeper.points.rescaled(scale)
         keeper.await_confirmation(cropped_camera=view.camera)
 
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
+        """Adds a point of the base frame that is seen at a pixel, and returns a status."""
         known = KnownPoint.seen(self.stay.belief, gaze, pixel, point)
         return self._keeper.points.add(self.stay.belief, self.stay.prior, known)
 
     def observe_marker(self, gaze: Gaze, pixel: Array, T_base_link: Array, read_m: float) -> str:
+        """Adds a sighting of a marker on a link, and returns a status sentence."""
         seen = KnownPoint.seen(self.stay.belief, gaze, pixel, T_base_link[:3, 3])
         sighting = replace(seen, R_base_link=T_base_link[:3, :3], read_m=read_m)
         return self._keeper.add_sighting(sighting)
@@ -173,14 +188,14 @@ class SphericalModel:
         return findings(self.stay.belief, self.stay.prior)
 
     def corrections(self, middle: Array, sag: Array) -> Corrections:
-        """Of the URDF's origins as its best reading has them."""
+        """Returns the corrections to the URDF's origins, under its best reading."""
         belief = self.belief
         readings = self.stay.prior.readings
         assert readings
         return Corrections.of(readings.origins(belief.reading), belief, middle, sag)
 
     def claim(self, name: str) -> Claim:
-        """What it has learned or, before it is calibrated, what it was told."""
+        """Returns the calibration as a claim to check or, before there is one, the URDF."""
         if self.belief.calibrated:
             return Claim.of_calibration(name, self.stay)
         return Claim.of_description(name, self._blank)
@@ -189,15 +204,17 @@ class SphericalModel:
         return summary(self.belief, self._blank.joints, self._blank.cameras)
 
     def predicted_view(self, gaze: Gaze) -> Array:
+        """Returns the picture that the first camera is expected to take at a gaze."""
         return painting.view_from(self.belief, self.stay.room.photographs(), exp(gaze.pose))
 
     def locator(self) -> Locator:
+        """Returns a function that locates frames in a copy of the room, for another thread."""
         belief = self.stay.belief
         room = self.stay.room
         gazes = dict(self.gazes)
         is_stale = self._keeper.watch.room_is_stale
         least_sharpness = self.settings.least_sharpness
-        keyframes = [] if is_stale else [replace(each) for each in room.keyframes]
+        keyframes = [] if is_stale else [replace(keyframe) for keyframe in room.keyframes]
         mosaic = SphereMosaic(room.mosaic.cells.copy())
 
         def locate(view: View, trail: Array, posture_sigma: Array) -> Fixation:
@@ -208,11 +225,12 @@ class SphericalModel:
         return locate
 
     def painter(self) -> Callable[[], Panorama]:
+        """Returns a function that paints a copy of the room, for another thread."""
         room = self.stay.room
         mosaic = SphereMosaic(room.mosaic.cells.copy())
         belief = self.belief
         photographs = room.photographs()
-        keyframes = [replace(each) for each in room.keyframes]
+        keyframes = [replace(keyframe) for keyframe in room.keyframes]
 
         def paint() -> Panorama:
             panorama = painting.panorama(belief, photographs, mosaic)
@@ -227,10 +245,8 @@ class SphericalModel:
     def restore(self, state: Mapping[str, Any]) -> None:
         keeper = self._keeper
         keeper.stay, keeper.points = storing.restored(state, self._blank)
-        if (
-            not self.stay.prior.readings
-            and tuple(state["told_offset_m"]) != self.settings.lens_offset_m
-        ):
+        has_urdf = self.stay.prior.readings is not None
+        if not has_urdf and tuple(state["told_offset_m"]) != self.settings.lens_offset_m:
             self.stay.take_stated_offset()
         keeper.await_confirmation()
 
@@ -242,9 +258,10 @@ def blank_stay(
     endless: Array,
     description: HeadDescription | None,
 ) -> Stay:
-    """Returns one that knows what it is told here, and no more."""
+    """Returns a stay with no pictures, whose prior holds only what the arguments state."""
     middle = limits.mean(1)
-    servos, carried = (description.servos, description.carried) if description else _PAN_TILT
+    servos = description.servos if description else _PAN_TILT_SERVOS
+    carried = description.carried if description else _PAN_TILT_CARRIED
     layout = layout_of(servos, carried)
     readings = Readings(description) if description else None
     prior = Prior.of(layout, sizes, np.ptp(limits, axis=1), settings, readings)
@@ -253,12 +270,12 @@ def blank_stay(
         sizes=sizes,
         mean=prior.stated.mean,
         covariance=prior.stated.covariance,
-        reference_posture=0 * middle if description else middle,
+        reference_posture=np.zeros_like(middle) if description else middle,
         noise_variances=prior.noise.variances,
         noise_samples=prior.noise.samples,
         forward_posture=middle if description else np.array(settings.forward_posture or middle),
         balance=np.zeros((2, len(limits))),
-        travelled=0 * middle,
+        travelled=np.zeros_like(middle),
         upper_edge=settings.upper_edge,
         servos=servos,
         carried=carried,

@@ -1,4 +1,4 @@
-"""Between a URDF's origins and the model's parameters.
+"""Conversion between a URDF's origins and the model's parameters.
 
 Pictures see the chain only from the camera, so the model holds it that way, with the head's place
 on the robot apart. The URDF's assembly errors, a shift and a turn of each origin and a gain of each
@@ -22,12 +22,16 @@ _SHIFT_M = 0.002
 _ZERO_RAD = np.radians(2)  # about a joint's own axis, and any way for the camera's mount
 _LEAN_RAD = np.radians(1)  # of a joint's axis, which machined parts hold better
 _GAIN = 0.02
-_NUDGE = 1e-6
-_ROUNDS = 5
+
+_STEP = 1e-6  # of the finite differences
+_ROUNDS = 5  # of Gauss-Newton
 
 
 class Origins:
-    """The errors x are six for each origin (shift, then turn), and then a gain for each joint."""
+    """The map from a URDF's assembly errors to the model's parameters.
+
+    The errors are six for each origin (shift, then turn), and then a gain for each joint.
+    """
 
     def __init__(self, description: HeadDescription) -> None:
         layout = layout_of(description.servos, description.carried)
@@ -42,9 +46,8 @@ class Origins:
         self._first_mount = np.r_[shifts[:3], turns[:3]]
         joints = len(description.turning)
         self.nominal_poses = description.frames(description.origins)[joints:]
-        self.covariance = np.diag(
-            [*[_SHIFT_M**2] * 3, *[_ZERO_RAD**2] * 3] * self._count + [_GAIN**2] * joints
-        )
+        origin_variances = [_SHIFT_M**2] * 3 + [_ZERO_RAD**2] * 3
+        self.covariance = np.diag(origin_variances * self._count + [_GAIN**2] * joints)
         for joint, axis in enumerate(unit(description.axes)):
             turn = slice(6 * joint + 3, 6 * joint + 6)
             along = np.outer(axis, axis)
@@ -57,7 +60,7 @@ class Origins:
         return mean, jacobian @ self.covariance @ jacobian.T
 
     def posterior(self, belief: SphericalBelief) -> tuple[Array, Array]:
-        """The least errors that explain a belief's `entries`, and their covariance."""
+        """Returns the least errors that explain a belief's `entries`, and their covariance."""
         errors = np.zeros(len(self.covariance))
         prior = self.covariance
         for _ in range(_ROUNDS):
@@ -68,9 +71,12 @@ class Origins:
         return errors, gain @ of_entries @ gain.T + prior - gain @ jacobian @ prior
 
     def accidents(self, belief: SphericalBelief) -> Array:
-        """The errors for each parameter of a slipped horn and of the first camera's mount."""
+        """Returns the Jacobian of the errors by the joints' zeros and the first camera's mount.
+
+        Those are the parameters that an accident changes, such as a slipped horn.
+        """
         head = self.head
-        joints = len(self.head.turning)
+        joints = len(head.turning)
         accidents = np.zeros((len(self.covariance), len(belief.mean)))
         accidents[6 * joints + np.arange(6), self._first_mount] = 1
         gains = np.linalg.norm(belief.motors.chain.axes, axis=1)
@@ -80,13 +86,14 @@ class Origins:
         return accidents
 
     def _linearise(self, errors: Array) -> tuple[Array, Array]:
-        values = self._parameters(np.vstack([errors, errors + _NUDGE * np.eye(len(errors))]))
-        return values[0], (values[1:] - values[0]).T / _NUDGE
+        """Returns the `entries` at some errors, and their Jacobian by finite differences."""
+        values = self._parameters(np.vstack([errors, errors + _STEP * np.eye(len(errors))]))
+        return values[0], (values[1:] - values[0]).T / _STEP
 
     def _parameters(self, errors: Array) -> Array:
-        """The `entries`, for each row of errors."""
+        """Returns the `entries` for each row of errors."""
         head = self.head
-        joints = len(self.head.turning)
+        joints = len(head.turning)
         frames = head.frames(head.origins @ transforms(errors[:, : 6 * self._count]))
         in_world = np.linalg.solve(frames[:, joints, None], frames)
         rotations = in_world[..., :3, :3]
@@ -107,6 +114,6 @@ class Origins:
 
 
 def transforms(errors: Array) -> Array:
-    """From a shift and a turn for each origin."""
+    """Returns a rigid transform for each origin, from its six errors: a shift and a turn."""
     poses = errors.reshape(*errors.shape[:-1], -1, 6)
     return rigid(exp(poses[..., 3:]), poses[..., :3])

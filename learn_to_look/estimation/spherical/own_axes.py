@@ -1,4 +1,4 @@
-"""The axes of a head that has no URDF, as one is written from them."""
+"""Writing a URDF from the learned axes of a head that has none."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SAME_GAIN = 0.002  # as a share: a tenth of a degree, one radian from the middl
 
 
 def urdf_of(belief: SphericalBelief, base_link: str, joints: Sequence[str], limits: Array) -> str:
-    """Returns a URDF that is exact at the forward posture, but for the gears' play."""
+    """Returns a URDF that is exact at the forward posture, but for the gears' backlash."""
     if not belief.metric:
         raise ValueError("a URDF needs metres: give the head a depth camera, or lens_offset_m")
     if belief.mean[belief.layout.couplings].any():
@@ -33,9 +33,10 @@ def urdf_of(belief: SphericalBelief, base_link: str, joints: Sequence[str], limi
         gain = float(np.linalg.norm(turn))
         point = pose[:3, 3] + np.cross(turn, shift) / gain**2
         low, high = limits[servo].tolist()
-        axis = Axis(joints[servo], turn / gain, point, gain, (low, high))
-        axis = replace(axis, gain=1.0) if abs(gain - 1) < _SAME_GAIN else axis
-        R, t = T_zero_forward[:3, :3], T_zero_forward[:3, 3]
+        rounded_gain = 1.0 if abs(gain - 1) < _SAME_GAIN else gain
+        axis = Axis(joints[servo], turn / gain, point, rounded_gain, (low, high))
+        R = T_zero_forward[:3, :3]
+        t = T_zero_forward[:3, 3]
         axes.append(replace(axis, direction=R @ axis.direction, point=R @ point + t))
         back = exp(-axis.gain * belief.forward_posture[servo] * axis.direction)
         T_zero_forward = T_zero_forward @ rigid(back, point - back @ point)

@@ -15,10 +15,10 @@ _MANY_TURNS = 20.0  # radians of travel: no head has them, and most have as many
 
 
 class Readings:
-    """By name."""
+    """The readings of a URDF by name: as it is written, and under each usual mistake."""
 
     def __init__(self, description: HeadDescription) -> None:
-        self._readings = {each.name: each for each in readings_of(description)}
+        self._readings = {reading.name: reading for reading in readings_of(description)}
         self._origins: dict[str, Origins] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -28,7 +28,7 @@ class Readings:
         return self._readings[name]
 
     def first(self, span: Array) -> str:
-        """The one to begin with, for servos with so much travel. Pictures may overrule it."""
+        """Returns the reading to start with, given the servos' travel. Pictures may overrule it."""
         return DEGREES if span.max() > _MANY_TURNS else AS_WRITTEN
 
     def origins(self, name: str) -> Origins:
@@ -37,7 +37,10 @@ class Readings:
         return self._origins[name]
 
     def applied_to(self, belief: SphericalBelief, name: str) -> SphericalBelief:
-        """All that is no parameter. No pose can be a mirror image, so that one keeps its own."""
+        """Returns the belief under a reading. Only its fields that are not parameters change.
+
+        A pose cannot express a mirror image, so a mirrored reading keeps the poses as written.
+        """
         reading = self[name]
         return replace(
             belief,

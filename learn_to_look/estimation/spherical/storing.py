@@ -17,6 +17,7 @@ from learn_to_look.estimation.spherical.stay import Stay
 
 
 def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
+    """Returns all that a calibration file stores of a stay and the known points."""
     belief = stay.belief
     prior = stay.prior
     lens = belief.layout.lens
@@ -42,16 +43,16 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
         "tempering": belief.tempering,
         "error_correlations": belief.error_correlations,
         "depths": belief.depths,
-        "known_point": [each.point for each in points.all],
-        "known_pixel": [each.pixel for each in points.all],
-        "known_trail": [each.trail for each in points.all],
-        "known_motor_error": [each.motor_error for each in points.all],
-        "known_covariance": [each.covariance for each in points.all],
-        "known_marker": [each.marker for each in points.all],
-        "known_link_turn": [each.R_base_link for each in points.all],
-        "known_read_m": [each.read_m for each in points.all],
-        "marker_means": [each.mean for each in points.markers],
-        "marker_covariances": [each.covariance for each in points.markers],
+        "known_point": [known.point for known in points.all],
+        "known_pixel": [known.pixel for known in points.all],
+        "known_trail": [known.trail for known in points.all],
+        "known_motor_error": [known.motor_error for known in points.all],
+        "known_covariance": [known.covariance for known in points.all],
+        "known_marker": [known.marker for known in points.all],
+        "known_link_turn": [known.R_base_link for known in points.all],
+        "known_read_m": [known.read_m for known in points.all],
+        "marker_means": [marker.mean for marker in points.markers],
+        "marker_covariances": [marker.covariance for marker in points.markers],
         **stay.room.state(),
     }
     if prior.learned:
@@ -65,7 +66,10 @@ def state_of(stay: Stay, points: KnownPoints) -> dict[str, Any]:
 
 
 def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
-    """`blank` has what the user tells now. It gives any parameter that the state lacks."""
+    """Returns the stay and the known points that `state_of` stored.
+
+    `blank` holds what the user states now, and gives any parameter that the state lacks.
+    """
     prior = blank.prior
     head = blank.belief
     if readings := prior.readings:
@@ -75,18 +79,18 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         head = replace(head, rival_readings=tuple(rivals))
     names = head.names
     lens = head.layout.lens
-    # It takes a stored vector to the present order.
+    # This matrix takes a stored vector to the present order.
     reorder = np.eye(len(names))[:, [names.index(name) for name in state["parameter_names"]]]
     lacking = ~reorder.any(1)
 
     def gaussian(part: str) -> Gaussian:
-        mean = reorder @ state[f"{part}_mean"] + lacking * prior.stated.mean
+        mean = reorder @ state[f"{part}_mean"] + np.where(lacking, prior.stated.mean, 0.0)
         covariance = reorder @ state[f"{part}_covariance"] @ reorder.T
-        return Gaussian(mean, covariance + np.outer(lacking, lacking) * prior.stated.covariance)
+        covariance += np.where(np.outer(lacking, lacking), prior.stated.covariance, 0.0)
+        return Gaussian(mean, covariance)
 
-    stated = prior.stated.held(lens, state["told_lens_mean"]).widened(
-        lens, state["told_lens_sigmas"]
-    )
+    stated = prior.stated.held(lens, state["told_lens_mean"])
+    stated = stated.widened(lens, state["told_lens_sigmas"])
     was_metric, is_metric = np.asarray(state.get("metric", (False, False))).tolist()
     prior = replace(prior, stated=stated, is_metric=prior.is_metric or was_metric)
     if "earlier_mean" in state:
@@ -122,8 +126,12 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         depths=state["depths"],
     )
     stay.room.restore(state, stay.belief)
-    for each in stay.room.keyframes:
-        each.pose_by_parameters = each.pose_by_parameters @ reorder.T
+    for keyframe in stay.room.keyframes:
+        keyframe.pose_by_parameters = keyframe.pose_by_parameters @ reorder.T
+    return stay, _restored_points(state)
+
+
+def _restored_points(state: Mapping[str, Any]) -> KnownPoints:
     columns = "point", "pixel", "trail", "motor_error", "covariance"
     rows = zip(*(state[f"known_{name}"] for name in columns), strict=True)
     points = [KnownPoint(*row) for row in rows]
@@ -132,4 +140,4 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
         read_m = float(state["known_read_m"][index])
         points[index] = replace(points[index], marker=int(marker), R_base_link=turn, read_m=read_m)
     markers = map(Gaussian, state.get("marker_means", ()), state.get("marker_covariances", ()))
-    return stay, KnownPoints(points, list(markers))
+    return KnownPoints(points, list(markers))

@@ -11,7 +11,7 @@ from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.prior import DEPTH_SCALE_SIGMA
-from learn_to_look.geometry.arrays import unit
+from learn_to_look.geometry.arrays import Array, unit
 from learn_to_look.geometry.lens import ASPECT, CENTRE, RADIAL, TANGENTIAL, Lens
 
 _Measure = tuple[str, float, str]  # a name, a value and its unit
@@ -19,52 +19,18 @@ _Measure = tuple[str, float, str]  # a name, a value and its unit
 _KNOWN_AXIS_SIGMA = 0.5  # of the gain: a servo that is less well known has not been seen to move
 _MEASURED_READOUT_S = 0.01  # only the frames of a sweep bring its sigma below this
 _MEASURED_SHARE = 0.9  # of a prior sigma
-_NUDGE = 1e-3  # sigmas
+_STEP = 1e-3  # of the finite differences, in sigmas
 
 
 def summary(
     belief: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
 ) -> list[Quantity]:
-    """The lens and the servos. What belongs to a servo that has not been seen to move is NaN.
+    """Returns the quantities of the lenses and the servos.
 
-    So is the sigma of a term that is held, since it was not measured.
+    What belongs to a servo that has not been seen to move is NaN. So is the sigma of a term that is
+    held, since it was not measured.
     """
-
-    def measures_of(each: SphericalBelief) -> list[_Measure]:
-        lenses = [
-            (f"{camera} " * bool(index) + name, value, unit_name)
-            for index, camera in enumerate(cameras)
-            for name, value, unit_name in _lens_measures(each.of(index).lens)
-        ]
-        readout = each.layout.readout
-        if belief.sigmas[readout] < _MEASURED_READOUT_S:
-            lenses.append(("readout time", 1e3 * abs(each.mean[readout].item()), "ms"))
-        if belief.sigmas[each.layout.depth_scale] < _MEASURED_SHARE * DEPTH_SCALE_SIGMA:
-            lenses.append(("depth scale", each.depth_scale, "m read for 1 m"))
-        return [*lenses, *_gear_measures(each, joints)]
-
-    measures = measures_of(belief)
-    values = np.array([value for _, value, _ in measures])
-    posterior = Gaussian(belief.mean, belief.covariance)
-    uncertainties = posterior.root.T @ np.eye(len(belief.mean))[posterior.free]
-    means = belief.mean + _NUDGE * uncertainties
-    nudged = [[v for _, v, _ in measures_of(replace(belief, mean=mean))] for mean in means]
-    sigmas = np.linalg.norm(nudged - values, axis=0) / _NUDGE
-    quantities = [
-        Quantity(name, float(value), float(sigma or np.nan), unit_name)
-        for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
-    ]
-    structured = belief.error_correlations.max()
-    noise_deg = np.degrees(np.sqrt(belief.noise_variances * (1 - structured)))
-    sigma_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
-    quantities += [
-        Quantity(f"{name} noise", float(noise), float(sigma), "deg")
-        for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
-    ]
-    quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
-    if structured:
-        left_deg = np.degrees(np.sqrt(belief.noise_variances.sum() * structured))
-        quantities.append(Quantity("motors' misfit", float(left_deg), np.nan, "deg"))
+    quantities = _parameter_quantities(belief, joints, cameras) + _noise_quantities(belief, joints)
     unknown = [
         f"{name} "
         for name, sigma in zip(joints, belief.axis_sigma, strict=True)
@@ -72,13 +38,69 @@ def summary(
     ]
     hidden = (*unknown, "angle between", "carrying") if unknown else ()
     return [
-        replace(each, value=np.nan, sigma=np.nan) if each.name.startswith(hidden) else each
-        for each in quantities
+        replace(quantity, value=np.nan, sigma=np.nan)
+        if quantity.name.startswith(hidden)
+        else quantity
+        for quantity in quantities
     ]
 
 
+def _parameter_quantities(
+    belief: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
+) -> list[Quantity]:
+    """Returns the functions of the parameters, with sigmas propagated by finite differences."""
+
+    def values_at(mean: Array) -> list[float]:
+        return [value for _, value, _ in _measures(replace(belief, mean=mean), joints, cameras)]
+
+    measures = _measures(belief, joints, cameras)
+    values = np.array([value for _, value, _ in measures])
+    posterior = Gaussian(belief.mean, belief.covariance)
+    directions = posterior.root.T @ np.eye(len(belief.mean))[posterior.free]
+    stepped = [values_at(mean) for mean in belief.mean + _STEP * directions]
+    sigmas = np.linalg.norm(stepped - values, axis=0) / _STEP
+    return [
+        Quantity(name, float(value), float(sigma or np.nan), unit_name)
+        for (name, value, unit_name), sigma in zip(measures, sigmas, strict=True)
+    ]
+
+
+def _noise_quantities(belief: SphericalBelief, joints: Sequence[str]) -> list[Quantity]:
+    """Returns each servo's noise, and what the model leaves unexplained."""
+    structured = belief.error_correlations.max()
+    noise_deg = np.degrees(np.sqrt(belief.noise_variances * (1 - structured)))
+    sigma_deg = noise_deg / np.sqrt(2 * belief.noise_samples)
+    quantities = [
+        Quantity(f"{name} noise", float(noise), float(sigma), "deg")
+        for name, noise, sigma in zip(joints, noise_deg, sigma_deg, strict=False)
+    ]
+    quantities.append(Quantity("misfit", 100 * belief.misfit, np.nan, "% of a move"))
+    if structured:
+        left_deg = np.degrees(np.sqrt(belief.noise_variances.sum() * structured))
+        quantities.append(Quantity("motors' misfit", float(left_deg), np.nan, "deg"))
+    return quantities
+
+
+def _measures(
+    belief: SphericalBelief, joints: Sequence[str], cameras: Sequence[str]
+) -> list[_Measure]:
+    measures = []
+    for index, camera in enumerate(cameras):
+        prefix = f"{camera} " if index else ""
+        for name, value, unit_name in _lens_measures(belief.of(index).lens):
+            measures.append((prefix + name, value, unit_name))
+    layout = belief.layout
+    if belief.sigmas[layout.readout] < _MEASURED_READOUT_S:
+        measures.append(("readout time", 1e3 * abs(belief.mean[layout.readout].item()), "ms"))
+    if belief.sigmas[layout.depth_scale] < _MEASURED_SHARE * DEPTH_SCALE_SIGMA:
+        measures.append(("depth scale", belief.depth_scale, "m read for 1 m"))
+    return measures + _gear_measures(belief, joints)
+
+
 def _lens_measures(lens: Lens) -> list[_Measure]:
-    (x, y), (k1, k2), (p1, p2) = (lens.parameters[part] for part in (CENTRE, RADIAL, TANGENTIAL))
+    x, y = lens.parameters[CENTRE]
+    k1, k2 = lens.parameters[RADIAL]
+    p1, p2 = lens.parameters[TANGENTIAL]
     across, down = np.degrees(lens.view_rad)
     return [
         ("focal length", lens.focal_px, "px"),
@@ -96,11 +118,11 @@ def _lens_measures(lens: Lens) -> list[_Measure]:
 
 def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Measure]:
     motors = belief.motors
-    gears = belief.motors.gears
+    gears = motors.gears
     measures = []
     slopes = 1 + 2 * gears.curvature * gears.mixed(belief.forward_posture)
     for servo, (name, gain) in enumerate(zip(joints, motors.gains, strict=True)):
-        own = np.linalg.norm(gears.unmixing[:, servo] @ motors.axes)  # its joint's gain
+        joint_gain = np.linalg.norm(gears.unmixing[:, servo] @ motors.axes)
         measures += [
             (f"{name} gain", gain * slopes[servo], "rad per unit"),
             (
@@ -108,10 +130,10 @@ def _gear_measures(belief: SphericalBelief, joints: Sequence[str]) -> list[_Meas
                 200 * gears.curvature[servo] / max(gain, 1e-30),
                 "% of gain per rad",
             ),
-            (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * own), "deg"),
+            (f"{name} backlash", 2 * np.degrees(gears.half_backlash[servo] * joint_gain), "deg"),
         ]
         if belief.sigmas[belief.layout.lean][servo]:
-            tipping_deg = 2 * np.degrees(gears.lean[servo] * own)
+            tipping_deg = 2 * np.degrees(gears.lean[servo] * joint_gain)
             measures.append((f"{name} backlash under gravity", tipping_deg, "deg"))
         if belief.sigmas[belief.layout.creep][servo]:
             measures.append((f"{name} creep", 100 * gears.creep[servo], "% of its travel"))

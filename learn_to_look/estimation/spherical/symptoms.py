@@ -14,8 +14,8 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 
-_FRAMES = 40
-_ENOUGH_FRAMES = 12
+_FRAMES = 40  # that are remembered
+_ENOUGH_FRAMES = 12  # to name a cause
 _FINE_PX = 1.5  # of the picture: the sigma of what counts as fine detail
 _SAME_DETAIL = 0.25  # the correlation of two views' fine detail; unrelated ones stay under 0.05
 _SAME_VIEW = 0.95  # the correlation of their coarse pictures
@@ -32,26 +32,27 @@ _NOTABLE_ERROR_RAD = np.radians(0.15)  # the links' own errors, which are correl
 
 
 class Symptoms:
-    """Is shown each picture that one camera takes until the head is calibrated."""
+    """The pictures that one camera takes until the head is calibrated, and the faults they show."""
 
     def __init__(self) -> None:
         self._views: deque[View] = deque(maxlen=_FRAMES)
         self._postures: list[Array] = []
-        self._turns: deque[tuple[int, int, Array]] = deque(maxlen=_FRAMES)  # between two pictures
+        # The numbers of two pictures, and the rotation vector between them:
+        self._turns: deque[tuple[int, int, Array]] = deque(maxlen=_FRAMES)
 
     def note(self, view: View, posture: Array, found: Registration) -> None:
         oldest = len(self._postures) - len(self._views)
-        for each in found.alignments:
-            if (partner := each.link.partner).view in self._views:
-                turn = log(partner.R_world_camera.T @ each.R_world_camera)
-                self._turns.append(
-                    (oldest + self._views.index(partner.view), len(self._postures), turn)
-                )
+        for alignment in found.alignments:
+            partner = alignment.link.partner
+            if partner.view in self._views:
+                turn = log(partner.R_world_camera.T @ alignment.R_world_camera)
+                partner_number = oldest + self._views.index(partner.view)
+                self._turns.append((partner_number, len(self._postures), turn))
         self._views.append(view)
         self._postures.append(posture)
 
     def cause(self, belief: SphericalBelief) -> str:
-        """What is wrong with the camera, if the pictures show that."""
+        """Returns what is wrong with the camera, or "" if the pictures show nothing."""
         if len(self._views) < _ENOUGH_FRAMES:
             return ""
         pairs = list(pairwise(list(self._views)[-_ENOUGH_FRAMES // 2 :]))
@@ -76,25 +77,30 @@ class Symptoms:
         return ""
 
     def _lag(self) -> int:
-        """By how many pictures the turns follow the set-points.
+        """Returns by how many pictures the measured turns lag behind the set-points.
 
         Late pictures spoil the lens that measures the turns, so even the right lag fits roughly.
         """
-        rows = [each for each in self._turns if each[0] >= 0]
+        rows = [row for row in self._turns if row[0] >= 0]
         if len(rows) < _ENOUGH_TURNS:
             return 0
-        a, b, turns = map(np.array, zip(*rows, strict=True))
+        starts, ends, turns = map(np.array, zip(*rows, strict=True))
         postures = np.array(self._postures)
-        left = []
+        costs = []
         for lag in range(_LONGEST_LAG + 1):
-            moves = postures[(b - lag).clip(0)] - postures[(a - lag).clip(0)]
-            left.append(((turns - moves @ np.linalg.lstsq(moves, turns, rcond=None)[0]) ** 2).sum())
-        best, second = np.argsort(left)[:2].tolist()
-        return int(best) if _STANDS_OUT * left[best] < left[second] else 0
+            moves = postures[(ends - lag).clip(0)] - postures[(starts - lag).clip(0)]
+            axes = np.linalg.lstsq(moves, turns, rcond=None)[0]
+            costs.append(((turns - moves @ axes) ** 2).sum())
+        best, second = np.argsort(costs)[:2].tolist()
+        return int(best) if _STANDS_OUT * costs[best] < costs[second] else 0
 
 
 def error_correlations(errors: Array, poses: Array, angles_rad: Array) -> Array:
-    """Noise has none: not with keyframes nearby, by the gaze or by one joint, nor with the last."""
+    """Returns the correlation of the motors' errors between neighbours, and between moves.
+
+    Neighbours are keyframes that are near by their gaze or by one joint; the second number is for
+    successive keyframes. Pure noise has neither, and a correlation within chance is given as 0.
+    """
     count = len(errors)
     squares = (errors**2).sum()
     if count < _KEYFRAMES_TO_CORRELATE or squares < count * _NOTABLE_ERROR_RAD**2:
@@ -107,22 +113,25 @@ def error_correlations(errors: Array, poses: Array, angles_rad: Array) -> Array:
         pairs = pairs + pairs.T
         total = (pairs * products).sum()
         chance = np.sqrt(2 * (pairs**2).sum() * (spread**2).sum())
-        share = total / pairs.sum() / np.trace(spread) * (total > _CHANCE_SIGMAS * chance)
-        return min(float(share), _MOST_CORRELATION)
+        if total <= _CHANCE_SIGMAS * chance:
+            return 0.0
+        return min(float(total / pairs.sum() / np.trace(spread)), _MOST_CORRELATION)
 
     by_joints = np.abs(angles_rad[:, None] - angles_rad).T
     by_joints[by_joints < _BEYOND_A_TICK_RAD] = np.inf
     nearest = [
-        np.eye(count)[each.argmin(1)]
-        for each in (apart2, *by_joints)
-        if np.isfinite(each.min(1)).all()
+        np.eye(count)[distances.argmin(1)]
+        for distances in (apart2, *by_joints)
+        if np.isfinite(distances.min(1)).all()
     ]
     around = np.exp(-apart2 / (2 * np.median(apart2.min(1)) + 1e-9))
-    return np.array([max(map(correlation, (*nearest, around))), correlation(np.eye(count, k=1))])
+    by_posture = max(correlation(pairs) for pairs in (*nearest, around))
+    by_time = correlation(np.eye(count, k=1))
+    return np.array([by_posture, by_time])
 
 
 def unexplained(belief: SphericalBelief) -> str:
-    """The likely cause of structure in the fit's residuals, if there is any."""
+    """Returns the likely cause of structure in the fit's residuals, or "" if there is none."""
     by_posture, by_time = belief.error_correlations
     if by_time > by_posture:
         return "the gaze drifts as time goes on: the base may creep, or a mount or a horn slip"
@@ -137,13 +146,14 @@ def unexplained(belief: SphericalBelief) -> str:
 
 
 def _likeness(a: View, b: View) -> tuple[float, float]:
-    """The correlations of two pictures' fine detail, and of their coarse selves."""
-    fine = [
-        (each.levels[0] - cv2.GaussianBlur(each.levels[0], (0, 0), _FINE_PX))
-        * each.visible(each.levels[0].shape)
-        for each in (a, b)
-    ]
-    return _correlation(*fine), _correlation(a.levels[-1], b.levels[-1])
+    """Returns the correlations of two pictures' fine detail, and of their coarsest levels."""
+    return _correlation(_fine_detail(a), _fine_detail(b)), _correlation(a.levels[-1], b.levels[-1])
+
+
+def _fine_detail(view: View) -> Array:
+    finest = view.levels[0]
+    detail = finest - cv2.GaussianBlur(finest, (0, 0), _FINE_PX)
+    return np.asarray(detail * view.visible(finest.shape))
 
 
 def _correlation(a: Array, b: Array) -> float:
