@@ -22,6 +22,13 @@ def test_a_stated_lens_is_a_start_and_pictures_overrule_it(calibrated, zoom, is_
     assert bool(learner.disagreement) == is_disputed and learner.disagreement in learner.status
 
 
+def test_a_lens_for_a_camera_that_the_head_lacks_is_refused_and_not_kept(calibrated):
+    learner, _ = calibrated
+    with pytest.raises(ValueError, match="no camera number 1"):
+        learner.assume(learner.camera, 1)
+    assert len(learner.cameras) == 1
+
+
 def test_a_lens_of_zeros_is_left_aside(calibrated):
     learner, _ = calibrated
     learner.assume(replace(learner.camera, matrix=np.zeros((3, 3))))

@@ -138,8 +138,10 @@ class Core:
         """Takes the lens that the driver of camera `index` states as a prior.
 
         `disagreement` reports later if the pictures contradict it. A lens that is all zeros, or is
-        for frames of another size, is ignored.
+        for frames of another size, is ignored. Raises ValueError if there is no such camera.
         """
+        if not 0 <= index < self.belief.camera_count:
+            raise ValueError(f"this head has no camera number {index}")
         if camera.is_stated:
             self.assumed[index] = camera
             self._apply_assumed()

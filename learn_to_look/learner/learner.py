@@ -118,7 +118,8 @@ class Learner(Aiming, OnRobot, Storing):
         """
         first_view, _, _ = pictures[0]
         self._adopt_size(first_view)
-        assert isinstance(self._model, ArmModel)
+        if not isinstance(self._model, ArmModel):
+            raise ValueError("only an arm learns from all pictures at once: use observe")
         self._model.learn_all(
             (view.masked(self._mask), trail, pose) for view, trail, pose in pictures
         )

@@ -137,7 +137,7 @@ def pursuit(times_s: Array, target_deg: Array, gaze_deg: Array, miss_deg: Array)
     bearings = {"target": target_deg, "gaze": gaze_deg}
     return section(
         "Following a target",
-        "A detector told the head where in each frame a moving target was. The miss is the angle"
+        "A detector gave the head a moving target in each frame. The miss is the angle"
         " between the target and the middle of the picture.",
         columns(
             charts.time_course("Azimuth", "degrees", times_s, bearings),

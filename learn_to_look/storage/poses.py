@@ -83,7 +83,7 @@ def _misread_angles(table: Table, angles_deg: Array) -> dict[str, Rotation]:
     """Returns the rotations of three angles in each other convention, and in the other unit."""
     stated = _stated_convention(table)
     rotations = {}
-    for convention in _CONVENTIONS.keys() - {stated}:
+    for convention in sorted(_CONVENTIONS.keys() - {stated}):
         sentence = f"the angles are {_CONVENTIONS[convention]}"
         rotations[sentence] = _from_angles(angles_deg, convention)
     if table.headings[-1].endswith("_rad"):

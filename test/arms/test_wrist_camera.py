@@ -100,9 +100,9 @@ def test_it_looks_at_a_pixel_and_a_point_but_not_beyond_its_clearance(calibrated
     aim = learner.aim_at_point(point)
     seen = np.linalg.solve(arm.camera_pose(aim.posture), [*point, 1])[:3]
     assert aim.reachable and np.degrees(angle_between(seen, learner.belief.lens.gaze)) < 0.15
-    aim = learner.aim_at_pixel(400, 200)
+    aim = learner.aim_at_pixel(260, 210)
     learner.observe(arm.look(aim.posture), aim.posture)
-    for _ in range(2):  # the pixel may be on the blank board, whose depth no feature shows
+    for _ in range(2):  # the pixel is on the board, whose depth no feature shows
         aim = learner.correct()
         learner.observe(arm.look(aim.posture), aim.posture)
     assert learner.find_target() == pytest.approx(learner.belief.middle, abs=3)

@@ -10,9 +10,8 @@ from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.offline.simulation import trials
 
 REACH_RAD = np.array([0.6, 0.35])
-_BACKLASH_RAD = (
-    0.008  # the most that ticks, backlash and jitter put between a set-point and the truth
-)
+# The most that ticks, backlash and jitter put between a set-point and the truth.
+_BACKLASH_RAD = 0.008
 
 
 class Eye(Robot):
@@ -44,7 +43,7 @@ class Eye(Robot):
         assert len(known) >= len(pairs) - 1  # the very first may have come before we listened
         for truth, posture in known:
             assert not truth.in_motion
-            assert np.abs(truth.angles - posture).max() < _BACKLASH_RAD, (truth.angles, posture)
+            assert np.abs(np.subtract(truth.angles, posture)).max() < _BACKLASH_RAD
 
     def miss_over_floor(self, looks=14):
         """The RMS miss of single moves to pixels, over that of a controller with the true model."""
