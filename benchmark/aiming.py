@@ -51,14 +51,13 @@ def _aim_row(name: str, quick: bool) -> list[str]:
         common.fixate(learner, head, common.FIXATIONS - _EARLY)
         late.append(common.score(learner, test_trials))
         errors.append((_focal_error(learner, head), _regard_error(learner, head)))
-    first = common.Score.pooled(early)
     last = common.Score.pooled(late)
     focal, regard = np.max(errors, axis=0)
     return [
         name,
         f"{np.median(last.floors):.3f}",
-        f"{first.ratio:.2f}",
-        f"{last.ratio:.2f}",
+        common.ratio_with_range(early),
+        common.ratio_with_range(late),
         f"{last.within_two_sigmas:.0%}",
         f"{last.sigma_over_rms:.2f}",
         f"{focal:.2%}",
@@ -87,11 +86,11 @@ def _robot_row(name: str, quick: bool) -> list[str]:
             learner.observe_point(u, v, trial.point + rng.normal(0, _ARM_M, 3))
         at_points_after.append(common.score(learner, near, _at_point))
         focal_errors.append(_focal_error(learner, head))
-    scores = [common.Score.pooled(runs) for runs in (at_pixels, at_points_before, at_points_after)]
+    columns = (at_pixels, at_points_before, at_points_after)
     return [
         name,
-        *(f"{score.ratio:.2f}" for score in scores),
-        f"{min(score.within_two_sigmas for score in scores):.0%}",
+        *map(common.ratio_with_range, columns),
+        f"{min(common.Score.pooled(runs).within_two_sigmas for runs in columns):.0%}",
         f"{max(focal_errors):.2%}",
     ]
 

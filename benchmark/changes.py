@@ -60,5 +60,4 @@ def _recovery_row(accident: str, calibrated: list[tuple[Learner, Head]]) -> list
         if learner.changes > 0:
             noticed += 1
         scores.append(common.score(learner, list(trials(head, common.TARGETS, seed))))
-    ratio = common.Score.pooled(scores).ratio
-    return [accident, f"{noticed} of {len(calibrated)}", f"{ratio:.2f}"]
+    return [accident, f"{noticed} of {len(calibrated)}", common.ratio_with_range(scores)]

@@ -26,7 +26,7 @@ TARGETS = 50
 # OpenCV's stitching knows no distortion, so one head has none.
 _HEADS = {**HEADS, "pinhole": replace(HEADS["smart"], distortion=(0, 0), centre_offset_px=(0, 0))}
 ROBOTS = ("service", "neck", "stereo", "humanoid")  # with a URDF, among furniture
-_HEADINGS_DEG = (50.0, -70.0, 170.0)
+_HEADINGS_DEG = (50.0, -70.0, 170.0, -10.0, 110.0, -130.0)
 _Result = TypeVar("_Result")
 
 
@@ -55,6 +55,12 @@ class Score:
     @property
     def sigma_over_rms(self) -> float:
         return float(np.median(self.sigmas) / rms(self.misses))
+
+
+def ratio_with_range(runs: Sequence[Score]) -> str:
+    """Returns the ratio of all runs' trials together, with the lowest and the highest of a run."""
+    ratios = [run.ratio for run in runs]
+    return f"{Score.pooled(runs).ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def heads(name: str, quick: bool) -> Iterator[tuple[int, Head]]:
