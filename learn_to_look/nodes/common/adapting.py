@@ -1,4 +1,4 @@
-"""Geometry messages as arrays, and a pause that blocks nothing."""
+"""Converts geometry messages to arrays, and lets a coroutine pause without blocking its node."""
 
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
@@ -19,15 +19,17 @@ def vector_of(message: Point | Vector3) -> Array:
 
 
 def rotation_of(message: Quaternion) -> Array:
+    """Returns the 3x3 rotation matrix."""
     return np.asarray(Rotation.from_quat([message.x, message.y, message.z, message.w]).as_matrix())
 
 
 def transform_of(message: Pose) -> Array:
+    """Returns the 4x4 transform."""
     return rigid(rotation_of(message.orientation), vector_of(message.position))
 
 
 class Ticker:
-    """`await ticker.tick()` lets the node's other callbacks run for a moment of wall time."""
+    """A timer that coroutines can await."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -36,10 +38,12 @@ class Ticker:
         self._timer = node.create_timer(_TICK_S, self._wake, ReentrantCallbackGroup(), steady)
 
     async def tick(self) -> None:
-        self._waiting.append(Future(executor=self._node.executor))
+        """Lets the node's other callbacks run for a moment of wall time."""
+        future = Future(executor=self._node.executor)
+        self._waiting.append(future)
         if self._timer.is_canceled():
             self._timer.reset()
-        await self._waiting[-1]
+        await future
 
     def _wake(self) -> None:
         self._timer.cancel()  # so that an idle node costs nothing

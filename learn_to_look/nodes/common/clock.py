@@ -5,17 +5,20 @@ from collections import deque
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
 
-_AGES = 100  # messages, of which at least one came without being held up
-_HONEST_AGE_S = -0.02, 0.1  # of that one, if the sender's clock agrees with ours
+_AGE_WINDOW = 100  # messages, of which at least one came without being held up
+# If the sender's clock agrees with ours, that message's age lies between these:
+_MIN_AGE_S = -0.02
+_MAX_AGE_S = 0.1
 _EARLY_SHARE = 0.25  # may seem younger still: a node hears a simulated clock late while it is busy
 
 
 class Stopwatch:
-    """Follows the node's clock, but not backwards: a simulator or a bag may start over."""
+    """The node's clock in seconds, made monotonic, since a simulator or a bag may start over."""
 
     def __init__(self, node: Node) -> None:
         self._clock = node.get_clock()
-        self._read_s = self._offset_s = 0.0
+        self._read_s = 0.0
+        self._offset_s = 0.0  # the sum of the clock's jumps backwards
 
     def now_s(self) -> float:
         read_s: float = self._clock.now().nanoseconds / 1e9
@@ -24,21 +27,21 @@ class Stopwatch:
         return read_s + self._offset_s
 
     def seconds_at(self, time_ns: int) -> float:
-        """What `now_s` said, or will say, when the node's clock has that time."""
+        """Converts a time of the node's clock to the scale of `now_s`."""
         return time_ns / 1e9 + self._offset_s
 
 
 class SenderClock:
-    """When another node's messages were made, also if its clock is off or it stamps nothing."""
+    """Estimates when another node made its messages, even if its stamps are offset or missing."""
 
     def __init__(self, stopwatch: Stopwatch) -> None:
-        self.is_stamped = True
+        self.is_stamped = True  # the last stamp was neither zero nor a repeat
         self._stopwatch = stopwatch
         self._stamp_ns = 0
-        self._ages_s: deque[float] = deque(maxlen=_AGES)
+        self._ages_s: deque[float] = deque(maxlen=_AGE_WINDOW)
 
     def time_of(self, stamp: Time) -> float:
-        """On the stopwatch."""
+        """Returns the stopwatch's time for the stamp of a message that has just been read."""
         now_s = self._stopwatch.now_s()
         stamp_ns = nanoseconds(stamp)
         self.is_stamped = stamp_ns not in (self._stamp_ns, 0)
@@ -47,13 +50,14 @@ class SenderClock:
         if not self.is_stamped:
             return now_s
         self._ages_s.append(now_s - stamp_s)
-        age_s = min(self._ages_s)
-        early = sum(each < _HONEST_AGE_S[0] for each in self._ages_s) / len(self._ages_s)
-        return stamp_s if early < _EARLY_SHARE and age_s < _HONEST_AGE_S[1] else stamp_s + age_s
+        least_age_s = min(self._ages_s)
+        early_share = sum(age_s < _MIN_AGE_S for age_s in self._ages_s) / len(self._ages_s)
+        clocks_agree = early_share < _EARLY_SHARE and least_age_s < _MAX_AGE_S
+        return stamp_s if clocks_agree else stamp_s + least_age_s
 
 
 def clock_problem(node: Node) -> str:
-    """A sentence if time has not begun, since no wait could then end."""
+    """Returns a message if the clock has not started, since no wait could then end."""
     if node.get_clock().now().nanoseconds:
         return ""
     return "use_sim_time is set, but nothing has published /clock"
@@ -64,6 +68,6 @@ def nanoseconds(stamp: Time) -> int:
 
 
 def stamp_at(time_ns: float) -> Time:
-    """A time before the clock's start becomes that start."""
+    """Returns the stamp for a time. A negative time becomes zero."""
     sec, nanosec = divmod(max(int(time_ns), 0), 10**9)
     return Time(sec=sec, nanosec=nanosec)

@@ -10,13 +10,13 @@ from learn_to_look.geometry.arrays import Array
 
 
 def cloud_message(places: Array, colours: Array, frame: str) -> PointCloud2:
-    """Takes BGR colours. Its stamp is zero, which RViz takes for the latest TF."""
+    """Returns a cloud of points with BGR colours. Its zero stamp makes RViz use the latest TF."""
     points = np.zeros((len(places), 4), "<f4")
     points[:, :3] = places
     points.view(np.uint8)[:, 12:15] = colours  # the bits 0x00RRGGBB
     fields = [
-        PointField(name=name, offset=4 * place, datatype=PointField.FLOAT32, count=1)
-        for place, name in enumerate(("x", "y", "z", "rgb"))
+        PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, name in enumerate(("x", "y", "z", "rgb"))
     ]
     return PointCloud2(
         header=Header(frame_id=frame),

@@ -14,19 +14,21 @@ from learn_to_look.nodes.common.clock import clock_problem
 OK = DiagnosticStatus.OK
 WARN = DiagnosticStatus.WARN
 ERROR = DiagnosticStatus.ERROR
-WARNING_S = 5.0  # a passing trouble is reported for long enough to be read
+WARNING_S = 5.0  # a passing problem is reported for long enough to be read
 _PERIOD_S = 1.0  # as diagnostic_updater has it
 
 
 @dataclass(frozen=True)
 class Health:
+    """A node's status: OK, WARN or ERROR, a sentence, and named values to show with it."""
+
     level: bytes
     message: str
     values: Mapping[str, object] = field(default_factory=dict)
 
 
 class Diagnostics:
-    """Asks for the node's health every second, publishes it, and logs each trouble and its end."""
+    """Asks for the node's health every second, publishes it, and logs each problem and its end."""
 
     def __init__(self, node: Node, check: Callable[[], Health]) -> None:
         self._node = node
@@ -41,7 +43,7 @@ class Diagnostics:
         health = Health(ERROR, problem) if problem else self._check()
         if health.level != OK and health.message != self._last.message:
             self._node.get_logger().warning(health.message)
-        if health.level == OK != self._last.level:
+        if health.level == OK and self._last.level != OK:
             self._node.get_logger().info(health.message)
         self._last = health
         status = DiagnosticStatus(

@@ -20,7 +20,10 @@ _RETRY_S = 0.25  # longer than the server is held up by an answer that it cannot
 
 
 class Handshake:
-    """Make it after the client. For an action, the service is `<action>/_action/send_goal`."""
+    """A probe of the node that offers a service. Create it after the service's client.
+
+    For an action, the service is `<action>/_action/send_goal`.
+    """
 
     def __init__(self, node: Node, service: str) -> None:
         self._node = node
@@ -30,24 +33,28 @@ class Handshake:
         self._asked_s = 0.0
 
     def done(self) -> bool:
-        """Poll it before each call, since the server may have restarted. The node must spin."""
+        """Returns whether the server's node has answered a probe, and sends another if one is due.
+
+        Poll it before each call, since the server may have restarted. The node must be spinning.
+        """
         if any(question.done() for question in self._questions):
             while self._questions:
                 self._probe.remove_pending_request(self._questions.pop())
             return True
-        self._probe = self._probe or self._find_server()
+        if self._probe is None:
+            self._probe = self._create_probe()
         due = not self._questions or time.monotonic() - self._asked_s > _RETRY_S
         if due and self._probe and self._probe.service_is_ready():
             self._questions.append(self._probe.call_async(GetParameterTypes.Request()))
             self._asked_s = time.monotonic()
         return False
 
-    def _find_server(self) -> Any:
-        """A client of a service that every node has."""
+    def _create_probe(self) -> Any:
+        """Returns a client of a service that every node has, or None if no server is found."""
         for name, namespace in self._node.get_node_names_and_namespaces():
             with suppress(NodeNameNonExistentError):  # it has just left
                 served = self._node.get_service_names_and_types_by_node(name, namespace)
                 if self._service in dict(served):
-                    question = f"{namespace.rstrip('/')}/{name}/get_parameter_types"
-                    return self._node.create_client(GetParameterTypes, question)
+                    probed = f"{namespace.rstrip('/')}/{name}/get_parameter_types"
+                    return self._node.create_client(GetParameterTypes, probed)
         return None

@@ -7,10 +7,10 @@ from rclpy.publisher import PublisherEventCallbacks  # whose own module was rena
 
 
 class LeanNode(Node):
-    """Its publishers do not watch for readers whose QoS does not match. Each reader logs that.
+    """A node whose publishers have no event handlers for subscribers with incompatible QoS.
 
-    rclpy lists every such watch twice for each callback, which took a twentieth of the nodes'
-    processor time while following.
+    The subscriber logs such a mismatch too. rclpy lists every event handler twice for each
+    callback, which takes a twentieth of the nodes' processor time while following.
     """
 
     def create_publisher(self, *arguments: Any, **options: Any) -> Any:

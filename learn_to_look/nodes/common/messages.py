@@ -17,11 +17,13 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import quaternion
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.storage.depth_encodings import decode_depth, to_millimetres
+from learn_to_look.storage.encodings import decode
 
 _BRIDGE = CvBridge()
 
 
 def depth_message(depth_m: Array, header: Header) -> Image:
+    """Returns a 16UC1 image of the depth, in millimetres."""
     height, width = depth_m.shape
     data = array("B", to_millimetres(depth_m).astype("<u2").tobytes())
     return Image(
@@ -30,49 +32,61 @@ def depth_message(depth_m: Array, header: Header) -> Image:
 
 
 def depth_of(frame: Any) -> Array | None:
-    """Returns the metres of a HeadFrame, if it has any."""
+    """Returns a HeadFrame's depth in metres, or None if it has none."""
     return decode_depth(frame.depth) if frame.depth.data else None
 
 
+def grey_detail_of(frame: Any) -> Array:
+    """Returns a HeadFrame's larger picture, with one channel."""
+    return decode(frame.detail)[..., 0].copy()
+
+
 def image_message(picture: Array, header: Header) -> Image:
-    """Of a uint8 picture, grey or BGR."""
+    """Returns the message for a uint8 picture, grey or BGR."""
     image = _BRIDGE.cv2_to_imgmsg(picture, "bgr8" if picture.ndim == 3 else "mono8")
     image.header = header
     return image
 
 
 def floats(values: Any) -> list[float]:
-    """Row by row."""
+    """Returns an array's values as a flat list, row by row."""
     flat: list[float] = np.asarray(values, float).ravel().tolist()
     return flat
 
 
 def trail_of(message: Any, joints: int = 0) -> Array:
-    """By default, in rows as long as the message's posture. It has none if that is unknown."""
-    return np.array(message.trail).reshape(-1, joints or len(message.posture) or 1)
+    """Returns a message's trail, with one posture in each row.
+
+    `joints` defaults to the length of the message's posture. An unknown posture gives no rows.
+    """
+    columns = joints or len(message.posture) or 1  # numpy cannot reshape to (-1, 0)
+    return np.array(message.trail).reshape(-1, columns)
 
 
 def pose_message(pose: Array) -> Pose:
-    """Of a 4x4 transform, or of a 3x3 rotation at the origin."""
-    turn = dict(zip("xyzw", floats(quaternion(pose[:3, :3])), strict=True))
-    place = dict(zip("xyz", floats(pose[:3, 3:]), strict=False))
-    return Pose(position=Point(**place), orientation=Quaternion(**turn))
+    """Returns the message for a 4x4 transform, or for a 3x3 rotation at the origin."""
+    x, y, z, w = floats(quaternion(pose[:3, :3]))
+    orientation = Quaternion(x=x, y=y, z=z, w=w)
+    x, y, z = floats(pose[:3, 3]) if pose.shape[1] == 4 else (0.0, 0.0, 0.0)
+    return Pose(position=Point(x=x, y=y, z=z), orientation=orientation)
 
 
 def arrow_message(optical_pose: Array) -> Pose:
-    """The same gaze with x forward, which is where RViz draws a pose's arrow."""
+    """Returns an optical frame's pose with x forward, since RViz draws a pose's arrow along x."""
     arrow = optical_pose.copy()
-    arrow[:3, :3] = optical_pose[:3, [2, 0, 1]] * (1, -1, -1)
+    arrow[:3, :3] = optical_pose[:3, [2, 0, 1]] * (1, -1, -1)  # forward, left and up
     return pose_message(arrow)
 
 
 def pack(fields: Mapping[str, Any]) -> array[int]:
+    """Returns named arrays as the bytes of an .npz archive, for a message's `archive` field."""
     archive = io.BytesIO()
     np.savez(archive, **fields)
     return array("B", archive.getvalue())
 
 
 def unpack(data: array[int]) -> dict[str, Any]:
+    """Returns the named arrays that `pack` was given, with those of no dimension as scalars."""
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return {name: archive[name][()] for name in archive.files}
 

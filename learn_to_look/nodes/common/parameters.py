@@ -13,15 +13,15 @@ from rclpy.node import Node
 
 from learn_to_look.nodes.common.running import StartError
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
-_WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _UNIT = re.compile(r"_(rad_s2|deg_s2|rad_s|deg_s|rad|deg|px|hz|s|m)$")
 _MISSPELT = 0.9  # difflib's likeness: one letter in ten; no two nodes' own names are as near
 
 
 @dataclass(frozen=True)
-class Rule:
+class _Rule:
     """What a parameter means and may hold. For a list, `between` and `choices` bind each item."""
 
     description: str
@@ -31,11 +31,13 @@ class Rule:
     is_name: bool  # it may change while the node runs, and a whole number is taken as its text
 
     def in_words(self) -> str:
+        """Returns the allowed values in words, for the manual and for error messages."""
         parts = []
         if self.lengths:
             parts.append(" or ".join(map(str, self.lengths)) + " values")
         if self.between:
-            parts.append("from {:.10g} to {:.10g}".format(*self.between))
+            low, high = self.between
+            parts.append(f"from {low:.10g} to {high:.10g}")
         if self.choices:
             parts.append("one of " + ", ".join(map(repr, self.choices)))
         return ", ".join(parts)
@@ -50,12 +52,15 @@ def parameter(
     lengths: tuple[int, ...] = (),
     is_name: bool = False,
 ) -> Any:
-    """A field of type bool, int, float or str, or `tuple[one of those, ...]` for a list."""
-    rule = Rule(description, between, choices, lengths, is_name)
+    """Returns the dataclass field for a parameter. `_Rule` explains the options.
+
+    The field's type is bool, int, float or str, or `tuple[one of those, ...]` for a list.
+    """
+    rule = _Rule(description, between, choices, lengths, is_name)
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 
-def declare(node: Node, group: type[T]) -> T:
+def declare(node: Node, group: type[_T]) -> _T:
     """Declares each field of the dataclass as a parameter, and returns their values.
 
     Types are checked here and not by rclpy, which refuses `1` for `1.0` and cannot tell the type
@@ -81,21 +86,22 @@ def declare(node: Node, group: type[T]) -> T:
 
 
 def check_spelling(given: Iterable[str], known: Iterable[str]) -> None:
-    """ROS drops an unknown parameter in silence, and with it perhaps a limit.
+    """Raises StartError for a given name that looks like a misspelling of a known one.
 
-    Other nodes' parameters arrive here too, under `/**`, so only a near miss is refused.
+    ROS drops an unknown parameter in silence, and with it perhaps a limit. Other nodes' parameters
+    arrive here too, under `/**`, so only a near miss is refused.
     """
     stems = {_UNIT.sub("", name): name for name in known}
     for name in set(given) - set(known):
-        if near := difflib.get_close_matches(_UNIT.sub("", name), stems, 1, _MISSPELT):
+        if near := difflib.get_close_matches(_UNIT.sub("", name), stems, n=1, cutoff=_MISSPELT):
             raise StartError(
                 f"there is no parameter '{name}': write '{stems[near[0]]}', or if it is another"
                 " node's, put it under that node's name"
             )
 
 
-def _checked(value: Any, kind: Any, rule: Rule) -> Any:
-    """The value as its field's type; a ValueError says what was expected."""
+def _checked(value: Any, kind: Any, rule: _Rule) -> Any:
+    """Returns the value as its field's type. A ValueError says what was expected."""
     if get_origin(kind) is not tuple:
         return _checked_item(value, kind, rule)
     items = [] if value is None else value  # ROS reads `[]` in a file as "not set"
@@ -106,13 +112,13 @@ def _checked(value: Any, kind: Any, rule: Rule) -> Any:
     return tuple(_checked_item(item, get_args(kind)[0], rule) for item in items)
 
 
-def _checked_item(value: Any, kind: type, rule: Rule) -> Any:
+def _checked_item(value: Any, kind: type, rule: _Rule) -> Any:
     if rule.is_name and type(value) is int:
         value = str(value)
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
-        raise ValueError(_WORDS[kind])
+        raise ValueError(_TYPE_NAMES[kind])
     if rule.between and not rule.between[0] <= value <= rule.between[1]:  # type: ignore[operator]
         raise ValueError(rule.in_words())
     if rule.choices and value not in rule.choices:
@@ -120,7 +126,7 @@ def _checked_item(value: Any, kind: type, rule: Rule) -> Any:
     return value
 
 
-def _descriptor(kind: Any, rule: Rule) -> ParameterDescriptor:
+def _descriptor(kind: Any, rule: _Rule) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
         description=rule.description,
         additional_constraints=rule.in_words(),

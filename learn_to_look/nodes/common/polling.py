@@ -1,4 +1,4 @@
-"""Subscriptions that are read when their news is needed, and need not wake the node.
+"""Subscriptions that are read when their messages are needed, and need not wake the node.
 
 rclpy spends about ten times as long on waking for a small message as on taking it.
 """
@@ -11,7 +11,9 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 
-class _ServedWhile(ReentrantCallbackGroup):
+class _ConditionalGroup(ReentrantCallbackGroup):
+    """A callback group that the executor ignores unless a condition holds."""
+
     def __init__(self, condition: Callable[[], bool]) -> None:
         super().__init__()
         self._condition = condition
@@ -21,26 +23,28 @@ class _ServedWhile(ReentrantCallbackGroup):
 
 
 class Polled:
-    """Iterating takes the messages that have come, oldest first. Its queue bounds their number.
+    """A subscription whose messages wait in its queue until they are taken by iterating over it.
 
-    While it is `urgent`, a message that nobody has taken goes to the `callback` at once.
+    They come oldest first, and the depth of the QoS profile bounds their number. While `urgent()`
+    is true it is an ordinary subscription: a message wakes the node and goes to `callback`.
     """
 
     def __init__(
         self,
         node: Node,
-        kind: Any,
+        message_type: Any,
         topic: str,
-        quality: QoSProfile,
+        qos_profile: QoSProfile,
         callback: Callable[[Any], None] = lambda _: None,
-        urgent: Callable[[], bool] = bool,
+        urgent: Callable[[], bool] = lambda: False,
     ) -> None:
         self._subscription = node.create_subscription(
-            kind, topic, callback, quality, callback_group=_ServedWhile(urgent)
+            message_type, topic, callback, qos_profile, callback_group=_ConditionalGroup(urgent)
         )
 
     def __iter__(self) -> Iterator[Any]:
         subscription = self._subscription
         with subscription.handle:
             while taken := subscription.handle.take_message(subscription.msg_type, False):
-                yield taken[0]
+                message, _ = taken
+                yield message

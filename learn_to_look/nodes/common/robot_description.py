@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,10 +31,10 @@ def read_description(
     limits: ArrayLike | None = None,
     flange: str = "",
 ) -> HeadDescription:
-    """Waits for the URDF. Its base is the link that carries the head: TF has what lies below.
+    """Waits for the URDF, and returns the head in it. Any problem raises a StartError.
 
-    Without `joints`, they are found. One pair of `limits` stands for all. Whatever is wrong
-    with it raises a StartError.
+    The head's base is the link that carries it: TF has what lies below. Without `joints`, they are
+    found from the URDF. One pair of `limits` stands for all joints.
     """
     text = _wait_for_text(node)
     try:
@@ -53,46 +53,55 @@ def _with_static_frames(node: Node, text: str, cameras: Sequence[str], flange: s
 
     A camera that is joined to no link is put on the `flange`, by its root.
     """
-    missing = [frame.lstrip("/") for frame in cameras if frame.lstrip("/") not in Urdf(text).links]
+    frames = [camera.lstrip("/") for camera in cameras]
+    missing = [frame for frame in frames if frame not in Urdf(text).links]
     if not missing:
         return text
     reader = StaticFrameReader(node)
     deadline_s = time.monotonic() + _DRIVER_S
-    for frame in missing:
-        while reader.messages and reader.read().root_of(frame) == frame:
+
+    def wait_until(condition: Callable[[str], bool], frame: str) -> None:
+        while reader.is_available and not condition(frame):
             if time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
-                break
+                return
+
+    def has_parent(frame: str) -> bool:
+        return reader.read().root_of(frame) != frame
+
+    def reaches_urdf(frame: str) -> bool:
+        return reader.read().added_to(text, frame) != text
+
+    for frame in missing:
+        wait_until(has_parent, frame)
         if flange:
             text = with_cameras(text, flange, [reader.read().root_of(frame)])
-        while (grown := reader.read().added_to(text, frame)) == text and not flange:
-            if not reader.messages or time.monotonic() > deadline_s or ENDING.wait(_POLL_S):
-                break
-        text = grown
+        else:
+            wait_until(reaches_urdf, frame)
+        text = reader.read().added_to(text, frame)
     return text
 
 
 def _wait_for_text(node: Node) -> str:
+    """Returns the URDF once it arrives, and warns once if that takes long."""
     messages = Polled(node, String, "robot_description", qos.LATCHED)
     warn_at_s = time.monotonic() + _DISCOVERY_S
+    has_warned = False
     while not ENDING.wait(_POLL_S):
         for message in messages:
             return str(message.data)
-        if time.monotonic() > warn_at_s:
-            warn_at_s = float("inf")
-            node.get_logger().warning(_waiting(node))
-    raise StartError(f"ended while {_waiting(node)}")
+        if not has_warned and time.monotonic() > warn_at_s:
+            has_warned = True
+            node.get_logger().warning(_waiting_message(node))
+    raise StartError(f"ended while {_waiting_message(node)}")
 
 
-def _waiting(node: Node) -> str:
+def _waiting_message(node: Node) -> str:
     topic = node.resolve_topic_name("robot_description")
     others = [
         name
         for name, _ in node.get_topic_names_and_types()
         if name.endswith("robot_description") and name != topic and node.count_publishers(name)
     ]
-    mend = (
-        f"set description_topic to {' or '.join(others)}"
-        if others
-        else "start robot_state_publisher"
-    )
-    return f"waiting for the URDF on {topic}: {mend}"
+    if others:
+        return f"waiting for the URDF on {topic}: set description_topic to {' or '.join(others)}"
+    return f"waiting for the URDF on {topic}: start robot_state_publisher"

@@ -1,4 +1,4 @@
-"""Runs nodes until the process is asked to end, and lets them tidy up however often it is asked."""
+"""Runs nodes until the process is asked to end, and lets them clean up despite further signals."""
 
 import ctypes
 import signal
@@ -31,19 +31,22 @@ class StartError(Exception):
 
 
 def run(*factories: Callable[[], Node]) -> None:
-    """The body of every executable. A node tidies up in `destroy_node`, while ROS still works.
+    """Creates and spins the nodes until a signal arrives. It is the body of every executable.
+
+    A node cleans up in `destroy_node`, while ROS still works. A StartError exits with code 2.
 
     Under `ros2 launch` one Ctrl-C arrives twice, and Python's own handler would break into the
-    tidying with the second. So signals only ever set a flag.
+    cleanup with the second. So signals only ever set a flag.
 
     Fast DDS can hang for good, holding the GIL, if it hears from another process while its last
     node goes (https://github.com/eProsima/Fast-DDS/issues/6513). So the nodes' handles outlive all
-    tidying, however long that takes, and from then on a timer ends a process that cannot leave.
+    cleanup, however long that takes, and from then on a timer ends a process that cannot leave.
     """
-    first = threading.Lock()
+    first_signal = threading.Lock()
 
     def end(*_: object) -> None:
-        if first.acquire(blocking=False):  # a second signal inside `set` would deadlock on it
+        # A second signal inside `set` would deadlock on it.
+        if first_signal.acquire(blocking=False):
             ENDING.set()
 
     for number in _SIGNALS:
@@ -67,21 +70,23 @@ def run(*factories: Callable[[], Node]) -> None:
 
 
 def _serve(factories: Sequence[Callable[[], Node]], leaving: ExitStack) -> None:
-    """Makes the nodes, spins them and lets them tidy up. What can hang is left to `leaving`."""
-    with ExitStack() as tidying:
+    """Creates the nodes, spins them and destroys them. What can hang is left to `leaving`."""
+    with ExitStack() as cleanup:
         nodes = []
         for factory in factories:
-            nodes.append(factory())
-            leaving.enter_context(nodes[-1].handle)
-            tidying.callback(nodes[-1].destroy_node)
+            node = factory()
+            nodes.append(node)
+            leaving.enter_context(node.handle)
+            cleanup.callback(node.destroy_node)
         # A thread for each node: learning must not hold up `stop` in a shared process.
         with ThreadPoolExecutor(len(nodes)) as threads:
             spinning = [threads.submit(spin, node, ENDING) for node in nodes]
             # Only this thread runs handlers, and a signal that lands on another won't wake it.
             while wait(spinning, _POLL_S).not_done:
                 pass
-        for each in spinning:
-            leaving.callback(each.result().shutdown)
+        for future in spinning:
+            executor = future.result()
+            leaving.callback(executor.shutdown)
 
 
 class _TimerEvent(ctypes.Structure):
@@ -103,7 +108,7 @@ def _exit_after(seconds: int, exit_code: int) -> None:
     function = ctypes.cast(libc._exit, ctypes.c_void_p)
     event = _TimerEvent(argument=exit_code, kind=_SIGEV_THREAD, function=function)
     libc.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer))
-    interval_and_delay = (ctypes.c_long * 4)(0, 0, seconds, 0)
+    interval_and_delay = (ctypes.c_long * 4)(0, 0, seconds, 0)  # struct itimerspec
     libc.timer_settime(timer, 0, interval_and_delay, None)
 
 
@@ -117,7 +122,12 @@ def spin(node: Node, ending: threading.Event) -> SingleThreadedExecutor:
     executor.add_node(node)
     alarm = node.create_guard_condition(lambda: None)  # cheaper than frequent timeouts
     idle = node.create_timer(_IDLE_S, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
-    waker = threading.Thread(target=lambda: ending.wait() and alarm.trigger())
+
+    def wake_at_end() -> None:
+        ending.wait()
+        alarm.trigger()
+
+    waker = threading.Thread(target=wake_at_end)
     waker.start()
     try:
         while not ending.is_set():

@@ -12,18 +12,23 @@ from learn_to_look.nodes.common.polling import Polled
 
 
 class StaticFrameReader:
-    """Where tf2_msgs is not installed nobody can publish any, and it reads none."""
+    """Collects static transforms. Without tf2_msgs nobody can publish any, and it finds none."""
 
     def __init__(self, node: Node, topic: str = "/tf_static") -> None:
         self._frames = StaticFrames()
-        self.messages: Polled | None = None
+        self._messages: Polled | None = None
         with suppress(ModuleNotFoundError):
             from tf2_msgs.msg import TFMessage
 
-            self.messages = Polled(node, TFMessage, topic, qos.LATCHED_EVENTS)
+            self._messages = Polled(node, TFMessage, topic, qos.LATCHED_EVENTS)
+
+    @property
+    def is_available(self) -> bool:
+        """Whether tf2_msgs is installed, so that frames can arrive at all."""
+        return self._messages is not None
 
     def read(self) -> StaticFrames:
         """Returns all that has been published so far."""
-        for message in self.messages or ():
+        for message in self._messages or ():
             self._frames.note(message)
         return self._frames
