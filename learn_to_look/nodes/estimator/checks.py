@@ -1,10 +1,9 @@
-"""Keeps the pictures of a check's moves from the learner, and judges them when it is asked to."""
+"""Serves `check_pictures`: tests the URDF and the calibration on moves that were not learned."""
 
 from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 
 from learn_to_look_interfaces.msg import HeadCommand, Prediction
@@ -19,22 +18,21 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner import Learner
 from learn_to_look.nodes.common.messages import floats
 from learn_to_look.nodes.estimator.learners import Learners
-from learn_to_look.nodes.estimator.worker import Worker
+from learn_to_look.nodes.estimator.session import Session
 from learn_to_look.offline.checking import check, check_inputs, lines_of
 from learn_to_look.offline.growth import Picture
 
-_MOST_MOVES = 2 * MOST_JOINTS + 2
+_MAX_MOVES = 2 * MOST_JOINTS + 2
 
 
 class Checks:
-    def __init__(
-        self, node: Node, worker: Worker, learners: Learners, learner: Callable[[], Learner]
-    ) -> None:
-        self._worker = worker
+    """Keeps the pictures of a check's moves, and judges them on request."""
+
+    def __init__(self, node: Node, session: Session, learners: Learners) -> None:
+        self._session = session
         self._learners = learners
-        self._learner = learner
-        self._move_ids: deque[int] = deque(maxlen=_MOST_MOVES)
-        self._pictures: deque[tuple[int, View, Array]] = deque(maxlen=_MOST_MOVES * MOST_CAMERAS)
+        self._move_ids: deque[int] = deque(maxlen=_MAX_MOVES)
+        self._pictures: deque[tuple[int, View, Array]] = deque(maxlen=_MAX_MOVES * MOST_CAMERAS)
         group = ReentrantCallbackGroup()
         node.create_service(CheckPictures, "check_pictures", self._on_check, callback_group=group)
 
@@ -42,11 +40,12 @@ class Checks:
         if command.is_check:
             self._move_ids.append(command.move_id)
 
-    def takes(self, move_id: int, view: View, trail: Array) -> bool:
-        """Whether that move is a check's, whose picture it then keeps."""
-        if move_id in self._move_ids:
-            self._pictures.append((move_id, view, trail))
-        return move_id in self._move_ids
+    def keep_if_of_check(self, move_id: int, view: View, trail: Array) -> bool:
+        """Keeps the picture if its move belongs to a check, and returns whether it does."""
+        if move_id not in self._move_ids:
+            return False
+        self._pictures.append((move_id, view, trail))
+        return True
 
     async def _on_check(self, request: CheckPictures.Request, _: object) -> CheckPictures.Response:
         first = request.first_move_id
@@ -56,29 +55,33 @@ class Checks:
 
         def judge() -> CheckPictures.Response:
             try:
-                told, calibration = self._claimants(request.calibration_file)
-                checks = check(pictures, told, calibration) if first else []
+                stated, calibration = self._learners_to_check(request.calibration_file)
+                # Without a first move, the request only asks whether there is anything to check.
+                checks = check(pictures, stated, calibration) if first else []
             except (ValueError, OSError) as error:
                 return CheckPictures.Response(message=str(error))
-            predictions = list(map(_prediction, checks))
+            predictions = [_prediction(outcome) for outcome in checks]
             return CheckPictures.Response(
                 success=True, message=lines_of(checks), predictions=predictions
             )
 
-        return await self._worker.run(judge)
+        return await self._session.worker.run(judge)
 
-    def _claimants(self, file: str) -> tuple[Learner, Learner | None]:
-        """What the robot itself tells, and the calibration if there is one."""
-        present = self._learner()
-        told = self._learners.new()
-        told.mask = present.mask
-        for camera, lens in present.assumed.items():
-            told.assume(lens, camera)
-        calibration = present if present.calibrated else None
+    def _learners_to_check(self, file: str) -> tuple[Learner, Learner | None]:
+        """Returns a learner that knows only the stated URDF and lenses, and the calibration if any.
+
+        The calibration is that of the file if one is named, or else the one in use.
+        """
+        current = self._session.learner
+        stated = self._learners.new()
+        stated.mask = current.mask
+        for camera, lens in current.assumed.items():
+            stated.assume(lens, camera)
+        calibration = current if current.calibrated else None
         if file:
             calibration = Learner.load(Path(file).expanduser())
-        check_inputs(told, calibration)
-        return told, calibration
+        check_inputs(stated, calibration)
+        return stated, calibration
 
 
 def _prediction(check: Check) -> Prediction:

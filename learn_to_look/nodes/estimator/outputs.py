@@ -1,4 +1,4 @@
-"""What the estimator publishes, but for what takes long to work out."""
+"""The estimator's publishers, except those of `slow_outputs`."""
 
 from __future__ import annotations
 
@@ -29,19 +29,21 @@ from learn_to_look.nodes.estimator.state import LearnerState
 
 
 class Outputs:
+    """The publishers of what concerns the whole head."""
+
     def __init__(self, node: Node) -> None:
         self._clock = node.get_clock()
         self._mask = node.create_publisher(Image, "mask", qos.LATCHED)
         self._alpha = node.create_publisher(msg.Alpha, "alpha", qos.LATCHED)
         self._coverage = node.create_publisher(msg.Coverage, "coverage", qos.LATCHED)
 
-    def mask(self, mask: Array) -> None:
+    def publish_mask(self, mask: Array) -> None:
         self._mask.publish(image_message(np.ascontiguousarray(mask), Header()))
 
-    def model(
+    def publish_model(
         self, state: LearnerState, move_id: int, learning: bool, obstacle: str, has_limits: bool
     ) -> None:
-        """After anything that changes what the planner should believe."""
+        """Publishes the belief and the coverage, which the planner works from."""
         header = Header(stamp=self._clock.now().to_msg(), frame_id=state.base_frame)
         belief = state.belief
         limits = np.reshape(state.limits if has_limits else [], (-1, 2))
@@ -71,11 +73,11 @@ class Outputs:
 
 
 class CameraOutputs:
-    """What is said of one camera's frames."""
+    """The publishers of what concerns one camera's frames."""
 
     def __init__(self, node: Node, camera: int) -> None:
-        def publisher(kind: Any, topic: str, quality: QoSProfile = qos.EVENTS) -> Any:
-            return node.create_publisher(kind, camera_topic(camera, topic), quality)
+        def publisher(message_type: Any, topic: str, profile: QoSProfile = qos.EVENTS) -> Any:
+            return node.create_publisher(message_type, camera_topic(camera, topic), profile)
 
         self._camera = camera
         self._gaze = publisher(msg.Gaze, "gaze")
@@ -85,13 +87,15 @@ class CameraOutputs:
         self._free_energy = publisher(msg.FreeEnergy, "free_energy")
         self._camera_info = publisher(CameraInfo, "calibrated/camera_info", qos.LATCHED)
         self._lens: CameraInfo | None = None
-        self._last: tuple[Belief, Gaze, tuple[Pose, Pose]] | None = None
+        self._cached_poses: tuple[Belief, Gaze, tuple[Pose, Pose]] | None = None
 
     def set_lens(self, camera: Camera | None) -> None:
+        """Sets the calibrated lens to publish with each frame. With None, none is published."""
         self._lens = _camera_info(camera) if camera else None
 
     @property
     def wants_every_frame(self) -> bool:
+        """Whether anyone reads the calibrated CameraInfo, which must accompany every frame."""
         return bool(self._lens and self._camera_info.get_subscription_count())
 
     @property
@@ -99,15 +103,18 @@ class CameraOutputs:
         """Whether anyone but the planner reads the gaze."""
         return bool(self._gaze.get_subscription_count() > 1 or self._arrow.get_subscription_count())
 
-    def camera_info(self, frame: msg.HeadFrame) -> None:
-        """Under each frame's own header, so that subscribers can pair the two."""
+    def publish_camera_info(self, frame: msg.HeadFrame) -> None:
+        """Publishes the lens under the frame's own header, so that subscribers can pair the two."""
         lens = self._lens
         if lens and (lens.width, lens.height) == (frame.width, frame.height):
             lens.header = frame.header
             self._camera_info.publish(lens)
 
-    def gaze(self, state: LearnerState, frame: msg.HeadFrame, gaze: Gaze | None) -> None:
-        """Also of a frame that could not be looked at: the planner takes silence for death."""
+    def publish_gaze(self, state: LearnerState, frame: msg.HeadFrame, gaze: Gaze | None) -> None:
+        """Publishes a frame's gaze, or a message without one if the frame was not located.
+
+        The planner takes silence to mean that the estimator has died.
+        """
         message = msg.Gaze(
             header=Header(stamp=frame.header.stamp, frame_id=state.base_frame),
             frame_number=frame.frame_number,
@@ -120,8 +127,8 @@ class CameraOutputs:
             message.pose = floats(gaze.pose)
             message.covariance = floats(gaze.covariance)
             message.registered = bool(gaze.registered)
-            lost = frame.phase == frame.ASTRAY and not message.registered
-            message.calibrated = state.calibrated and not lost
+            is_lost = frame.phase == frame.ASTRAY and not message.registered
+            message.calibrated = state.calibrated and not is_lost
         if gaze and message.calibrated:
             message.optical_pose, arrow = self._poses(state.belief, gaze)
             header = Header(stamp=frame.exposed, frame_id=state.base_frame)
@@ -129,13 +136,20 @@ class CameraOutputs:
         self._gaze.publish(message)
 
     def _poses(self, belief: Belief, gaze: Gaze) -> tuple[Pose, Pose]:
-        """Of the optical frame and of its arrow. At rest they are asked for again and again."""
-        if not (self._last and self._last[0] is belief and self._last[1] is gaze):
-            T_base_optical = belief.of(self._camera).optical_pose(gaze)
-            self._last = belief, gaze, (pose_message(T_base_optical), arrow_message(T_base_optical))
-        return self._last[2]
+        """Returns the poses of the optical frame and of its arrow for RViz.
 
-    def quality(self, frame: msg.HeadFrame, seen: Fixation) -> None:
+        The last are cached, since at rest the same gaze is published again and again.
+        """
+        if self._cached_poses:
+            cached_belief, cached_gaze, poses = self._cached_poses
+            if cached_belief is belief and cached_gaze is gaze:
+                return poses
+        T_base_optical = belief.of(self._camera).optical_pose(gaze)
+        poses = (pose_message(T_base_optical), arrow_message(T_base_optical))
+        self._cached_poses = (belief, gaze, poses)
+        return poses
+
+    def publish_quality(self, frame: msg.HeadFrame, seen: Fixation) -> None:
         message = msg.FrameQuality(
             header=frame.header,
             trusted=seen.trusted,
@@ -144,26 +158,30 @@ class CameraOutputs:
         )
         self._quality.publish(message)
 
-    def fixation(self, frame: msg.HeadFrame, fixation: Fixation) -> None:
-        of_frame = {name: getattr(frame, name) for name in ("header", "frame_number", "move_id")}
+    def publish_fixation(self, frame: msg.HeadFrame, fixation: Fixation) -> None:
+        """Publishes the picture's motion in a move, and the terms of the free energy."""
         transform = msg.Transform(
-            intended=_tau(fixation.intended),
-            inferred=_tau(fixation.inferred),
+            header=frame.header,
+            frame_number=frame.frame_number,
+            move_id=frame.move_id,
+            intended=_tau_message(fixation.intended),
+            inferred=_tau_message(fixation.inferred),
             covariance=floats(fixation.covariance),
-            **of_frame,
         )
         self._transform.publish(transform)
         free_energy = msg.FreeEnergy(
+            header=frame.header,
+            frame_number=frame.frame_number,
+            move_id=frame.move_id,
             reconstruction=float(fixation.reconstruction),
             divergence=float(fixation.divergence),
             surprise=float(fixation.surprise),
             learned=bool(fixation.learned),
-            **of_frame,
         )
         self._free_energy.publish(free_energy)
 
 
-def _tau(tau: Transform) -> msg.Tau:
+def _tau_message(tau: Transform) -> msg.Tau:
     return msg.Tau(
         rotation=floats(tau.rotation),
         shift_px=floats(tau.shift_px),

@@ -1,4 +1,4 @@
-"""What can be set of the estimator."""
+"""The estimator's parameters."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from learn_to_look.nodes.common.running import StartError
 from learn_to_look.settings import EDGES, Settings, TableOne
 from learn_to_look.storage.files import home_of
 
-_USUAL = Settings()
+_DEFAULTS = Settings()
+_MASK_THRESHOLD = 127  # and not zero, since a JPEG's black is not quite that
 
 
-def _of_table_one(name: str, meaning: str) -> Any:
+def _planar_sigma(name: str, meaning: str) -> Any:
+    """Returns the field for one of the standard deviations in the paper's Table 1."""
     description = f"Planar model: the standard deviation of {meaning}."
-    return parameter(getattr(_USUAL.table_one, name), description, between=(0.0001, 10_000))
+    return parameter(getattr(_DEFAULTS.table_one, name), description, between=(0.0001, 10_000))
 
 
 @dataclass(frozen=True)
@@ -45,29 +47,29 @@ class Parameters:
         (0.0, 0.0), "The set-points at which the head looks along x.", lengths=(2,)
     )
     upper_edge: str = parameter(
-        _USUAL.upper_edge,
+        _DEFAULTS.upper_edge,
         "Without a URDF: the picture's edge that is uppermost; `bottom` if it hangs upside down.",
         choices=("", *EDGES),
     )
     lens_offset_m: tuple[float, ...] = parameter(
-        _USUAL.lens_offset_m,
+        _DEFAULTS.lens_offset_m,
         "The lens from the pivot: right, down and forward as the camera sees.",
         between=(-1, 1),
         lengths=(3,),
     )
     scene_distance_m: float = parameter(
-        _USUAL.scene_distance_m, "Typical, as a first guess.", between=(0.05, 1000)
+        _DEFAULTS.scene_distance_m, "Typical, as a first guess.", between=(0.05, 1000)
     )
     nominal_gain: float = parameter(
-        _USUAL.nominal_gain,
+        _DEFAULTS.nominal_gain,
         "The camera's turn for each radian of set-point, as a prior; 0 if unknown.",
         between=(0, 100),
     )
     keyframes: int = parameter(
-        _USUAL.keyframes, "Pictures kept for refinement; time and memory grow.", between=(8, 512)
+        _DEFAULTS.keyframes, "Pictures kept for refinement; time and memory grow.", between=(8, 512)
     )
     least_sharpness: float = parameter(
-        _USUAL.least_sharpness,
+        _DEFAULTS.least_sharpness,
         "A frame less sharp than this share of the remembered view is blurred.",
         between=(0, 0.95),
     )
@@ -81,14 +83,15 @@ class Parameters:
     save_period_s: float = parameter(30.0, "Between saves while it learns.", between=(0.5, 86400))
     mosaic_period_s: float = parameter(2.0, "The least between two mosaics.", between=(0.2, 3600))
     record_folder: str = parameter("", "Record the run here, for `learn-to-look replay`.")
-    light_prior: float = _of_table_one("light_prior", "light that has not been seen")
-    light_drift: float = _of_table_one("light_drift", "the light's change in one fixation")
-    sensor_noise: float = _of_table_one("sensor_noise", "a pixel's noise")
-    alpha_prior_px: float = _of_table_one("alpha_prior_px", "alpha at the start")
-    alpha_drift_px: float = _of_table_one("alpha_drift_px", "alpha's change in one fixation")
-    motor_noise_px: float = _of_table_one("motor_noise_px", "a move's error")
+    light_prior: float = _planar_sigma("light_prior", "light that has not been seen")
+    light_drift: float = _planar_sigma("light_drift", "the light's change in one fixation")
+    sensor_noise: float = _planar_sigma("sensor_noise", "a pixel's noise")
+    alpha_prior_px: float = _planar_sigma("alpha_prior_px", "alpha at the start")
+    alpha_drift_px: float = _planar_sigma("alpha_drift_px", "alpha's change in one fixation")
+    motor_noise_px: float = _planar_sigma("motor_noise_px", "a move's error")
 
     def settings(self) -> Settings:
+        """Returns the learner's settings. Raises StartError if parameters conflict."""
         if not self.base_frame or self.base_frame.startswith("/"):
             raise StartError("parameter 'base_frame' must be a name that does not start with /")
         if self.camera_frame and self.model == "planar":
@@ -97,6 +100,7 @@ class Parameters:
             raise StartError("parameter 'marker_link' needs the robot's URDF: set camera_frame")
         first, second = self.forward_posture
         right, down, forward = self.lens_offset_m
+        table_one = {field.name: getattr(self, field.name) for field in fields(TableOne)}
         try:
             return Settings(
                 keyframes=self.keyframes,
@@ -106,7 +110,7 @@ class Parameters:
                 upper_edge=self.upper_edge,
                 lens_offset_m=(right, down, forward),
                 scene_distance_m=self.scene_distance_m,
-                table_one=TableOne(**{f.name: getattr(self, f.name) for f in fields(TableOne)}),
+                table_one=TableOne(**table_one),
             )
         except ValueError as error:
             raise StartError(f"parameter {error}") from error
@@ -115,11 +119,13 @@ class Parameters:
         return Path(self.calibration_file or home_of(namespace) / "calibration.npz").expanduser()
 
     def mask(self) -> Array | None:
+        """Reads `mask_file`, if there is one, as 255 for pixels to use and 0 for the others."""
         if not self.mask_file:
             return None
         picture = cv2.imread(os.path.expanduser(self.mask_file), cv2.IMREAD_GRAYSCALE)
         if picture is None:
             raise StartError(f"parameter 'mask_file': {self.mask_file} is not a readable picture")
-        if not (open_ := picture > 127).any():  # a JPEG's black is not quite zero
+        is_used = picture > _MASK_THRESHOLD
+        if not is_used.any():
             raise StartError(f"parameter 'mask_file': {self.mask_file} is dark all over")
-        return np.where(open_, 255, 0).astype(np.uint8)
+        return np.where(is_used, 255, 0).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""What the learner knew at one moment. It stays good while the worker goes on learning."""
+"""A snapshot of the learner, which stays valid while the worker goes on learning."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from learn_to_look.planning.limits import one_turn
 
 @dataclass(frozen=True)
 class LearnerState:
-    """Two are equal unless the other nodes should hear of the difference."""
+    """What the learner knew at one moment. Two are equal if there is nothing new to publish."""
 
     model: str
     base_frame: str
@@ -42,11 +42,13 @@ class LearnerState:
     cameras: list[Camera] = field(compare=False)
 
     @classmethod
-    def of(cls, learner: Learner, usual_base_frame: str) -> LearnerState:
+    def of(cls, learner: Learner, default_base_frame: str) -> LearnerState:
+        """Takes a snapshot. The default base frame is for a learner without a URDF."""
         belief = learner.belief
+        description = learner.description
         return cls(
             model=learner.model,
-            base_frame=learner.description.base_link if learner.description else usual_base_frame,
+            base_frame=description.base_link if description else default_base_frame,
             limits=tuple(map(tuple, one_turn(learner.limits).tolist())),
             sizes=tuple(belief.of(camera).size for camera in range(belief.camera_count)),
             calibrated=bool(learner.calibrated),
@@ -68,21 +70,28 @@ class LearnerState:
 
     @cached_property
     def figures(self) -> dict[str, object]:
-        """For people, on /diagnostics."""
+        """The key figures of the calibration, formatted for /diagnostics."""
         figures: dict[str, object] = {}
         if self.calibrated:
             miss_rad = planner_for(self.belief, self.limits).progress(self.coverage, 0.0).miss_rad
             figures["expected miss"] = f"{math.degrees(miss_rad):.2f} degrees"
         for index, camera in enumerate(self.cameras):
-            words = "focal length {:.1f} px, view {:.0f} by {:.0f} degrees, frames of {}x{}"
-            name = f"lens {index + 1}" if index else "lens"
-            figures[name] = words.format(camera.matrix[0, 0], *self._view_deg(index), *camera.size)
+            name = "lens" if index == 0 else f"lens {index + 1}"
+            width, height = camera.size
+            width_deg, height_deg = self._field_of_view_deg(index)
+            figures[name] = (
+                f"focal length {camera.matrix[0, 0]:.1f} px,"
+                f" view {width_deg:.0f} by {height_deg:.0f} degrees, frames of {width}x{height}"
+            )
         return {**figures, "fixations": self.fixations, "lasting changes": self.changes}
 
-    def _view_deg(self, camera: int) -> list[float]:
-        """Between opposite edges of the picture."""
+    def _field_of_view_deg(self, camera: int) -> list[float]:
+        """Returns the horizontal and the vertical angle between opposite edges of the picture."""
         belief = self.belief.of(camera)
         gaze = belief.expect(extend_trail(None, np.mean(self.limits, axis=1)))
-        edges = [(belief.middle - half, belief.middle + half) for half in np.diag(belief.size) / 2]
-        cosines = (belief.direction(gaze, a) @ belief.direction(gaze, b) for a, b in edges)
-        return [math.degrees(math.acos(cosine)) for cosine in cosines]
+        angles_deg = []
+        for to_edge_px in np.diag(belief.size) / 2:
+            one_side = belief.direction(gaze, belief.middle - to_edge_px)
+            other_side = belief.direction(gaze, belief.middle + to_edge_px)
+            angles_deg.append(math.degrees(math.acos(one_side @ other_side)))
+        return angles_deg
