@@ -16,8 +16,9 @@ from learn_to_look.nodes.client import HeadClient
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit("usage: follow_gripper.py FRAME [NAMESPACE]")
-    frame, *namespace = sys.argv[1:3]
-    with HeadClient(*namespace) as head, suppress(KeyboardInterrupt):
+    frame = sys.argv[1]
+    namespace = sys.argv[2] if len(sys.argv) > 2 else ""
+    with HeadClient(namespace) as head, suppress(KeyboardInterrupt):
         following = head.follow_point(0, 0, 0, Header(frame_id=frame))
         while not following.result:
             time.sleep(0.5)

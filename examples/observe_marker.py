@@ -25,11 +25,14 @@ PAUSE_S = 1.0  # between two requests
 
 
 class ObserveMarker(Node):
+    """Calls `observe_point` whenever the marker has come to rest in a new place."""
+
     def __init__(self) -> None:
         super().__init__("observe_marker")
         self._frame = self.declare_parameter("marker_frame", "gripper_marker").value
         self._client = self.create_client(ObservePoint, "observe_point")
-        self._seen = self._learned = (math.inf, math.inf)
+        self._seen = (math.inf, math.inf)  # the pixel of the last detection
+        self._learned = (math.inf, math.inf)  # and of the last one that was learned
         self._points = 0
         self._asked_s = -math.inf
         self.create_subscription(
@@ -52,7 +55,8 @@ class ObserveMarker(Node):
 
     def _on_answer(self, pixel: tuple[float, float], answer: ObservePoint.Response) -> None:
         if answer.success:
-            self._learned, self._points = pixel, self._points + 1
+            self._learned = pixel
+            self._points += 1
             self.get_logger().info(f"learned point {self._points}: move the marker on")
         else:
             self.get_logger().warning(answer.message)

@@ -1,1 +1,1 @@
-"""The ROS 2 nodes. Nothing outside this package imports ROS."""
+"""The ROS 2 nodes. Only this package and `testing` import ROS."""

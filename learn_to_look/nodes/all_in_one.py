@@ -11,7 +11,8 @@ from learn_to_look.nodes.simulator import Simulator
 
 def main() -> None:
     simulator = [Simulator] if "--simulate" in sys.argv[1:] else []
-    run(*simulator, ImageSubscriber, Estimator, SaccadePlanner)  # the others may wait for its URDF
+    # The simulator comes first, since the others may wait for its URDF.
+    run(*simulator, ImageSubscriber, Estimator, SaccadePlanner)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import rclpy
@@ -33,20 +34,29 @@ _SERVICES = {
     "look_at": LookAt,
     "observe_point": ObservePoint,
     "export_urdf": UseFile,
-    **dict.fromkeys(("stop", "resume", "reset"), Trigger),
+    "stop": Trigger,
+    "resume": Trigger,
+    "reset": Trigger,
 }
 
 
 class Following:
-    """A follow goal that runs. It ends at `cancel`, or with the `with` block that it opens."""
+    """A follow goal that is running, as `follow_point` and `follow_direction` return it.
+
+    End it with `cancel`, or use it in a `with` statement. Its attributes hold the latest feedback:
+
+    - `error_rad`: the angle between the gaze and the target, or NaN before the first feedback.
+    - `reachable`: False while the target is out of reach, and the head waits at its limits.
+    """
 
     def __init__(
         self, start: Callable[[Callable[[Any], None]], Any], end: Callable[[Any, Any], None]
     ) -> None:
-        self.error_rad, self.reachable = math.nan, True  # the latest feedback
-        self._handle = start(self._note)
+        self.error_rad = math.nan
+        self.reachable = True
+        self._handle = start(self._on_feedback)
         self._end = end
-        self._ending = self._handle.get_result_async()
+        self._result_future = self._handle.get_result_async()
 
     def __enter__(self) -> "Following":
         return self
@@ -56,34 +66,42 @@ class Following:
 
     @property
     def result(self) -> Any:
-        """None while it runs. Then a Follow.Result, whose `message` says why it has ended."""
-        return self._ending.result().result if self._ending.done() else None
+        """None while the goal runs, and then a Follow.Result whose `message` says why it ended."""
+        return self._result_future.result().result if self._result_future.done() else None
 
     def cancel(self) -> None:
-        self._end(self._handle, self._ending)
+        """Ends the goal, and waits until the planner confirms it. It is safe to call again."""
+        self._end(self._handle, self._result_future)
 
-    def _note(self, message: Any) -> None:
+    def _on_feedback(self, message: Any) -> None:
         self.error_rad = message.feedback.error_rad
         self.reachable = message.feedback.reachable
 
 
 class HeadClient:
-    """Talks to the head in a namespace through a node and a thread of its own.
+    """A blocking client of the head whose nodes run in `namespace`.
 
-    The `options` of its methods are the other fields of LookAt, Target, Follow, Find, Calibrate
-    and Check, such as `tolerance_px=2.0`. A head that says nothing for `patience_s` raises
-    TimeoutError.
+    It has its own ROS context, node and thread, so it needs no `rclpy.init` and may be called from
+    your node's callbacks. Use it in a `with` statement, or call `close` at the end.
+
+    A request that the head refuses or fails raises nothing: read `status` or `success`, and
+    `message`, in the answer. A head that does not answer for `patience_s` raises TimeoutError.
+
+    `options` are further fields of the request, such as `tolerance_px=2.0`. A field that is left
+    out takes the planner's default. An unknown name raises AttributeError, and a value of the
+    wrong type TypeError or ValueError.
     """
 
     def __init__(self, namespace: str = "", patience_s: float = 60.0) -> None:
         self._patience_s = patience_s
-        self._tidying = ExitStack()
+        self._cleanup = ExitStack()
         self._connecting = threading.Lock()
-        self._context = context = rclpy.Context()
+        context = rclpy.Context()
+        self._context = context
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-        self._tidying.callback(context.try_shutdown)
+        self._cleanup.callback(context.try_shutdown)
         node = rclpy.create_node("head_client", namespace=namespace, context=context)
-        self._tidying.callback(node.destroy_node)
+        self._cleanup.callback(node.destroy_node)
         self._clients = {
             name: node.create_client(kind, name, qos_profile=qos.SERVICES)
             for name, kind in _SERVICES.items()
@@ -96,15 +114,15 @@ class HeadClient:
             "follow": ThreadSafeActionClient(node, Follow, "follow"),
         }
         for action in self._actions.values():
-            self._tidying.callback(action.destroy)
+            self._cleanup.callback(action.destroy)
         self._following: Following | None = None
         self._node = node
-        self._handshakes = dict[str, Handshake]()
+        self._handshakes: dict[str, Handshake] = {}
         ending = threading.Event()
         spinner = threading.Thread(target=_spin, args=(node, ending), daemon=True)
         spinner.start()
-        self._tidying.callback(spinner.join)
-        self._tidying.callback(ending.set)
+        self._cleanup.callback(spinner.join)
+        self._cleanup.callback(ending.set)
 
     def __enter__(self) -> "HeadClient":
         return self
@@ -113,34 +131,59 @@ class HeadClient:
         self.close()
 
     def close(self) -> None:
-        """Also ends what it had the head follow."""
-        with self._tidying:
+        """Cancels this client's last follow goal, if it still runs, and shuts the client down."""
+        with self._cleanup:
             if self._following:
                 self._following.cancel()
 
     def calibrate(
         self, on_progress: Callable[[Calibrate.Feedback], object] | None = None, **options: Any
     ) -> Calibrate.Result:
-        """Looks around until it can aim. An error in `on_progress` cancels it.
+        """Moves the head around until it can aim, and returns when that has ended.
 
-        So does Ctrl-C, unless `rclpy.init` has installed its handler, which first cuts us off.
+        The result has `success`, `message`, `fixations` and `predicted_error_rad`. `on_progress` is
+        called on the caller's thread with each feedback, whose `progress` goes from 0 to 1.
+
+        An error in `on_progress` cancels the calibration. So does Ctrl-C, unless `rclpy.init` has
+        installed its signal handler, which disconnects this client before it can cancel.
+
+        Options: `accuracy_rad`, `max_fixations`, `max_speed_rad_s`, `dry_run` (for an arm), and
+        `kind=Calibrate.Goal.MOSAIC` to fill in the mosaic instead.
         """
-        return self._carry_out("calibrate", Calibrate, options, on_progress)
+        return self._run_goal("calibrate", Calibrate, options, on_progress)
 
     def check(self, **options: Any) -> Check.Result:
-        """Makes a few moves, and says how well the URDF and the calibration predict them."""
-        return self._carry_out("check", Check, options, None)
+        """Makes about six moves, and returns how well the URDF and the calibration predict them.
+
+        Nothing is learned. `message` has a line for each of the `predictions`, and `success` says
+        whether the last holds, which is the calibration's if there is one.
+
+        Options: `calibration_file` (on the estimator's computer) and `max_speed_rad_s`.
+        """
+        return self._run_goal("check", Check, options, None)
 
     def find(self, class_id: str = "", **options: Any) -> Find.Result:
-        """Looks around until the detector names that class, and centres it."""
-        return self._carry_out("find", Find, {"class_id": class_id, **options}, None)
+        """Looks around until the detector reports that class, or any class for "", and centres it.
+
+        The planner needs a `detections_topic`. The result's `status` is one of LookAt.Response's:
+        REACHED if it is centred, UNVERIFIED if it was found but not centred, MISSED if not found.
+
+        Options: `track_id`, `timeout_s` and `max_speed_rad_s`.
+        """
+        return self._run_goal("find", Find, {"class_id": class_id, **options}, None)
 
     def look_at_pixel(
         self, u: float, v: float, header: Header | None = None, **options: Any
     ) -> LookAt.Response:
-        """Centres a pixel of the camera frame with this header, or else of the latest.
+        """Centres the pixel in column `u` and row `v`, and returns when the look has ended.
 
-        The option `depth_m` is along the optical axis, as a depth camera gives it; 0 is unknown.
+        Pass the header of the image that the pixel is from; without one, the latest is meant. The
+        answer's `status` is LookAt.Response.REACHED if the miss was measured to be within the
+        tolerance. Otherwise, `message` says what happened.
+
+        Options: `tolerance_px`, `tolerance_rad`, `max_corrections`, `max_speed_rad_s`, `timeout_s`,
+        `dry_run`, and `depth_m`: the depth along the optical axis, as a depth camera gives it, or
+        0 if it is unknown.
         """
         depth_m = options.pop("depth_m", 0.0)
         return self._look(LookAt.Request.PIXEL, (u, v, depth_m), header, options)
@@ -148,19 +191,31 @@ class HeadClient:
     def look_at_point(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
     ) -> LookAt.Response:
-        """Centres a point, in metres in the header's TF frame, or else in the base frame."""
+        """Centres a point, given in metres in the header's TF frame, or else in the base frame.
+
+        The answer and the options are those of `look_at_pixel`, without `depth_m`.
+        """
         return self._look(LookAt.Request.POINT, (x, y, z), header, options)
 
     def look_in_direction(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
     ) -> LookAt.Response:
-        """Looks along a vector in the header's TF frame, or else in the base frame."""
+        """Looks along a vector, given in the header's TF frame, or else in the base frame.
+
+        The answer and the options are those of `look_at_pixel`, without `depth_m`.
+        """
         return self._look(LookAt.Request.DIRECTION, (x, y, z), header, options)
 
     def follow_pixel(
         self, u: float, v: float, header: Header | None = None, **options: Any
     ) -> None:
-        """Returns at once. Call it for every detection, with the header of its frame."""
+        """Publishes one detection of a target to follow, at column `u` and row `v`.
+
+        Call it for every detection, with the header of its image. It returns at once and gets no
+        answer. The head comes to rest when the calls stop, and ignores them during other requests.
+
+        Options: `max_speed_rad_s`, and `depth_m` as for `look_at_pixel`.
+        """
         depth_m = options.pop("depth_m", 0.0)
         target = _filled(Target(), header=header or Header(), x=u, y=v, z=depth_m, **options)
         with _unless_shut_down(self._context):
@@ -169,36 +224,61 @@ class HeadClient:
     def follow_point(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
     ) -> Following:
-        """Stays on a point of the header's TF frame, however that or the base moves."""
+        """Starts to keep a point centred, and returns a `Following` with which to watch or end it.
+
+        The point is in metres in the header's TF frame, or else in the base frame. With a zero
+        stamp, the head stays on it however that frame or the base moves.
+
+        Option: `max_speed_rad_s`.
+        """
         return self._follow(Follow.Goal.POINT, (x, y, z), header, options)
 
     def follow_direction(
         self, x: float, y: float, z: float, header: Header | None = None, **options: Any
     ) -> Following:
-        """The same for a vector."""
+        """Starts to keep the gaze along a vector, and returns a `Following` to watch or end it.
+
+        The header and the option are those of `follow_point`.
+        """
         return self._follow(Follow.Goal.DIRECTION, (x, y, z), header, options)
 
     def observe_point(
         self, u: float, v: float, point: Sequence[float], header: Header | None = None
     ) -> ObservePoint.Response:
-        """A pixel of the frame with the header's stamp shows a point of the header's TF frame."""
+        """Teaches the head that the pixel (`u`, `v`) shows a known point, such as the gripper.
+
+        A few such points, near and far, fix where the head sits on the robot. `point` is x, y and
+        z in metres, in the header's TF frame or else in the base frame. The header's stamp names
+        the image, or is zero for the latest, and the head must have been at rest in it.
+
+        The answer's `message` says how many points are used, or without `success` why not this.
+        """
         x, y, z = point
         request = _filled(ObservePoint.Request(), header=header or Header(), u=u, v=v)
-        return self._call("observe_point", _filled(request, point=_filled(Point(), x=x, y=y, z=z)))
+        request.point = _filled(Point(), x=x, y=y, z=z)
+        return self._call("observe_point", request)
 
     def export_urdf(self, path: str | os.PathLike[str] = "") -> UseFile.Response:
-        """Writes the calibrated URDF on the estimator's computer, by default beside its file."""
+        """Writes the calibrated URDF to a path on the estimator's computer.
+
+        The default is `calibrated.urdf` beside the calibration file. The answer's `message` names
+        the file, or without `success` says why none was written.
+        """
         return self._call("export_urdf", UseFile.Request(path=os.fspath(path)))
 
     def reset(self) -> Trigger.Response:
-        """Has the estimator start afresh, with no calibration."""
+        """Makes the estimator start again with no calibration. Call `calibrate` next.
+
+        The old calibration is kept under a dated name, which the answer's `message` gives.
+        """
         return self._call("reset", Trigger.Request())
 
     def stop(self) -> None:
-        """Holds the head where it is until `resume`."""
+        """Brakes the head and holds it. Every move is refused until `resume` is called."""
         self._call("stop", Trigger.Request())
 
     def resume(self) -> None:
+        """Lets the head move again after `stop`. Requests that were stopped must be sent again."""
         self._call("resume", Trigger.Request())
 
     def _look(
@@ -214,38 +294,48 @@ class HeadClient:
     ) -> Following:
         x, y, z = place
         goal = _filled(Follow.Goal(kind=kind), header=header or Header(), x=x, y=y, z=z, **options)
-        self._following = Following(lambda hear: self._send("follow", goal, hear), self._cancel)
+        self._following = Following(partial(self._send, "follow", goal), self._cancel)
         return self._following
 
-    def _carry_out(
-        self, action: str, kind: Any, options: dict[str, Any], hear: Callable[[Any], object] | None
+    def _run_goal(
+        self,
+        action: str,
+        action_type: Any,
+        options: dict[str, Any],
+        on_feedback: Callable[[Any], object] | None,
     ) -> Any:
-        """The goal's result."""
-        reports: list[Any] = []
-        handle = self._send(action, _filled(kind.Goal(), **options), reports.append)
+        """Sends a goal and returns its result. Any error on the way cancels the goal."""
+        feedbacks: list[Any] = []  # queued, so that `on_feedback` runs on the caller's thread
+        handle = self._send(action, _filled(action_type.Goal(), **options), feedbacks.append)
         if not handle.accepted:
-            return kind.Result(message="the planner rejected the goal")
-        ending = handle.get_result_async()
+            return action_type.Result(message="the planner rejected the goal")
+        result_future = handle.get_result_async()
         try:
-            while self._wait(lambda: reports or ending.done()) and reports:
-                feedback = reports.pop(0).feedback
-                if hear:
-                    hear(feedback)
+            while True:
+                self._wait(lambda: feedbacks or result_future.done())
+                if not feedbacks:
+                    break
+                feedback = feedbacks.pop(0).feedback
+                if on_feedback:
+                    on_feedback(feedback)
         finally:
-            self._cancel(handle, ending)
-        return ending.result().result
+            self._cancel(handle, result_future)
+        return result_future.result().result
 
-    def _send(self, action: str, goal: Any, hear: Callable[[Any], None]) -> Any:
-        """The goal's handle."""
+    def _send(self, action: str, goal: Any, on_feedback: Callable[[Any], None]) -> Any:
+        """Sends a goal and returns its handle."""
         self._connect(f"{action}/_action/send_goal", self._actions[action].server_is_ready)
-        sending = self._actions[action].send_goal_async(goal, hear)
+        sending = self._actions[action].send_goal_async(goal, on_feedback)
         self._wait(sending.done)
         return sending.result()
 
-    def _cancel(self, handle: Any, ending: Any) -> None:
-        if not ending.done() and self._context.ok() and self._clients["stop"].service_is_ready():
+    def _cancel(self, handle: Any, result_future: Any) -> None:
+        """Cancels a goal and waits for its end, unless it has ended or the planner is gone."""
+        if result_future.done() or not self._context.ok():
+            return
+        if self._clients["stop"].service_is_ready():
             self._wait(handle.cancel_goal_async().done)
-            self._wait(ending.done)
+            self._wait(result_future.done)
 
     def _call(self, service: str, request: Any, extra_s: float = 0.0) -> Any:
         self._connect(service, self._clients[service].service_is_ready)
@@ -254,18 +344,20 @@ class HeadClient:
         return answer.result()
 
     def _connect(self, service: str, is_ready: Callable[[], bool]) -> None:
+        """Waits until the client and the server have discovered each other."""
         self._wait(is_ready)
         with self._connecting:
-            self._wait(self._handshakes.setdefault(service, Handshake(self._node, service)).done)
+            if service not in self._handshakes:
+                self._handshakes[service] = Handshake(self._node, service)
+            self._wait(self._handshakes[service].done)
 
-    def _wait(self, condition: Callable[[], object], extra_s: float = 0.0) -> bool:
+    def _wait(self, condition: Callable[[], object], extra_s: float = 0.0) -> None:
         deadline = time.monotonic() + self._patience_s + extra_s
         while not condition():
             if time.monotonic() > deadline:
                 head = f"the head in namespace '{self._node.get_namespace()}'"
                 raise TimeoutError(f"{head} does not answer: are its nodes running?")
             time.sleep(_POLL_S)
-        return True
 
 
 def _spin(node: Node, ending: threading.Event) -> None:
@@ -275,7 +367,10 @@ def _spin(node: Node, ending: threading.Event) -> None:
 
 @contextmanager
 def _unless_shut_down(context: rclpy.Context) -> Iterator[None]:
-    """On Ctrl-C, rclpy's handler shuts down every context of the process, and so ours too."""
+    """Ignores errors once the context is shut down.
+
+    On Ctrl-C, rclpy's handler shuts down every context of the process, and so this client's too.
+    """
     try:
         yield
     except Exception:
@@ -284,7 +379,10 @@ def _unless_shut_down(context: rclpy.Context) -> Iterator[None]:
 
 
 def _filled(message: Any, **fields: Any) -> Any:
-    """Jazzy's messages ignore a misspelt field, and abort the process on `2` for `2.0`."""
+    """Sets a message's fields, with checks of their names and types, and returns the message.
+
+    Jazzy's own messages ignore a misspelt field, and abort the process on `2` for `2.0`.
+    """
     for name, value in fields.items():
         kind = type(getattr(message, name))
         if kind is not float and not isinstance(value, kind):

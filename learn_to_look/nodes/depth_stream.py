@@ -19,12 +19,14 @@ _SILENCE_S = 3.0
 
 
 class DepthStream:
+    """A subscription to raw or compressed depth that is aligned to the camera's frames."""
+
     def __init__(self, node: Node, topic: str) -> None:
         self._topic = node.resolve_topic_name(topic)
         is_compressed = self._topic.endswith("/compressedDepth")
         self._decode = decode_compressed_depth if is_compressed else decode_depth
-        kind = CompressedImage if is_compressed else Image
-        self._messages = Polled(node, kind, self._topic, qos.ANY_PUBLISHER_NEWEST)
+        message_type = CompressedImage if is_compressed else Image
+        self._messages = Polled(node, message_type, self._topic, qos.ANY_PUBLISHER_NEWEST)
         self._newest: Any = None
         self._heard_s = -math.inf
         self._error = ""
@@ -34,7 +36,7 @@ class DepthStream:
     ) -> Array | None:
         """Returns the depth for a frame's picture, if some has arrived since the head stopped.
 
-        It is to be called for each frame that is passed on.
+        Call it for each frame that is passed on.
         """
         for message in self._messages:
             self._newest = message
@@ -51,7 +53,8 @@ class DepthStream:
             return None
         return depth_m
 
-    def complaint(self, now_s: float) -> str:
+    def warning(self, now_s: float) -> str:
+        """Returns why there is no usable depth, or "" if all is well."""
         if now_s - self._heard_s > _SILENCE_S:
             return f"no depth arrives on {self._topic}, so looks go by the pictures alone"
         return self._error

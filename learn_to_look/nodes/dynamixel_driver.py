@@ -38,13 +38,15 @@ class Parameters:
 
 
 class DynamixelDriver(Node):
+    """Passes trajectories to the `Driver`, and publishes its joint states and faults."""
+
     def __init__(self) -> None:
         super().__init__("dynamixel_driver")
         parameters = declare(self, Parameters)
         self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
         self._faults = self.create_publisher(JointFault, "joint_faults", qos.EVENTS)
         self._warning = ""
-        self._warned_at = -math.inf
+        self._warned_s = -math.inf
         self._bad_replies = 0
         try:
             self._driver = Driver(
@@ -58,18 +60,21 @@ class DynamixelDriver(Node):
             )
         except ValueError as error:
             raise StartError(f"parameter {error}") from error
-        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
+        self.create_subscription(
+            JointTrajectory, "joint_trajectory", self._on_trajectory, qos.EVENTS
+        )
         Diagnostics(self, self._health)
 
     def destroy_node(self) -> None:
         self._driver.close()
         super().destroy_node()
 
-    def _follow(self, trajectory: JointTrajectory) -> None:
-        """A trajectory starts on arrival, whatever its stamp. One with no points is a stop."""
+    def _on_trajectory(self, trajectory: JointTrajectory) -> None:
+        """Starts a trajectory at once, whatever its stamp. One with no points is a stop."""
         names = trajectory.joint_names or list(self._driver.joints)
         try:
-            self._driver.command(_plans(trajectory) or dict.fromkeys(names, ()))
+            stop_all = dict.fromkeys(names, ())  # for a trajectory that names no joint
+            self._driver.command(_plans(trajectory) or stop_all)
         except ValueError as error:
             for name in names:
                 self._publish_problem(
@@ -83,7 +88,7 @@ class DynamixelDriver(Node):
 
     def _publish_problem(self, problem: Problem) -> None:
         self._warning = f"{problem.joint}: {problem.message}"
-        self._warned_at = time.monotonic()
+        self._warned_s = time.monotonic()
         kind = getattr(JointFault, problem.kind.name)
         fault = JointFault(joint_name=problem.joint, kind=kind, message=problem.message)
         fault.header.stamp = self.get_clock().now().to_msg()
@@ -94,36 +99,38 @@ class DynamixelDriver(Node):
         bus = self._driver.bus
         joints = self._driver.joints.values()
         values: dict[str, object] = {joint.name: _describe(joint) for joint in joints}
-        before = self._bad_replies
+        earlier_bad_replies = self._bad_replies
         self._bad_replies = bus.bad_replies if bus else 0
         values["bad replies"] = self._bad_replies
         if faults := dict.fromkeys(joint.fault.message for joint in joints if not joint.servo):
             return Health(ERROR, "; ".join(faults), values)
-        if time.monotonic() - self._warned_at < WARNING_S:
+        if time.monotonic() - self._warned_s < WARNING_S:
             return Health(WARN, self._warning, values)
         if alerts := [f"{joint.name}: {alert}" for joint in joints for alert in joint.alerts]:
             return Health(WARN, "a servo reports a fault; " + ", ".join(alerts), values)
-        if self._bad_replies - before >= _NOISY_REPLIES:
+        if self._bad_replies - earlier_bad_replies >= _NOISY_REPLIES:
             return Health(WARN, "replies are garbled or late, and retried: check the cable", values)
         return Health(OK, f"connected at {bus.line if bus else ''}", values)
 
 
 def _joints(parameters: Parameters) -> list[Joint]:
+    """Returns the joints that the parameters describe. A ValueError names a wrong parameter."""
     count = len(parameters.joints)
     lower = parameters.lower_limits_rad or (-math.inf,) * count
     upper = parameters.upper_limits_rad or (math.inf,) * count
-    for name, values in {
-        "ids": parameters.ids,
-        "lower_limits_rad": lower,
-        "upper_limits_rad": upper,
-    }.items():
+    per_joint = {"ids": parameters.ids, "lower_limits_rad": lower, "upper_limits_rad": upper}
+    for name, values in per_joint.items():
         if len(values) != count:
             raise ValueError(f"{name}: give one value for each of the {count} joints")
     rows = zip(parameters.joints, parameters.ids, lower, upper, strict=True)
-    return [Joint(name, i, (low, high), parameters.max_speed_rad_s) for name, i, low, high in rows]
+    return [
+        Joint(name, servo_id, (low, high), parameters.max_speed_rad_s)
+        for name, servo_id, low, high in rows
+    ]
 
 
 def _plans(trajectory: JointTrajectory) -> dict[str, list[Waypoint]]:
+    """Returns each named joint's waypoints. A ValueError says how the trajectory is malformed."""
     names = trajectory.joint_names
     plans: dict[str, list[Waypoint]] = {name: [] for name in names}
     if len(plans) < len(names):
@@ -138,9 +145,10 @@ def _plans(trajectory: JointTrajectory) -> dict[str, list[Waypoint]]:
 
 
 def _describe(joint: Joint) -> str:
-    if not (servo := joint.servo):
+    if not joint.servo:
         return joint.fault.message
-    return "{}, ID {}, {:.3f} to {:.3f} rad".format(servo.model.name, joint.id, *joint.reach_rad)
+    low_rad, high_rad = joint.reach_rad
+    return f"{joint.servo.model.name}, ID {joint.id}, {low_rad:.3f} to {high_rad:.3f} rad"
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ class Parameters:
 
 
 class PhysicsSimulator(Node):
-    """It renders on a thread of its own, so that commands are not kept waiting."""
+    """Steps the physics, and renders on a thread of its own so that commands do not wait."""
 
     def __init__(self) -> None:
         super().__init__("physics_simulator")
@@ -59,8 +59,10 @@ class PhysicsSimulator(Node):
         self._truth = self.create_publisher(HeadTruth, "head_truth", qos.EVENTS)
         description = self.create_publisher(String, "robot_description", qos.LATCHED)
         description.publish(String(data=self._robot.urdf))
-        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
-        self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
+        self.create_subscription(
+            JointTrajectory, "joint_trajectory", self._on_trajectory, qos.EVENTS
+        )
+        self.create_subscription(Float64MultiArray, "commands", self._on_positions, qos.EVENTS)
         self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
         self.create_timer(1 / parameters.frame_rate_hz, self._expose)
 
@@ -69,32 +71,33 @@ class PhysicsSimulator(Node):
         self._rendering.shutdown()
         super().destroy_node()
 
-    def _follow(self, trajectory: JointTrajectory) -> None:
+    def _on_trajectory(self, trajectory: JointTrajectory) -> None:
         now_s = self._stopwatch.now_s()
         times_s, postures = waypoints_of(trajectory, self._joints, self._robot.set_points(np.inf))
         if postures:
             self._robot.follow(times_s, postures, now_s)
 
-    def _jump(self, command: Float64MultiArray) -> None:
+    def _on_positions(self, command: Float64MultiArray) -> None:
         if len(command.data) == len(self._joints) and np.isfinite(command.data).all():
             self._robot.follow([0.0], [command.data], self._stopwatch.now_s())
 
-    def _header(self, frame_id: str = "") -> Header:
-        """Brings the robot up to the present, and returns that as a header."""
+    def _advance(self, frame_id: str = "") -> Header:
+        """Steps the physics up to the present, and returns a header with that time."""
         self._robot.advance(self._stopwatch.now_s())
         return Header(stamp=self.get_clock().now().to_msg(), frame_id=frame_id)
 
     def _publish_joints(self) -> None:
-        header = self._header()
+        header = self._advance()
         positions = floats(self._robot.encoders)
         self._states.publish(JointState(header=header, name=self._joints, position=positions))
 
     def _expose(self) -> None:
+        """Starts to render a frame, unless the last one is still being rendered."""
         if self._exposure:
             if not self._exposure.done():
                 return
-            self._exposure.result()
-        header = self._header(self._frame_id)
+            self._exposure.result()  # or an error in it would pass unseen
+        header = self._advance(self._frame_id)
         self._exposure = self._rendering.submit(self._publish_frame, header, self._robot.angles)
 
     def _publish_frame(self, header: Header, angles: Array) -> None:

@@ -31,8 +31,9 @@ from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import StartError, run
 
-_PATIENCE_S = 6.0  # for another node; longer than tf_adapter can wait
+_TIMEOUT_S = 6.0  # for another node; longer than tf_adapter can wait
 _LOOK_S = 20.0  # for settling and corrections, beyond the travel
+_ASSUMED_RAD_S = 1.0  # for the timeout of a look whose speed is left to the planner
 _SLOWEST_RAD_S = 0.05  # however long min_duration is, so that corrections end
 
 
@@ -52,10 +53,12 @@ class Parameters:
 
 
 class _GoalEndedError(Exception):
-    """The result of PointHead is empty, so the reason can only be logged."""
+    """A goal ends without success. PointHead's result is empty, so the reason is only logged."""
 
 
 class PointHeadAdapter(Node):
+    """Turns each PointHead goal into a `look_at` request. A newer goal aborts an older one."""
+
     def __init__(self) -> None:
         super().__init__("point_head")
         self._settings = declare(self, Parameters)
@@ -68,7 +71,7 @@ class PointHeadAdapter(Node):
         self._transform_point = self.create_client(TransformPoint, "transform_point")
         self._alpha = Alpha()
         self._alphas = Polled(self, Alpha, "alpha", qos.LATCHED)
-        self.create_subscription(Gaze, "gaze", self._note_gaze, qos.NEWEST)
+        self.create_subscription(Gaze, "gaze", self._on_gaze, qos.NEWEST)
         try:
             validate_topic_name(self._settings.action_name)
         except InvalidTopicNameException as error:
@@ -82,10 +85,11 @@ class PointHeadAdapter(Node):
             cancel_callback=lambda _: CancelResponse.ACCEPT,
         )
 
-    def _note_gaze(self, gaze: Gaze) -> None:
+    def _on_gaze(self, gaze: Gaze) -> None:
         self._gaze = gaze
         if self._look and self._newest:
-            error_rad = pointing.angle_between(_looking(gaze), self._target - _lens(gaze))
+            to_target = self._target - _lens_position(gaze)
+            error_rad = pointing.angle_between(_optical_axis(gaze), to_target)
             self._newest.publish_feedback(PointHead.Feedback(pointing_angle_error=error_rad))
 
     async def _execute(self, handle: ServerGoalHandle) -> PointHead.Result:
@@ -104,14 +108,16 @@ class PointHeadAdapter(Node):
         return PointHead.Result()
 
     async def _point(self, handle: ServerGoalHandle) -> None:
+        """Carries out a goal. Raises _GoalEndedError unless the head ends within tolerance."""
         # A wait, since the result of a calibration can overtake the first calibrated gaze.
         why = "the head is not calibrated, or the estimator is not running"
         await self._wait(handle, lambda: self._gaze and self._gaze.calibrated, why)
         look = await self._request(handle, self._gaze)
-        turn_rad = pointing.pan_and_tilt(_looking(self._gaze), self._target - _lens(self._gaze))
+        to_target = self._target - _lens_position(self._gaze)
+        turn_rad = pointing.pan_and_tilt(_optical_axis(self._gaze), to_target)
         travel_rad = float(np.abs(turn_rad).max())
-        look.max_speed_rad_s = _speed(handle.request, travel_rad)
-        look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed_rad_s or 1.0)
+        look.max_speed_rad_s = _speed_rad_s(handle.request, travel_rad)
+        look.timeout_s = _LOOK_S + 2 * travel_rad / (look.max_speed_rad_s or _ASSUMED_RAD_S)
         look.tolerance_rad = self._settings.tolerance_rad
         self._look = look
         answer = await self._call(handle, self._look_at, look, look.timeout_s)
@@ -120,30 +126,36 @@ class PointHeadAdapter(Node):
             predicted_error_rad=answer.predicted_error_rad,
             measured_error_rad=answer.measured_error_rad,
         )
-        *_, self._alpha = self._alpha, *self._alphas
+        for alpha in self._alphas:
+            self._alpha = alpha
         if why := shortfall(answer.status, report, look.tolerance_rad, self._alpha.verified):
             raise _GoalEndedError(f"{why}: {answer.message}")
 
     async def _request(self, handle: ServerGoalHandle, gaze: Gaze) -> LookAt.Request:
-        """What the camera must look at. It keeps its frame if it can, since the base may move."""
+        """Returns the look for a goal, in the goal's frame if possible, since the base may move."""
         goal = handle.request
         header = goal.target.header
-        asked = vector_of(goal.target.point)
-        target = asked
-        if goal.target.header.frame_id.lstrip("/") not in ("", gaze.header.frame_id):
+        point = vector_of(goal.target.point)
+        target = point
+        if header.frame_id.lstrip("/") not in ("", gaze.header.frame_id):
             target = await self._transform(handle, goal.target, gaze.header.frame_id)
         if not np.isfinite([*target, *vector_of(goal.pointing_axis), goal.max_velocity]).all():
             raise _GoalEndedError("the goal holds a number that is not finite")
         has_pointer = goal.pointing_frame and vector_of(goal.pointing_axis).any()
         if has_pointer and self._settings.camera_frame:
             header = Header()
-            asked = (target := await self._for_pointer(handle, gaze, target))
+            target = await self._for_pointer(handle, gaze, target)
+            point = target
         self._target = target
-        x, y, z = asked.tolist()
+        x, y, z = point.tolist()
         return LookAt.Request(header=header, kind=LookAt.Request.POINT, x=x, y=y, z=z)
 
     async def _for_pointer(self, handle: ServerGoalHandle, gaze: Gaze, target: Array) -> Array:
-        """Only the model's rigid link from camera to pointer is used, not its nominal joints."""
+        """Returns the point to look at so that the goal's pointing axis meets the target.
+
+        Both are in the base frame. Of the robot's model, only the rigid link from the camera to
+        the pointer is used, and not its nominal joints.
+        """
         goal = handle.request
         camera_frame = names_in(self._settings.camera_frame)[0]
         x, y, z = vector_of(goal.pointing_axis).tolist()
@@ -152,10 +164,10 @@ class PointHeadAdapter(Node):
         origin = await self._transform(handle, start, camera_frame)
         axis = await self._transform(handle, tip, camera_frame) - origin
         R_base_optical = rotation_of(gaze.optical_pose.orientation)
-        ray = target - _lens(gaze)
+        ray = target - _lens_position(gaze)
         try:  # a point as far away as the target, so that it hardly matters where the lens goes
             direction = pointing.gaze_for_pointer(R_base_optical, origin, axis, ray)
-            return np.asarray(_lens(gaze) + np.linalg.norm(ray) * direction)
+            return np.asarray(_lens_position(gaze) + np.linalg.norm(ray) * direction)
         except ValueError as error:
             raise _GoalEndedError(f"'{goal.pointing_frame}': {error}") from error
 
@@ -180,7 +192,8 @@ class PointHeadAdapter(Node):
     async def _wait(
         self, handle: ServerGoalHandle, done: Callable[[], object], why: str, extra_s: float = 0.0
     ) -> None:
-        deadline = time.monotonic() + _PATIENCE_S + extra_s
+        """Waits for `done`, or raises _GoalEndedError: on a timeout, a cancel or a newer goal."""
+        deadline = time.monotonic() + _TIMEOUT_S + extra_s
         while not handle.is_cancel_requested and handle is self._newest:
             if done():
                 return
@@ -190,26 +203,32 @@ class PointHeadAdapter(Node):
         raise _GoalEndedError("a newer goal took its place")
 
     def _halt(self) -> None:
-        """By a look at the present gaze: `stop` and `resume` could lift somebody else's stop."""
+        """Halts the head by a look along its current gaze.
+
+        `stop` followed by `resume` could lift somebody else's stop.
+        """
         self._look = None
-        x, y, z = _looking(self._gaze).tolist()
+        x, y, z = _optical_axis(self._gaze).tolist()
         self._look_at.call_async(LookAt.Request(kind=LookAt.Request.DIRECTION, x=x, y=y, z=z))
 
 
-def _looking(gaze: Gaze) -> Array:
+def _optical_axis(gaze: Gaze) -> Array:
     return rotation_of(gaze.optical_pose.orientation)[:, 2]
 
 
-def _lens(gaze: Gaze) -> Array:
+def _lens_position(gaze: Gaze) -> Array:
     return vector_of(gaze.optical_pose.position)
 
 
-def _speed(goal: PointHead.Goal, travel_rad: float) -> float:
-    """In rad/s; zero leaves it to the planner."""
+def _speed_rad_s(goal: PointHead.Goal, travel_rad: float) -> float:
+    """Returns the speed that the goal allows, in rad/s, or zero to leave it to the planner."""
     duration_s = Duration.from_msg(goal.min_duration).nanoseconds / 1e9
-    by_duration = max(travel_rad / duration_s, _SLOWEST_RAD_S) if duration_s > 0 else math.inf
-    speed = min(by_duration, goal.max_velocity if goal.max_velocity > 0 else math.inf)
-    return speed if speed < math.inf else 0.0
+    speed_rad_s = math.inf
+    if duration_s > 0:
+        speed_rad_s = max(travel_rad / duration_s, _SLOWEST_RAD_S)
+    if goal.max_velocity > 0:
+        speed_rad_s = min(speed_rad_s, goal.max_velocity)
+    return speed_rad_s if speed_rad_s < math.inf else 0.0
 
 
 def main() -> None:

@@ -30,6 +30,8 @@ class Parameters:
 
 
 class ServoEmulator(Node):
+    """Serves an emulated servo bus on a pseudo-terminal, and publishes how its horns move."""
+
     def __init__(self) -> None:
         super().__init__("servo_emulator")
         parameters = declare(self, Parameters)
@@ -55,12 +57,12 @@ class ServoEmulator(Node):
         super().destroy_node()
 
     def _health(self) -> Health:
-        """A simulator misses the moves that come before it counts as a follower."""
+        """Reports the subscribers, since a simulator misses all moves until it is among them."""
         return Health(OK, f"followers of the horns: {self._horns.get_subscription_count()}")
 
 
 def publish_horns(node: Node, joints: Sequence[str], servos: Sequence[EmulatedServo]) -> Publisher:
-    """Tell `horn_trajectory` where and when each horn will stop, whenever that changes.
+    """Publishes on `horn_trajectory` where and when each horn will stop, whenever that changes.
 
     The simulator follows that topic as it would follow the planner, so it needs no servo code.
     """

@@ -20,15 +20,15 @@ from learn_to_look.nodes.common.running import StartError
 from learn_to_look.simulator import BASE_LINK, Marker, TimedHead
 from learn_to_look.simulator.chain import placed
 
-WORLD_FRAME = "odom"  # the room's frame, moved to where the base starts
+_WORLD_FRAME = "odom"  # the room's frame, moved to where the base starts
 GRIPPER_LINK = "gripper"
-T_GRIPPER_MARKER = placed((0.03, -0.02, -0.04), (0.1, -0.1, 0.4))  # which no learner is told
+_T_GRIPPER_MARKER = placed((0.03, -0.02, -0.04), (0.1, -0.1, 0.4))  # which no learner is given
 _PIVOT_FRAME = "head_base"  # the estimator's default base frame, where it reads no URDF
 _ODOMETRY_PERIOD_S = 0.02  # diff_drive_controller's default
 
 
 class SimulatedBase:
-    """Follows `cmd_vel`, and holds a marker at `gripper_pose`.
+    """A base that follows `cmd_vel`, with a gripper that holds a marker at `gripper_pose`.
 
     `odometry` is "tf", "topic" or "none". The topics are those that tf_adapter would publish.
     """
@@ -46,7 +46,7 @@ class SimulatedBase:
         self._head = head
         self._T_odom_room = np.linalg.inv(head.head.base_pose)
         self._links = head.head.chain.links
-        self._told = np.zeros((4, 4))
+        self._published_truth = np.zeros((4, 4))
         self._truth = node.create_publisher(PoseStamped, "base_truth", qos.LATCHED_EVENTS)
         description = node.create_publisher(String, "robot_description", qos.LATCHED)
         description.publish(String(data=head.head.urdf(joints)))
@@ -60,10 +60,10 @@ class SimulatedBase:
         if odometry == "tf":
             self._start_tf(node)
 
-    def tell_truth(self, T_room_base: Array, exposed: Any) -> None:
-        """Of a frame, if the base has moved since the one before."""
-        if (T_room_base != self._told).any():
-            self._told = T_room_base
+    def publish_truth(self, T_room_base: Array, exposed: Any) -> None:
+        """Publishes the base's true pose in a frame, if it has moved since the frame before."""
+        if (T_room_base != self._published_truth).any():
+            self._published_truth = T_room_base
             header = Header(stamp=exposed, frame_id="room")
             self._truth.publish(PoseStamped(header=header, pose=pose_message(T_room_base)))
 
@@ -74,7 +74,7 @@ class SimulatedBase:
 
     def _on_gripper(self, message: PoseStamped) -> None:
         self._T_base_gripper = transform_of(message.pose)
-        self._head.head.markers = [Marker(self._T_base_gripper @ T_GRIPPER_MARKER)]
+        self._head.head.markers = [Marker(self._T_base_gripper @ _T_GRIPPER_MARKER)]
 
     def _start_tf(self, node: Node) -> None:
         try:
@@ -92,18 +92,20 @@ class SimulatedBase:
         node.create_timer(_ODOMETRY_PERIOD_S, self._broadcast)
 
     def _odometry(self) -> Array:
+        """Returns T_odom_base."""
         return np.asarray(self._T_odom_room @ self._head.base_pose(self._stopwatch.now_s()))
 
     def _publish_pose(self) -> None:
-        header = Header(stamp=self._clock.now().to_msg(), frame_id=WORLD_FRAME)
+        header = Header(stamp=self._clock.now().to_msg(), frame_id=_WORLD_FRAME)
         self._poses.publish(PoseStamped(header=header, pose=pose_message(self._odometry())))
         if self._T_base_gripper is not None:
-            header.frame_id, pose = GRIPPER_LINK, pose_message(np.linalg.inv(self._T_base_gripper))
+            header.frame_id = GRIPPER_LINK
+            pose = pose_message(np.linalg.inv(self._T_base_gripper))
             self._frame_poses.publish(PoseStamped(header=header, pose=pose))
 
     def _broadcast(self) -> None:
         shafts = self._head.shafts(self._stopwatch.now_s())
-        moving = [self._transform(WORLD_FRAME, BASE_LINK, self._odometry())]
+        moving = [self._transform(_WORLD_FRAME, BASE_LINK, self._odometry())]
         moving += [
             self._transform(link.parent, link.name, link.pose(shafts))
             for link in self._links

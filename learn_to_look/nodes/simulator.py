@@ -81,14 +81,20 @@ class Parameters:
 
 
 def build_head(parameters: Parameters) -> Head:
-    """Whoever builds the same head can turn the angles on `head_truth` into misses."""
+    """Returns the simulated head that the parameters describe.
+
+    Whoever builds the same head can turn the angles on `head_truth` into misses.
+    """
     spec = HEADS[parameters.head]
-    chosen = {"size": parameters.size, "mount_rpy_deg": parameters.mount_rpy_deg}
-    changes: dict[str, Any] = {name: value for name, value in chosen.items() if value}
+    overrides: dict[str, Any] = {"mirrored": parameters.mirrored}
+    if parameters.size:
+        overrides["size"] = parameters.size
+    if parameters.mount_rpy_deg:
+        overrides["mount_rpy_deg"] = parameters.mount_rpy_deg
     photograph = Path(parameters.scene).expanduser() if parameters.scene else HOTEL_ROOM
     panels = (Panel(distance_m=parameters.panel_m),) if parameters.panel_m else ()
     room = Room(photograph, panels=panels, furniture=FURNITURE if parameters.furnished else ())
-    spec = replace(spec, mirrored=parameters.mirrored, **changes)
+    spec = replace(spec, **overrides)
     for name in ("joints", "start_posture", "bracket_lower", "bracket_upper"):
         if len(getattr(parameters, name)) not in (0, len(spec.limits)):
             raise StartError(f"parameter '{name}' must be a list of {len(spec.limits)} values")
@@ -97,22 +103,29 @@ def build_head(parameters: Parameters) -> Head:
     return head
 
 
+def _timing(parameters: Parameters, joint_count: int) -> Timing:
+    lowest = parameters.bracket_lower or (-np.inf,) * joint_count
+    highest = parameters.bracket_upper or (np.inf,) * joint_count
+    bracket = tuple(zip(lowest, highest, strict=True))
+    return Timing(
+        parameters.speed_deg_s, parameters.settling_s, parameters.delay_s, bracket=bracket
+    )
+
+
 class Simulator(Node):
+    """Follows joint commands, and publishes frames, joint states and the ground truth."""
+
     def __init__(self) -> None:
         super().__init__("simulator")
-        self._given = parameters = declare(self, Parameters)
+        parameters = declare(self, Parameters)
+        self._settings = parameters
         self._stopwatch = Stopwatch(self)
         try:
             head = build_head(parameters)
         except (OSError, ValueError) as error:
             raise StartError(f"parameter 'scene': {error}") from error
         self._joints = parameters.joints or head.chain.joints
-        lowest = parameters.bracket_lower or (-np.inf,) * len(self._joints)
-        highest = parameters.bracket_upper or (np.inf,) * len(self._joints)
-        bracket = tuple(zip(lowest, highest, strict=True))
-        timing = Timing(
-            parameters.speed_deg_s, parameters.settling_s, parameters.delay_s, bracket=bracket
-        )
+        timing = _timing(parameters, len(self._joints))
         self._head = TimedHead(head, timing, self._stopwatch.now_s())
         self._goal = np.array(parameters.start_posture or head.servos.shafts)
         self._base = SimulatedBase(
@@ -120,22 +133,25 @@ class Simulator(Node):
         )
         is_described = parameters.odometry == "tf" or head.spec.cameras
         self._frame_ids = head.chain.cameras if is_described else ("camera",)
-        self._offer("~/freeze_camera", partial(setattr, head, "frozen"))
-        self._offer("~/block_lens", partial(setattr, head, "blocked"))
-        self._offer("~/kill_servo", partial(head.kill_servo, 0))
+        self._offer_fault("~/freeze_camera", partial(setattr, head, "frozen"))
+        self._offer_fault("~/block_lens", partial(setattr, head, "blocked"))
+        self._offer_fault("~/kill_servo", partial(head.kill_servo, 0))
         lossy = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        frames = lossy if parameters.best_effort else qos.NEWEST
+        frames_qos = lossy if parameters.best_effort else qos.NEWEST
         self._frames = [
-            self.create_publisher(Image, camera_topic(camera, "image_raw"), frames)
+            self.create_publisher(Image, camera_topic(camera, "image_raw"), frames_qos)
             for camera in range(len(self._frame_ids))
         ]
         self._depth = None
-        self._traced: tuple[bytes, Image] | None = None
+        self._cached_depth: Image | None = None
+        self._cached_scene = b""
         if parameters.depth:
             self._depth = self.create_publisher(Image, "depth/image_raw", qos.NEWEST)
         self._truth = self.create_publisher(HeadTruth, "head_truth", qos.EVENTS)
-        self.create_subscription(JointTrajectory, "joint_trajectory", self._follow, qos.EVENTS)
-        self.create_subscription(Float64MultiArray, "commands", self._jump, qos.EVENTS)
+        self.create_subscription(
+            JointTrajectory, "joint_trajectory", self._on_trajectory, qos.EVENTS
+        )
+        self.create_subscription(Float64MultiArray, "commands", self._on_positions, qos.EVENTS)
         for camera in range(len(self._frames)):
             period_s = (1 + camera * _CAMERAS_DRIFT) / parameters.frame_rate_hz
             self.create_timer(period_s, partial(self._publish_frame, camera))
@@ -143,20 +159,22 @@ class Simulator(Node):
             self._states = self.create_publisher(JointState, "joint_states", qos.EVENTS)
             self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
 
-    def _offer(self, service: str, switch: Callable[[bool], None]) -> None:
+    def _offer_fault(self, service: str, switch: Callable[[bool], None]) -> None:
+        """Creates a service that switches a simulated fault on and off."""
+
         def serve(request: SetBool.Request, _: object) -> SetBool.Response:
             switch(request.data)
             return SetBool.Response(success=True)
 
         self.create_service(SetBool, service, serve)
 
-    def _follow(self, trajectory: JointTrajectory) -> None:
+    def _on_trajectory(self, trajectory: JointTrajectory) -> None:
         times_s, postures = waypoints_of(trajectory, self._joints, self._goal)
         if postures:
             self._goal = postures[-1]
             self._head.follow(times_s, postures, self._stopwatch.now_s())
 
-    def _jump(self, command: Float64MultiArray) -> None:
+    def _on_positions(self, command: Float64MultiArray) -> None:
         if len(command.data) == len(self._joints) and np.isfinite(command.data).all():
             self._goal = np.array(command.data)
             self._head.command(self._goal, self._stopwatch.now_s())
@@ -166,42 +184,49 @@ class Simulator(Node):
         now_ns = self.get_clock().now().nanoseconds
         exposure = self._head.capture(now_s, camera)
         exposed_ns = now_ns - round(1e9 * (now_s - exposure.exposed_s))
-        stamp_ns = {
-            "exposure": exposed_ns + round(1e9 * self._given.stamp_offset_s),
-            "zero": 0,
-            "backwards": _LAST_STAMP_NS - exposed_ns,
-        }[self._given.stamps]
-        header = Header(stamp=stamp_at(stamp_ns), frame_id=self._frame_ids[camera])
+        header = Header(
+            stamp=stamp_at(self._stamp_ns(exposed_ns)), frame_id=self._frame_ids[camera]
+        )
         truth = HeadTruth(
             header=header,
             exposed=stamp_at(exposed_ns),
             angles=floats(exposure.angles),
             in_motion=exposure.in_motion,
         )
-        if not camera:
-            self._base.tell_truth(exposure.base_pose, truth.exposed)
+        if camera == 0:
+            self._base.publish_truth(exposure.base_pose, truth.exposed)
             self._truth.publish(truth)
             if self._depth and not exposure.in_motion:  # tracing those too would fill a core
                 self._depth.publish(self._depth_image(exposure, header))
         self._frames[camera].publish(image_message(exposure.picture, header))
 
+    def _stamp_ns(self, exposed_ns: int) -> int:
+        """Returns the stamp that the camera's driver gives a frame, as `stamps` asks."""
+        if self._settings.stamps == "zero":
+            return 0
+        if self._settings.stamps == "backwards":
+            return _LAST_STAMP_NS - exposed_ns
+        return exposed_ns + round(1e9 * self._settings.stamp_offset_s)
+
     def _depth_image(self, exposure: Exposure, header: Header) -> Image:
-        """A scene at rest is traced once."""
+        """Returns the depth of an exposure. It is ray-traced again only if something has moved."""
         head = self._head.head
-        poses = exposure.angles, exposure.base_pose, *(m.T_base_marker for m in head.markers)
-        key = b"".join(each.tobytes() for each in poses)
-        if not self._traced or self._traced[0] != key:
+        marker_poses = [marker.T_base_marker for marker in head.markers]
+        poses = [exposure.angles, exposure.base_pose, *marker_poses]
+        scene = b"".join(pose.tobytes() for pose in poses)
+        if self._cached_depth is None or scene != self._cached_scene:
             depth_m = head.depth(exposure.angles, exposure.base_pose)
-            self._traced = key, depth_message(depth_m, header)
-        self._traced[1].header = header
-        return self._traced[1]
+            self._cached_depth = depth_message(depth_m, header)
+            self._cached_scene = scene
+        self._cached_depth.header = header
+        return self._cached_depth
 
     def _publish_joints(self) -> None:
-        echo = self._given.joint_reports == "echo"
+        echo = self._settings.joint_reports == "echo"
         positions = self._goal if echo else self._head.shafts(self._stopwatch.now_s())
         header = Header(stamp=self.get_clock().now().to_msg())
-        names = self._joints
-        self._states.publish(JointState(header=header, name=names, position=floats(positions)))
+        state = JointState(header=header, name=self._joints, position=floats(positions))
+        self._states.publish(state)
 
 
 def main() -> None:

@@ -25,48 +25,53 @@ _ANSWER_S = 30.0  # for a service; saving takes longest
 _RESEND_S = 2.0  # a new client's first answer can be lost while discovery is under way
 _POLL_S = 0.02
 _NEEDED = ("image_subscriber", "estimator", "saccade_planner")
+_HEAD_TYPES = {"learn_to_look_interfaces/msg/Alpha", "learn_to_look_interfaces/msg/HeadCommand"}
 
-Report = tuple[str, dict[str, str]]  # a node's message and values
+_Report = tuple[str, dict[str, str]]  # a node's message and values
 
 
 class Terminal:
     """A short-lived node, spun only while it waits. A ValueError says what it did not find."""
 
     def __init__(self) -> None:
-        self._tidying = ExitStack()
+        self._cleanup = ExitStack()
         context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-        self._tidying.callback(context.try_shutdown)
+        self._cleanup.callback(context.try_shutdown)
         self.node = rclpy.create_node("_learn_to_look_terminal", context=context)
-        self._tidying.callback(self.node.destroy_node)
+        self._cleanup.callback(self.node.destroy_node)
         self._executor = SingleThreadedExecutor(context=context)
-        self._tidying.callback(self._executor.shutdown)
+        self._cleanup.callback(self._executor.shutdown)
         self._executor.add_node(self.node)
 
     def __enter__(self) -> "Terminal":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._tidying.close()
+        self._cleanup.close()
 
     def heads(self, namespace: str | None) -> Iterator[str]:
-        """The namespace that was named, once it is seen to hold a head; or else all that do."""
+        """Yields the given namespace once a head is seen in it, or for None all that have one."""
         named = None if namespace is None else "/" + namespace.strip("/")
 
-        def meant() -> list[str]:
-            return [each for each in self._found() if named in (None, each)]
+        def matching() -> list[str]:
+            return [found for found in self._head_namespaces() if named in (None, found)]
 
-        if not self.wait(meant, _DISCOVERY_S):
-            others = ", ".join(self._found())
+        if not self.wait(matching, _DISCOVERY_S):
+            others = ", ".join(self._head_namespaces())
             hint = f"there is one in {others}" if others else "launch one, and check ROS_DOMAIN_ID"
-            raise ValueError(f"no head runs{f' in {named}' if named else ''}: {hint}")
-        yield from (first := meant())  # at once, for a stop
+            where = f" in {named}" if named else ""
+            raise ValueError(f"no head runs{where}: {hint}")
+        first_found = matching()
+        yield from first_found  # at once, for a stop
         if not named:
             self.wait(lambda: False, _OTHERS_S)
-            yield from (each for each in meant() if each not in first)
+            yield from (found for found in matching() if found not in first_found)
 
     def head(self, namespace: str | None) -> str:
-        if len(heads := list(self.heads(namespace))) > 1:
+        """Returns the namespace of the head. If there are several, one must be named."""
+        heads = list(self.heads(namespace))
+        if len(heads) > 1:
             raise ValueError(f"name one head with --namespace: {', '.join(heads)}")
         return heads[0]
 
@@ -74,56 +79,64 @@ class Terminal:
         return HeadClient(self.head(namespace))
 
     def header(self, frame: str) -> Header:
+        """Returns a header for that TF frame, so that the caller need not import ROS."""
         return Header(frame_id=frame)
 
     def trigger(self, namespace: str, service: str) -> None:
-        self._call(Trigger, _name(namespace, service), Trigger.Request())
+        self._call(Trigger, _qualified(namespace, service), Trigger.Request())
 
     def save(self, namespace: str, path: Path) -> None:
-        self._call(UseFile, _name(namespace, "save"), UseFile.Request(path=str(path)))
+        self._call(UseFile, _qualified(namespace, "save"), UseFile.Request(path=str(path)))
 
     def joints(self, namespace: str) -> tuple[str, ...]:
-        """Their names, or none if no planner has told them."""
-        commands = self._listen(HeadCommand, _name(namespace, "head_command"))
+        """Returns the names of the head's joints, or none if no planner has published them."""
+        commands = self._listen(HeadCommand, _qualified(namespace, "head_command"))
         return tuple(commands[-1].joint_names) if self.wait(lambda: commands, _OTHERS_S) else ()
 
-    def status(self, namespace: str) -> tuple[str, dict[str, Report]]:
-        """Why the head cannot look now, if it cannot, and each of its nodes' own report."""
+    def status(self, namespace: str) -> tuple[str, dict[str, _Report]]:
+        """Returns why the head cannot look now, or "" if it can, and each of its nodes' report."""
         heard: dict[str, Any] = {}
 
-        def note(reports: DiagnosticArray) -> None:
-            own = [each for each in reports.status if each.hardware_id == namespace]
-            heard.update({each.name.rpartition("/")[2]: each for each in own})
+        def note(diagnostics: DiagnosticArray) -> None:
+            for status in diagnostics.status:
+                if status.hardware_id == namespace:
+                    heard[status.name.rpartition("/")[2]] = status
 
         self.node.create_subscription(DiagnosticArray, "/diagnostics", note, qos.EVENTS)
-        alphas = self._listen(Alpha, _name(namespace, "alpha"))
-        timings = self._listen(MoveTiming, _name(namespace, "move_timing"))
+        alphas = self._listen(Alpha, _qualified(namespace, "alpha"))
+        timings = self._listen(MoveTiming, _qualified(namespace, "move_timing"))
         self.wait(lambda: all(name in heard for name in _NEEDED), _DISCOVERY_S)
         self.wait(lambda: False, _OTHERS_S)
         reports = {
-            name: (heard[name].message, {each.key: each.value for each in heard[name].values})
+            name: (heard[name].message, {pair.key: pair.value for pair in heard[name].values})
             for name in sorted(heard)
         }
         if timings and timings[-1].moves and "image_subscriber" in reports:
-            reports["image_subscriber"][1]["speed, rad/s"] = f"{timings[-1].speed_rad_s:.2f}"
-            reports["image_subscriber"][1]["settling, s"] = f"{timings[-1].settling_s:.3f}"
+            _, values = reports["image_subscriber"]
+            values["speed, rad/s"] = f"{timings[-1].speed_rad_s:.2f}"
+            values["settling, s"] = f"{timings[-1].settling_s:.3f}"
         return _obstacle(heard, alphas[-1] if alphas else None), reports
 
-    def _found(self) -> list[str]:
-        """A head shows by its publishers: a mere client also lists its services in the graph."""
-        kinds = {f"learn_to_look_interfaces/msg/{kind}" for kind in ("Alpha", "HeadCommand")}
-        topics = self.node.get_topic_names_and_types()
-        live = [n for n, types in topics if kinds & set(types) and self.node.count_publishers(n)]
-        return sorted({name.rpartition("/")[0] or "/" for name in live})
+    def _head_namespaces(self) -> list[str]:
+        """Returns the namespaces that hold a head.
 
-    def _listen(self, kind: Any, topic: str) -> list[Any]:
+        A head is recognised by its publishers, since a mere client also lists its services.
+        """
+        namespaces = set()
+        for topic, types in self.node.get_topic_names_and_types():
+            if _HEAD_TYPES.intersection(types) and self.node.count_publishers(topic):
+                namespaces.add(topic.rpartition("/")[0] or "/")
+        return sorted(namespaces)
+
+    def _listen(self, ros_type: Any, topic: str) -> list[Any]:
+        """Subscribes to a latched topic, and returns the list that its messages are added to."""
         messages: list[Any] = []
-        self.node.create_subscription(kind, topic, lambda m: messages.append(m), qos.LATCHED)
+        self.node.create_subscription(ros_type, topic, lambda m: messages.append(m), qos.LATCHED)
         return messages
 
-    def _call(self, kind: Any, name: str, request: Any) -> None:
-        """For services that may be called twice with no harm."""
-        client = self.node.create_client(kind, name)
+    def _call(self, ros_type: Any, name: str, request: Any) -> None:
+        """Calls a service until it answers, so it must be one that does no harm if called twice."""
+        client = self.node.create_client(ros_type, name)
         answers = []
         if not self.wait(client.service_is_ready, _DISCOVERY_S):
             raise ValueError(f"nothing serves {name}: has its node ended?")
@@ -136,18 +149,20 @@ class Terminal:
                 return
         raise ValueError(f"{name} does not answer")
 
-    def wait(self, condition: Callable[[], object], most_s: float) -> bool:
-        deadline = time.monotonic() + most_s
+    def wait(self, condition: Callable[[], object], timeout_s: float) -> bool:
+        """Spins the node until the condition holds or time is up, and returns whether it holds."""
+        deadline = time.monotonic() + timeout_s
         while not condition() and time.monotonic() < deadline:
             self._executor.spin_once(_POLL_S)
         return bool(condition())
 
 
-def _name(namespace: str, name: str) -> str:
+def _qualified(namespace: str, name: str) -> str:
     return f"{namespace.rstrip('/')}/{name}"
 
 
 def _obstacle(heard: dict[str, Any], alpha: Alpha | None) -> str:
+    """Returns what keeps the head from looking, if anything, by its diagnostics and its belief."""
     for name in _NEEDED:
         if name not in heard:
             return f"{name} is not running"

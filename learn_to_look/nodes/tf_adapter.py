@@ -32,10 +32,10 @@ from learn_to_look.nodes.common.diagnostics import ERROR, OK, Diagnostics, Healt
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import run
 
-_WILD_STAMP_S = 2.0  # usb_cam's stamps are up to one second early
+_MAX_STAMP_ERROR_S = 2.0  # usb_cam's stamps are up to one second early
 _POSE_PERIOD_NS = 15e6  # the least between two poses: lets 50 Hz odometry through whole
 _STATIC_PERIOD_NS = 2e8  # between the poses in a frame that is fixed to the base
-_RECENT_NS = range(int(3e8), -1, -int(5e7))  # the ages of the poses that begin a watch
+_RECENT_AGES_MS = (300, 250, 200, 150, 100, 50, 0)  # of the poses that begin a watch
 _RESTING_PERIOD_S = 1 / 30  # so that TF is never a frame behind the camera
 _WATCH_S = 5.0  # as WatchFrame promises
 
@@ -61,11 +61,16 @@ class _Tree(tf2_ros.Buffer):
         super().__init__(node=node)
         self.own_frames = own_frames
         self.sent: deque[TransformStamped] = deque(maxlen=256)
-        self.rival: TransformStamped | None = None
+        self.rival: TransformStamped | None = None  # of an own frame, from another node
         self._parents: dict[str, str] = {}
 
-    def ancestry(self, frame: str) -> set[str]:
-        """The frame and all that carry it."""
+    def turns_with_head(self, frame: str, camera_frame: str, base: str) -> bool:
+        """Returns whether a frame is, or hangs on, a camera or a link between it and the base."""
+        head_frames = (self._ancestry(camera_frame) | set(self.own_frames)) - self._ancestry(base)
+        return not head_frames.isdisjoint(self._ancestry(frame))
+
+    def _ancestry(self, frame: str) -> set[str]:
+        """Returns the frame and all its ancestors."""
         frames = set()
         while frame and frame not in frames:
             frames.add(frame)
@@ -81,40 +86,47 @@ class _Tree(tf2_ros.Buffer):
         super().set_transform_static(transform, authority)
 
     def _note(self, transform: TransformStamped) -> None:
-        self._parents[transform.child_frame_id.lstrip("/")] = transform.header.frame_id.lstrip("/")
-        ours = (sent.header == transform.header for sent in reversed(self.sent))
-        if transform.child_frame_id.lstrip("/") in self.own_frames and not any(ours):
+        child = transform.child_frame_id.lstrip("/")
+        self._parents[child] = transform.header.frame_id.lstrip("/")
+        if child in self.own_frames and not self._was_sent(transform):
             self.rival = transform
+
+    def _was_sent(self, transform: TransformStamped) -> bool:
+        return any(sent.header == transform.header for sent in reversed(self.sent))
 
 
 class _Listener(tf2_ros.TransformListener):
-    def __init__(self, tree: _Tree, node: Node, on_news: Callable[[], None]) -> None:
+    """A listener that calls `on_update` after each message on /tf."""
+
+    def __init__(self, tree: _Tree, node: Node, on_update: Callable[[], None]) -> None:
         super().__init__(tree, node)
-        self._on_news = on_news
+        self._on_update = on_update
 
     def callback(self, data: Any) -> None:
         super().callback(data)
-        self._on_news()
+        self._on_update()
 
 
 @dataclass
 class _Watch:
+    """A standing request for the base's pose in one TF frame."""
+
     publisher: Any
     until_s: float
-    sent_ns: int = 0
+    sent_ns: int = 0  # the stamp of the last pose that was published
 
 
 class TfAdapter(Node):
+    """Broadcasts each camera's gaze to TF, and answers the other nodes' questions about TF."""
+
     def __init__(self) -> None:
         super().__init__("tf_adapter")
         parameters = declare(self, Parameters)
         frame = parameters.optical_frame or f"{self.get_namespace()}/calibrated_optical_frame"
         self._wait_s = parameters.wait_s
         self._ticker = Ticker(self)
-        further = range(2, len(names_in(parameters.camera_frame)) + 1)
-        self._tree = _Tree(
-            self, [frame.lstrip("/") + end for end in ("", *(f"_{n}" for n in further))]
-        )
+        camera_count = len(names_in(parameters.camera_frame))
+        self._tree = _Tree(self, _own_frames(frame.lstrip("/"), camera_count))
         self._base_frame = ""
         self._world_frame = parameters.world_frame.lstrip("/")
         self._world = _Watch(self.create_publisher(PoseStamped, "base_pose", qos.EVENTS), math.inf)
@@ -131,16 +143,17 @@ class TfAdapter(Node):
             self.create_subscription(Gaze, camera_topic(camera, "gaze"), on_gaze, qos.EVENTS)
             self.create_subscription(Bool, camera_topic(camera, "at_rest"), on_rest, qos.LATCHED)
         self.create_timer(_RESTING_PERIOD_S, self._repeat_at_rest)
-        waiting = {"callback_group": ReentrantCallbackGroup(), "qos_profile": qos.SERVICES}
-        self.create_service(TransformPoint, "transform_point", self._transform_point, **waiting)
-        self.create_service(WatchFrame, "watch_frame", self._watch_frame, **waiting)
+        # Reentrant, since both services may wait for a transform.
+        options = {"callback_group": ReentrantCallbackGroup(), "qos_profile": qos.SERVICES}
+        self.create_service(TransformPoint, "transform_point", self._transform_point, **options)
+        self.create_service(WatchFrame, "watch_frame", self._watch_frame, **options)
         Diagnostics(self, self._health)
 
     def _on_gaze(self, frame: str, gaze: Gaze) -> None:
         self._base_frame = gaze.header.frame_id
         self._resting.pop(frame, None)
         if gaze.calibrated:
-            self._broadcast(frame, gaze, 0)
+            self._broadcast(frame, gaze, later_ns=0)
             if gaze.settled and self._is_at_rest.get(frame):
                 self._resting[frame] = gaze
 
@@ -150,19 +163,23 @@ class TfAdapter(Node):
             self._resting.pop(frame, None)
 
     def _repeat_at_rest(self) -> None:
-        """Few frames are located at rest, and TF gives nothing for a time after its last."""
+        """Broadcasts each resting gaze again, with a current stamp.
+
+        Few frames are located at rest, and TF cannot look up a time after its last transform.
+        """
         now_ns = self.get_clock().now().nanoseconds
         for frame, gaze in self._resting.items():
-            if 0 < (age_ns := now_ns - nanoseconds(gaze.exposed)) < _WILD_STAMP_S * 1e9:
+            age_ns = now_ns - nanoseconds(gaze.exposed)
+            if 0 < age_ns < _MAX_STAMP_ERROR_S * 1e9:
                 self._broadcast(frame, gaze, age_ns)
 
     def _broadcast(self, frame: str, gaze: Gaze, later_ns: int) -> None:
-        """Stamps it as the camera would a picture that is taken so much later than the gaze's."""
+        """Broadcasts a gaze, stamped as the camera would stamp a picture `later_ns` after it."""
         if self._tree.rival:
             return
         stamp_ns = nanoseconds(gaze.header.stamp)
         exposed_ns = nanoseconds(gaze.exposed)
-        if abs(stamp_ns - exposed_ns) > _WILD_STAMP_S * 1e9:  # the camera's is no time at all
+        if abs(stamp_ns - exposed_ns) > _MAX_STAMP_ERROR_S * 1e9:  # the camera's stamp is unusable
             stamp_ns = exposed_ns
         header = Header(stamp=stamp_at(stamp_ns + later_ns), frame_id=gaze.header.frame_id)
         transform = TransformStamped(header=header, child_frame_id=frame)
@@ -173,22 +190,34 @@ class TfAdapter(Node):
         self._broadcaster.sendTransform(transform)
 
     def _publish_poses(self) -> None:
+        """Publishes the base's pose in the world's frame and in each watched frame."""
         now_s = time.monotonic()
         now_ns = self.get_clock().now().nanoseconds
-        self._watches = {frame: w for frame, w in self._watches.items() if w.until_s > now_s}
-        for frame, watch in [(self._world_frame, self._world), *self._watches.items()]:
-            with suppress(tf2_ros.TransformException):
-                latest = self._tree.lookup_transform(frame, self._base_frame, Time())
-                stamp_ns = nanoseconds(latest.header.stamp)  # zero if every link is static
-                period_ns = _POSE_PERIOD_NS if stamp_ns else _STATIC_PERIOD_NS / 2
-                if abs((stamp_ns or now_ns) - watch.sent_ns) >= period_ns:
-                    watch.sent_ns = stamp_ns or now_ns
-                    watch.publisher.publish(_pose_message(latest, watch.sent_ns))
+        self._watches = {
+            frame: watch for frame, watch in self._watches.items() if watch.until_s > now_s
+        }
+        self._publish_pose(self._world_frame, self._world, now_ns)
+        for frame, watch in self._watches.items():
+            self._publish_pose(frame, watch, now_ns)
+
+    def _publish_pose(self, frame: str, watch: _Watch, now_ns: int) -> None:
+        """Publishes the base's latest pose in a frame, if TF has it and it is new enough."""
+        try:
+            latest = self._tree.lookup_transform(frame, self._base_frame, Time())
+        except tf2_ros.TransformException:
+            return
+        stamp_ns = nanoseconds(latest.header.stamp)
+        period_ns = _POSE_PERIOD_NS
+        if stamp_ns == 0:  # every link is static
+            stamp_ns = now_ns
+            period_ns = _STATIC_PERIOD_NS / 2  # so that a timer that fires early is not skipped
+        if abs(stamp_ns - watch.sent_ns) >= period_ns:
+            watch.sent_ns = stamp_ns
+            watch.publisher.publish(_pose_message(latest, stamp_ns))
 
     async def _watch_frame(
         self, request: WatchFrame.Request, response: WatchFrame.Response
     ) -> WatchFrame.Response:
-        tree = self._tree
         frame = request.frame.lstrip("/")
         base = self._base_frame
         try:
@@ -197,17 +226,24 @@ class TfAdapter(Node):
             response.message = f"no transform from frame '{frame}' to '{base}': {error}"
             return response
         response.success = True
-        cameras = tree.ancestry(request.camera_frame.lstrip("/")) | {*tree.own_frames}
-        if tree.ancestry(frame) & (cameras - tree.ancestry(base)):
+        if self._tree.turns_with_head(frame, request.camera_frame.lstrip("/"), base):
             response.turns_with_head = True
             return response
         self._watches[frame] = _Watch(self._frame_poses, time.monotonic() + _WATCH_S)
         latest_ns = nanoseconds(latest.header.stamp) or self.get_clock().now().nanoseconds
-        for stamp_ns in (latest_ns - age_ns for age_ns in _RECENT_NS if age_ns < latest_ns):
-            with suppress(tf2_ros.TransformException):
-                then = tree.lookup_transform(frame, base, Time(nanoseconds=stamp_ns))
-                response.poses.append(_pose_message(then, stamp_ns))
+        response.poses = self._recent_poses(frame, base, latest_ns)
         return response
+
+    def _recent_poses(self, frame: str, base: str, latest_ns: int) -> list[PoseStamped]:
+        """Returns those of the base's recent poses in a frame that TF has, oldest first."""
+        poses = []
+        for age_ms in _RECENT_AGES_MS:
+            stamp_ns = latest_ns - age_ms * 10**6
+            if stamp_ns > 0:
+                with suppress(tf2_ros.TransformException):
+                    transform = self._tree.lookup_transform(frame, base, Time(nanoseconds=stamp_ns))
+                    poses.append(_pose_message(transform, stamp_ns))
+        return poses
 
     async def _transform_point(
         self, request: TransformPoint.Request, response: TransformPoint.Response
@@ -221,15 +257,17 @@ class TfAdapter(Node):
             response.message = f"no transform from frame '{source}' to '{target}': {error}"
             return response
         shift = np.zeros(3) if request.is_direction else vector_of(transform.translation)
-        x, y, z = (
-            rotation_of(transform.rotation) @ vector_of(request.point.point) + shift
-        ).tolist()
+        point = rotation_of(transform.rotation) @ vector_of(request.point.point) + shift
+        x, y, z = point.tolist()
         response.success = True
         response.point = Point(x=x, y=y, z=z)
         return response
 
     async def _look_up(self, target: str, source: str, stamp: Time) -> TransformStamped:
-        """tf2's own timeout sleeps, and so would keep out the very transform that it waits for."""
+        """Returns T_target_source, for which it waits up to `wait_s` without blocking the node.
+
+        tf2's own timeout sleeps, and so would keep out the very transform that it waits for.
+        """
         deadline = time.monotonic() + self._wait_s
         while True:
             try:
@@ -253,6 +291,12 @@ class TfAdapter(Node):
         values = {f"base in '{self._world_frame}'": "known" if self._world.sent_ns else "not in TF"}
         frames = "' and '".join(tree.own_frames)
         return Health(OK, f"publishing '{frames}' under '{self._base_frame}'", values)
+
+
+def _own_frames(first: str, camera_count: int) -> list[str]:
+    """Returns the name of each camera's calibrated frame. There is always at least one."""
+    further = [f"{first}_{number}" for number in range(2, camera_count + 1)]
+    return [first, *further]
 
 
 def _pose_message(link: TransformStamped, stamp_ns: int) -> PoseStamped:
