@@ -3,6 +3,7 @@
 import atexit
 import os
 import tempfile
+from collections import deque
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -69,93 +70,139 @@ TOPICS = {
 }
 
 
-def start_nodes(context):
-    asked = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
-    defaults = {name: default for name, (default, _) in ARGUMENTS.items()}
-    changed = {name: value for name, value in asked.items() if value != defaults[name]}
-    given = defaults | TOPICS | preset(asked["robot"]) | changed
+class Arguments:
+    """The launch arguments: those that were given, else the robot's preset, else the defaults."""
 
-    def is_on(name):
-        return evaluate_condition_expression(context, [TextSubstitution(text=given[name])])
+    def __init__(self, context):
+        self._context = context
+        values = {name: LaunchConfiguration(name).perform(context) for name in ARGUMENTS}
+        defaults = {name: default for name, (default, _) in ARGUMENTS.items()}
+        changed = {name: value for name, value in values.items() if value != defaults[name]}
+        self._values = defaults | TOPICS | preset(values["robot"]) | changed
 
-    def text(name):
-        return ParameterValue([TextSubstitution(text=given[name])], value_type=str)
+    def __getitem__(self, name):
+        return self._values[name]
 
-    def chosen(*names):
-        """Those that were given. For the others, the parameter files have their say."""
-        return {name: text(name) for name in names if given[name]}
+    def is_on(self, name):
+        return evaluate_condition_expression(self._context, [TextSubstitution(text=self[name])])
 
-    files = [CONFIG / "head.yaml"]
-    if given["params_file"]:
-        files.append(Path(given["params_file"]).expanduser())
-        if not files[-1].is_file():  # launch_ros would warn, and go on without the user's limits
-            raise FileNotFoundError(f"params_file: there is no file {files[-1]}")
-    sources = camera_sources(given)
-    folders = ["", *(f"camera_{number}" for number in range(2, len(sources) + 1))]
-    images = [str(PurePosixPath(folder, "image_raw")) for folder in folders]
-    image_topics = sources if given["image_topic"] else images
-    cameras = list(zip(images, image_topics, strict=True))
-    cameras += [tuple(beside(name, "camera_info") for name in pair) for pair in cameras]
-    shared = [
-        *((topic, given[argument]) for argument, topic in TOPICS.items()),
-        ("/tf_static", beside(given["tf_topic"], "tf_static")),
-        ("joint_faults", beside(given["joint_states_topic"], "joint_faults")),
-    ]
+    def text(self, name):
+        """Returns an argument as a parameter that stays text, even if it looks like a number."""
+        return ParameterValue([TextSubstitution(text=self[name])], value_type=str)
 
-    common = {"use_sim_time": True} if is_on("use_sim_time") else {}  # or the file has its say
-    if given["joints"]:
-        common["joints"] = given["joints"].replace(",", " ").split()
+    def parameters(self, *names):
+        """Returns these arguments as parameters. Empty ones are left to the parameter files."""
+        return {name: self.text(name) for name in names if self[name]}
 
-    pushed = context.launch_configurations.get("ros_namespace", "")
-    namespace = PurePosixPath("/", pushed, given["namespace"])
 
-    def node(executable, package="learn_to_look", arguments=(), camera=0, **parameters):
-        """A further camera's nodes have a namespace inside the head's, and share its joints."""
-        names = [*cameras, *shared]
-        if camera:
-            own = [*shared, ("head_command", "head_command"), ("image_raw", image_topics[camera])]
-            names = [(name, str(namespace / topic)) for name, topic in own]
+class NodeFactory:
+    """Makes nodes with the head's namespace, parameter files and remappings."""
+
+    def __init__(self, context, given):
+        self.files = parameter_files(given)
+        self.sources = camera_sources(given)
+        # A further camera's nodes have a namespace inside the head's, and share its joints.
+        self.folders = ["", *(f"camera_{number}" for number in range(2, len(self.sources) + 1))]
+        self._images = [str(PurePosixPath(folder, "image_raw")) for folder in self.folders]
+        self._image_topics = self.sources if given["image_topic"] else self._images
+        self._shared_remappings = [
+            *((topic, given[argument]) for argument, topic in TOPICS.items()),
+            ("/tf_static", beside(given["tf_topic"], "tf_static")),
+            ("joint_faults", beside(given["joint_states_topic"], "joint_faults")),
+        ]
+        self._shared_parameters = {}
+        if given.is_on("use_sim_time"):  # otherwise it is left to the parameter files
+            self._shared_parameters["use_sim_time"] = True
+        if given["joints"]:
+            self._shared_parameters["joints"] = names_in(given["joints"])
+        pushed = context.launch_configurations.get("ros_namespace", "")
+        self._namespace = PurePosixPath("/", pushed, given["namespace"])
+
+    def node(self, executable, package="learn_to_look", arguments=(), camera=0, **parameters):
         return Node(
             package=package,
             executable=executable,
-            namespace=str(namespace / folders[camera]),
+            namespace=str(self._namespace / self.folders[camera]),
             arguments=list(arguments),
-            parameters=[*files, common | parameters],
-            remappings=names,
+            parameters=[*self.files, self._shared_parameters | parameters],
+            remappings=self._remappings(camera),
             output="screen",
             additional_env={"OPENBLAS_NUM_THREADS": "1"},  # small matrices; more threads only spin
             sigterm_timeout="20",  # for the estimator to save
             on_exit=end_if_refused,
         )
 
-    planning = chosen("camera_frame", "flange", "controller", "trajectory_action", "joint_group")
-    planning |= chosen("detections_topic", "target_class")
-    planning |= {name: float(given[name]) for name in ("clearance_m", "search_s") if given[name]}
-    if is_on("calibrate"):
-        planning["calibrate_at_start"] = True
-    nodes = [
-        node("image_subscriber", **chosen("depth_topic")),
-        *(node("image_subscriber", camera=camera) for camera in range(1, len(sources))),
-        node("estimator", **chosen("calibration_file", "camera_frame", "flange", "marker_link")),
-        node("saccade_planner", **planning),
-    ]
+    def _remappings(self, camera):
+        if camera == 0:
+            images = list(zip(self._images, self._image_topics, strict=True))
+            camera_infos = [
+                (beside(name, "camera_info"), beside(topic, "camera_info"))
+                for name, topic in images
+            ]
+            return [*images, *camera_infos, *self._shared_remappings]
+        # Absolute names, since these topics are outside a further camera's own namespace.
+        remappings = [
+            *self._shared_remappings,
+            ("head_command", "head_command"),
+            ("image_raw", self._image_topics[camera]),
+        ]
+        return [(name, str(self._namespace / topic)) for name, topic in remappings]
+
+
+def start_nodes(context):
+    given = Arguments(context)
+    factory = NodeFactory(context, given)
+    node = factory.node
+    nodes = [node("image_subscriber", **given.parameters("depth_topic"))]
+    for camera in range(1, len(factory.sources)):
+        nodes.append(node("image_subscriber", camera=camera))
+    estimating = given.parameters("calibration_file", "camera_frame", "flange", "marker_link")
+    nodes.append(node("estimator", **estimating))
+    nodes.append(node("saccade_planner", **planner_parameters(given)))
     if given["port"]:
-        nodes.append(node("dynamixel_driver", port=text("port")))
+        nodes.append(node("dynamixel_driver", port=given.text("port")))
     if not given["image_topic"]:
-        for camera, device in enumerate(sources):
-            nodes.append(node("v4l2_camera_node", "v4l2_camera", (), camera, video_device=device))
-    if is_on("tf"):
-        nodes.append(node("tf_adapter", **chosen("world_frame", "camera_frame")))
-    if is_on("point_head"):
-        nodes.append(node("point_head", **chosen("camera_frame")))
-    if is_on("rviz"):
-        frame = given["fixed_frame"] or (
-            "base_link" if given["camera_frame"] else base_frame(files)
-        )
-        config = rviz_file(folders[1:]) if folders[1:] else str(CONFIG / "head.rviz")
-        arguments = ["--display-config", config, "--fixed-frame", frame]
+        for camera, device in enumerate(factory.sources):
+            nodes.append(
+                node("v4l2_camera_node", "v4l2_camera", camera=camera, video_device=device)
+            )
+    if given.is_on("tf"):
+        nodes.append(node("tf_adapter", **given.parameters("world_frame", "camera_frame")))
+    if given.is_on("point_head"):
+        nodes.append(node("point_head", **given.parameters("camera_frame")))
+    if given.is_on("rviz"):
+        frame = fixed_frame(given, factory.files)
+        arguments = ["--display-config", rviz_file(factory.folders[1:]), "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
+
+
+def parameter_files(given):
+    """Returns the shipped parameter file, and after it the user's if there is one."""
+    if not given["params_file"]:
+        return [CONFIG / "head.yaml"]
+    path = Path(given["params_file"]).expanduser()
+    if not path.is_file():  # launch_ros would warn, and go on without the user's limits
+        raise FileNotFoundError(f"params_file: there is no file {path}")
+    return [CONFIG / "head.yaml", path]
+
+
+def planner_parameters(given):
+    parameters = given.parameters(
+        "camera_frame",
+        "flange",
+        "controller",
+        "trajectory_action",
+        "joint_group",
+        "detections_topic",
+        "target_class",
+    )
+    for name in ("clearance_m", "search_s"):
+        if given[name]:
+            parameters[name] = float(given[name])
+    if given.is_on("calibrate"):
+        parameters["calibrate_at_start"] = True
+    return parameters
 
 
 def preset(robot):
@@ -171,18 +218,28 @@ def preset(robot):
         raise ValueError(f"robot: {path} must hold lines of `argument: value`")
     if unknown := [name for name in arguments if name not in ARGUMENTS]:
         raise ValueError(f"robot: {path} has {', '.join(unknown)}, which is no launch argument")
-    return {name: ",".join(v) if isinstance(v, list) else v for name, v in arguments.items() if v}
+    return {
+        name: ",".join(value) if isinstance(value, list) else value
+        for name, value in arguments.items()
+        if value
+    }
 
 
 def beside(topic, name):
+    """Returns the topic of that name in another topic's namespace."""
     return str(PurePosixPath(topic).parent / name)
 
 
+def names_in(text):
+    return text.replace(",", " ").split()
+
+
 def camera_sources(given):
-    """Each camera's topic, or else its device."""
+    """Returns each camera's topic, or else its device."""
     name = "image_topic" if given["image_topic"] else "camera"
-    sources, frames = (given[each].replace(",", " ").split() for each in (name, "camera_frame"))
-    if len(sources) != (len(frames) or 1):
+    sources = names_in(given[name])
+    frames = names_in(given["camera_frame"])
+    if len(sources) != max(len(frames), 1):
         raise ValueError(
             f"{name} names {len(sources)} cameras and camera_frame {len(frames)}: for several,"
             " list each camera in both, with commas between"
@@ -191,10 +248,16 @@ def camera_sources(given):
 
 
 def rviz_file(folders):
-    """With a picture and an arrow for each further camera."""
+    """Returns the path of RViz's configuration, with a picture and an arrow for each camera.
+
+    `folders` are the namespaces of the cameras after the first.
+    """
+    if not folders:
+        return str(CONFIG / "head.rviz")
     config = yaml.safe_load((CONFIG / "head.rviz").read_text())
     displays = config["Visualization Manager"]["Displays"]
-    for display in [each for each in displays if each["Name"] in ("Camera", "Present gaze")]:
+    per_camera = [display for display in displays if display["Name"] in ("Camera", "Present gaze")]
+    for display in per_camera:
         for number, folder in enumerate(folders, 2):
             topic = {**display["Topic"], "Value": f"{folder}/{display['Topic']['Value']}"}
             displays.append({**display, "Name": f"{display['Name']} {number}", "Topic": topic})
@@ -204,27 +267,37 @@ def rviz_file(folders):
     return file.name
 
 
+def fixed_frame(given, files):
+    """Returns RViz's fixed frame."""
+    if given["fixed_frame"]:
+        return given["fixed_frame"]
+    return "base_link" if given["camera_frame"] else base_frame(files)
+
+
 def base_frame(files):
-    """The estimator's parameter, wherever the files nest it."""
-    frames = ["head_base"]
-    blocks = [yaml.safe_load(path.read_text()) for path in files]
-    for block in blocks:
+    """Returns the estimator's `base_frame`, wherever the files nest it. The last one found wins."""
+    frame = "head_base"
+    blocks = deque(yaml.safe_load(path.read_text()) for path in files)
+    while blocks:
+        block = blocks.popleft()
         if isinstance(block, dict):
-            frames += [block["base_frame"]] if "base_frame" in block else []
-            blocks += block.values()
-    return frames[-1]
+            frame = block.get("base_frame", frame)
+            blocks.extend(block.values())
+    return frame
 
 
 def end_if_refused(event, _):
-    """A node exits with 2 when it has named a bad parameter or file. That ends the launch."""
+    """Ends the launch if a node exits with 2, which it does for a bad parameter or file."""
     if event.returncode == 2:
         return Shutdown(reason=f"{event.process_name} could not start")
     return None
 
 
 def generate_launch_description():
-    old, new = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"  # from Kilted on
-    profile = os.environ.get(new) or os.environ.get(old) or str(CONFIG / "fastdds.xml")
+    old_variable = "FASTRTPS_DEFAULT_PROFILES_FILE"
+    new_variable = "FASTDDS_DEFAULT_PROFILES_FILE"  # from Kilted on
+    users_profile = os.environ.get(new_variable) or os.environ.get(old_variable)
+    profile = users_profile or str(CONFIG / "fastdds.xml")
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, (default, description) in ARGUMENTS.items()
@@ -232,7 +305,8 @@ def generate_launch_description():
     return LaunchDescription(
         [
             *arguments,
-            *(SetEnvironmentVariable(name, profile) for name in (old, new)),
+            SetEnvironmentVariable(old_variable, profile),
+            SetEnvironmentVariable(new_variable, profile),
             OpaqueFunction(function=start_nodes),
         ]
     )

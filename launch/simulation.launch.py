@@ -57,49 +57,68 @@ def start_simulation(context):
 
     folder = Path(tempfile.mkdtemp(prefix="learn_to_look_"))
     atexit.register(shutil.rmtree, folder)
-    port = ""
-    head = {"head": given("head")} if given("head") else {}
-    frames = given("camera_frame")
-    servos = []
+    head = given("head")
+    camera_frames = given("camera_frame")
     robot_arguments = {"fixed_frame": given("fixed_frame")}
-    if is_on("physics") or given("head") == "arm":
-        if given("head") not in PHYSICAL or is_on("dynamixel"):
+
+    has_physics = is_on("physics") or head == "arm"
+    if has_physics:
+        if head not in PHYSICAL or is_on("dynamixel"):
             raise ValueError(
                 "physics has robots of its own: leave out dynamixel, and any head but arm"
             )
-        robot_arguments = PHYSICAL[given("head")] | {k: v for k, v in robot_arguments.items() if v}
-        frames = robot_arguments["camera_frame"]
-    if (spec := HEADS.get(given("head"))) and spec.joints:  # only a URDF can describe it
+        robot_arguments = dict(PHYSICAL[head])
+        if given("fixed_frame"):
+            robot_arguments["fixed_frame"] = given("fixed_frame")
+        camera_frames = robot_arguments["camera_frame"]
+
+    servos = []
+    spec = HEADS.get(head)
+    if spec and spec.joints:  # only a URDF can describe it
         chain = Chain(spec)
-        frames = frames or ",".join(chain.cameras)
-        ids = list(range(1, len(chain.joints) + 1))
-        # As text, since it would put a list on the command line as a tuple.
-        servos = [SetParameter("joints", str(list(chain.joints))), SetParameter("ids", str(ids))]
-    topics = [camera_topic(camera, "image_raw") for camera in range(frames.count(",") + 1)]
-    if frames or is_on("rviz"):  # only then, since all robots share one /tf
-        head["odometry"] = "tf"
-    nodes = [node("simulator", **head)]
-    if "camera_frame" in robot_arguments:
-        nodes = [node("physics_simulator", robot=given("head") or "stretch")]
-    if is_on("dynamixel"):
+        camera_frames = camera_frames or ",".join(chain.cameras)
+        servos = servo_parameters(chain.joints)
+
+    simulating = {"head": head} if head else {}
+    if camera_frames or is_on("rviz"):  # only then, since all robots share one /tf
+        simulating["odometry"] = "tf"
+    port = ""
+    if has_physics:
+        nodes = [node("physics_simulator", robot=head or "stretch")]
+    elif is_on("dynamixel"):
         port = str(folder / "port")
+        follow_horns = [("joint_trajectory", "horn_trajectory")]
         nodes = [
-            node(
-                "simulator", [("joint_trajectory", "horn_trajectory")], joint_reports="none", **head
-            ),
+            node("simulator", follow_horns, joint_reports="none", **simulating),
             node("servo_emulator", port=port),
         ]
+    else:
+        nodes = [node("simulator", **simulating)]
+
     robot = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(str(SHARE / "launch" / "robot.launch.py")),
         launch_arguments=[
             ("port", port),
-            ("image_topic", ",".join(topics)),
-            ("camera_frame", frames),
+            ("image_topic", image_topics(camera_frames)),
+            ("camera_frame", camera_frames),
             *robot_arguments.items(),
             ("calibration_file", given("calibration_file") or str(folder / "calibration.npz")),
         ],
     )
     return [*servos, robot, *nodes]
+
+
+def servo_parameters(joints):
+    """Returns the actions that give every node the joints, and servo IDs from 1 up."""
+    ids = list(range(1, len(joints) + 1))
+    # As text, since SetParameter would put a list on the command line as a tuple.
+    return [SetParameter("joints", str(list(joints))), SetParameter("ids", str(ids))]
+
+
+def image_topics(camera_frames):
+    """Returns the simulator's image topic for each of the frames. Both lists have commas."""
+    camera_count = len(camera_frames.split(","))
+    return ",".join(camera_topic(camera, "image_raw") for camera in range(camera_count))
 
 
 def generate_launch_description():
