@@ -1,4 +1,4 @@
-"""What the planner asks of whatever turns the joints, and the rules that all such share."""
+"""The planner's interface to a joint controller, and the checks that all controllers share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.timing.ramps import Caps
 from learn_to_look.timing.trajectory import Trajectory
 
-STREAM_PERIOD_S = 0.02  # that of a hobby servo's pulses
+STREAM_PERIOD_S = 0.02  # the period of a hobby servo's pulses
 _POSITION_MODES = ("position", "ext_position", "current_based_position")
 
 
@@ -26,14 +26,14 @@ class Command:
 
 
 class Actuator:
-    """Takes the planner's commands to one kind of controller. Each replaces the one before."""
+    """The link to one kind of controller. Each command replaces the one before."""
 
     free_s = -math.inf  # a move may begin from this time on; a hold, at any time
-    needs_steps = False
-    failure = ""  # a sentence once the controller has refused or given up the last command
+    needs_steps = False  # whether `step` must be called periodically after a command
+    failure = ""  # the reason, once the controller has refused or aborted the last command
 
     def hindrance(self) -> str:
-        """A sentence if no command may be sent now."""
+        """Returns why no command may be sent now, or "" if one may."""
         return ""
 
     def send(self, command: Command, now_s: float) -> None:
@@ -45,7 +45,7 @@ class Actuator:
 
 
 class SetPointStream(Actuator):
-    """For a controller that knows no time or speed: it gets each set-point when that is due."""
+    """An actuator for a controller without times or speeds. It sends each set-point when due."""
 
     needs_steps = True
 
@@ -69,9 +69,9 @@ class SetPointStream(Actuator):
 
 
 def wrong_joints(controller: str, its_joints: Sequence[str], joints: Sequence[str]) -> str:
-    """A sentence unless a controller has exactly the head's joints.
+    """Returns the problem if a controller does not have exactly the head's joints, or else "".
 
-    Each command replaces what all of a controller's joints were doing.
+    Extra joints matter because each command replaces what all of a controller's joints were doing.
     """
     if missing := [name for name in joints if name not in its_joints]:
         return (
@@ -87,7 +87,10 @@ def wrong_joints(controller: str, its_joints: Sequence[str], joints: Sequence[st
 
 
 def wrong_group(group: str, mode: str, its_joints: Sequence[str], joints: Sequence[str]) -> str:
-    """The same for a group of Interbotix's SDK, whose mode says what a command's numbers mean."""
+    """Returns the problem if a joint group of Interbotix's SDK cannot serve the head, or else "".
+
+    The group's mode decides whether it reads a command's numbers as angles.
+    """
     if not its_joints:
         return f"xs_sdk has no group '{group}': name the head's in joint_group"
     if mode not in _POSITION_MODES:

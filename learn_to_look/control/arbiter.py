@@ -1,4 +1,4 @@
-"""Who has the head. `stop` comes first, then the newest look, a calibration, and following."""
+"""Decides who has the head: first `stop`, then the newest look, a calibration, and following."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ class Job:
     over: bool = False
 
     def step(self, now_s: float) -> None:
-        self.began_s = now_s if self.began_s is None else self.began_s
+        """Runs the job up to its next yield, and ends it if it has finished or timed out."""
+        if self.began_s is None:
+            self.began_s = now_s
         try:
             next(self.steps)
         except StopIteration as stop:
@@ -46,6 +48,7 @@ class Job:
             self.end(Ending(Status.FAULT, f"out of time after {self.timeout_s:g} s"))
 
     def end(self, ending: Ending) -> None:
+        """Closes the generator and answers, unless the job is already over."""
         if not self.over:
             self.over = True
             self.steps.close()
@@ -53,10 +56,13 @@ class Job:
 
 
 class Arbiter:
-    """Nothing happens but in `step`, which is to be called after every piece of news."""
+    """The scheduler of the jobs. They advance only in `step`, so call that after every message.
+
+    `window` is how far each joint may turn from its starting position, if no limits are known.
+    `complain` is called for the stream's targets that could not be followed.
+    """
 
     def __init__(self, state: PlannerState, window: Array, complain: Answer) -> None:
-        """`complain` hears of the stream's targets that could not be followed."""
         self.state = state
         self.stopped = False
         self.detector = Detector()
@@ -72,24 +78,30 @@ class Arbiter:
 
     @property
     def activity(self) -> str:
-        if self._look or self._calibration:
-            return "looking" if self._look else "calibrating"
+        """What the head is doing, as one word."""
+        if self._look:
+            return "looking"
+        if self._calibration:
+            return "calibrating"
         if self.state.search:
             return "searching"
         return "following" if self._goal or self._stream else "idle"
 
     @property
     def is_waiting(self) -> bool:
-        """Whether a request waits for news."""
+        """Whether a request or a move is waiting for incoming messages."""
         return self.activity != "idle" or bool(self._dry_runs) or self.state.head.under_way
 
     @property
     def needs_frames(self) -> bool:
-        """Whether each frame should bring a step. A stream's pursuit has its targets for that."""
-        is_pursuing = self._stream and self.state.head.purpose is Purpose.PURSUIT
-        return self.is_waiting and not (is_pursuing and not self._dry_runs)
+        """Whether each frame should trigger a step. In a stream's pursuit, its targets do that."""
+        is_pursuing = self._stream is not None and self.state.head.purpose is Purpose.PURSUIT
+        if is_pursuing and not self._dry_runs:
+            return False
+        return self.is_waiting
 
     def look(self, job: Job, dry_run: bool) -> None:
+        """Admits a look. A dry run moves nothing, so it runs beside the other jobs."""
         if dry_run:
             self._dry_runs.append(job)
         elif self._admit(job, self._look, "a later look_at"):
@@ -97,16 +109,17 @@ class Arbiter:
             self.state.looking = True
 
     def calibrate(self, job: Job, action: str = "calibrate") -> None:
-        """A check takes a calibration's place."""
+        """Admits a calibration or a check. Either pre-empts the other."""
         if self._admit(job, self._calibration, f"a later {action} goal"):
             self._calibration = job
 
     def follow(self, job: Job, action: str = "follow") -> None:
-        """It begins once no look or calibration has the head."""
+        """Admits a follow or find goal, which begins once no look or calibration has the head."""
         if self._admit(job, None, f"a later {action} goal"):
             self._goal = job
 
     def stream(self, target: Look) -> None:
+        """Queues a streamed target, unless the head is stopped or another job has it."""
         if not (self.stopped or self._look or self._calibration or self._goal):
             self._inbox.append(target)
 
@@ -120,14 +133,16 @@ class Arbiter:
             self.state.head.halt(self.state.now_s)
 
     def hear(self, detections: Detections) -> None:
+        """Records a detector's message, and streams the wanted target if it holds one."""
         self.detector.note(self.state, detections)
         assert self.detector.newest
-        if self._picker.wanted and (
-            look := self._picker.target_in(self.state, self.detector.newest)
-        ):
+        if not self._picker.wanted:
+            return
+        if look := self._picker.target_in(self.state, self.detector.newest):
             self.stream(look)
 
     def stop(self, now_s: float) -> None:
+        """Halts the head, ends every job that could move it, and refuses more until `resume`."""
         self.state.head.halt(now_s)
         self.stopped = True
         self._inbox.clear()
@@ -140,15 +155,19 @@ class Arbiter:
         self.state.head.forget_obstacles()
 
     def step(self, now_s: float) -> None:
+        """Advances the jobs in order of priority."""
         state = self.state
         state.now_s = now_s
-        state.was_ready = state.was_ready or not state.hindrance()
-        self._keep_track()
+        if not state.was_ready:
+            state.was_ready = not state.hindrance()
+        self._initialise_head()
+        self._note_end_of_move()
+        state.head.repeat_hold(now_s)
         # A look before and after the calibration: each may be waiting for the other to let go.
         for job in (self._look, self._calibration, self._look, *self._dry_runs):
             if job and not job.over:
                 job.step(now_s)
-            self._clear_away()
+            self._drop_ended_jobs()
         if self._look or self._calibration:
             return
         if self._inbox and not self._stream:
@@ -157,10 +176,11 @@ class Arbiter:
             self._stream = Job(steps, self._complain)
         if job := self._goal or self._stream:
             job.step(now_s)
-            self._clear_away()
+            self._drop_ended_jobs()
         self._watch_idle_head()
 
     def _admit(self, job: Job, earlier: Job | None, name: str) -> bool:
+        """Pre-empts `earlier` and all following. If stopped, refuses the job and returns False."""
         if self.stopped:
             job.end(Ending(Status.STOPPED, _STOPPED))
             return False
@@ -170,12 +190,16 @@ class Arbiter:
                 rival.end(Ending(Status.PREEMPTED, f"pre-empted by {name}"))
         return True
 
-    def _clear_away(self) -> None:
-        """A move does not outlive the request that it was made for, but for the stream's last."""
+    def _drop_ended_jobs(self) -> None:
+        """Forgets the jobs that are over, and halts a move that one of them has left behind.
+
+        Only the stream's last move may outlive its job.
+        """
         state = self.state
         abandoned = False
         if self._goal and self._goal.over:
-            self._goal, abandoned = None, not (self._look or self._calibration)
+            self._goal = None
+            abandoned = not (self._look or self._calibration)
         if self._look and self._look.over:
             self._look = None
             state.looking = False
@@ -186,11 +210,12 @@ class Arbiter:
             state.exploring = False
         if abandoned and state.head.under_way:
             state.head.halt(state.now_s)
-        self._stream = None if self._stream and self._stream.over else self._stream
+        if self._stream and self._stream.over:
+            self._stream = None
         self._dry_runs = [job for job in self._dry_runs if not job.over]
 
-    def _keep_track(self) -> None:
-        """Finds the limits and the posture at the start, and notes the end of each move."""
+    def _initialise_head(self) -> None:
+        """Sets the head's limits and its starting posture, as soon as they can be known."""
         state = self.state
         head = state.head
         frame = state.frames.latest
@@ -206,14 +231,20 @@ class Arbiter:
                 head.note_rest(now_s)
             elif not head.reports and frame and frame.move_id and frame.phase is Phase.SETTLED:
                 head.adopt(frame.trail, now_s)  # what this node's predecessor had commanded
-        if head.under_way and state.phase is not Phase.MOVING:
+
+    def _note_end_of_move(self) -> None:
+        """Marks the move as over once a frame says so, and backs off if it went astray.
+
+        A look or a calibration backs off by itself.
+        """
+        state = self.state
+        if state.head.under_way and state.phase is not Phase.MOVING:
             if state.phase is Phase.ASTRAY and not (self._look or self._calibration):
-                head.back_off(now_s)
-            head.under_way = False
-        head.repeat_hold(now_s)
+                state.head.back_off(state.now_s)
+            state.head.under_way = False
 
     def _watch_idle_head(self) -> None:
-        """Ends the stream's move in a silence, and notes where somebody else has put the head."""
+        """Halts a move on silence or a controller failure, and notes where others put the head."""
         state = self.state
         head = state.head
         now_s = state.now_s

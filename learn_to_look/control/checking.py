@@ -16,9 +16,12 @@ def check(
     goal: Checking,
     judge: Callable[[int], Steps[Ending]],
     report: CheckReport,
-    tell: Callable[[], None],
+    send_feedback: Callable[[], None],
 ) -> Steps[Ending]:
-    """`judge` takes the first move's id. With 0, it only raises if there is nothing to check."""
+    """Moves through the check's postures, and returns the estimator's verdict.
+
+    `judge` takes the id of the first move. Given 0, it only raises if there is nothing to check.
+    """
     head = state.head
     yield from state.wait_until_ready(STARTING_S)
     if not isinstance(state.explorer, SphericalPlanner):
@@ -26,25 +29,28 @@ def check(
     yield from judge(0)
     yield from fixation(state, must_learn=False)
     start = head.position(state.now_s)
-    start = head.free_limits.mean(1) if start is None else start
+    if start is None:
+        start = head.free_limits.mean(axis=1)
     planner = state.explorer
     first_move_id = 0
     assert isinstance(planner, SphericalPlanner)
     postures = planner.check_postures(start)
     for posture in postures:
-        if (yield from state.collision(posture)):
+        collision = yield from state.collision(posture)
+        if collision:
             continue
         head.go(posture, goal.max_speed_rad_s, state.now_s, Purpose.CHECK)
         assert head.move
         state.exploring = True
-        first_move_id = first_move_id or head.move.id
-        reason, _ = yield from fixation(state, must_learn=False)
-        if reason and head.under_way:  # it is backing away from whatever stopped it
+        if not first_move_id:
+            first_move_id = head.move.id
+        problem, _ = yield from fixation(state, must_learn=False)
+        if problem and head.under_way:  # it is backing away from whatever stopped it
             yield from fixation(state, must_learn=False)
-            return Ending(Status.FAULT, reason)
+            return Ending(Status.FAULT, problem)
         report.moves += 1
         report.progress = report.moves / len(postures)
-        tell()
+        send_feedback()
     if not first_move_id:
         return Ending(Status.FAULT, "MoveIt finds every move of the check in collision")
     return (yield from judge(first_move_id))

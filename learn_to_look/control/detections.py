@@ -1,4 +1,4 @@
-"""A detector's boxes, and from them the targets of a stream."""
+"""Keeps a detector's bounding boxes, and turns them into the targets of a stream."""
 
 from __future__ import annotations
 
@@ -15,15 +15,18 @@ from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.pursuit.association import Association, Seen
 
-_MOST_BOXES = 30  # of one frame: the surest
-_PLACE_PERIOD_S, _PLACES, _MOST_CLASSES = 1.0, 200, 300  # that are remembered of where things were
-_FIRST_INTERVAL_S = 0.1
-_LONGEST_INTERVAL_S = 0.5
+_MOST_BOXES = 30  # of one frame; those with the highest scores are kept
+_PLACE_PERIOD_S = 1.0  # between two records of where things were seen
+_PLACES = 200  # that are remembered for each class
+_MOST_CLASSES = 300  # whose places are remembered
+_FIRST_INTERVAL_S = 0.1  # between messages, until that has been measured
+_LONGEST_INTERVAL_S = 0.5  # a longer gap is a pause, and says nothing of the detector's rate
+_INTERVAL_GAIN = 0.1  # the weight of the newest gap
 
 
 @dataclass(frozen=True)
 class Box:
-    """`pixel` is the spot in it that is to be looked at."""
+    """A bounding box. `pixel` is the spot in it that is to be looked at."""
 
     pixel: tuple[float, float]
     height_px: float
@@ -34,7 +37,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Wanted:
-    """Either may be empty, for any."""
+    """A filter on detections. An empty field matches any; with both empty, the filter is false."""
 
     class_id: str = ""
     track_id: str = ""
@@ -52,14 +55,14 @@ class Wanted:
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """Of one frame, whose times the `look` has."""
+    """The boxes of one frame. `look` carries the frame's stamp and the time of arrival."""
 
     look: Look
     boxes: Sequence[Box]
 
 
 class Detector:
-    """What has been heard of it: its `newest` message, its pace, and where it has seen what."""
+    """What is known of the detector: its newest message, its rate, and where it has seen what."""
 
     def __init__(self) -> None:
         self.newest: Detections | None = None
@@ -68,68 +71,82 @@ class Detector:
         self._placed_s = -math.inf
 
     def note(self, state: PlannerState, detections: Detections) -> None:
-        now_s = detections.look.received_s
-        if self.newest and (gap_s := now_s - self.newest.look.received_s) < _LONGEST_INTERVAL_S:
-            self.interval_s += 0.1 * (gap_s - self.interval_s)
-        sound = [
-            each for each in detections.boxes if np.isfinite([*each.pixel, each.height_px]).all()
-        ]
-        surest = sorted(sound, key=lambda each: -each.score)[:_MOST_BOXES]
-        self.newest = replace(detections, boxes=surest)
-        is_due = surest and now_s - self._placed_s > _PLACE_PERIOD_S
-        if is_due and (gaze := _gaze_in(state, detections.look)):
-            self._placed_s = now_s
-            for box in surest:
-                if box.class_id in self._places or len(self._places) < _MOST_CLASSES:
-                    self._places[box.class_id].append(_seen(state, gaze, box).direction)
+        """Records a message, keeping only its best boxes with finite coordinates."""
+        if self.newest:
+            gap_s = detections.look.received_s - self.newest.look.received_s
+            if gap_s < _LONGEST_INTERVAL_S:
+                self.interval_s += _INTERVAL_GAIN * (gap_s - self.interval_s)
+        finite = [box for box in detections.boxes if np.isfinite([*box.pixel, box.height_px]).all()]
+        best = sorted(finite, key=lambda box: -box.score)[:_MOST_BOXES]
+        self.newest = replace(detections, boxes=best)
+        if best and detections.look.received_s - self._placed_s > _PLACE_PERIOD_S:
+            self._remember_places(state, self.newest)
 
     def places(self, class_id: str) -> list[Array]:
-        """Returns the directions in which that class was lately seen; any, if it is empty."""
-        chosen = (each for name, each in self._places.items() if class_id in ("", name))
-        return [direction for each in chosen for direction in each]
+        """Returns the directions in which that class was recently seen; any, if it is empty."""
+        directions: list[Array] = []
+        for name, places in self._places.items():
+            if class_id in ("", name):
+                directions.extend(places)
+        return directions
+
+    def _remember_places(self, state: PlannerState, detections: Detections) -> None:
+        gaze = _gaze_in(state, detections.look)
+        if not gaze:
+            return
+        self._placed_s = detections.look.received_s
+        for box in detections.boxes:
+            if box.class_id in self._places or len(self._places) < _MOST_CLASSES:
+                self._places[box.class_id].append(_seen(state, gaze, box).direction)
 
 
 class Picker:
-    """Turns detections into targets, and stays with one thing among those that are `wanted`."""
+    """A chooser of targets, which stays with one object among those that are `wanted`."""
 
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
         self.association = Association()
 
     def target_in(self, state: PlannerState, detections: Detections) -> Look | None:
+        """Returns a look at the tracked object, or None if it is not among the detections."""
         look = detections.look
-        boxes = [each for each in detections.boxes if self.wanted.matches(each)]
+        boxes = [box for box in detections.boxes if self.wanted.matches(box)]
         if not boxes:
             return None
-        if not (gaze := _gaze_in(state, look)):  # a stream's first target says why it cannot serve
+        gaze = _gaze_in(state, look)
+        if not gaze:  # pass any box on, so that the stream reports why it cannot follow
             return replace(look, coordinates=(*boxes[0].pixel, 0.0))
         belief = state.known.belief
-        seen = [_seen(state, gaze, each) for each in boxes]
+        seen = [_seen(state, gaze, box) for box in boxes]
         middle = belief.direction(gaze, belief.middle)
         direction = self.association.choose(state.exposure_of(look), seen, middle)
         if direction is None:
             return None
-        u, v = _in_the_frame(state, belief.pixel(gaze, direction)).tolist()
+        u, v = _clip_and_mirror(state, belief.pixel(gaze, direction)).tolist()
         return replace(look, coordinates=(u, v, 0.0))
 
 
 def _gaze_in(state: PlannerState, look: Look) -> Gaze | None:
-    """Returns that of the look's frame by the joints, if the head is calibrated."""
+    """Returns the gaze in the look's frame according to the joints, or None if it is unknown."""
     if not (state.knowledge and state.known.belief.calibrated):
         return None
     if not (state.head.joints and state.head.limits is not None and state.frames.latest):
         return None
-    return state.planner.gaze_at(state.head.joints.shafts(np.array([state.exposure_of(look)]))[0])
+    return state.planner.gaze_at(state.shafts_at(state.exposure_of(look)))
 
 
 def _seen(state: PlannerState, gaze: Gaze, box: Box) -> Seen:
+    """Returns a box as a direction in the base frame and an angular size."""
     belief = state.known.belief
-    direction = belief.direction(gaze, _in_the_frame(state, np.array(box.pixel)))
+    direction = belief.direction(gaze, _clip_and_mirror(state, np.array(box.pixel)))
     return Seen(direction, max(box.height_px, 1.0) / belief.focal_px, box.track_id)
 
 
-def _in_the_frame(state: PlannerState, pixel: Array) -> Array:
-    """Takes a pixel from the camera's own frame to the estimator's, or back. Boxes may overhang."""
+def _clip_and_mirror(state: PlannerState, pixel: Array) -> Array:
+    """Converts a pixel of the camera's own picture to the estimator's unmirrored one, or back.
+
+    It is clipped to the picture first, since a box may overhang the border.
+    """
     frame = state.frames.latest
     assert frame
     u, v = np.nan_to_num(pixel).clip(0, np.subtract(frame.size, 1))

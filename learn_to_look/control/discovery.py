@@ -1,4 +1,4 @@
-"""From what a ROS graph holds to the launch line for its head, or to what is missing."""
+"""Turns a survey of a ROS graph into the launch line for its head, or says what is missing."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from learn_to_look.control.actuators import wrong_joints
 from learn_to_look.description import HeadDescription
@@ -26,7 +27,10 @@ _LAUNCH = "ros2 launch learn_to_look robot.launch.py"
 
 @dataclass(frozen=True)
 class Controller:
-    """`kind` is a value of the parameter `controller`. With no `joints`, it has named none."""
+    """A joint controller in the graph.
+
+    `kind` is a value of the parameter `controller`. `joints` is empty if it has named none.
+    """
 
     kind: str
     name: str
@@ -36,7 +40,7 @@ class Controller:
 
 @dataclass
 class Survey:
-    """What was heard, by topic."""
+    """What was found in the graph. The dictionaries' keys are topics."""
 
     cameras: dict[str, str] = field(default_factory=dict)  # the frame that its pictures name
     joint_states: dict[str, list[str]] = field(default_factory=dict)  # the most direct first
@@ -49,7 +53,7 @@ class Survey:
         sections = {
             "Cameras": [f"{topic}, in '{frame}'" for topic, frame in self.cameras.items()],
             "Joints": [f"{topic}: {listed(names)}" for topic, names in self.joint_states.items()],
-            "Controllers": [_describe(each) for each in self.controllers],
+            "Controllers": [_describe(controller) for controller in self.controllers],
             "URDFs": list(self.urdfs),
         }
         for heading, entries in sections.items():
@@ -58,26 +62,33 @@ class Survey:
 
 
 def launch_lines(survey: Survey) -> list[str]:
-    """Returns one for each camera that can be aimed. With none, a ValueError says what lacks."""
+    """Returns a launch line for each camera that can be aimed.
+
+    If there is none, raises a ValueError that says what is missing.
+    """
     if not survey.cameras:
         raise ValueError("no camera publishes colour or grey frames: start its driver")
-    placed = {topic: found for topic in survey.cameras if (found := _placement(survey, topic))}
-    loose = [
+    placed = {}
+    for topic in survey.cameras:
+        if placement := _placement(survey, topic):
+            placed[topic] = placement
+    maybe_movable = [
         topic
         for topic, frame in survey.cameras.items()
         if not any(is_fixed(text, frame) for text in survey.urdfs.values())
     ]
-    if not (placed or loose):
+    candidates = list(placed) or maybe_movable
+    if not candidates:
         raise ValueError("by the URDF, no joint turns any of these cameras")
     lines = []
-    obstacles = []
-    for topic in placed or loose:
+    problems = []
+    for topic in candidates:
         try:
             lines.append(_launch_line(survey, topic, placed.get(topic)))
         except ValueError as error:
-            obstacles.append(f"for {topic}, {error}")
+            problems.append(f"for {topic}, {error}")
     if not lines:
-        raise ValueError("; ".join(obstacles))
+        raise ValueError("; ".join(problems))
     return lines
 
 
@@ -92,15 +103,17 @@ class _Placement:
 
 
 def _placement(survey: Survey, camera_topic: str) -> _Placement | None:
-    stamped = survey.cameras[camera_topic]
+    """Finds the camera in the first URDF that has it, with the help of the static transforms."""
+    frame_id = survey.cameras[camera_topic]
     for description_topic, text in survey.urdfs.items():
         static_topic = ""
         for topic, static in survey.static_frames.items():
             with suppress(ValueError):
-                if (grown := static.added_to(text, stamped)) != text:
-                    text = grown
+                extended = static.added_to(text, frame_id)
+                if extended != text:
+                    text = extended
                     static_topic = topic
-        if frames := optical_frames_for(text, stamped):
+        if frames := optical_frames_for(text, frame_id):
             return _Placement(description_topic, text, frames, static_topic)
     return None
 
@@ -116,7 +129,7 @@ def _launch_line(survey: Survey, camera_topic: str, placement: _Placement | None
     else:
         joints = _pair_of_joints(survey)
     arguments["joints"] = ",".join(joints)
-    reporting = [topic for topic, names in survey.joint_states.items() if {*joints} <= {*names}]
+    reporting = [topic for topic, names in survey.joint_states.items() if set(joints) <= set(names)]
     if not reporting:
         raise ValueError(f"no JointState topic has {listed(joints)}: start the head's driver")
     arguments["joint_states_topic"] = reporting[0]
@@ -125,20 +138,22 @@ def _launch_line(survey: Survey, camera_topic: str, placement: _Placement | None
     arguments[_ARGUMENTS[controller.kind]] = controller.name
     if controller.group:
         arguments["joint_group"] = controller.group
-    static_topic = (placement and placement.static_topic) or min(
-        survey.static_frames, key=len, default="/tf_static"
-    )
+    if placement and placement.static_topic:
+        static_topic = placement.static_topic
+    else:
+        static_topic = min(survey.static_frames, key=len, default="/tf_static")
     if static_topic != "/tf_static":
         arguments["tf_topic"] = static_topic.removesuffix("_static")
-    return f"{_LAUNCH} {shlex.join(f'{name}:={value}' for name, value in arguments.items())}"
+    assignments = [f"{name}:={value}" for name, value in arguments.items()]
+    return f"{_LAUNCH} {shlex.join(assignments)}"
 
 
 def _pair_of_joints(survey: Survey) -> tuple[str, ...]:
-    """With no URDF to say so, the head's are those of a robot that has just two."""
-    everything = tuple(dict.fromkeys(n for names in survey.joint_states.values() for n in names))
-    if len(everything) == 2:
-        return everything
-    if not everything:
+    """Returns the head's joints without a URDF, which is possible if the robot has just two."""
+    joints = tuple(dict.fromkeys(chain.from_iterable(survey.joint_states.values())))
+    if len(joints) == 2:
+        return joints
+    if not joints:
         raise ValueError("no joints report: start the head's driver, or see docs/bring-up.md")
     raise ValueError(
         "no URDF shows which joints turn it: give camera_frame:= if the URDF has it by another"
@@ -147,18 +162,18 @@ def _pair_of_joints(survey: Survey) -> tuple[str, ...]:
 
 
 def _controller_for(controllers: Sequence[Controller], joints: Sequence[str]) -> Controller:
-    """One that names the head's joints is better than one that names none."""
-    ranked = sorted(controllers, key=lambda each: list(_ARGUMENTS).index(each.kind))
-    for each in ranked:
-        if {*each.joints} == {*joints}:
-            return each
-    for each in ranked:
-        if {*joints} <= {*each.joints}:
-            raise ValueError(wrong_joints(each.name, each.joints, joints))
-    for each in ranked:
-        # Bare numbers on an unknown topic could move anything.
-        if not each.joints and each.kind in ("trajectory", "stretch", "action"):
-            return each
+    """Returns the best controller, preferring one that names the joints to one that names none."""
+    ranked = sorted(controllers, key=lambda controller: list(_ARGUMENTS).index(controller.kind))
+    for controller in ranked:
+        if set(controller.joints) == set(joints):
+            return controller
+    for controller in ranked:
+        if set(joints) <= set(controller.joints):
+            raise ValueError(wrong_joints(controller.name, controller.joints, joints))
+    for controller in ranked:
+        # Only kinds whose commands name the joints: bare numbers could move anything.
+        if not controller.joints and controller.kind in ("trajectory", "stretch", "action"):
+            return controller
     raise ValueError(f"no controller is seen to take {listed(joints)}: start one")
 
 

@@ -19,7 +19,7 @@ _UNEVEN_S = 1.0  # that a busy computer, or a delay that is newly learned, may s
 
 @dataclass(eq=False)
 class Frame:
-    """A HeadFrame. With `move_id` 0, its posture is unknown.
+    """The contents of a HeadFrame message. With `move_id` 0, its posture is unknown.
 
     On the planner's clock, `stamp_s` is its stamp and `exposed_s` its arrival less the delay.
     """
@@ -44,16 +44,20 @@ class Frame:
 
     @property
     def view(self) -> View:
-        """Made anew each time, since a view keeps its pyramid."""
+        """The picture as a `View`. It is not cached, since a view keeps its image pyramid."""
         return View(self.picture, self.size, camera=self.camera, depth_m=self.depth_m)
 
 
 class Frames:
+    """One camera's recent frames, oldest first."""
+
     def __init__(self) -> None:
-        self.frame_heard_s = self.gaze_heard_s = -math.inf
+        self.frame_heard_s = -math.inf
+        self.gaze_heard_s = -math.inf
         self.last_located = 0  # the number of the frame that the estimator has got to
         self._frames: deque[Frame] = deque(maxlen=_MOST_FRAMES)
-        self._early: tuple[int, Gaze] | None = None
+        self._early_number: int | None = None  # of a frame whose gaze has come before it
+        self._early_gaze: Gaze | None = None
 
     @property
     def latest(self) -> Frame | None:
@@ -61,7 +65,7 @@ class Frames:
 
     @property
     def stamps_keep_time(self) -> bool:
-        """Whether they advance as the clock does, however early or late they are."""
+        """Whether the stamps advance as the clock does, whatever their offset from it."""
         if len(self._frames) < 2:
             return False
         first = self._frames[0]
@@ -72,59 +76,76 @@ class Frames:
 
     @property
     def stamp_offset_s(self) -> float:
-        """From a stamp to the exposure, by the frames that were held up least."""
+        """The time from a stamp to the exposure, judged by the frame that was delayed least."""
         return min(frame.exposed_s - frame.stamp_s for frame in self._frames)
 
     def add(self, frame: Frame, now_s: float) -> None:
-        frame.arrived_s = self.frame_heard_s = now_s
-        if self._early and self._early[0] == frame.number:
-            frame.gaze = self._early[1]
+        """Appends a frame, and drops those older than `HISTORY_S`."""
+        frame.arrived_s = now_s
+        self.frame_heard_s = now_s
+        if frame.number == self._early_number:
+            frame.gaze = self._early_gaze
         self._frames.append(frame)
         while now_s - self._frames[0].arrived_s > HISTORY_S:
             self._frames.popleft()
 
     def locate(self, number: int, gaze: Gaze, now_s: float) -> None:
-        """A gaze can overtake its frame, since they come from different nodes."""
+        """Attaches a gaze to its frame. It may come first, since another node publishes it."""
         self.gaze_heard_s = now_s
         self.last_located = number
-        if frame := next((f for f in reversed(self._frames) if f.number == number), None):
-            frame.gaze = gaze
-        else:
-            self._early = number, gaze
+        for frame in reversed(self._frames):
+            if frame.number == number:
+                frame.gaze = gaze
+                return
+        self._early_number = number
+        self._early_gaze = gaze
 
     def with_stamp(self, stamp: int) -> Frame | None:
-        """Zero is the latest. A neighbour stands for one that was left out at rest."""
+        """Returns the frame with that stamp, or the latest one if the stamp is zero.
+
+        A neighbour stands in for a frame that was left out while the head was at rest.
+        """
         if not stamp:
             return self.latest
-        if frame := next((f for f in reversed(self._frames) if f.stamp == stamp), None):
-            return frame
+        for frame in reversed(self._frames):
+            if frame.stamp == stamp:
+                return frame
         for before, after in pairwise(self._frames):
             at_rest = before.phase is Phase.SETTLED and before.move_id == after.move_id
-            if at_rest and (before.stamp < stamp) == (stamp < after.stamp):
-                is_later = abs(after.stamp - stamp) < abs(before.stamp - stamp)
-                return after if is_later and after.phase is Phase.SETTLED else before
+            is_between = before.stamp < stamp < after.stamp or after.stamp < stamp < before.stamp
+            if at_rest and is_between:
+                after_is_nearer = abs(after.stamp - stamp) < abs(before.stamp - stamp)
+                return after if after_is_nearer and after.phase is Phase.SETTLED else before
         return None
 
     def nearest(self, exposed_s: float) -> Frame | None:
-        return min(self._frames, key=lambda f: abs(f.exposed_s - exposed_s), default=None)
+        """Returns the frame that was exposed nearest to that time."""
+        return min(self._frames, key=lambda frame: abs(frame.exposed_s - exposed_s), default=None)
 
     def registered_gaze(self, frame: Frame) -> Gaze | None:
-        """The frame's own, or that of the nearest frame from the same rest."""
+        """Returns the frame's registered gaze, or that of the nearest frame from the same rest."""
         same_rest = [frame]
         if frame.phase is Phase.SETTLED:
             same_rest = [
-                f for f in self._frames if (f.move_id, f.phase) == (frame.move_id, frame.phase)
+                other
+                for other in self._frames
+                if other.move_id == frame.move_id and other.phase is Phase.SETTLED
             ]
             same_rest.sort(key=lambda other: abs(other.number - frame.number))
-        return next(
-            (other.gaze for other in same_rest if other.gaze and other.gaze.registered), None
-        )
+        for other in same_rest:
+            if other.gaze and other.gaze.registered:
+                return other.gaze
+        return None
 
     def after(self, move_id: int) -> Frame | None:
-        """The newest frame from after that move which the estimator has seen.
+        """Returns the newest frame from after that move which the estimator has located.
 
         People who pass make frames restless for a moment, so those count only if none has settled.
         """
-        ended = [f for f in self._frames if f.move_id == move_id and f.phase is not Phase.MOVING]
+        ended = [
+            frame
+            for frame in self._frames
+            if frame.move_id == move_id and frame.phase is not Phase.MOVING
+        ]
         calm = [frame for frame in ended if frame.phase is not Phase.RESTLESS]
         return next((frame for frame in reversed(calm or ended) if frame.gaze), None)

@@ -28,8 +28,8 @@ _ERRORS = {  # control_msgs/action/FollowJointTrajectory
 }
 
 
-class Server(Protocol):
-    """Tells `Goals` of its answer to each goal, and of the result."""
+class _Server(Protocol):
+    """An action server's proxy. It reports back by `Goals.note_answer` and `Goals.note_result`."""
 
     def send_goal(self, command: Command) -> None: ...
 
@@ -38,11 +38,11 @@ class Server(Protocol):
 
 
 class Goals(Actuator):
-    """Sends goals no nearer together than `period_s`. A newer goal pre-empts the one before."""
+    """An actuator that sends goals at least `period_s` apart. Each pre-empts the one before."""
 
     needs_steps = True
 
-    def __init__(self, server: Server, name: str, period_s: float) -> None:
+    def __init__(self, server: _Server, name: str, period_s: float) -> None:
         self.name = name
         self._server = server
         self._period_s = period_s
@@ -67,7 +67,10 @@ class Goals(Actuator):
         return self._waiting is not None or now_s < self.free_s  # it may yet be rejected
 
     def note_answer(self, command: Command, is_accepted: bool, now_s: float) -> None:
-        """A rejection soon after an accepted goal is put down to the rate, and tried again."""
+        """Records whether the server accepted a goal.
+
+        A rejection soon after an accepted goal is put down to the rate, and the goal is retried.
+        """
         if is_accepted:
             self._accepted_s = now_s
         elif now_s - self._accepted_s >= 2 * self._period_s:
@@ -75,13 +78,15 @@ class Goals(Actuator):
                 f"{self.name} rejected the goal: its log says why. If it limits the rate of"
                 " goals, set goal_period_s"
             )
-            self._active = None if command is self._active else self._active
+            if command is self._active:
+                self._active = None
         elif command is self._active:
-            self._waiting = self._waiting or command
+            if self._waiting is None:
+                self._waiting = command
             self.free_s = now_s + _RETRY_S
 
     def note_result(self, command: Command, code: int, text: str, is_cancelled: bool) -> None:
-        """The result of a goal that a newer command replaces means nothing."""
+        """Records a goal's result, unless a newer command replaces that goal."""
         if command is not self._active:
             return
         self._active = None
@@ -91,13 +96,13 @@ class Goals(Actuator):
             self.failure = f"another node cancelled the head's goal at {self.name}"
         elif code:
             cause = _ERRORS.get(code, f"ended the goal with the code {code}")
-            self.failure = f"{self.name} {cause}" + (f" ({text})" if text else "")
+            detail = f" ({text})" if text else ""
+            self.failure = f"{self.name} {cause}{detail}"
 
 
 def cruising_speeds(command: Command) -> Array:
-    """Each joint's speed for a server that takes one posture, and ramps there by itself."""
-    caps = command.caps
+    """Returns each joint's speed, for a server that takes one posture and ramps there by itself."""
     trajectory = command.trajectory
     distances = np.abs(trajectory.postures[-1] - command.position)
     needed = distances / max(trajectory.duration_s - STEP_S, STEP_S)  # braking loses a step
-    return np.asarray(np.minimum(np.maximum(needed, _SLOWEST_RAD_S), caps.speeds_rad_s))
+    return np.asarray(np.minimum(np.maximum(needed, _SLOWEST_RAD_S), command.caps.speeds_rad_s))

@@ -1,4 +1,4 @@
-"""What callers ask of the head, and what they are told."""
+"""The requests that callers make of the head, and the reports and endings that they get back."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from enum import IntEnum
 from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
-Steps: TypeAlias = Generator[None, None, T]
+Steps: TypeAlias = Generator[None, None, T]  # yields while it waits, and returns its result
 
 HOW_FAR = "no link will go further than"  # begins the feedback before an arm's first move
 
 _CORRECTIONS = 3  # by default; each leaves little but the servos' own noise
+_AIM, _MOSAIC = 0, 1  # the kinds of a Calibrate goal
 
 
 class TargetKind(IntEnum):
-    """As in the LookAt service."""
+    """The kinds of target, numbered as in the LookAt service."""
 
     PIXEL = 0
     MOSAIC_PIXEL = 1
@@ -26,7 +27,7 @@ class TargetKind(IntEnum):
 
 
 class Status(IntEnum):
-    """As in the LookAt service."""
+    """The outcomes of a request, numbered as in the LookAt service."""
 
     REACHED = 1
     UNVERIFIED = 2
@@ -70,16 +71,25 @@ class Look:
     received_s: float = 0.0
 
     @property
+    def homogeneous(self) -> tuple[float, float, float, float]:
+        """The coordinates of a point or a direction, in homogeneous form."""
+        return (*self.coordinates, 1.0 if self.kind == TargetKind.POINT else 0.0)
+
+    @property
     def corrections(self) -> int:
-        usual = _CORRECTIONS if self.tolerance_px or self.tolerance_rad else 0
-        return max(self.max_corrections or usual, 0)
+        """The number of corrective moves allowed. By default, a look needs a tolerance for any."""
+        if self.max_corrections:
+            return max(self.max_corrections, 0)
+        return _CORRECTIONS if self.tolerance_px or self.tolerance_rad else 0
 
     def check(self) -> None:
+        """Raises an `Ending` if a field is invalid."""
         if self.kind not in list(TargetKind):
             raise Ending(Status.INVALID, f"kind must be 0 to {max(TargetKind):d}, not {self.kind}")
         if not all(map(math.isfinite, self.coordinates)):
             raise Ending(Status.INVALID, f"x, y and z must be finite, not {self.coordinates}")
-        if self.kind == TargetKind.PIXEL and (depth_m := self.coordinates[2]) < 0:
+        depth_m = self.coordinates[2]
+        if self.kind == TargetKind.PIXEL and depth_m < 0:
             raise Ending(Status.INVALID, f"a pixel's z is its depth in metres or 0, not {depth_m}")
         _check_amounts(self, "max_speed_rad_s", "tolerance_px", "tolerance_rad", "timeout_s")
 
@@ -131,17 +141,17 @@ class FindReport:
 class Calibration:
     """The fields of a Calibrate goal."""
 
-    kind: int = 0
+    kind: int = _AIM
     accuracy_rad: float = 0.0
     max_fixations: int = 0
     max_speed_rad_s: float = 0.0
 
     @property
     def fills_mosaic(self) -> bool:
-        return self.kind == 1
+        return self.kind == _MOSAIC
 
     def check(self) -> None:
-        if self.kind not in (0, 1):
+        if self.kind not in (_AIM, _MOSAIC):
             raise Ending(Status.INVALID, f"kind must be 0 (aim) or 1 (mosaic), not {self.kind}")
         _check_amounts(self, "accuracy_rad", "max_speed_rad_s")
 
@@ -158,7 +168,7 @@ class CalibrationReport:
 
 @dataclass(frozen=True)
 class Checking:
-    """Of a Check goal."""
+    """The field of a Check goal that bears on its moves."""
 
     max_speed_rad_s: float = 0.0
 
@@ -175,7 +185,7 @@ class CheckReport:
 
 
 def shortfall(status: int, report: LookReport, tolerance_rad: float, is_verified: bool) -> str:
-    """Why a look that has ended cannot be vouched for within a tolerance, if it cannot.
+    """Returns why a finished look cannot be trusted to be within a tolerance, or "" if it can.
 
     Its predicted error holds all that no picture shows. The rest must have been measured, or else
     be predicted by a calibration that pictures have confirmed.
@@ -184,15 +194,19 @@ def shortfall(status: int, report: LookReport, tolerance_rad: float, is_verified
         return "the target was not reached"
     if report.measured_error_rad > tolerance_rad:
         return f"it is {math.degrees(report.measured_error_rad):.2f} degrees off"
-    if not report.predicted_error_rad <= tolerance_rad:
-        degrees = math.degrees(report.predicted_error_rad), math.degrees(tolerance_rad)
-        return "it may be {:.2f} degrees off, and the tolerance is {:.2f}".format(*degrees)
+    if not report.predicted_error_rad <= tolerance_rad:  # also if it is NaN
+        return (
+            f"it may be {math.degrees(report.predicted_error_rad):.2f} degrees off, and the"
+            f" tolerance is {math.degrees(tolerance_rad):.2f}"
+        )
     if math.isnan(report.measured_error_rad) and not is_verified:
         return "no picture confirms the look or the calibration"
     return ""
 
 
 def _check_amounts(request: object, *names: str) -> None:
+    """Raises an `Ending` unless the named fields are finite and not negative."""
     for name in names:
-        if not 0 <= (value := getattr(request, name)) < math.inf:
+        value = getattr(request, name)
+        if not 0 <= value < math.inf:
             raise Ending(Status.INVALID, f"{name} must be finite and not negative, not {value}")

@@ -16,7 +16,8 @@ from learn_to_look.timing.moves import Move
 
 _FRAMES_IN_A_PAUSE = 3  # of the detector
 _SHORTEST_INTERVAL_S = 1 / 30  # faster frames show the same, and are missed together
-_UPDATE_S = 0.08  # of the belief
+_UPDATE_S = 0.08  # between two updates of the search's belief
+_LEAST_ELAPSED_S = 1e-3  # avoids a division by zero
 CANNOT_SEARCH = "only a head with the spherical model searches, and no arm"
 
 
@@ -25,6 +26,7 @@ def can_search(state: PlannerState) -> bool:
 
 
 def new_search(state: PlannerState, clue: Clue | None, places: Sequence[Array]) -> Search:
+    """Returns a search whose prior comes from a lost target's `clue` and from earlier `places`."""
     belief = state.known.belief
     limits = state.head.free_limits
     assert isinstance(belief, SphericalBelief) and state.coverage
@@ -34,29 +36,30 @@ def new_search(state: PlannerState, clue: Clue | None, places: Sequence[Array]) 
 def look_around(
     state: PlannerState, search: Search, speed_rad_s: float, interval_s: float
 ) -> Steps[None]:
-    """Makes one look after another, and brakes when it is closed. `interval_s` is the detector's.
+    """Makes one look after another, and brakes when the generator is closed.
 
-    It moves on without waiting for the detector's answer, since a late one brings the head back.
+    `interval_s` is the time between the detector's messages. The search moves on without waiting
+    for the detector's answer, since a late one brings the head back.
     """
     head = state.head
     interval_s = max(interval_s, _SHORTEST_INTERVAL_S)
     pause_s = _FRAMES_IN_A_PAUSE * interval_s
     noted_s = state.now_s
-    leaves_s: float | None = state.now_s
+    leaves_s: float | None = state.now_s  # when the pause ends; None until the head has arrived
     move: Move | None = None
     state.search = search
     try:
         while True:
             now_s = state.now_s
             _check_head(state, move)
-            is_over = leaves_s is not None and now_s >= leaves_s
-            if is_over or now_s - noted_s > _UPDATE_S:
+            is_leaving = leaves_s is not None and now_s >= leaves_s
+            if is_leaving or now_s - noted_s > _UPDATE_S:
                 before, shafts = head.joints.shafts(np.array([noted_s, now_s]))
-                elapsed_s = max(now_s - noted_s, 1e-3)
+                elapsed_s = max(now_s - noted_s, _LEAST_ELAPSED_S)
                 turning_rad_s = np.linalg.norm(shafts - before) / elapsed_s
                 search.note_view(now_s, shafts, float(turning_rad_s), elapsed_s / interval_s)
                 noted_s = now_s
-            if is_over:
+            if is_leaving:
                 caps = state.caps_for(speed_rad_s)
                 posture = search.next_posture(shafts, caps, pause_s + head.joints.lag_s)
                 head.go(posture, float(caps.speeds_rad_s.max()), now_s)
@@ -72,9 +75,11 @@ def look_around(
 
 
 def _check_head(state: PlannerState, move: Move | None) -> None:
+    """Raises if the head cannot go on searching. `move` is the search's last."""
     if fault := state.hindrance() or state.head.failure:
         raise Ending(Status.FAULT, fault)
     check_model(state)
     if move and state.head.move is not move:  # the arbiter has backed away from something
         frame = state.frames.latest
-        raise Ending(Status.FAULT, (frame and frame.reason) or "the head did not arrive")
+        reason = frame.reason if frame else ""
+        raise Ending(Status.FAULT, reason or "the head did not arrive")

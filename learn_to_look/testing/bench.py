@@ -1,4 +1,4 @@
-"""What the three nodes decide, around a simulated head, on a clock that its user turns."""
+"""The logic of the three nodes around a simulated head, without ROS and on a scripted clock."""
 
 from __future__ import annotations
 
@@ -49,12 +49,17 @@ PIXEL = TargetKind.PIXEL
 DIRECTION = TargetKind.DIRECTION
 POINT = TargetKind.POINT
 _START_S = 100.0
-_JOINT_PERIOD_S = 0.02
-_RESTING_GAZE_S = 0.5
+_JOINT_PERIOD_S = 0.02  # the most between two joint states
+_RESTING_GAZE_S = 0.5  # between two located frames while nothing changes
+# As the saccade planner's parameters have them by default:
+_ARRIVAL_TOLERANCE_RAD = 0.035
+_DEAD_ZONE_RAD = 0.01
+_SILENCE_S = 2.0
+_LOOK_TIMEOUT_S = 20
 
 
-class Odometry:
-    """The planner's `Tf`. `frames` has a function of time for each: the base's pose in it."""
+class _Odometry:
+    """A stand-in for TF. `frames` gives the base's pose in each frame, as a function of time."""
 
     def __init__(self, frames: dict[str, Callable[[float], Array]]) -> None:
         self.frames = frames
@@ -80,11 +85,11 @@ class Odometry:
         poses = yield from self.watch(look.frame_id, "")
         pose = poses.at(look.stamp_s)
         assert pose is not None
-        return np.linalg.solve(pose, [*look.coordinates, look.kind == POINT])[:3]
+        return np.linalg.solve(pose, look.homogeneous)[:3]
 
 
 class Request:
-    """The figures of its report are its own attributes too."""
+    """A request as its client sees it. The fields of its report are its own attributes too."""
 
     job: Job
 
@@ -102,7 +107,7 @@ class Request:
         self.status = ending.status
         self.message = ending.message
 
-    def tell(self) -> None:
+    def record_feedback(self) -> None:
         self.feedback.append(replace(self.report))
 
 
@@ -120,9 +125,11 @@ class Topic(Actuator):
 
 
 class Bench:
-    """`stamp` turns the time of an exposure into the frame's stamp. TF has `odom` and `map`.
+    """A simulated head with a learner and a planner. Time passes only in `tick`.
 
-    With `depth`, the frames at rest carry a depth camera's. `timing` is the simulator's.
+    `stamp` turns the time of an exposure into the frame's stamp. With `tf`, there are the frames
+    `odom` and `map`. With `depth`, the frames at rest carry a depth image. `timing` holds the
+    fields of the simulator's `Timing`.
     """
 
     def __init__(
@@ -146,19 +153,28 @@ class Bench:
         self.timed = TimedHead(head, TrueTiming(**timing), _START_S)
         self.joints = head.chain.joints
         self.detectors = [SettleDetector() for _ in head.lenses]
-        self.camera_runs = self.estimator_hears = self.obeys = True
+        self.camera_runs = True
+        self.estimator_hears = True
+        self.obeys = True
         self.sent: list[Trajectory] = []
         self.complaints: list[Ending] = []
         self.exposures: list[Exposure] = []  # without their pictures
-        self.tf = Odometry(dict.fromkeys(("odom", "map") if tf else (), self.timed.base_pose))
+        tf_frames = ("odom", "map") if tf else ()
+        self.tf = _Odometry(dict.fromkeys(tf_frames, self.timed.base_pose))
         self.actuator = actuator(self)
         caps = Caps(np.broadcast_to(speeds, len(self.joints)))
-        tolerance = 0.035 if feedback else 0.0
+        tolerance = _ARRIVAL_TOLERANCE_RAD if feedback else 0.0
         commander = Commander(
             self.joints, np.array(head.limits), caps, tolerance, self.actuator, self._announce
         )
-        self.state = PlannerState(commander, 2.0, self.tf, 0.01, bool(learner.description))
-        self.state.other_cameras = [Frames() for _ in head.lenses[1:]]
+        self.state = PlannerState(
+            commander,
+            _SILENCE_S,
+            self.tf,
+            dead_zone_rad=_DEAD_ZONE_RAD,
+            has_urdf=bool(learner.description),
+            other_cameras=[Frames() for _ in head.lenses[1:]],
+        )
         self.arbiter = Arbiter(self.state, np.ones(2), self.complaints.append)
         self._has_depth = depth
         self._learned_move = 0
@@ -171,7 +187,7 @@ class Bench:
         self.sent.clear()
 
     def forget_the_nodes(self) -> None:
-        """As a planner that has only just started."""
+        """Makes the planner's state like that of one which has only just started."""
         self.state.frames = Frames()
         self.state.was_ready = False
 
@@ -180,14 +196,19 @@ class Bench:
     def request(
         self, kind: int, coordinates: Iterable[float], stamp_s: float = 0.0, **fields: Any
     ) -> Look:
-        x, y, z, *_ = *coordinates, 0.0
+        """Returns a look that is received now. A pixel may leave out its depth."""
+        values = list(coordinates)
+        if len(values) == 2:
+            values.append(0.0)
+        x, y, z = values[:3]
         stamp = round(stamp_s * 1e9)
         return Look(kind, (x, y, z), stamp, stamp_s=stamp_s, received_s=self.now_s, **fields)
 
     def start_look(self, kind: int, coordinates: Iterable[float], **fields: Any) -> Request:
         look = self.request(kind, coordinates, **fields)
         request = Request(LookReport())
-        job = Job(look_at(self.state, look, request.report), request.answer, look.timeout_s or 20)
+        timeout_s = look.timeout_s or _LOOK_TIMEOUT_S
+        job = Job(look_at(self.state, look, request.report), request.answer, timeout_s)
         self.arbiter.look(job, look.dry_run)
         self.arbiter.step(self.now_s)
         return request
@@ -199,14 +220,15 @@ class Bench:
         goal = Calibration(max_fixations=max_fixations, **fields)
         request = Request(CalibrationReport())
         rng = np.random.default_rng(0)
-        steps = calibrate(self.state, goal, rng, "", request.report, request.tell)
+        steps = calibrate(self.state, goal, rng, "", request.report, request.record_feedback)
         self.arbiter.calibrate(Job(steps, request.answer))
         return request
 
     def start_following(self, kind: int, coordinates: Iterable[float], **fields: Any) -> Request:
         look = self.request(kind, coordinates, **fields)
         request = Request(FollowReport())
-        request.job = Job(follow(self.state, look, request.report, request.tell), request.answer)
+        steps = follow(self.state, look, request.report, request.record_feedback)
+        request.job = Job(steps, request.answer)
         self.arbiter.follow(request.job)
         return request
 
@@ -214,29 +236,34 @@ class Bench:
         request = Request(FindReport())
         detector = self.arbiter.detector
         goal = Finding(**fields)
-        steps = find(self.state, detector, goal, request.report, request.tell)
+        steps = find(self.state, detector, goal, request.report, request.record_feedback)
         self.arbiter.follow(Job(steps, request.answer), "find")
         return request
 
     def detect(self, boxes: Sequence[Box], stamp_s: float) -> None:
+        """Gives the planner a detector's message."""
         self.arbiter.hear(Detections(self.request(PIXEL, (0.0, 0.0), stamp_s), boxes))
         self.arbiter.step(self.now_s)
 
     def stream(self, kind: int, coordinates: Iterable[float], **fields: Any) -> None:
+        """Gives the planner one target of a stream."""
         self.arbiter.stream(self.request(kind, coordinates, **fields))
         self.arbiter.step(self.now_s)
 
     # The truth
 
     def miss_deg(self, point_in_room: Array) -> float:
+        """Returns the angle by which the camera really misses a point."""
         return self.head.miss_deg(self.head.to_base(point_in_room))
 
     def point_at(self, pixel: ArrayLike) -> Array:
+        """Returns the point of the room that a pixel shows now."""
         return self.head.to_room(self.head.point_at_pixel(pixel))
 
     # Time
 
     def finish(self, request: Request, timeout_s: float = 60) -> Request:
+        """Runs until the request is answered, and returns it."""
         self.run_until(lambda: request.status, timeout_s)
         return request
 
@@ -264,23 +291,26 @@ class Bench:
                     detector.feedback.note(self.joints, shafts, self.now_s)
         if self.camera_runs:
             for camera in reversed(range(len(self.detectors))):
-                self._frame(camera)
+                self._capture(camera)
         self.arbiter.step(self.now_s)
 
     def _announce(self, move: Move, tolerance: float, purpose: Purpose) -> None:
         for detector in self.detectors:
             detector.command(move, self.joints, tolerance)
 
-    def _frame(self, camera: int) -> None:
+    def _capture(self, camera: int) -> None:
+        """Takes one camera's frame, and does with it what image_subscriber does."""
         state = self.state
+        is_first_camera = camera == 0
         detector = self.detectors[camera]
         exposure = self.timed.capture(self.now_s, camera)
         picture = shrink(exposure.picture)
         model = detector.timing_model
-        if not camera:
+        if is_first_camera:
             self.exposures.append(replace(exposure, picture=np.zeros(0)))
             state.timing = Timing(model.moves, model.delay_s, model.speed)
-        if not (seen := detector.frame(picture, self.now_s)):
+        seen = detector.frame(picture, self.now_s)
+        if not seen:
             return
         assert detector.move
         stamp_s = self.stamp(exposure.exposed_s)
@@ -299,16 +329,21 @@ class Bench:
             exposed_s=self.now_s - model.delay_s,
             camera=camera,
         )
-        if self._has_depth and not camera and seen.phase is Phase.SETTLED:
+        if self._has_depth and is_first_camera and seen.phase is Phase.SETTLED:
             depth_m = self.head.depth(exposure.angles, exposure.base_pose)
             frame.depth_m = shrink_depth(depth_m, frame.size, picture.shape)
-        [state.frames, *state.other_cameras][camera].add(frame, self.now_s)
-        is_news = self._located != (frame.move_id, seen.phase) and seen.phase is not Phase.MOVING
-        is_due = is_news or self.now_s - self._located_s > _RESTING_GAZE_S
-        if self.estimator_hears and not camera and is_due:
+        frames = state.frames if is_first_camera else state.other_cameras[camera - 1]
+        frames.add(frame, self.now_s)
+        if self.estimator_hears and is_first_camera and self._is_worth_locating(frame):
             self._locate(frame)
 
+    def _is_worth_locating(self, frame: Frame) -> bool:
+        """Returns whether the frame is the first of its phase after a move, or one is overdue."""
+        is_new = self._located != (frame.move_id, frame.phase) and frame.phase is not Phase.MOVING
+        return is_new or self.now_s - self._located_s > _RESTING_GAZE_S
+
     def _locate(self, frame: Frame) -> None:
+        """Locates a frame as the estimator does, and learns from a move's first settled one."""
         self._located = frame.move_id, frame.phase
         self._located_s = self.now_s
         odometry = self.tf.frames.get("odom")

@@ -11,17 +11,18 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.simulator import Exposure
 from learn_to_look.testing.bench import Bench
 
-_MISSED = 0.2
+_MISSED = 0.2  # the chance that a visible person is not detected in a frame
 _FRAMES_LATE = 2
 _BLURRED_RAD_S = 1.2  # from this speed across the picture on, nothing is detected
 _WIDTH_M, _HEIGHT_M = 0.45, 0.9  # of the upper body
-_NOISE, _SIZE_NOISE = 0.015, 0.05  # of a box, as shares of its height
-_BORDER = 0.04  # of the picture's width
+_NOISE = 0.015  # of a box's position, as a share of its height
+_SIZE_NOISE = 0.05  # of the logarithm of its height
+_BORDER = 0.04  # of the picture's width; nobody is detected in it
 
 
 @dataclass(frozen=True, eq=False)
 class Person:
-    """Passes through the azimuths at those times, and cannot be seen between `hidden_s`."""
+    """A person who passes the azimuths at those times, and cannot be seen between `hidden_s`."""
 
     times_s: Array
     azimuths_rad: Array
@@ -32,6 +33,7 @@ class Person:
     track_id: str = ""
 
     def at(self, time_s: float) -> Array:
+        """Returns the person's position at that time."""
         azimuth = np.interp(time_s, self.times_s, self.azimuths_rad)
         level = np.cos(self.elevation_rad)
         direction = level * np.cos(azimuth), level * np.sin(azimuth), np.sin(self.elevation_rad)
@@ -39,8 +41,9 @@ class Person:
 
 
 def crossing(rng: np.random.Generator, now_s: float) -> tuple[Person, Person, float]:
-    """Returns two who meet or overtake at uneven paces, and the seconds until they are apart."""
-    times_s = np.arange(0, 7.01, 0.5)
+    """Returns two people whose paths cross at uneven paces, and the seconds that they walk."""
+    step_s = 0.5
+    times_s = np.arange(0, 7.01, step_s)
     own_rad_s = rng.uniform(-0.12, 0.12)
     gaining_rad_s = rng.uniform(0.15, 0.6) * rng.choice((-1, 1))
     distances_m = rng.permutation([2.2, 2.2 + rng.uniform(0.3, 1.0)])
@@ -48,14 +51,14 @@ def crossing(rng: np.random.Generator, now_s: float) -> tuple[Person, Person, fl
     for speed_rad_s, distance_m in zip(
         (own_rad_s, own_rad_s + gaining_rad_s), distances_m, strict=True
     ):
-        azimuths = np.cumsum(0.5 * rng.normal(speed_rad_s, 0.04, len(times_s)))
-        azimuths -= azimuths[len(times_s) // 2]
+        azimuths = np.cumsum(step_s * rng.normal(speed_rad_s, 0.04, len(times_s)))
+        azimuths -= azimuths[len(times_s) // 2]  # so that they cross straight ahead, at half-time
         people.append(Person(now_s + times_s, azimuths, rng.normal(0, 0.02), distance_m))
     return people[0], people[1], float(times_s[-1])
 
 
 class SimulatedDetector:
-    """It is late, misses one frame in five, and sees no one who is blurred or behind another."""
+    """A detector that is late, misses one frame in five, and sees nobody blurred or occluded."""
 
     def __init__(self, bench: Bench, people: list[Person], seed: int = 0) -> None:
         self.people = people
@@ -71,23 +74,27 @@ class SimulatedDetector:
         bench = self._bench
         bench.tick()
         before, exposure = bench.exposures[-2 - _FRAMES_LATE :][:2]
-        seen = (self._box_of(each, before, exposure) for each in self.people)
-        boxes = [each for each in seen if each and self._rng.random() > _MISSED]
-        bench.detect([boxes[i] for i in self._rng.permutation(len(boxes))], exposure.exposed_s)
+        boxes = []
+        for person in self.people:
+            box = self._box_of(person, before, exposure)
+            if box and self._rng.random() > _MISSED:
+                boxes.append(box)
+        shuffled = [boxes[i] for i in self._rng.permutation(len(boxes))]
+        bench.detect(shuffled, exposure.exposed_s)
         return boxes
 
     def _box_of(self, person: Person, before: Exposure, exposure: Exposure) -> Box | None:
+        """Returns a noisy box, or None if the person is out of view, blurred or hidden."""
         head = self._bench.head
-        time_s = exposure.exposed_s
-        earlier, pixel = (
-            head.pixel_of_point(person.at(each.exposed_s), each.angles)
-            for each in (before, exposure)
-        )
         lens = head.lens
+        time_s = exposure.exposed_s
+        earlier = head.pixel_of_point(person.at(before.exposed_s), before.angles)
+        pixel = head.pixel_of_point(person.at(time_s), exposure.angles)
         is_inside = (np.abs(pixel - lens.middle) < lens.middle - _BORDER * lens.size[0]).all()
-        is_inside &= head.miss_deg(person.at(time_s), exposure.angles) < lens.view_deg().max()
+        is_in_front = head.miss_deg(person.at(time_s), exposure.angles) < lens.view_deg().max()
         speed_rad_s = np.linalg.norm(pixel - earlier) / lens.focal_px / self._bench.frame_s
-        if not (is_inside and speed_rad_s < _BLURRED_RAD_S) or self._is_hidden(person, time_s):
+        is_sharp = speed_rad_s < _BLURRED_RAD_S
+        if not (is_inside and is_in_front and is_sharp) or self._is_hidden(person, time_s):
             return None
         height_px = _HEIGHT_M / person.distance_m * lens.focal_px
         u, v = pixel + self._rng.normal(0, _NOISE * height_px, 2)
@@ -95,9 +102,13 @@ class SimulatedDetector:
         return Box((u, v), height_px, person.class_id, person.track_id)
 
     def _is_hidden(self, person: Person, time_s: float) -> bool:
-        own = person.at(time_s) / person.distance_m
-        nearer = (each for each in self.people if each.distance_m < person.distance_m)
-        is_behind = (
-            np.linalg.norm(own * e.distance_m - e.at(time_s)) < _WIDTH_M / 2 for e in nearer
-        )
-        return person.hidden_s[0] < time_s < person.hidden_s[1] or any(is_behind)
+        """Returns whether the person is hiding, or behind somebody who is nearer."""
+        if person.hidden_s[0] < time_s < person.hidden_s[1]:
+            return True
+        direction = person.at(time_s) / person.distance_m
+        for other in self.people:
+            if other.distance_m < person.distance_m:
+                off_sight_line_m = np.linalg.norm(direction * other.distance_m - other.at(time_s))
+                if off_sight_line_m < _WIDTH_M / 2:
+                    return True
+        return False

@@ -1,4 +1,8 @@
-"""Questions to other people's nodes, which never block the node that asks."""
+"""Read-only requests to other people's nodes, whose answers are polled for without blocking.
+
+Unlike the calls of `asking.py`, these belong to no job. They wait for the service to appear, run
+on the wall clock, and never time out.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ class Inquiry:
         return time.monotonic() - self._began_s
 
     def answer(self) -> Any:
-        """Returns None while there is none."""
+        """Returns the answer, or None while there is none. Sends the request when that is due."""
         if self._future and self._future.done():
             self._answer = self._future.result()
         is_due = time.monotonic() - self._asked_s > _REPEAT_S
@@ -55,8 +59,9 @@ class JointsInquiry(Inquiry):
         super().__init__(node, GetParameters, f"{controller}/get_parameters", names=["joints"])
 
     def joints(self) -> list[str] | None:
-        """Returns None until it has answered, and no names if it has no such parameter."""
-        if (answer := self.answer()) is None:
+        """Returns the joints' names: None until the answer, and none without such a parameter."""
+        answer = self.answer()
+        if answer is None:
             return None
         return [name for value in answer.values for name in value.string_array_value]
 
@@ -67,7 +72,7 @@ def interbotix_info_service(command_topic: str) -> str:
 
 
 def node_of(endpoint: Any) -> str:
-    """Returns the full name of a publisher's or a subscriber's node, or nothing if unknown yet."""
+    """Returns the full name of a publisher's or a subscriber's node, or "" if not yet known."""
     if endpoint.node_name == _UNKNOWN:
         return ""
     return str(PurePosixPath(endpoint.node_namespace, endpoint.node_name))

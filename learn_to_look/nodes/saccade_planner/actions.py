@@ -15,17 +15,22 @@ _CANCELLED = Ending(Status.STOPPED, "cancelled")
 
 
 class JobServer:
-    """`start` makes the job of a goal. It fills in a `report`, which has the feedback's fields."""
+    """An action server whose goals run as jobs.
+
+    `report` makes a goal's report, which has the feedback's fields. `start` makes the job, from
+    the goal, the report, a function that publishes feedback, and one that takes the ending.
+    `result` turns the ending and the report into the action's result.
+    """
 
     def __init__(
         self,
         node: Node,
+        step: Callable[[], None],
         kind: Any,
         name: str,
         report: Callable[[], Any],
         start: Callable[[Any, Any, Callable[[], None], Answer], Job],
         result: Callable[[Ending, Any], Any],
-        step: Callable[[], None],
     ) -> None:
         self._node = node
         self._kind = kind
@@ -45,17 +50,21 @@ class JobServer:
         ending = _CANCELLED
         ended = Future(executor=self._node.executor)
 
-        def tell() -> None:
+        def send_feedback() -> None:
             names = self._kind.Feedback.get_fields_and_field_types()
             fields = {name: getattr(report, name) for name in names}
             handle.publish_feedback(self._kind.Feedback(**fields))
 
         if not handle.is_cancel_requested:
-            self._jobs[key] = self._start(handle.request, report, tell, ended.set_result)
+            self._jobs[key] = self._start(handle.request, report, send_feedback, ended.set_result)
             ending = await ended
             del self._jobs[key]
-        success = ending.status is Status.REACHED
-        (handle.succeed if success else handle.canceled if ending is _CANCELLED else handle.abort)()
+        if ending.status is Status.REACHED:
+            handle.succeed()
+        elif ending is _CANCELLED:
+            handle.canceled()
+        else:
+            handle.abort()
         return self._result(ending, report)
 
     def _cancel(self, handle: Any) -> CancelResponse:

@@ -21,7 +21,10 @@ _FIELDS = {"target_class": "class_id", "target_id": "track_id"}  # of `Wanted`, 
 
 
 class DetectionsTopic:
-    """Gives each message to `hear` and then calls `step`. A new choice goes to `choose`."""
+    """The subscription to a detector, and the parameters that say which detections to follow.
+
+    It gives each message to `hear` and then calls `step`. A new choice goes to `choose`.
+    """
 
     def __init__(
         self,
@@ -47,12 +50,12 @@ class DetectionsTopic:
         choose(self._wanted)
         node.add_on_set_parameters_callback(self._on_parameters)
         topic = given.detections_topic
-        newest = qos.ANY_PUBLISHER_NEWEST
         self._messages = Polled(
-            node, Detection2DArray, topic, newest, self._on_message, lambda: True
+            node, Detection2DArray, topic, qos.ANY_PUBLISHER_NEWEST, self._on_message, lambda: True
         )
 
     def poll(self) -> None:
+        """Takes the messages that are waiting, without a step."""
         for message in self._messages:
             self._hear(self._detections_of(message))
 
@@ -61,8 +64,12 @@ class DetectionsTopic:
         self._step()
 
     def _on_parameters(self, parameters: Sequence[Any]) -> SetParametersResult:
-        """`ros2 param set` makes a number of an id such as 7."""
-        changes = {_FIELDS[each.name]: each.value for each in parameters if each.name in _FIELDS}
+        """Applies a new class or id. Integers pass too, since `ros2 param set` makes one of "7"."""
+        changes = {
+            _FIELDS[parameter.name]: parameter.value
+            for parameter in parameters
+            if parameter.name in _FIELDS
+        }
         if any(type(value) not in (str, int) for value in changes.values()):
             return SetParametersResult(reason="a class or an id must be text or a whole number")
         wanted = replace(self._wanted, **{name: str(value) for name, value in changes.items()})
@@ -72,8 +79,9 @@ class DetectionsTopic:
         return SetParametersResult(successful=True)
 
     def _detections_of(self, message: Any) -> Detections:
-        headers = message.header, *(each.header for each in message.detections[:1])
-        stamp = next(filter(None, (nanoseconds(each.stamp) for each in headers)), 0)
+        stamp = nanoseconds(message.header.stamp)
+        if not stamp and message.detections:  # some detectors stamp only the detections
+            stamp = nanoseconds(message.detections[0].header.stamp)
         look = Look(
             TargetKind.PIXEL,
             (0.0, 0.0, 0.0),
@@ -81,15 +89,15 @@ class DetectionsTopic:
             stamp_s=self._stopwatch.seconds_at(stamp),
             received_s=self._stopwatch.now_s(),
         )
-        return Detections(look, [self._box_of(each) for each in message.detections])
+        return Detections(look, [self._box_of(detection) for detection in message.detections])
 
     def _box_of(self, detection: Any) -> Box:
         box = detection.bbox
         across, down = self._spot
         u = box.center.position.x + (across - 0.5) * box.size_x
         v = box.center.position.y + (down - 0.5) * box.size_y
-        hypotheses = [each.hypothesis for each in detection.results]
+        hypotheses = [result.hypothesis for result in detection.results]
         if not hypotheses:
             return Box((u, v), box.size_y, track_id=detection.id)
-        best = max(hypotheses, key=lambda each: each.score)
+        best = max(hypotheses, key=lambda hypothesis: hypothesis.score)
         return Box((u, v), box.size_y, best.class_id, detection.id, best.score)

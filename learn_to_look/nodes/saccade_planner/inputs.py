@@ -23,9 +23,11 @@ from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.storage.encodings import decode
 from learn_to_look.timing.settling import Phase
 
+_Callback = Callable[[Any], None]
+
 
 class Inputs:
-    """Calls `step` after each message that a request may be waiting for.
+    """The planner's subscriptions. They call `step` after each message that a job may wait for.
 
     The streams wake the node only while a request `is_waiting`. Else `poll` takes them in bulk.
     """
@@ -40,25 +42,12 @@ class Inputs:
     ) -> None:
         self._stopwatch = stopwatch
         self._state = state
+        self._step = step
         self._joints_clock = SenderClock(stopwatch)
-        self._streams: list[tuple[Polled, Callable[[Any], None]]] = []
-
-        def stepping(note: Callable[[Any], None]) -> Callable[[Any], None]:
-            def callback(message: Any) -> None:
-                note(message)
-                step()
-
-            return callback
-
-        for camera, frames in enumerate([state.frames, *state.other_cameras]):
-            for kind, name, note in (
-                (msg.HeadFrame, "head_frame", partial(self._on_frame, frames, camera)),
-                (msg.Gaze, "gaze", partial(self._on_gaze, frames)),
-            ):
-                topic = camera_topic(camera, name)
-                urgent = bool if camera else is_waiting
-                polled = Polled(node, kind, topic, qos.EVENTS, stepping(note), urgent)
-                self._streams.append((polled, note))
+        self._streams: list[tuple[Polled, _Callback]] = []
+        self._subscribe_to_camera(node, 0, state.frames, urgent=is_waiting)
+        for camera, frames in enumerate(state.other_cameras, start=1):
+            self._subscribe_to_camera(node, camera, frames, urgent=lambda: False)
         if state.head.reports:
             joints = Polled(
                 node,
@@ -74,18 +63,42 @@ class Inputs:
             (Polled(node, msg.MoveTiming, "move_timing", qos.LATCHED), self._on_timing),
             (Polled(node, msg.JointFault, "joint_faults", qos.EVENTS), self._on_fault),
         ]
-        node.create_subscription(msg.Alpha, "alpha", stepping(self._on_alpha), qos.LATCHED)
-        node.create_subscription(msg.Coverage, "coverage", stepping(self._on_coverage), qos.LATCHED)
+        node.create_subscription(msg.Alpha, "alpha", self._then_step(self._on_alpha), qos.LATCHED)
+        node.create_subscription(
+            msg.Coverage, "coverage", self._then_step(self._on_coverage), qos.LATCHED
+        )
 
     def poll(self) -> None:
-        for messages, note in self._streams:
+        """Takes the messages that are waiting, without a step."""
+        for messages, callback in self._streams:
             for message in messages:
-                note(message)
+                callback(message)
+
+    def _subscribe_to_camera(
+        self, node: Node, camera: int, frames: Frames, urgent: Callable[[], bool]
+    ) -> None:
+        for kind, name, callback in (
+            (msg.HeadFrame, "head_frame", partial(self._on_frame, frames, camera)),
+            (msg.Gaze, "gaze", partial(self._on_gaze, frames)),
+        ):
+            topic = camera_topic(camera, name)
+            polled = Polled(node, kind, topic, qos.EVENTS, self._then_step(callback), urgent)
+            self._streams.append((polled, callback))
+
+    def _then_step(self, callback: _Callback) -> _Callback:
+        """Returns a callback that calls the given one, and then steps the planner."""
+
+        def stepping(message: Any) -> None:
+            callback(message)
+            self._step()
+
+        return stepping
 
     def _on_frame(self, frames: Frames, camera: int, observation: msg.HeadFrame) -> None:
+        stamp = nanoseconds(observation.header.stamp)
         frame = Frame(
             number=observation.frame_number,
-            stamp=nanoseconds(observation.header.stamp),
+            stamp=stamp,
             picture=decode(observation.picture),
             size=(observation.width, observation.height),
             mirrored=observation.mirrored,
@@ -94,7 +107,7 @@ class Inputs:
             posture_sigma=np.array(observation.posture_sigma),
             phase=Phase(observation.phase),
             reason=observation.reason,
-            stamp_s=self._stopwatch.seconds_at(nanoseconds(observation.header.stamp)),
+            stamp_s=self._stopwatch.seconds_at(stamp),
             exposed_s=self._stopwatch.seconds_at(nanoseconds(observation.exposed)),
             camera_frame=observation.header.frame_id,
             camera=camera,
@@ -151,14 +164,15 @@ class Inputs:
 
 
 def look_of(request: Any, stopwatch: Stopwatch, **more: Any) -> Look:
-    """Of a Target message, or of the same fields of a LookAt request or a Follow goal."""
+    """Converts a Target message, or the same fields of a LookAt request or a Follow goal."""
+    stamp = nanoseconds(request.header.stamp)
     return Look(
         kind=request.kind,
         coordinates=(request.x, request.y, request.z),
-        stamp=nanoseconds(request.header.stamp),
+        stamp=stamp,
         frame_id=request.header.frame_id,
         max_speed_rad_s=request.max_speed_rad_s,
-        stamp_s=stopwatch.seconds_at(nanoseconds(request.header.stamp)),
+        stamp_s=stopwatch.seconds_at(stamp),
         received_s=stopwatch.now_s(),
         **more,
     )

@@ -16,7 +16,7 @@ _TIMEOUT_S = 60.0  # a gross mistake takes several fits, on a small and busy com
 
 
 class Judge:
-    """`predictions` are those of the last verdict."""
+    """A client of `check_pictures`. `predictions` are those of the last verdict."""
 
     def __init__(self, node: Node, stopwatch: Stopwatch, step: Callable[[], None]) -> None:
         client = node.create_client(CheckPictures, "check_pictures")
@@ -24,7 +24,10 @@ class Judge:
         self.predictions: list[Any] = []
 
     def ask(self, calibration_file: str, first_move_id: int) -> Steps[Ending]:
-        """Only the first question of a check, which is quick to answer, is ever repeated."""
+        """Returns the verdict on the moves since `first_move_id`, or raises if there can be none.
+
+        Only a check's first request, with the id 0, is ever repeated: it is quick to answer.
+        """
         request = CheckPictures.Request(
             first_move_id=first_move_id, calibration_file=calibration_file
         )
@@ -32,5 +35,6 @@ class Judge:
         if not answer.success:
             raise Ending(Status.INVALID, answer.message)
         self.predictions = list(answer.predictions)
-        fails = any(each.objection for each in self.predictions[-1:])
-        return Ending(Status.MISSED if fails else Status.REACHED, answer.message)
+        if self.predictions and self.predictions[-1].objection:
+            return Ending(Status.MISSED, answer.message)
+        return Ending(Status.REACHED, answer.message)

@@ -1,4 +1,4 @@
-"""Asks MoveIt, if it runs, whether an arm's way is free."""
+"""Asks MoveIt, if it runs, whether an arm's path is free of collisions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TIMEOUT_S = 5.0  # for one answer
 
 
 class MoveIt:
-    """Once its service has been seen, no move is made without its word."""
+    """A client of MoveIt's validity service. Once that is seen, every move needs its consent."""
 
     def __init__(
         self, node: Node, stopwatch: Stopwatch, step: Callable[[], None], service: str
@@ -27,23 +27,28 @@ class MoveIt:
         self._service = node.resolve_service_name(service)
         self._asker: Asker | None = None
 
-    def objection(self, joints: Sequence[str], way: Array) -> Steps[str]:
-        """Returns a sentence if some posture of the way is in collision."""
-        self._asker = self._asker or self._connect()
-        if not self._asker:
+    def collision_on(self, joints: Sequence[str], path: Array) -> Steps[str]:
+        """Returns a sentence if some posture of the path is in collision, or else ""."""
+        if self._asker is None:
+            self._asker = self._connect()
+        if self._asker is None:
             return ""
-        for posture in way:
+        for posture in path:
             request = self._asker.client.srv_type.Request()
             request.robot_state.is_diff = True  # so that what the gripper holds stays on it
             request.robot_state.joint_state.name = list(joints)
             request.robot_state.joint_state.position = floats(posture)
             answer = yield from self._asker.ask(request)
             if not answer.valid:
-                pairs = (f"{c.contact_body_1} and {c.contact_body_2}" for c in answer.contacts)
-                return f"MoveIt finds {next(pairs, 'the arm')} in collision on the way"
+                bodies = "the arm"
+                if answer.contacts:
+                    contact = answer.contacts[0]
+                    bodies = f"{contact.contact_body_1} and {contact.contact_body_2}"
+                return f"MoveIt finds {bodies} in collision on the way"
         return ""
 
     def _connect(self) -> Asker | None:
+        """Returns a caller of the service, or None while the service is not in the graph."""
         if self._service not in dict(self._node.get_service_names_and_types()):
             return None
         try:
@@ -52,5 +57,5 @@ class MoveIt:
             sentence = f"MoveIt serves {self._service}, but it cannot be asked: install moveit_msgs"
             raise Ending(Status.FAULT, sentence) from error
         client = self._node.create_client(GetStateValidity, self._service)
-        silence = f"MoveIt does not answer on {self._service}"
-        return Asker(client, self._stopwatch, self._step, _TIMEOUT_S, silence)
+        timeout_message = f"MoveIt does not answer on {self._service}"
+        return Asker(client, self._stopwatch, self._step, _TIMEOUT_S, timeout_message)

@@ -1,4 +1,4 @@
-"""What can be set of the saccade planner."""
+"""The saccade planner's ROS parameters."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from learn_to_look.nodes.common.parameters import parameter
 from learn_to_look.nodes.common.running import StartError
 from learn_to_look.settings import MOST_CLEARANCE_M, POLICIES, Settings
 from learn_to_look.timing.ramps import ACCELERATION_RAD_S2
+
+_FULL_TURN_RAD = 2 * np.pi + 0.01  # with room for a value that was rounded up
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,10 @@ class Parameters:
     seed: int = parameter(0, "Of the exploration.", between=(0, 2**31 - 1))
 
     def limits(self) -> Array | None:
-        """Those that were given, as (servo, low or high). Checks what no one parameter can."""
+        """Returns the given limits, with the shape (servo, low or high), or None without any.
+
+        Raises a StartError if these or any other parameters do not fit together.
+        """
         if len(set(self.joints) - {""}) != len(self.joints):
             raise StartError(f"parameter 'joints' must be different names, not {self.joints}")
         if (self.target_class or self.target_id) and not self.detections_topic:
@@ -108,6 +113,6 @@ class Parameters:
         limits = np.column_stack([self.lower_limits_rad, self.upper_limits_rad])
         if (limits[:, 0] >= limits[:, 1]).any():
             raise StartError(f"{both}: each lower limit must be below its upper one")
-        if np.abs(limits).max() > 2 * np.pi + 0.01:
+        if np.abs(limits).max() > _FULL_TURN_RAD:
             raise StartError(f"{both} are in radians, and must be within a full turn each way")
         return limits

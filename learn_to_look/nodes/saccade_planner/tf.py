@@ -15,18 +15,21 @@ from learn_to_look.control.requests import Ending, Look, Status, Steps, TargetKi
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import transform_of, vector_of
+from learn_to_look.nodes.common.asking import Asker
 from learn_to_look.nodes.common.base_poses import BasePoses
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds, stamp_at
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.timing.poses import PoseHistory
 
 _TIMEOUT_S = 6.0  # longer than tf_adapter may wait for a transform
-_REPEAT_S = 1.0  # an answer to a new client may get lost, and a watch must be renewed within 5 s
+_RENEWAL_S = 1.0  # a watch must be renewed within 5 s
 _UNUSED_S = 3.0  # a frame that nothing has asked for in this time is no longer watched
 
 
 @dataclass
 class _Watch:
+    """A frame in which tf_adapter has been asked to keep publishing the base's pose."""
+
     request: WatchFrame.Request
     used_s: float
     renewed_s: float
@@ -35,6 +38,8 @@ class _Watch:
 
 
 class TfClient:
+    """A client of tf_adapter, which serves as the planner state's `tf`."""
+
     def __init__(self, node: Node, stopwatch: Stopwatch, step: Callable[[], None]) -> None:
         self._stopwatch = stopwatch
         self._step = step
@@ -61,11 +66,13 @@ class TfClient:
         for frame, watch in list(self._watches.items()):
             if not in_use and now_s - watch.used_s > _UNUSED_S:
                 del self._watches[frame]
-            elif now_s - watch.renewed_s > _REPEAT_S:
+            elif now_s - watch.renewed_s > _RENEWAL_S:
                 watch.renewed_s = now_s
-                self._watch.remove_pending_request(self._watch.call_async(watch.request))
+                renewal = self._watch.call_async(watch.request)
+                self._watch.remove_pending_request(renewal)  # its answer is not needed
 
     def transform(self, look: Look, base_frame: str) -> Steps[Array]:
+        """Returns the look's coordinates in the base frame, at its stamp."""
         x, y, z = look.coordinates
         header = Header(stamp=stamp_at(look.stamp), frame_id=look.frame_id)
         request = TransformPoint.Request(
@@ -73,9 +80,11 @@ class TfClient:
             target_frame=base_frame,
             is_direction=look.kind == TargetKind.DIRECTION,
         )
-        return vector_of((yield from self._ask(self._transform, request, look.frame_id)).point)
+        answer = yield from self._ask(self._transform, request, look.frame_id)
+        return vector_of(answer.point)
 
     def watch(self, frame: str, camera_frame: str) -> Steps[PoseHistory | None]:
+        """Returns the base's poses in a frame, or None if that frame turns with the camera."""
         now_s = self._stopwatch.now_s()
         if frame not in self._watches:
             request = WatchFrame.Request(frame=frame, camera_frame=camera_frame)
@@ -93,23 +102,13 @@ class TfClient:
             watch.poses.add(time_s, transform_of(pose.pose))
 
     def _ask(self, client: Any, request: Any, frame: str) -> Steps[Any]:
+        """Returns tf_adapter's answer to a request about a frame, or raises if it has none."""
         unknown = f"cannot find the frame '{frame}'"
-        began_s = self._stopwatch.now_s()
         if not client.service_is_ready():
             raise Ending(Status.INVALID, f"{unknown}: tf_adapter is not running")
-        asked: list[Any] = []
-        try:
-            while not (answered := [future for future in asked if future.done()]):
-                waited_s = self._stopwatch.now_s() - began_s
-                if waited_s > _TIMEOUT_S:
-                    raise Ending(Status.FAULT, f"{unknown}: tf_adapter does not answer")
-                if waited_s >= len(asked) * _REPEAT_S:
-                    asked.append(client.call_async(request))
-                    asked[-1].add_done_callback(lambda _: self._step())
-                yield
-        finally:
-            for future in asked:
-                client.remove_pending_request(future)
-        if not (answer := answered[0].result()).success:
+        timeout_message = f"{unknown}: tf_adapter does not answer"
+        asker = Asker(client, self._stopwatch, self._step, _TIMEOUT_S, timeout_message)
+        answer = yield from asker.ask(request)
+        if not answer.success:
             raise Ending(Status.INVALID, answer.message)
         return answer

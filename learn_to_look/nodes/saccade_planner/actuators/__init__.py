@@ -12,7 +12,10 @@ from learn_to_look.nodes.saccade_planner.parameters import Parameters
 def make_actuator(
     node: Node, stopwatch: Stopwatch, joints: tuple[str, ...], given: Parameters
 ) -> Actuator:
-    """Messages that not every robot has are imported only for the controller that needs them."""
+    """Returns the actuator that the parameter `controller` names.
+
+    Messages that not every robot has are imported only for the controller that needs them.
+    """
     if given.controller == "trajectory":
         return TrajectoryTopic(node, joints)
     if given.controller == "forward":

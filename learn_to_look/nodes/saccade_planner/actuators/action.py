@@ -31,7 +31,10 @@ _ACTIVE = GoalStatus.STATUS_ACCEPTED, GoalStatus.STATUS_EXECUTING
 
 
 class TrajectoryAction(Goals):
-    """It never pre-empts another node's goal, which on Stretch may be the arm's."""
+    """An actuator that sends each command as a goal of the action.
+
+    It never pre-empts another node's goal, which on Stretch may be the arm's.
+    """
 
     def __init__(
         self, node: Node, stopwatch: Stopwatch, joints: Sequence[str], given: Parameters
@@ -43,7 +46,7 @@ class TrajectoryAction(Goals):
         self._stopwatch = stopwatch
         self._joints = joints
         self._own_ids: deque[bytes] = deque(maxlen=_REMEMBERED_GOALS)
-        self._is_taken = False
+        self._has_foreign_goal = False
         self._client = ActionClient(node, FollowJointTrajectory, name)
         # Not through the goal's handle, which comes only with the server's answer.
         self._cancel = node.create_client(CancelGoal, f"{name}/_action/cancel_goal")
@@ -57,7 +60,7 @@ class TrajectoryAction(Goals):
     def hindrance(self) -> str:
         if not self._client.server_is_ready():
             return self._absence
-        if self._is_taken:
+        if self._has_foreign_goal:
             return f"another node has a goal at {self.name}, which a look would abort"
         return self._controllers.hindrance()
 
@@ -73,7 +76,8 @@ class TrajectoryAction(Goals):
 
     def cancel_goal(self) -> None:
         request = CancelGoal.Request(goal_info=GoalInfo(goal_id=self._last_id()))
-        self._cancel.remove_pending_request(self._cancel.call_async(request))
+        call = self._cancel.call_async(request)
+        self._cancel.remove_pending_request(call)  # the goal's result says how it ended
 
     def _last_id(self) -> UUID:
         return UUID(uuid=list(self._own_ids[-1]))
@@ -92,11 +96,14 @@ class TrajectoryAction(Goals):
     def _on_status(self, goals: GoalStatusArray) -> None:
         active = (goal for goal in goals.status_list if goal.status in _ACTIVE)
         ids = (bytes(goal.goal_info.goal_id.uuid) for goal in active)
-        self._is_taken = any(each not in self._own_ids for each in ids)
+        self._has_foreign_goal = any(goal_id not in self._own_ids for goal_id in ids)
 
 
 def _stretch_message(joints: Sequence[str], command: Command) -> JointTrajectory:
-    """In its position mode Stretch ignores times, and reads a point's velocity as its speed."""
+    """Returns the command as a trajectory of one point, for Stretch.
+
+    In its position mode Stretch ignores times, and reads a point's velocity as its speed.
+    """
     point = JointTrajectoryPoint(
         positions=floats(command.trajectory.postures[-1]),
         velocities=floats(cruising_speeds(command)),

@@ -13,11 +13,14 @@ from learn_to_look.control.actuators import wrong_joints
 from learn_to_look.nodes.common.inquiry import OWN_DRIVER, JointsInquiry, node_of
 
 _RECHECK_S = 0.1  # between two looks at the graph
-_PATIENCE_S = 3.0  # a node that has not answered by then offers no parameters
+_TIMEOUT_S = 3.0  # a node that has not answered by then offers no parameters
 
 
 class Controllers:
-    """The nodes that would take the commands. Those with no parameter `joints` are trusted."""
+    """The nodes that would take the commands. Those with no parameter `joints` are trusted.
+
+    `endpoints` lists their publishers or subscribers, and `absence` is the message if it is empty.
+    """
 
     def __init__(
         self, node: Node, joints: Sequence[str], endpoints: Callable[[], list[Any]], absence: str
@@ -32,28 +35,32 @@ class Controllers:
         self._checked_s = -math.inf
 
     def hindrance(self) -> str:
-        """A sentence if nothing listens, or if a command would reach the wrong joints."""
+        """Returns a sentence if nothing listens or the wrong joints would move, or else ""."""
         if time.monotonic() - self._checked_s > _RECHECK_S:
             self._hindrance = self._check()
             self._checked_s = time.monotonic()
         return self._hindrance
 
     def _check(self) -> str:
-        nodes = {bytes(each.endpoint_gid): node_of(each) for each in self._endpoints()}
+        nodes = {bytes(info.endpoint_gid): node_of(info) for info in self._endpoints()}
         for gone in self._inquiries.keys() - nodes.keys():
             self._inquiries.pop(gone).close()
-        is_heard = False
+        any_has_answered = False
         for endpoint, name in nodes.items():
             its_joints = self._joints_of(endpoint, name)
-            if its_joints and (wrong := wrong_joints(name, its_joints, self._joints)):
-                return wrong
-            self.order = its_joints or self.order
-            is_heard |= its_joints is not None
-        if is_heard:
+            if its_joints is None:
+                continue
+            any_has_answered = True
+            if its_joints:
+                if problem := wrong_joints(name, its_joints, self._joints):
+                    return problem
+                self.order = its_joints
+        if any_has_answered:
             return ""
         return "the controller has yet to name its joints" if nodes else self._absence
 
     def _joints_of(self, endpoint: bytes, name: str) -> list[str] | None:
+        """Returns a node's joints: None while they are unknown, and none if it is to be trusted."""
         if not name:
             return None
         if name.endswith(OWN_DRIVER):
@@ -62,10 +69,11 @@ class Controllers:
             self._inquiries[endpoint] = JointsInquiry(self._node, name)
         inquiry = self._inquiries[endpoint]
         joints = inquiry.joints()
-        return [] if joints is None and inquiry.age_s > _PATIENCE_S else joints
+        return [] if joints is None and inquiry.age_s > _TIMEOUT_S else joints
 
 
 def subscribers_to(node: Node, publisher: Any, joints: Sequence[str]) -> Controllers:
+    """Returns the controllers that subscribe to the publisher's topic."""
     topic = publisher.topic_name
 
     def subscribers() -> list[Any]:

@@ -17,7 +17,10 @@ _RENEWAL_S = 2.0  # any node may change the group's mode
 
 
 class JointGroup(SetPointStream):
-    """The message holds bare numbers, so the SDK is asked for the group's joints and mode."""
+    """An actuator that streams set-points to one of the SDK's groups.
+
+    The message holds bare numbers, so the SDK is asked for the group's joints and mode.
+    """
 
     def __init__(self, node: Node, joints: Sequence[str], group: str) -> None:
         super().__init__(self._publish_set_points)

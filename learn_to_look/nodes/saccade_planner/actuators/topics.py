@@ -18,6 +18,8 @@ from learn_to_look.timing.trajectory import Trajectory
 
 
 class TrajectoryTopic(Actuator):
+    """An actuator that publishes each command as one JointTrajectory."""
+
     def __init__(self, node: Node, joints: Sequence[str]) -> None:
         self._joints = joints
         self._publisher = node.create_publisher(JointTrajectory, "joint_trajectory", qos.EVENTS)
@@ -31,7 +33,10 @@ class TrajectoryTopic(Actuator):
 
 
 class ForwardTopic(SetPointStream):
-    """Its messages name no joints, so they are put in the controller's own order."""
+    """An actuator that streams set-points to a forward position controller.
+
+    Its messages name no joints, so the set-points are put in the controller's own order.
+    """
 
     def __init__(self, node: Node, joints: Sequence[str]) -> None:
         super().__init__(self._publish_set_points)
@@ -48,7 +53,7 @@ class ForwardTopic(SetPointStream):
 
 
 def trajectory_message(joints: Sequence[str], trajectory: Trajectory) -> JointTrajectory:
-    """With no stamp and no velocities, which is what every trajectory controller takes."""
+    """Returns a message without a stamp or velocities, which every trajectory controller takes."""
     times_ns = np.rint(1e9 * (trajectory.times_s - trajectory.times_s[0])).astype(int).tolist()
     points = []
     for time_ns, posture in zip(times_ns[1:], trajectory.postures[1:].tolist(), strict=True):
