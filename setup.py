@@ -2,6 +2,7 @@
 
 import os
 from glob import glob
+from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
@@ -28,7 +29,7 @@ if "AMENT_PREFIX_PATH" in os.environ:  # without ROS they could not run, and wou
 
 setup(
     name=PACKAGE,
-    version="0.1.0",
+    version=ElementTree.parse("package.xml").findtext("version"),
     description="A robot head that learns to aim its cameras from its own pictures.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -52,7 +53,7 @@ setup(
         "opencv-python-headless>=4.5",
         "pillow>=9",
         "pyyaml>=5.4",
-        "rosbags>=0.11",
+        "rosbags>=0.11,<0.12",  # storage/cut_bags.py uses its internals
         "scipy>=1.8",
         "tqdm>=4.57",
     ],

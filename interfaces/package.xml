@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>learn_to_look_interfaces</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Messages, services and actions of learn_to_look.</description>
   <maintainer email="maintainers@example.org">learn_to_look maintainers</maintainer>
   <license>Apache-2.0</license>

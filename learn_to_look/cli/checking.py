@@ -41,7 +41,7 @@ def _check_source(options: Namespace, path: Path | None) -> bool:
     calibration = Learner.load(path) if path else None
     pictures, nominal = pictures_in(options.source, choices_of(options), show_progress=True)
     checks = checking.check(pictures, nominal, calibration or _saved_calibration(nominal))
-    print(checking.lines_of(checks))
+    print(checking.format_checks(checks))
     return not checks[-1].objection
 
 

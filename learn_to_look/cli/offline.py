@@ -26,7 +26,7 @@ def simulate(options: Namespace) -> None:
     check_writable(options.out)
     learner = learner_for(head, options.model, options.seed)
     run = explore(learner, head, options.fixations, show_progress=True)
-    misses_deg = examine(learner, head) if run.fruitful else []
+    misses_deg = examine(learner, head) if run.has_result else []
     conclude(options.out, run, f"the simulated head “{options.head}”", misses_deg)
 
 

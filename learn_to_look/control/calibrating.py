@@ -21,7 +21,7 @@ from learn_to_look.control.state import PlannerState
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning.arm.planner import ArmPlanner
-from learn_to_look.timing.settling import PLAIN_MOVE_RAD, Phase
+from learn_to_look.timing.settling import UNMISTAKABLE_MOVE_RAD, Phase
 
 STARTING_S = 15.0  # timeout for the camera's first frame, when everything is launched together
 
@@ -158,7 +158,7 @@ def _clearly_moved_joints(head: Commander) -> Array:
     if not head.move:
         return np.zeros(len(head.feedback.joints), bool)
     # A joint with a narrow range could never make a move of the usual size.
-    least_rad = np.minimum(PLAIN_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
+    least_rad = np.minimum(UNMISTAKABLE_MOVE_RAD, np.ptp(head.free_limits, axis=1) / 4)
     return np.asarray(np.abs(head.move.change) > least_rad)
 
 

@@ -154,7 +154,7 @@ def _pair_of_joints(survey: Survey) -> tuple[str, ...]:
     if len(joints) == 2:
         return joints
     if not joints:
-        raise ValueError("no joints report: start the head's driver, or see docs/bring-up.md")
+        raise ValueError("no joints report: start the head's driver, or see docs/pan-tilt.md")
     raise ValueError(
         "no URDF shows which joints turn it: give camera_frame:= if the URDF has it by another"
         " name, or else name the head's two in joints:="

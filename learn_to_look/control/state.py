@@ -17,7 +17,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.sphere import Grid
 from learn_to_look.planning import planner_for
-from learn_to_look.planning.clearance import straight_way
+from learn_to_look.planning.clearance import straight_path
 from learn_to_look.planning.eyes_first import route
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical.search import Search
@@ -233,7 +233,7 @@ class PlannerState:
         start = self.head.position(self.now_s)
         if not (guard and guard.collision_check) or start is None:
             return ""
-        path = straight_way(start, posture)
+        path = straight_path(start, posture)
         return (yield from guard.collision_check(self.head.feedback.joints, path))
 
     def set_off(self, plan: Aim, target: Target, speed_rad_s: float) -> Steps[None]:

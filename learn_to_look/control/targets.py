@@ -69,7 +69,7 @@ def resolve(state: PlannerState, look: Look) -> Steps[FramedTarget]:
     if look.kind == TargetKind.MOSAIC_PIXEL:
         direction = yield from _mosaic_pixel(state, look)
         return FramedTarget(Target.along(direction))
-    if why := state.known.belief.disorientation:
+    if why := state.known.belief.orientation_problem:
         raise Ending(Status.INVALID, why)
     if not is_through_tf(state, look):
         return FramedTarget(_target(look, np.array(look.coordinates)))

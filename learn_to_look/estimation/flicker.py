@@ -38,7 +38,7 @@ def row_gains(grey: Array) -> Array | None:
     return np.asarray(np.exp(log_light - log_light.mean()), np.float32)
 
 
-def evened(picture: Array, gains: Array | None) -> Array:
+def without_flicker(picture: Array, gains: Array | None) -> Array:
     """Returns a grey or colour picture without the bands whose `row_gains` are given."""
     if gains is None:
         return picture

@@ -50,7 +50,7 @@ class Belief(Protocol):
     @property
     def middle(self) -> Array: ...
     @property
-    def disorientation(self) -> str:
+    def orientation_problem(self) -> str:
         """The reason why it cannot place directions of the base frame, or "" if it can."""
 
     @property
@@ -109,7 +109,7 @@ class Model(Protocol[_Evidence]):
     @property
     def findings(self) -> Sequence[Finding]: ...
     @property
-    def news(self) -> str:
+    def change_notice(self) -> str:
         """A sentence that describes a recent change, or "" if there is none."""
 
     def locate(

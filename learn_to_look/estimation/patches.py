@@ -21,7 +21,7 @@ from learn_to_look.geometry.lens import BY_PARALLAX, Lens, rescale
 Lenses: TypeAlias = tuple[Lens, Lens]  # of pictures a and b
 
 # A patch's middle, edges and corners, in pixels of the picture:
-AROUND = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
+PATCH_NODES_PX = np.stack(np.meshgrid([-1, 0, 1], [-1, 0, 1]), -1).reshape(9, 2) * TILE_PX / 2
 _LEAST_CORRELATION = 0.75  # unrelated patches of a room seldom reach it
 _LONGEST_STEP_PX = 1.5  # in pixels of a level, whose slopes say nothing of what lies further
 _LEAST_SHARED = 0.02  # of the sharper axis's strength; along a weaker one, steps do not converge
@@ -83,7 +83,7 @@ def track(
     """
     lens_a, lens_b = lenses
     centres = rescale(pixels_b, b.scale)
-    nodes_b = centres[:, None] + AROUND
+    nodes_b = centres[:, None] + PATCH_NODES_PX
     back = -parallax @ R_b_a
     nodes_a = a.lens_at(lens_a, 0).reproject(nodes_b, R_b_a.T, back[:, None], b.lens_at(lens_b, 0))
     # The Jacobian of the warp, from the nodes left and right of the middle, and above and below.

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from learn_to_look.estimation.depth_images import read_depth, read_patches
-from learn_to_look.estimation.flicker import evened, row_gains
+from learn_to_look.estimation.flicker import row_gains, without_flicker
 from learn_to_look.estimation.results import Quality
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.lens import Lens, rescale
@@ -140,7 +140,7 @@ class View:
     @property
     def grey(self) -> Array:
         """The picture in grey, without the bands of flickering light."""
-        return evened(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY), self.flicker)
+        return without_flicker(cv2.cvtColor(self.picture, cv2.COLOR_BGR2GRAY), self.flicker)
 
     @cached_property
     def flicker(self) -> Array | None:

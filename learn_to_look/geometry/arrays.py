@@ -24,7 +24,7 @@ def mahalanobis2(residual: Array, covariance: Array) -> float:
     return float(residual @ np.linalg.solve(covariance, residual))
 
 
-def scattered(count: int) -> Array:
+def low_discrepancy_order(count: int) -> Array:
     """Returns a permutation of range(count) of which every prefix is spread evenly over the range.
 
     Index i is ranked by the fractional part of i / phi, where phi is the golden ratio.

@@ -82,8 +82,8 @@ class Aiming(Core):
         return self._model.predicted_view(gaze)
 
     def _aim(self, target: Target) -> Aim:
-        if target.pixel is None and self.calibrated and self.belief.disorientation:
-            raise ValueError(self.belief.disorientation)
+        if target.pixel is None and self.calibrated and self.belief.orientation_problem:
+            raise ValueError(self.belief.orientation_problem)
         self._check_started()
         self._target = target
         self._target_moves = 0

@@ -26,7 +26,7 @@ from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner.inputs import checked
 from learn_to_look.planning import planner_for
 from learn_to_look.planning.clearance import Clearance
-from learn_to_look.planning.limits import checked_limits, one_turn
+from learn_to_look.planning.limits import checked_limits, finite_limits
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.targets import Target
 from learn_to_look.settings import Settings
@@ -281,9 +281,11 @@ class Core:
             features = self._features or linear_features
             self._model = PlanarModel(settings.table_one, features, sizes[0], limits)
         elif head and self.is_arm:
-            self._model = ArmModel(settings, np.array(sizes), one_turn(limits), head)
+            self._model = ArmModel(settings, np.array(sizes), finite_limits(limits), head)
         else:
-            self._model = SphericalModel(settings, np.array(sizes), one_turn(limits), endless, head)
+            self._model = SphericalModel(
+                settings, np.array(sizes), finite_limits(limits), endless, head
+            )
 
     @property
     def _planner(self) -> Planner[Belief]:

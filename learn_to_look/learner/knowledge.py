@@ -21,7 +21,7 @@ from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner.core import Core
 from learn_to_look.learner.inputs import check_size, checked
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 from learn_to_look.planning.planner import Progress
 
 _FLICKERING_SHARE = 0.34  # of recent frames: blinds band one frame, and lamps most
@@ -52,7 +52,7 @@ class Knowledge(Core):
                 cameras[index] = replace(cameras[index], readout=stated.readout)
         if not self.description or len(cameras) < 2:
             return cameras
-        poses = self.camera_poses(one_turn(self._limits).mean(1))
+        poses = self.camera_poses(finite_limits(self._limits).mean(1))
         return with_rectification(cameras, poses, self.description.carried)
 
     def camera_poses(self, posture: ArrayLike) -> list[Array]:
@@ -221,7 +221,7 @@ class Knowledge(Core):
         belief = self.belief
         notes = [
             self.mistake,
-            coverage.problem or self._model.news,
+            coverage.problem or self._model.change_notice,
             coverage.cause,
             self.disagreement,
         ]

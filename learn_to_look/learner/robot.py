@@ -17,7 +17,7 @@ from learn_to_look.estimation.spherical.own_axes import urdf_of
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.learner.inputs import checked, checked_pose
 from learn_to_look.learner.knowledge import Knowledge
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 from learn_to_look.planning.targets import checked_pixel
 
 
@@ -139,4 +139,4 @@ class OnRobot(Knowledge):
 
     def _corrections(self, model: SphericalModel | ArmModel) -> Corrections:
         sag = np.mean(self._sags, axis=0) if self._sags else np.zeros(self._servos)
-        return model.corrections(one_turn(self._limits).mean(1), sag)
+        return model.corrections(finite_limits(self._limits).mean(1), sag)

@@ -103,6 +103,6 @@ def check_inputs(nominal: Learner, calibration: Learner | None) -> None:
         )
 
 
-def lines_of(checks: Sequence[Check]) -> str:
+def format_checks(checks: Sequence[Check]) -> str:
     """Returns the checks as text, with a sentence on a line for each."""
     return "\n".join(f"{line[0].upper()}{line[1:]}." for line in map(str, checks))

@@ -56,7 +56,7 @@ class Run:
     objection: str = ""
 
     @property
-    def fruitful(self) -> bool:
+    def has_result(self) -> bool:
         """Whether the result is worth keeping."""
         return not self.refusal
 

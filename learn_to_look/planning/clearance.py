@@ -43,7 +43,7 @@ class Clearance:
 
         It never ends outside, or an arm that sags would creep out move by move.
         """
-        way = straight_way(posture, wanted)
+        way = straight_path(posture, wanted)
         is_allowed = self.allows(way)
         end = wanted if is_allowed.all() else way[is_allowed.argmin() - 1]
         is_inside = self.links.travel_m(self.start, end) <= self.planned_m
@@ -55,6 +55,6 @@ class Clearance:
         return _PLANNED_SHARE * self.distance_m
 
 
-def straight_way(start: Array, end: Array) -> Array:
+def straight_path(start: Array, end: Array) -> Array:
     """Returns postures along a straight path, close enough that testing them tests the path."""
     return np.linspace(start, end, 2 + int(np.abs(end - start).max() / _STEP_RAD))

@@ -12,7 +12,7 @@ import numpy as np
 from learn_to_look.estimation.model import Belief
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.planning import planner_for
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.targets import Target
 
@@ -48,7 +48,7 @@ def eased(planner: Planner[Belief], target: Target, shafts: Array, elapsed_s: fl
     The eyes take most of its motion at once, and the neck relieves them gradually.
     """
     if not planner.eyes.all():
-        limits = one_turn(planner.limits, shafts)
+        limits = finite_limits(planner.limits, shafts)
         middle = limits.mean(1)
         reach = _COMFORT * np.ptp(limits, axis=1)
         comfort = np.column_stack([middle - reach, middle + reach])

@@ -21,7 +21,7 @@ def checked_limits(limits: ArrayLike, servos: int = 2) -> Array:
     raise ValueError(f"limits must be (low, high) for each of {servos} servos, not {limits!r}")
 
 
-def one_turn(limits: ArrayLike, posture: ArrayLike = 0) -> Array:
+def finite_limits(limits: ArrayLike, posture: ArrayLike = 0) -> Array:
     """Returns finite limits: a joint with no end stop gets half a turn each way from a posture."""
     around = np.asarray(posture)[..., None] + np.array([-np.pi, np.pi])
     return np.where(np.isinf(limits), around, limits)
@@ -35,7 +35,7 @@ def short_way(postures: Array, limits: Array, start: Array) -> Array:
 
 def posture_grid(limits: Array, count: int) -> Array:
     """Returns postures (count, count, servos) over the first two servos, with the rest centred."""
-    limits = one_turn(limits)
+    limits = finite_limits(limits)
     postures = np.tile(limits.mean(1), (count, count, 1))
     for servo, steps in enumerate(np.linspace(limits[:2, 0], limits[:2, 1], count).T):
         postures[..., servo] = np.expand_dims(steps, 1 - servo)
@@ -44,7 +44,7 @@ def posture_grid(limits: Array, count: int) -> Array:
 
 def spread_postures(limits: Array, count: int) -> Array:
     """Returns about `count` postures (n, servos), on a grid from limit to limit of every servo."""
-    low, high = one_turn(limits).T
+    low, high = finite_limits(limits).T
     per_servo = max(round(count ** (1 / len(limits))), 2)
     return np.array(list(product(*np.linspace(low, high, per_servo).T)))
 

@@ -17,7 +17,7 @@ from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.planning.clearance import Clearance
 from learn_to_look.planning.limits import (
     brownian_step,
-    one_turn,
+    finite_limits,
     posture_grid,
     short_way,
     spread_postures,
@@ -155,14 +155,14 @@ class Planner(ABC, Generic[B]):
         if goal not in _GOALS:
             raise ValueError(f"goal must be one of {_GOALS}, not {goal!r}")
         if trail is None:
-            return np.asarray(one_turn(self.limits).mean(1))
+            return np.asarray(finite_limits(self.limits).mean(1))
         wanted = self._next_posture(coverage, trail[-1], rng, policy, goal)
         return self.clearance.shortened(trail[-1], wanted) if self.clearance else wanted
 
     def _next_posture(
         self, coverage: Coverage, posture: Array, rng: np.random.Generator, policy: str, goal: str
     ) -> Array:
-        within = one_turn(self.limits, posture)
+        within = finite_limits(self.limits, posture)
         if np.size(coverage.revisit):
             return np.asarray(np.clip(short_way(coverage.revisit, self.limits, posture), *within.T))
         if policy == "brownian":

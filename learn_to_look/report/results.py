@@ -40,14 +40,14 @@ def write_results(
     folder.mkdir(parents=True, exist_ok=True)
     parts = [sections.opening(judge(run, misses_deg)), *more]
     name = "report.html"
-    if run.fruitful or run.learner.mistake:
+    if run.has_result or run.learner.mistake:
         checks = run.learner.cross_check()
         if checks:
             parts.append(sections.check(checks))
-    if run.fruitful and run.learner.is_arm:
+    if run.has_result and run.learner.is_arm:
         parts += _arm_sections(run)
         _write_files(folder, run, None)
-    elif run.fruitful:
+    elif run.has_result:
         panorama = run.learner.panorama()
         parts += _head_sections(run, panorama)
         _write_files(folder, run, panorama)

@@ -9,7 +9,7 @@ import numpy as np
 from learn_to_look.description.readings import IN_DEGREES
 from learn_to_look.learner import Learner
 from learn_to_look.offline.history import Run
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 from learn_to_look.planning.planner import Progress
 from learn_to_look.report.charts import STILL_SHARE
 
@@ -50,7 +50,7 @@ def _judge_head(run: Run, misses_deg: Sequence[float]) -> Verdict:
     progress = learner.progress()
     is_measured = len(misses_deg) > 0
     miss_deg = float(np.median(misses_deg) if is_measured else np.degrees(progress.miss_rad))
-    if learner.calibrated and run.fruitful:
+    if learner.calibrated and run.has_result:
         tone = _tone(miss_deg, has_reservation=bool(learner.caveat or learner.mistake))
         verb = "lands" if is_measured else "should land"
         headline = f"A look {verb} about {_angle(miss_deg)} from its target."
@@ -60,7 +60,7 @@ def _judge_head(run: Run, misses_deg: Sequence[float]) -> Verdict:
     else:
         tone, headline, advice = _not_calibrated(run, progress)
 
-    if learner.mistake and run.fruitful:
+    if learner.mistake and run.has_result:
         advice.insert(0, _sentence(learner.mistake))
     elif learner.mistake or run.objection == IN_DEGREES:
         headline = "The set-up has a mistake."
@@ -80,18 +80,18 @@ def _head_figures(run: Run, progress: Progress, misses_deg: Sequence[float]) -> 
     figures = {}
     if len(misses_deg) > 0:
         figures[f"Median of {len(misses_deg)} misses"] = _angle(float(np.median(misses_deg)))
-    if learner.calibrated and run.fruitful:
+    if learner.calibrated and run.has_result:
         figures["Expected miss"] = _angle(np.degrees(progress.miss_rad))
         figures["Noise floor"] = _angle(np.degrees(progress.floor_rad))
-    if learner.camera is not None and run.fruitful:
+    if learner.camera is not None and run.has_result:
         figures["Focal length"] = f"{learner.camera.matrix[0, 0]:.1f} px"
-    figures["Pictures used"] = str(learner.fixations if run.fruitful or learner.mistake else 0)
+    figures["Pictures used"] = str(learner.fixations if run.has_result or learner.mistake else 0)
     return figures
 
 
 def _judge_arm(run: Run) -> Verdict:
     learner = run.learner
-    if not run.fruitful:
+    if not run.has_result:
         return Verdict("poor", "The camera's mount is not known.", {}, [_sentence(run.refusal)])
     mount = learner.hand_eye()
     sigma_deg = np.degrees(mount.sigma_rad)
@@ -151,8 +151,8 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
 
 def _not_calibrated(run: Run, progress: Progress) -> tuple[str, str, list[str]]:
     """Returns the tone, the headline and the advice for a head that cannot aim."""
-    travel = np.ptp(one_turn(run.learner.limits), axis=1)
-    if run.fruitful and travel.min() < STILL_SHARE * travel.max():
+    travel = np.ptp(finite_limits(run.learner.limits), axis=1)
+    if run.has_result and travel.min() < STILL_SHARE * travel.max():
         still = joint_names(run)[travel.argmin()]
         advice = f"To calibrate the aim too, add pictures in which {still} has moved."
         return "fair", "The lens and one axis are learned; the other axis never moved.", [advice]

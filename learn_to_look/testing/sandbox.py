@@ -29,7 +29,7 @@ from learn_to_look.nodes.common.running import spin
 
 _T = TypeVar("_T")
 
-PATIENCE_S = 60.0  # for any one wait: only a hang takes as long, even on a loaded machine
+TIMEOUT_S = 60.0  # for any one wait: only a hang takes as long, even on a loaded machine
 _DOMAINS = range(60, 100)  # away from the low numbers that robots use
 
 
@@ -63,7 +63,7 @@ class NodeProcess:
         """
         self.process.send_signal(signal.SIGINT)
         try:
-            return self.process.wait(PATIENCE_S)
+            return self.process.wait(TIMEOUT_S)
         except subprocess.TimeoutExpired:
             self.process.send_signal(signal.SIGABRT)  # see PYTHONFAULTHANDLER
             self.process.wait()
@@ -166,7 +166,7 @@ class Sandbox:
         """Calls a service with these request fields, and returns its response."""
         return self.result(self.call_async(kind, service, **fields))
 
-    def result(self, future: Any, timeout_s: float = PATIENCE_S) -> Any:
+    def result(self, future: Any, timeout_s: float = TIMEOUT_S) -> Any:
         """Waits for a future, and returns its result."""
         self.wait_until(future.done, "an answer", timeout_s)
         return future.result()
@@ -175,7 +175,7 @@ class Sandbox:
         self,
         condition: Callable[[], _T],
         what: str = "a condition",
-        timeout_s: float = PATIENCE_S,
+        timeout_s: float = TIMEOUT_S,
         period_s: float = 0.005,
     ) -> _T:
         """Polls a condition, and returns its first true value.

@@ -22,7 +22,7 @@ from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.nodes.common.handshake import Handshake
 from learn_to_look.nodes.common.messages import pose_message
 from learn_to_look.nodes.simulator import Parameters, build_head
-from learn_to_look.testing.sandbox import PATIENCE_S, NodeProcess, Sandbox
+from learn_to_look.testing.sandbox import TIMEOUT_S, NodeProcess, Sandbox
 
 NODES = ("simulator", "image_subscriber", "estimator", "saccade_planner")
 _DRIVE_M_S = 0.5  # brisk for a service robot
@@ -117,7 +117,7 @@ class SimulatedRobot:
 
     def outcome(self, handle: Any) -> Any:
         """Waits for a calibration to end, and returns its result."""
-        return self.sandbox.result(handle.get_result_async(), 5 * PATIENCE_S).result
+        return self.sandbox.result(handle.get_result_async(), 5 * TIMEOUT_S).result
 
     def calibrate(self, on_feedback: Callable[[Any], None] = lambda _: None, **goal: Any) -> Any:
         """Runs a calibration once the head is at rest, and returns its result."""

@@ -19,7 +19,7 @@ from learn_to_look.timing.flow import Thumbnail
 from learn_to_look.timing.moves import LONGEST_DELAY_S, Move, TimingModel
 from learn_to_look.timing.pictures import STILL_PX, Departure, Stillness, Tremor
 
-PLAIN_MOVE_RAD = 0.06  # larger than any backlash, so the picture must move
+UNMISTAKABLE_MOVE_RAD = 0.06  # larger than any backlash, so the picture must move
 _VISIBLE_MOVE_RAD = 0.01  # worth waiting for, on servos good enough to report
 _STILL_FRAMES = 3  # that prove rest
 _RESTLESS_FRAMES = 12  # that prove unrest
@@ -184,7 +184,7 @@ class SettleDetector:
         stuck = self._has_ended or min(overdue_s, now_s - self._last_progress_s) > _OVERDUE_S
         if reason:
             return (Phase.ASTRAY, reason) if stuck else (Phase.MOVING, "")
-        visible_rad = _VISIBLE_MOVE_RAD if self._tolerance else PLAIN_MOVE_RAD
+        visible_rad = _VISIBLE_MOVE_RAD if self._tolerance else UNMISTAKABLE_MOVE_RAD
         if self._awaits_departure and move.distance > visible_rad:
             if not self._has_ended and now_s < move.issued_s + move.duration_s + LONGEST_DELAY_S:
                 return Phase.MOVING, ""
@@ -205,7 +205,7 @@ class SettleDetector:
     def _departure_problem(self, move: Move) -> str:
         """Returns what is wrong with a move that was never seen to begin, or "" if nothing is."""
         assert self._departure
-        if move.distance > PLAIN_MOVE_RAD:
+        if move.distance > UNMISTAKABLE_MOVE_RAD:
             if self._departure.frozen:
                 return "the picture did not move: the camera is frozen"
             # Of more than two joints, some may undo each other or carry only another camera.

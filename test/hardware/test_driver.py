@@ -48,7 +48,7 @@ def test_it_takes_hold_without_a_jump_and_then_moves(emulate, drive, options):
 
 def test_a_lost_first_goal_does_not_let_torque_on(emulate, drive):
     servo = EmulatedServo(1, position_rad=0.4)
-    servo.deaf_to_writes, ends_rad = 4, record_moves(servo)
+    servo.writes_to_drop, ends_rad = 4, record_moves(servo)
     drive(emulate(servo).port).fresh()
     assert ends_rad == pytest.approx([0.4] * len(ends_rad), abs=0.001)
 
@@ -206,7 +206,7 @@ def test_a_servo_whose_replies_are_lost_in_mid_move_is_held(
     bench.fresh()
     bench.move(20.0, pan=1.0)
     bench.until(lambda: bench.fresh() > 0.01)
-    servo.silent, servo.deaf_to_writes, silent_rad = True, lost_writes, servo.position_rad
+    servo.silent, servo.writes_to_drop, silent_rad = True, lost_writes, servo.position_rad
     if stop != "at once":
         bench.problem("does not answer")
     if stop != "never":
@@ -236,7 +236,7 @@ def test_the_stop_at_shutdown_survives_a_lost_write(emulate, drive, model):
     bench.fresh()
     bench.move(20.0, pan=1.0)
     bench.until(lambda: bench.fresh() > 0.005)
-    servo.deaf_to_writes = 2
+    servo.writes_to_drop = 2
     bench.driver.close()
     bench.until(lambda: not servo.moving)
     assert servo.position_rad < 0.5
@@ -295,7 +295,7 @@ def test_garbled_and_late_replies_and_lost_writes_are_retried(emulate, drive, mo
     bench = drive(wire.port)
     bench.fresh()
     for goal in [0.3, -0.2, 0.1, -0.3, 0.2]:
-        servo.deaf_to_writes = 1
+        servo.writes_to_drop = 1
         bench.reach(pan=goal)
     assert bench.driver.bus.bad_replies > 0
     assert all(abs(reading["pan"]) <= 0.3 + servo.model.tick_rad / 2 for reading in bench.readings)

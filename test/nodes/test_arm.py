@@ -9,6 +9,7 @@ import yaml
 from robot import Robot
 
 # isort: split
+from action_msgs.msg import GoalStatus
 from geometry_msgs.msg import PoseArray
 from learn_to_look_interfaces.action import Check
 from learn_to_look_interfaces.msg import Target
@@ -48,8 +49,9 @@ def set_points(robot):
 def test_it_calibrates_looks_and_is_checked_within_its_clearance(ros, tmp_path):
     robot, twin = arm_in(ros, arm_speed_rad_s=1.0), physics.PhysicsRobot(build=ARM)
     planned = robot.listen(PoseArray, "planned_poses", qos.LATCHED)
-    outcome = robot.calibrate(dry_run=True)
-    assert outcome.success and "10 cm" in outcome.message
+    ended = ros.result(robot.start_calibration(dry_run=True).get_result_async())
+    assert ended.status == GoalStatus.STATUS_SUCCEEDED
+    assert ended.result.success and "10 cm" in ended.result.message
     assert len(ros.wait_until(planned.copy, "the poses")[0].poses) > 10 and not robot.trajectories
 
     outcome = robot.calibrate()

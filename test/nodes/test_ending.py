@@ -61,6 +61,6 @@ def test_a_process_that_will_not_end_shows_where_it_is(ros, monkeypatch):
     deaf = "import signal; signal.signal(2, signal.SIG_IGN); print('deaf'); signal.pause()"
     node = ros.run([sys.executable, "-uc", deaf])
     ros.wait_until(lambda: "deaf" in node.log, "its start")
-    monkeypatch.setattr("learn_to_look.testing.sandbox.PATIENCE_S", 0.1)
+    monkeypatch.setattr("learn_to_look.testing.sandbox.TIMEOUT_S", 0.1)
     with pytest.raises(TimeoutError, match="line 1 in <module>"):
         node.interrupt()

@@ -81,7 +81,7 @@ def test_each_state_is_logged_once_and_a_reset_can_be_undone(ros, saved):
     parameters = path.with_name("head.yaml")
     parameters.write_text("/**: {ros__parameters: {}}")
     assert not robot.call(UseFile, "export_camera_info", path=str(parameters)).success
-    assert "camera_frame" in robot.call(UseFile, "export_urdf").message
+    assert "needs metres" in robot.call(UseFile, "export_urdf").message
     assert not robot.call(ObservePoint, "observe_point", u=1.0, v=np.nan).success
     path.with_name("loop").symlink_to("loop")
     for service in ("save", "load"):

@@ -131,7 +131,7 @@ def test_a_frozen_camera_with_noise_gives_no_lens(tmp_path):
     shoot(tmp_path, [(0, 0)] * 8, replace(GIMBAL, jitter_deg=0.0))
     rows = "".join(f"{n}.png,{10 * (n % 4)},{10 * (n // 4)}\n" for n in range(8))
     (tmp_path / "table.csv").write_text(f"file,pan_deg,tilt_deg\n{rows}")
-    assert not replay(tmp_path).fruitful
+    assert not replay(tmp_path).has_result
 
 
 def test_postures_that_do_not_overlap_give_no_lens_however_often_they_are_shot(tmp_path):

@@ -33,7 +33,7 @@ class PlanarBelief:
 
     model: ClassVar[str] = "planar"
     camera: ClassVar[None] = None
-    disorientation: ClassVar[str] = ""
+    orientation_problem: ClassVar[str] = ""
     camera_count: ClassVar[int] = 1
 
     size: tuple[int, int]

@@ -45,7 +45,7 @@ class PlanarModel:
     changes = 0
     alarmed = False
     fault = ""
-    news = ""
+    change_notice = ""
     findings = ()
 
     def __init__(self, table: TableOne, features: Features, size: tuple[int, int], limits: Array):

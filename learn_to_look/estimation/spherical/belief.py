@@ -278,7 +278,7 @@ class SphericalBelief:
         return self.T_base_world[:3, :3]
 
     @property
-    def disorientation(self) -> str:
+    def orientation_problem(self) -> str:
         """The reason why directions of the base frame cannot be located, or "" if they can."""
         if self.rival_readings or not self.fits_urdf:
             return "the pictures contradict the URDF: fix the mistake that the status names"

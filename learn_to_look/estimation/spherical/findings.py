@@ -82,7 +82,7 @@ def _wrong_axes(belief: SphericalBelief, prior: Prior, head: HeadDescription) ->
             yield Finding(sentence, can_export=False)
         elif abs(gain - 1) > _OTHER_GEAR:
             sentence = (
-                f"the joint '{joint}' turns by {gain:.2f} rad for each radian that it reads: mend"
+                f"the joint '{joint}' turns by {gain:.2f} rad for each radian that it reads: fix"
                 " its gear ratio or its ticks for a turn in its driver"
             )
             yield Finding(sentence, can_export=False)

@@ -56,7 +56,7 @@ class SphericalModel:
     ) -> None:
         self.settings = settings
         self._blank = blank_stay(settings, sizes, limits, endless, description)
-        self._keeper = Keeper(self._blank.anew(self._blank.prior))
+        self._keeper = Keeper(self._blank.with_prior(self._blank.prior))
         self._attempt = Attempt(len(sizes))
         self.gazes: dict[int, Gaze] = {}
 
@@ -85,8 +85,8 @@ class SphericalModel:
         return self._keeper.changes
 
     @property
-    def news(self) -> str:
-        return self._keeper.news
+    def change_notice(self) -> str:
+        return self._keeper.change_notice
 
     @property
     def coverage(self) -> Coverage:
@@ -108,7 +108,7 @@ class SphericalModel:
         trail = frame.fixation.gaze.trail
         found = replace(frame.evidence, quality=frame.fixation.quality)
         if self._attempt.note(self.stay, view, trail, found):
-            self._keeper.stay = self._blank.anew(self._blank.prior)
+            self._keeper.stay = self._blank.with_prior(self._blank.prior)
         elif self.stay.belief.calibrated and self._keeper.adapt(view, trail, found):
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
 
@@ -153,8 +153,8 @@ class SphericalModel:
         models = list(blank.belief.lens_models)
         models[index] = lens.ros_model
         prior = blank.prior.with_lens(lens, blank.belief.layout.lenses[index])
-        self._blank = blank.anew(prior, replace(blank.belief, lens_models=tuple(models)))
-        self._keeper.stay = self._blank.anew(prior)
+        self._blank = blank.with_prior(prior, replace(blank.belief, lens_models=tuple(models)))
+        self._keeper.stay = self._blank.with_prior(prior)
 
     def resize(self, view: View) -> None:
         """Rescales the model to this view's resolution.

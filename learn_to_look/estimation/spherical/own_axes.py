@@ -21,8 +21,8 @@ def urdf_of(belief: SphericalBelief, base_link: str, joints: Sequence[str], limi
         raise ValueError("a URDF needs metres: give the head a depth camera, or lens_offset_m")
     if belief.mean[belief.layout.couplings].any():
         raise ValueError("each servo turns both joints, which a URDF cannot express")
-    if belief.disorientation:
-        raise ValueError(belief.disorientation)
+    if belief.orientation_problem:
+        raise ValueError(belief.orientation_problem)
     forward = belief.motors.at(belief.forward_posture)
     pose = belief.T_base_world @ rigid(forward.R_world_camera, forward.position)
     axes = []

@@ -22,7 +22,11 @@ from learn_to_look.estimation.spherical.room.map import RoomMap
 from learn_to_look.estimation.spherical.room.movers import mark_movers
 from learn_to_look.estimation.spherical.selection.balance import rebalanced
 from learn_to_look.estimation.spherical.selection.fit import Explanation, Fit, Proposal
-from learn_to_look.estimation.spherical.selection.proposals import READING, stand_ins, table
+from learn_to_look.estimation.spherical.selection.proposals import (
+    READING,
+    offset_compensation,
+    table,
+)
 from learn_to_look.estimation.spherical.selection.select import Selector
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array, mahalanobis2
@@ -88,11 +92,11 @@ class Stay:
         self._selector = Selector()
         self._predicted = deque([False], _PREDICTIONS)
 
-    def anew(self, prior: Prior, head: SphericalBelief | None = None) -> Stay:
+    def with_prior(self, prior: Prior, head: SphericalBelief | None = None) -> Stay:
         """Returns another stay of the same head, with no pictures yet."""
         return Stay(prior, head or self.belief, self.settings, self.joints, self.cameras)
 
-    def legacy(self, points: int) -> Prior:
+    def next_prior(self, points: int) -> Prior:
         """Returns the prior for the next stay, which begins after so many known points."""
         if self._is_base_moving and self.prior.learned:  # such pictures could only mislead
             return replace(self.prior, points_before=points)
@@ -153,7 +157,7 @@ class Stay:
         keyframes.append(keyframe)
         if not calibrated:  # the patches need a good lens
             self.refit(choose=False)
-        keyframes.relink(keyframe, self.belief, anew=not calibrated)
+        keyframes.relink(keyframe, self.belief, from_scratch=not calibrated)
         keyframes.thin_to(self.settings.keyframes, view.camera)
         if stale := keyframes.stalest(self.belief):
             keyframes.relink(stale, self.belief)
@@ -199,7 +203,7 @@ class Stay:
         if learned := self.prior.learned:
             learned = learned.held(offsets, stated.mean[offsets])
             learned = learned.widened(offsets, np.diag(stated.covariance)[offsets] ** 0.5)
-            for entries, sigmas in stand_ins(self.belief):
+            for entries, sigmas in offset_compensation(self.belief):
                 learned = learned.widened(entries, sigmas)
             self.prior = replace(self.prior, learned=learned)
         parallax = self.belief.layout.parallax
@@ -264,7 +268,7 @@ class Stay:
 
     def without(self, keyframe: Keyframe) -> SphericalBelief | None:
         """Returns the belief that the other keyframes give, with the same proposals."""
-        twin = self.anew(self.prior)
+        twin = self.with_prior(self.prior)
         index = self.room.keyframes.index(keyframe)
         twin.belief = self.belief
         twin.adopted = self.adopted

@@ -104,7 +104,7 @@ def restored(state: Mapping[str, Any], blank: Stay) -> tuple[Stay, KnownPoints]:
             points_before=before,
             points_learned=learned,
         )
-    stay = blank.anew(prior, head)
+    stay = blank.with_prior(prior, head)
     posterior = gaussian("belief")
     stay.adopted = state["proposals"].tolist()
     stay.belief = replace(

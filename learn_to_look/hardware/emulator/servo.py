@@ -89,7 +89,7 @@ class EmulatedServo:
         self.jitter_ticks = 0  # noise on the reported position
         self.echoes = False  # reports its goal as its position
         self.silent = False  # obeys, but never replies
-        self.deaf_to_writes = 0  # how many of the next writes get lost
+        self.writes_to_drop = 0  # how many of the next writes get lost
         self.writes: deque[Write] = deque(maxlen=100_000)
         self.on_move: Callable[[float, float], None] | None = None  # gets end_rad and duration_s
         self._lock = threading.RLock()
@@ -258,8 +258,8 @@ class EmulatedServo:
         return tick % self.model.ticks
 
     def _write(self, address: int, data: bytes) -> None:
-        if self.deaf_to_writes:
-            self.deaf_to_writes -= 1
+        if self.writes_to_drop:
+            self.writes_to_drop -= 1
             return
         eeprom = address < self._family.ram_start
         values = self._register_values(address, data)

@@ -17,7 +17,7 @@ from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.polling import Polled
 from learn_to_look.nodes.common.running import ENDING, StartError
 from learn_to_look.nodes.common.static_frames import StaticFrameReader
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 
 _POLL_S = 0.05
 _DISCOVERY_S = 3.0  # a publisher that runs has been heard by then, so the wait is worth a warning
@@ -42,7 +42,7 @@ def read_description(
         text = _with_static_frames(node, text, cameras, flange)
         head = HeadDescription.from_urdf(text, cameras, joints or None, limits=limits)
         # A URDF calls many a joint continuous that has cables.
-        limits = one_turn(np.broadcast_to(head.limits, (len(head.joints), 2)))
+        limits = finite_limits(np.broadcast_to(head.limits, (len(head.joints), 2)))
         return HeadDescription.from_urdf(text, cameras, head.joints, head.mount_link, limits)
     except ValueError as error:
         raise StartError(f"robot_description: {error}") from error

@@ -19,7 +19,7 @@ from learn_to_look.learner import Learner
 from learn_to_look.nodes.common.messages import floats
 from learn_to_look.nodes.estimator.learners import Learners
 from learn_to_look.nodes.estimator.session import Session
-from learn_to_look.offline.checking import check, check_inputs, lines_of
+from learn_to_look.offline.checking import check, check_inputs, format_checks
 from learn_to_look.offline.growth import Picture
 
 _MAX_MOVES = 2 * MOST_JOINTS + 2
@@ -62,7 +62,7 @@ class Checks:
                 return CheckPictures.Response(message=str(error))
             predictions = [_prediction(outcome) for outcome in checks]
             return CheckPictures.Response(
-                success=True, message=lines_of(checks), predictions=predictions
+                success=True, message=format_checks(checks), predictions=predictions
             )
 
         return await self._session.worker.run(judge)

@@ -37,7 +37,7 @@ class Parameters:
     joints: tuple[str, ...] = parameter((), "With a URDF: the head's joints; empty: find them.")
     flange: str = parameter("", "The link that carries a camera which the URDF lacks.")
     marker_link: str = parameter(
-        "", "A TF frame that carries [an ArUco marker](urdf.md#a-marker-on-the-gripper)."
+        "", "A TF frame that carries [an ArUco marker](marker.md#a-marker-on-the-gripper)."
     )
     base_frame: str = parameter(
         "head_base",

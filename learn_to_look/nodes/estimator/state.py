@@ -14,7 +14,7 @@ from learn_to_look.geometry.cameras import Camera
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.learner import Learner
 from learn_to_look.planning import planner_for
-from learn_to_look.planning.limits import one_turn
+from learn_to_look.planning.limits import finite_limits
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class LearnerState:
         return cls(
             model=learner.model,
             base_frame=description.base_link if description else default_base_frame,
-            limits=tuple(map(tuple, one_turn(learner.limits).tolist())),
+            limits=tuple(map(tuple, finite_limits(learner.limits).tolist())),
             sizes=tuple(belief.of(camera).size for camera in range(belief.camera_count)),
             calibrated=bool(learner.calibrated),
             verified=bool(learner.verified),

@@ -59,7 +59,7 @@ class JobServer:
             self._jobs[key] = self._start(handle.request, report, send_feedback, ended.set_result)
             ending = await ended
             del self._jobs[key]
-        if ending.status is Status.REACHED:
+        if ending.status in (Status.REACHED, Status.PLANNED):
             handle.succeed()
         elif ending is _CANCELLED:
             handle.canceled()

@@ -22,7 +22,7 @@ class Parameters:
     flange: str = parameter("", "The link that carries a camera which the URDF lacks.")
     controller: str = parameter(
         "trajectory",
-        "What takes the head's commands: see [Controllers](robots.md#controllers).",
+        "What takes the head's commands: see [Controllers](controllers.md#kinds-of-controller).",
         choices=("trajectory", "forward", "action", "stretch", "interbotix"),
     )
     trajectory_action: str = parameter(

@@ -62,7 +62,7 @@ class Footage:
             if not are_named:
                 self._joints = _find_joints(shifts, tracks, offset_s)
             camera = _timed(topic, times_s, shifts, self._joints, offset_s, by_stamps)
-            if shifts.show_motion and not camera.offset_note and not self.is_arm:
+            if shifts.has_motion and not camera.offset_note and not self.is_arm:
                 raise ValueError(
                     f"the picture moves, but does not move with {', '.join(self.joint_names)}:"
                     " name the head's camera with --image-topic, or its joints with --joints"
@@ -197,7 +197,7 @@ def _timed(
     """
     offset_s = shifts.offset_s(joints, near_s)
     # A camera that is triggered at camera pause shows any offset that leaves the head at rest.
-    is_triggered = not shifts.show_motion and frames.are_at_rest(joints, times_s - near_s)
+    is_triggered = not shifts.has_motion and frames.are_at_rest(joints, times_s - near_s)
     if not is_triggered and shifts.explained_by(joints, offset_s):
         _, gains = shifts.fit(joints, offset_s)
         view_rad = 1 / np.linalg.norm(gains, axis=1).max()

@@ -75,7 +75,7 @@ class Shifts:
         return cls(table[:, 0], table[:, 1])
 
     @property
-    def show_motion(self) -> bool:
+    def has_motion(self) -> bool:
         """Whether the frames follow the picture's motion, and are not just taken between moves."""
         moved = np.linalg.norm(self.shifts, axis=1) > 3 * _NOISE
         brief = np.diff(self.times_s)[:, 0] < _LONGEST_INTERVAL_S

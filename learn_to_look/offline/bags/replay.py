@@ -38,7 +38,7 @@ def replay_bag(path: Path, choices: Choices, upper_edge: str, show_progress: boo
         if not runs or (footage.is_timed and not runs[0].learner.calibrated):
             sweep = footage.along_the_sweep()
             runs.append(_learn(footage, sweep, "along the sweep", show_progress))
-    return max(runs, key=lambda run: (run.learner.calibrated, run.fruitful))
+    return max(runs, key=lambda run: (run.learner.calibrated, run.has_result))
 
 
 def bag_pictures(

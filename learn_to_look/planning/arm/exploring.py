@@ -8,7 +8,7 @@ from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.arm.belief import ArmBelief
 from learn_to_look.geometry.arrays import Array, transposed, unit
 from learn_to_look.geometry.rotations import hat, log
-from learn_to_look.planning.clearance import Clearance, straight_way
+from learn_to_look.planning.clearance import Clearance, straight_path
 
 _CANDIDATES = 200  # random paths from the start
 _SHARES = np.linspace(0, 1, 13)[1:]  # the steps along each path
@@ -41,7 +41,7 @@ def next_posture(
     covariances = jacobians @ np.linalg.solve(information, transposed(jacobians))
     nats = np.linalg.slogdet(np.eye(6) + covariances)[1] / 2
     for candidate in candidates[np.argsort(-nats)]:
-        if clearance.allows(straight_way(posture, candidate)).all():
+        if clearance.allows(straight_path(posture, candidate)).all():
             return np.asarray(candidate)
     return clearance.shortened(posture, clearance.start)
 

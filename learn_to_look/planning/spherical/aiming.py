@@ -13,7 +13,7 @@ from learn_to_look.geometry.gears import travelled
 from learn_to_look.geometry.motors import Kinematics, extend_trail
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.planning.clearance import Clearance
-from learn_to_look.planning.limits import one_turn, spread_postures
+from learn_to_look.planning.limits import finite_limits, spread_postures
 from learn_to_look.planning.planner import REACHED_PX
 from learn_to_look.planning.spherical.accuracy import miss_variances
 from learn_to_look.planning.spherical.centring import centring
@@ -86,7 +86,7 @@ def _best_shafts(
     wanted, shortfall_rad = centring(belief, in_world, shafts, reach)
     tolerance_rad = REACHED_PX / belief.focal_px
     if shortfall_rad > tolerance_rad:
-        postures = spread_postures(one_turn(limits, shafts), _OTHER_STARTS)
+        postures = spread_postures(finite_limits(limits, shafts), _OTHER_STARTS)
         gazes = belief.motors.at(postures).R_world_camera @ belief.lens.gaze
         nearest = postures[(gazes @ in_world.seen_from(camera_position)).argmax()]
         other, other_shortfall_rad = centring(belief, in_world, nearest, reach)

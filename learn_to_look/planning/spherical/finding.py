@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from learn_to_look.estimation.patches import AROUND, track
+from learn_to_look.estimation.patches import PATCH_NODES_PX, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import SLOPE_PER_RAD
@@ -96,7 +96,7 @@ class _Search:
         """
         first = self._first
         distances = np.linalg.norm(first.tile_centres - self._pixel, axis=1)
-        groups = [self._pixel + spread * AROUND / self._scale for spread in _SPREADS]
+        groups = [self._pixel + spread * PATCH_NODES_PX / self._scale for spread in _SPREADS]
         groups.append(first.tile_centres[np.argsort(distances)[:_DISTANT_PATCHES]])
         for around in groups:
             around = around[self._lens.contains(around, TILE_PX / 2 / self._scale)]

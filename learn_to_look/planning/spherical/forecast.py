@@ -15,7 +15,7 @@ from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.matching.alignment import MOST_MATCHES
 from learn_to_look.estimation.view import PICTURE_AREA, TILE_PX, picture_scale
-from learn_to_look.geometry.arrays import Array, scattered, transposed
+from learn_to_look.geometry.arrays import Array, low_discrepancy_order, transposed
 from learn_to_look.geometry.lens import BY_LENS, BY_TURN, Lens
 
 _MEASURED = BY_TURN.stop  # a link measures the lens and a turn
@@ -135,7 +135,7 @@ def _link_information(lens: Lens, pixels_a: Array, R_b_a: Array, tiles: Array) -
 
     A few textured points, spread over the overlap, stand for all of its tiles.
     """
-    order = np.argsort(scattered(tiles.shape[1])) / tiles.shape[1]
+    order = np.argsort(low_discrepancy_order(tiles.shape[1])) / tiles.shape[1]
     is_textured = tiles > _SAMPLE_TEXTURE * tiles.max(1, keepdims=True)
     textured_first = np.where(is_textured, order - 1, order)
     chosen = np.argsort(textured_first, axis=1)[:, :_SAMPLE_POINTS]

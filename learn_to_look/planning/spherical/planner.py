@@ -14,7 +14,7 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import log, rigid
-from learn_to_look.planning.limits import one_turn, short_way
+from learn_to_look.planning.limits import finite_limits, short_way
 from learn_to_look.planning.planner import Planner
 from learn_to_look.planning.spherical import accuracy, aiming, exploring, finding, stereo, workspace
 from learn_to_look.planning.spherical.centring import centring, eyes
@@ -91,7 +91,7 @@ class SphericalPlanner(Planner[SphericalBelief]):
         return exploring.next_posture(self.belief, near, posture, within, rng, goal)
 
     def _misses(self, coverage: Coverage, postures: Array) -> tuple[Array, Array]:
-        limits = one_turn(self.limits)
+        limits = finite_limits(self.limits)
         by_camera = [
             accuracy.misses(self.belief.of(camera), coverage, postures, limits)
             for camera in range(self.belief.camera_count)

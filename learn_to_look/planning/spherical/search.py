@@ -14,7 +14,7 @@ import numpy as np
 
 from learn_to_look.estimation.results import Coverage
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.geometry.arrays import Array, scattered
+from learn_to_look.geometry.arrays import Array, low_discrepancy_order
 from learn_to_look.geometry.sphere import Grid, azimuth_elevation
 from learn_to_look.planning.limits import spread_postures
 from learn_to_look.planning.spherical.centring import centring
@@ -218,7 +218,7 @@ def _candidates(belief: SphericalBelief, limits: Array) -> Array:
     if len(limits) <= 2:
         return spread_postures(limits, _POSTURES)
     postures = spread_postures(limits, 3 ** len(limits))
-    chosen = postures[scattered(len(postures))[:_POSTURES_WITH_SPARE_JOINTS]]
+    chosen = postures[low_discrepancy_order(len(postures))[:_POSTURES_WITH_SPARE_JOINTS]]
     gazes = belief.motors.at(chosen).R_world_camera @ belief.lens.gaze
     middle = limits.mean(1)
     candidates = []

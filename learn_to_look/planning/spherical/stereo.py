@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from learn_to_look.estimation.patches import AROUND, track
+from learn_to_look.estimation.patches import PATCH_NODES_PX, track
 from learn_to_look.estimation.results import Gaze, Quality
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.depths import NEIGHBOURS, inverse_depths
@@ -61,7 +61,7 @@ def triangulate(belief: SphericalBelief, target: Target, view: View, gaze: Gaze)
 
 def _patches_near(belief: SphericalBelief, view: View, pixel: Array) -> Array:
     """Returns the centres of the textured patches around a pixel, and of the nearest tiles."""
-    around = pixel + AROUND / view.scale
+    around = pixel + PATCH_NODES_PX / view.scale
     around = around[belief.lens.contains(around, TILE_PX / 2 / view.scale)]
     nearest = np.argsort(np.linalg.norm(view.tile_centres - pixel, axis=1))[:_DISTANT_PATCHES]
     return np.concatenate([around[view.is_textured_at(around)], view.tile_centres[nearest]])

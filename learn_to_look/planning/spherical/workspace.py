@@ -6,10 +6,10 @@ import numpy as np
 
 from learn_to_look.estimation.results import Coverage, Regard
 from learn_to_look.estimation.spherical.belief import SphericalBelief
-from learn_to_look.geometry.arrays import Array, scattered
+from learn_to_look.geometry.arrays import Array, low_discrepancy_order
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.sphere import azimuth_elevation
-from learn_to_look.planning.limits import one_turn, spread_postures
+from learn_to_look.planning.limits import finite_limits, spread_postures
 
 _POSTURES = 625  # their views overlap widely for any lens
 _FINE = 30_000  # directions, for a share that is good to 1%
@@ -20,7 +20,7 @@ def field_of_regard(belief: SphericalBelief, bounds: Array) -> Regard:
     """Returns the field of view, the field that the bounds let the head see, and their ratio."""
     lens = belief.lens
     motors = belief.motors
-    travels = np.ptp(motors.gears.turns(one_turn(bounds).T), axis=0) * motors.gains
+    travels = np.ptp(motors.gears.turns(finite_limits(bounds).T), axis=0) * motors.gains
     # Each servo counts for the side of the picture that it moves the picture along, if it does.
     travel = np.bincount(np.abs(motors.axes[:, [1, 0, 2]]).argmax(1), travels, 3)[:2]
     regard_deg = np.degrees(np.minimum(travel + lens.view_rad, 2 * np.pi))
@@ -52,7 +52,7 @@ def _workspace_poses(belief: SphericalBelief, limits: Array) -> Array:
     """Returns R_world_camera for postures all over the limits."""
     poses: Array = belief.motors.at(spread_postures(limits, _POSTURES)).R_world_camera
     # Poses far apart come first, so that few directions are left for the others to test.
-    return poses[scattered(len(poses))]
+    return poses[low_discrepancy_order(len(poses))]
 
 
 def _seen_by(lens: Lens, poses: Array, directions: Array) -> Array:

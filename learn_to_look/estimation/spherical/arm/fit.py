@@ -80,6 +80,6 @@ class ArmFit(Fit):
         return self.settled()
 
     @property
-    def quieted(self) -> Values:
+    def with_expected_noise(self) -> Values:
         """The values with all their noise, since no false link hides in it as it may for a head."""
         return self.values

@@ -83,7 +83,7 @@ class ArmModel:
         self.verified = False
         self.alarmed = False
         self.changes = 0
-        self.news = ""
+        self.change_notice = ""
         self._frames = 0
         self._fixations = 0
         self._failures = 0
@@ -140,7 +140,9 @@ class ArmModel:
         self._problem = quality.value if self._failures else ""
         self._surprises = self._surprises + 1 if quality is Quality.DISPLACED else 0
         if self._surprises >= _SURPRISES:
-            self.stay = self.stay.anew(replace(self.stay.legacy(), suspicion=_SUSPICION_NATS))
+            self.stay = self.stay.with_prior(
+                replace(self.stay.next_prior(), suspicion=_SUSPICION_NATS)
+            )
             self.alarmed = True
             self._fixations = 0
             self._surprises = 0
@@ -167,7 +169,7 @@ class ArmModel:
         self.stay.refit()
         self._adopt()
         if len(self.stay.keyframes) >= self._most_keyframes:
-            self.stay = self.stay.anew(self.stay.legacy())
+            self.stay = self.stay.with_prior(self.stay.next_prior())
 
     def update_mosaic(self, frame: Frame) -> None:
         if not self.stay.objection:
@@ -224,7 +226,7 @@ class ArmModel:
         return lambda: replace(painting.panorama(belief, photographs), scene=scene)
 
     def state(self) -> dict[str, Any]:
-        return storing.state_of(self.belief, self.stay.legacy(), self.scene)
+        return storing.state_of(self.belief, self.stay.next_prior(), self.scene)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if state["belief_calibrated"]:
@@ -266,7 +268,7 @@ class ArmModel:
         if not stay.objection:
             self.belief = replace(stay.belief, calibrated=True)
             changes = [proposal for proposal in stay.adopted if proposal.group == CHANGE]
-            self.news = " and ".join(change.sentence for change in changes)
+            self.change_notice = " and ".join(change.sentence for change in changes)
             self.verified = True
             self.alarmed = False
         elif not stay.prior.learned and not self.belief.calibrated:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from learn_to_look.estimation.spherical.arm.pairs import ArmKeyframe, Pair, nearest_on_ray
-from learn_to_look.geometry.arrays import Array, scattered, transposed, unit
+from learn_to_look.geometry.arrays import Array, low_discrepancy_order, transposed, unit
 from learn_to_look.geometry.lens import Lens
 from learn_to_look.geometry.rotations import exp, rigid
 
@@ -73,13 +73,13 @@ class _Search:
     def __init__(
         self, pairs: Sequence[Pair], flanges: Mapping[ArmKeyframe, Array], lens: Lens
     ) -> None:
-        chosen = [pairs[index] for index in scattered(len(pairs))[:_MOST_PAIRS]]
+        chosen = [pairs[index] for index in low_discrepancy_order(len(pairs))[:_MOST_PAIRS]]
         self._moves = np.array(
             [np.linalg.solve(flanges[pair.a], flanges[pair.b]) for pair in chosen]
         )
         pixels = []
         for pair in chosen:
-            sample = scattered(len(pair.witnesses))[:_MATCHES_OF_A_PAIR]
+            sample = low_discrepancy_order(len(pair.witnesses))[:_MATCHES_OF_A_PAIR]
             pixels.append(pair.pixels(pair.witnesses[sample]))
         self._pixels = np.swapaxes(pixels, 0, 1) - lens.middle  # (a or b, pair, match, 2)
         self._inlier_px = _INLIER_SHARE * max(lens.size)

@@ -92,7 +92,7 @@ class ArmStay:
         self._selector = Selector()
         self._noise_px = _FIRST_NOISE_PX
 
-    def anew(self, prior: Prior) -> ArmStay:
+    def with_prior(self, prior: Prior) -> ArmStay:
         """Returns an empty stay of the same arm, with another prior."""
         return ArmStay(prior, self.belief, self.joints, self.camera)
 
@@ -103,7 +103,7 @@ class ArmStay:
         self._start = replace(start, lens_models=(lens.ros_model,))
         self.belief = self._start
 
-    def legacy(self) -> Prior:
+    def next_prior(self) -> Prior:
         """Returns the next stay's prior."""
         if self.objection:
             return self.prior

@@ -16,9 +16,9 @@ from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.prior import Prior
 
 
-def state_of(belief: ArmBelief, legacy: Prior, scene: Scene) -> dict[str, Any]:
-    """Returns the arrays to store. `legacy` is the prior of the stay that follows the loading."""
-    earlier = legacy.learned or legacy.stated
+def state_of(belief: ArmBelief, next_prior: Prior, scene: Scene) -> dict[str, Any]:
+    """Returns the arrays to store. `next_prior` is for the stay that follows the loading."""
+    earlier = next_prior.learned or next_prior.stated
     return {
         "is_arm": True,
         "parameter_names": belief.names,
@@ -32,8 +32,8 @@ def state_of(belief: ArmBelief, legacy: Prior, scene: Scene) -> dict[str, Any]:
         "depths": belief.depths,
         "earlier_mean": earlier.mean,
         "earlier_covariance": earlier.covariance,
-        "earlier_noise_variances": legacy.noise.variances,
-        "earlier_noise_samples": legacy.noise.samples,
+        "earlier_noise_variances": next_prior.noise.variances,
+        "earlier_noise_samples": next_prior.noise.samples,
         **prefixed("scene", vars(scene)),
     }
 
@@ -59,5 +59,5 @@ def restored(
         depths=state["depths"],
     )
     noise = Noise(state["earlier_noise_variances"], state["earlier_noise_samples"])
-    legacy = replace(prior, learned=gaussian("earlier"), noise=noise)
-    return belief, legacy, Scene(**section("scene", state))
+    next_prior = replace(prior, learned=gaussian("earlier"), noise=noise)
+    return belief, next_prior, Scene(**section("scene", state))

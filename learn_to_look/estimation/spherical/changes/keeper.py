@@ -60,7 +60,7 @@ class Keeper:
         return self.watch.widened(self.points.given(self.stay.belief, self.stay.prior))
 
     @property
-    def news(self) -> str:
+    def change_notice(self) -> str:
         """A sentence about a recent change of the room or the head, if there was one."""
         if self.watch.room_is_new:
             return "the surroundings have changed, so the mosaic is new"
@@ -104,7 +104,7 @@ class Keeper:
         """Adds a marker's sighting, and returns a status. Raises ValueError if it is refused."""
         points = self.points
         stay = self.stay
-        news = ""
+        change_notice = ""
         before = None if points.advice else self.belief.R_base_world
         if off_rad := points.add_sighting(stay.belief, stay.prior, sighting):
             cause = points.cause_of_refusals(stay.belief, stay.prior)
@@ -116,24 +116,24 @@ class Keeper:
             if cause is Cause.SLIPPED_JOINT:
                 self._free_first_joint()
             else:
-                news = "the marker has been moved; "
+                change_notice = "the marker has been moved; "
             points.take_refused(cause)
         if before is not None:
             turn_rad = np.linalg.norm(log(before.T @ self.belief.R_base_world))
             if turn_rad > _SLIP_RAD:
                 joint = stay.joints[stay.belief.layout.servos[stay.belief.motors.carrier]]
-                news = (
+                change_notice = (
                     f"{joint} has slipped by {np.degrees(turn_rad):.1f} degrees, which is fixed; "
                 )
-        return news + points.tally(self.stay.belief, self.stay.prior)
+        return change_notice + points.tally(self.stay.belief, self.stay.prior)
 
     def _free_first_joint(self) -> None:
         """Begins a new stay, whose prior holds all that was seen before the slip."""
         stay = self.stay
-        prior = self.points.learned_by(stay.legacy(len(self.points.all)), stay.belief)
+        prior = self.points.learned_by(stay.next_prior(len(self.points.all)), stay.belief)
         assert prior.learned
         slipped = with_first_joint_slipped(prior.learned, stay.belief)
-        self.stay = stay.anew(replace(prior, learned=slipped))
+        self.stay = stay.with_prior(replace(prior, learned=slipped))
         self.changes += 1
         self._restart_watch()
 
@@ -180,7 +180,7 @@ class Keeper:
         is_first = not self._trial
         self._points_before = min(self._points_before, len(self.points.all))
         if is_first:
-            self._trial = Trial(stay.anew(stay.legacy(len(self.points.all))))
+            self._trial = Trial(stay.with_prior(stay.next_prior(len(self.points.all))))
             # A room that has just moved though the wheels stood was this same accident.
             is_unexplained = stay.prior.suspicion == _AGAINST_ODOMETRY_NATS
             self._trial.is_counted = is_unexplained and stay.room.fixations < _NEW_FIXATIONS
@@ -211,7 +211,7 @@ class Keeper:
         """Begins a new stay after the base has moved, with all that was learned as its prior."""
         stay = self.stay
         diagnosis = self.watch.diagnoses[camera]
-        prior = stay.legacy(min(self._points_before, len(self.points.all)))
+        prior = stay.next_prior(min(self._points_before, len(self.points.all)))
         self._points_before = sys.maxsize
         base_pose = diagnosis.last.base_pose if diagnosis.last else None
         if diagnosis.turn.any():
@@ -220,7 +220,7 @@ class Keeper:
             learned = with_uncertain_place(prior.learned, stay.belief, diagnosis.turn)
             suspicion = _WITHOUT_ODOMETRY_NATS if base_pose is None else _AGAINST_ODOMETRY_NATS
             prior = replace(prior, learned=learned, suspicion=suspicion)
-        self.stay = stay.anew(prior)
+        self.stay = stay.with_prior(prior)
         self._displaced = []
         self._new_until = 0
         self.stay.room.keyframes += [link.partner for link in found.links]

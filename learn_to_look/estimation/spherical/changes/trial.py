@@ -61,7 +61,7 @@ class Trial:
         }
         if self._keyframes.linked < _LEAST_LINKED:
             return None
-        stay = self._before.anew(self._before.prior)
+        stay = self._before.with_prior(self._before.prior)
         keyframes = self._keyframes.copy()
         stay.room.keyframes = keyframes
         stay.room.fixations = len(keyframes.of(0))

@@ -21,7 +21,7 @@ from learn_to_look.estimation.spherical.graph.gaussian import Gaussian
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.room.keyframes import Keyframes
 from learn_to_look.estimation.spherical.selection.proposals import CHANGE, LINKS
-from learn_to_look.estimation.spherical.selection.starts import seated
+from learn_to_look.estimation.spherical.selection.starts import aligned_to_motors
 from learn_to_look.estimation.spherical.stay import Stay
 from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
@@ -55,11 +55,11 @@ class Claim:
     @classmethod
     def of_calibration(cls, name: str, stay: Stay) -> Claim:
         """Returns the claim that the head is as a stay has learned it."""
-        prior = stay.legacy(0)
+        prior = stay.next_prior(0)
         assert prior.learned
         learned = prior.learned.widened(stay.belief.layout.lenses[:, FOCAL], _FOCAL_SIGMA)
         prior = replace(prior, learned=learned, suspicion=_SUSPICION_NATS)
-        return cls(name, stay.belief, stay.anew(prior))
+        return cls(name, stay.belief, stay.with_prior(prior))
 
     @classmethod
     def of_description(cls, name: str, blank: Stay) -> Claim:
@@ -67,7 +67,7 @@ class Claim:
         readings = blank.prior.readings
         assert readings
         prior = blank.prior.read_as(AS_WRITTEN)
-        head = readings.applied_to(blank.anew(prior).belief, AS_WRITTEN)
+        head = readings.applied_to(blank.with_prior(prior).belief, AS_WRITTEN)
         origins = readings.origins(AS_WRITTEN)
         layout = head.layout
         mean, covariance = origins.prior
@@ -77,7 +77,7 @@ class Claim:
         for lens, size in zip(layout.lenses, head.sizes, strict=True):
             if prior.states_lens(lens):
                 claimed = _with_sure_lens(claimed, lens, size)
-        stay = blank.anew(replace(prior, learned=claimed, suspicion=_SUSPICION_NATS), head)
+        stay = blank.with_prior(replace(prior, learned=claimed, suspicion=_SUSPICION_NATS), head)
         has_lens = all(map(prior.states_lens, layout.lenses))
         return cls(name, head.with_values(layout.half_backlash, 0), stay, has_lens, blank)
 
@@ -114,13 +114,13 @@ def _fitted(blank: Stay, linked: Keyframes, groups: Sequence[str] = ()) -> Stay 
 
     The patches were warped as some claim had it, so they are tracked again after a first fit.
     """
-    stay = blank.anew(blank.prior)
+    stay = blank.with_prior(blank.prior)
     stay.room.keyframes = linked.copy()
     stay.room.fixations = len(linked.of(0))
     if linked.linked < _LEAST_MOVES:
         return None
     poses = np.array([keyframe.R_world_camera for keyframe in linked])
-    poses = seated(Values(stay.belief, linked, poses), stay.belief).R_world_cameras
+    poses = aligned_to_motors(Values(stay.belief, linked, poses), stay.belief).R_world_cameras
     for keyframe, pose in zip(stay.room.keyframes, poses, strict=True):
         keyframe.R_world_camera = pose
     if not stay.refit(groups=groups):

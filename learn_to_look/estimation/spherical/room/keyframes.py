@@ -76,10 +76,12 @@ class Keyframes(list[Keyframe]):
         worst = int(np.argmax(staleness))
         return self[worst] if staleness[worst] > _STALE_FOCAL else None
 
-    def relink(self, keyframe: Keyframe, belief: SphericalBelief, anew: bool = True) -> None:
+    def relink(
+        self, keyframe: Keyframe, belief: SphericalBelief, from_scratch: bool = True
+    ) -> None:
         """Links a keyframe to its best neighbours. An old link stays if no new one holds.
 
-        Unless they are wanted `anew`, its pose is taken to be good, and its links are kept.
+        Unless `from_scratch`, its pose is taken to be good, and its links are kept.
         """
         others = [
             other
@@ -88,14 +90,14 @@ class Keyframes(list[Keyframe]):
         ]
         noise_rad = np.sqrt(belief.noise_variances.sum()) + belief.misfit
         gate_rad = max(_OTHER_PLACE_RAD, _OTHER_PLACE_SIGMAS * noise_rad)
-        links = {} if anew else {link.partner: link for link in keyframe.links}
+        links = {} if from_scratch else {link.partner: link for link in keyframe.links}
         is_full = len(others) > _FULL_ROOM * belief.camera_count
         wanted = _LINKS_IN_A_FULL_ROOM if is_full else MOST_LINKS - 1
         for overlap in overlaps(keyframe, others, belief, wanted, only_still=not belief.calibrated):
             partner, _ = overlap
             if partner in links:
                 continue
-            found = align(belief, keyframe, overlap, COARSE if anew else 1)
+            found = align(belief, keyframe, overlap, COARSE if from_scratch else 1)
             if found.confirms and (_gap_rad(keyframe, found) < gate_rad or not belief.calibrated):
                 links[partner] = _in_place_of(keyframe.links, found.link)
         older = [link for link in keyframe.links if link.partner not in links]

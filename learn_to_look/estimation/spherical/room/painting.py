@@ -8,7 +8,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
-from learn_to_look.estimation.flicker import evened
+from learn_to_look.estimation.flicker import without_flicker
 from learn_to_look.estimation.results import Panorama
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.room.mosaic import SphereMosaic
@@ -116,7 +116,9 @@ def _evened(lens: Lens, photographs: Sequence[Photograph]) -> list[Array]:
         # What is clipped was brighter than it shows, so it is not dimmed to grey.
         clipped = cv2.LUT(view.grey, _CLIPPED)[..., None]
         colour = (
-            evened(view.picture, view.flicker) * (gain + clipped * np.maximum(1 - gain, 0)) * weight
+            without_flicker(view.picture, view.flicker)
+            * (gain + clipped * np.maximum(1 - gain, 0))
+            * weight
         )
         layers.append(np.concatenate([colour, weight], -1))
     return layers

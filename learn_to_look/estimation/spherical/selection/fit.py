@@ -218,7 +218,7 @@ class Fit:
         return bool((self.head.noise_variances > _ROUGH * expected).any())
 
     @property
-    def quieted(self) -> Values:
+    def with_expected_noise(self) -> Values:
         """Its values, with no more noise than was expected if it is rough."""
         if not self.is_rough:
             return self.values
@@ -226,11 +226,11 @@ class Fit:
         return replace(self.values, head=replace(self.head, noise_variances=quiet))
 
     def towards(self, gap: Array) -> Values:
-        """Returns the `quieted` values after a step `gap` (p,) of the head.
+        """Returns the `with_expected_noise` values after a step `gap` (p,) of the head.
 
         The keyframes follow. A step that is too long to be trusted is not taken.
         """
-        values = self.quieted
+        values = self.with_expected_noise
         if (np.abs(gap) > values.reach).any():
             return values
         return values.stepped(np.r_[gap, self.solution.own_by_head @ gap])
@@ -259,7 +259,7 @@ class Fit:
         renewed = Fit.of(self.explanation, self.values, stale).settled()
         if not self.is_rough:
             return renewed
-        quiet = renewed.again(self.explanation, self.quieted).settled()
+        quiet = renewed.again(self.explanation, self.with_expected_noise).settled()
         return quiet if quiet.score > renewed.score else renewed
 
     def place_keyframes(self) -> SphericalBelief:

@@ -14,7 +14,7 @@ from learn_to_look.estimation.spherical.graph.prior import Prior
 from learn_to_look.estimation.spherical.graph.variables import Values
 from learn_to_look.estimation.spherical.room.keyframe import kinematics_of, link_ends
 from learn_to_look.estimation.spherical.selection.fit import Fit, Start
-from learn_to_look.estimation.spherical.selection.starts import seated, turns_between
+from learn_to_look.estimation.spherical.selection.starts import aligned_to_motors, turns_between
 from learn_to_look.geometry.arrays import Array
 
 # Shares of the turns that a reading leaves unexplained:
@@ -37,7 +37,7 @@ def other_reading(fit: Fit, name: str) -> Start | None:
     head = _stated_head(prior, fit.head, name).with_values(lens, fit.head.mean[lens])
     nats = prior.readings[name].log_odds - prior.readings[present].log_odds
     values = Values(head, fit.keyframes, fit.values.R_world_cameras)
-    return Start(seated(values, head), nats, prior)
+    return Start(aligned_to_motors(values, head), nats, prior)
 
 
 @lru_cache(maxsize=1)  # every reading asks of the same fit

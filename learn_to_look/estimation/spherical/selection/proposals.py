@@ -52,7 +52,7 @@ def table(
     return rows
 
 
-def stand_ins(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]]:
+def offset_compensation(head: SphericalBelief) -> list[tuple[slice | Array, Array | float]]:
     """Returns the entries that make up for a missing offset, with the sigmas by which they do."""
     axes = head.layout.axes
     return [
@@ -114,7 +114,7 @@ def _offsets(prior: Prior, head: SphericalBelief) -> Iterator[Proposal]:
     layout = head.layout
     forward = np.r_[layout.forward_offset]
     is_first = not prior.learned
-    compensating = [] if is_first else stand_ins(head)
+    compensating = [] if is_first else offset_compensation(head)
     if prior.is_metric:
         yield Proposal("wrong offset", "the lens is not where it was said to be", RARE,
                        frees=[(layout.mount_shifts, 0.05)], group="" if is_first else CHANGE)

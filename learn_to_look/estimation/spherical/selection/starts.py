@@ -74,7 +74,7 @@ def base_settled(fit: Fit) -> Start | None:
     best = int(np.argmin(splits * np.log(before) + (count - splits) * np.log(after)))
     if before[best] < max(after[best], (_SUSPECT_RAD / 2) ** 2):
         return None
-    return Start(replace(fit.quieted, unsettled=int(splits[best])))
+    return Start(replace(fit.with_expected_noise, unsettled=int(splits[best])))
 
 
 def lens_in_front(fit: Fit) -> Start | None:
@@ -157,7 +157,7 @@ def wide_backlash(fit: Fit, servo: int) -> Start | None:
     short_runs = (fit.values.kinematics.run[:, servo] * gain < 2 * WIDE_BACKLASH_RAD).sum()
     if short_runs < _SHORT_RUNS or head.mean[entry] * gain > WIDE_BACKLASH_RAD / 2 or not gain:
         return None
-    values = fit.quieted
+    values = fit.with_expected_noise
     return Start(replace(values, head=values.head.with_values(entry, WIDE_BACKLASH_RAD / gain)))
 
 
@@ -180,7 +180,7 @@ def remounted(fit: Fit, camera: int) -> Start | None:
     R_old_new = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     entries = np.r_[head.layout.mount_turns].reshape(-1, 3)[camera]
     turn = Rotation.from_rotvec(head.mean[entries]) * Rotation.from_matrix(R_old_new)
-    return Start(seated(values, head.with_values(entries, turn.as_rotvec())))
+    return Start(aligned_to_motors(values, head.with_values(entries, turn.as_rotvec())))
 
 
 def turns_between(poses: Array, a: Array, b: Array) -> Array:
@@ -192,7 +192,7 @@ def _is_erratic(fit: Fit) -> bool:
     return bool(np.linalg.norm(fit.solution.values.motor_errors, axis=1).max() > _SUSPECT_RAD)
 
 
-def seated(values: Values, head: SphericalBelief) -> Values:
+def aligned_to_motors(values: Values, head: SphericalBelief) -> Values:
     """Returns the values with another head, and the keyframes where its motors put them.
 
     Keyframes that links join are turned as one, by the mean of their R_motors R_keyframe'.
