@@ -59,8 +59,12 @@ def test_a_wrong_point_is_named_and_not_used(robot):
     learner, head = robot
     show_points(learner, head, 5)
     wrong = head.point_at_pixel((100, 100), depth_m=0.5) + np.array([0, 0.04, 0])
-    with pytest.raises(ValueError, match=r"point 6 .* at pixel \(100, 100\) .* not used"):
-        learner.observe_point(100, 100, wrong)
+    for _ in range(4):  # copies must not vouch for each other
+        with pytest.raises(ValueError, match=r"point 6 .* at pixel \(100, 100\) .* not used"):
+            learner.observe_point(100, 100, wrong)
+    for elsewhere in (0, 0, 0), (-1, 0, 1.3):
+        with pytest.raises(ValueError, match="check its frame"):
+            learner.observe_point(100, 100, elsewhere)
     assert point_misses(learner, head)[0].max() < 0.3
 
 

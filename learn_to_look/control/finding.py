@@ -16,9 +16,11 @@ from learn_to_look.control.requests import Ending, Finding, FindReport, Look, St
 from learn_to_look.control.searching import CANNOT_SEARCH, can_search, look_around, new_search
 from learn_to_look.control.state import PlannerState
 from learn_to_look.control.targets import wait_for_model
+from learn_to_look.planning.pursuit.tracking import LOST_S
 
 _FIRST_LOOK_S = 0.4  # for the detector to answer on the present view
 _FIRST_LOOK_FRAMES = 3  # of the detector, that this wait counts as
+_MISSED_FRAMES = 3.5  # of the detector: after so many without the target, the search goes on
 _LEAST_CHANCE = 0.02  # that the target is in reach but was overlooked; below it, the search ends
 _CENTRED = 0.02  # of the picture's width: this near the middle, a target is centred
 _CENTRED_FRAMES = 3  # in a row
@@ -66,7 +68,8 @@ class _Find:
         """Alternates between searching and centring, until either ends the goal."""
         state = self._state
         speed_rad_s = self._goal.max_speed_rad_s
-        yield from state.wait(self._listen, _FIRST_LOOK_S)
+        first_look_s = max(_FIRST_LOOK_S, _FIRST_LOOK_FRAMES * self._detector.interval_s)
+        yield from state.wait(self._listen, first_look_s)
         self._search.note_view(state.now_s, state.present_gaze().posture, 0.0, _FIRST_LOOK_FRAMES)
         while True:
             looks = look_around(state, self._search, speed_rad_s, self._detector.interval_s)
@@ -83,26 +86,46 @@ class _Find:
         """Pursues the detection until it is centred. Returns None if it does not come again."""
         state = self._state
         belief = state.known.belief
+        began_s = state.now_s
+        heard_s = state.now_s
+        look = self._inbox[-1]
+        late_s = max(look.received_s - state.exposure_of(look), 0.0)
+        patience_s = late_s + max(LOST_S, _MISSED_FRAMES * self._detector.interval_s)
         caps = state.caps_for(self._goal.max_speed_rad_s)
         view_rad = belief.size[0] / belief.focal_px
-        deadline_s = state.now_s + _CENTRING_S + caps.travel_s(np.array([view_rad]))
+        deadline_s = began_s + patience_s + _CENTRING_S + caps.travel_s(np.array([view_rad]))
         centred = 0
-        off_px = math.inf
-        with closing(pursue_stream(state, self._inbox, _raise)) as pursuit:
+        with closing(self._pursue()) as pursuit:
             for _ in pursuit:
                 yield
-                if look := self._listen():
-                    off_px = float(np.linalg.norm(look.coordinates[:2] - belief.middle))
-                    centred = centred + 1 if off_px < _CENTRED * belief.size[0] else 0
-                    self._report.track_id = self._picker.association.track_id
+                self._report.track_id = self._picker.association.track_id
+                newer = self._listen()
+                look = newer or look
+                off_px = float(np.linalg.norm(np.subtract(look.coordinates[:2], belief.middle)))
                 found = f"found a {self._picker.wanted}, {off_px:.0f} px from the middle"
+                if newer:
+                    heard_s = state.now_s
+                    # A frame from before the pursuit shows where the head looked then, not now.
+                    is_current = state.exposure_of(newer) >= began_s
+                    is_near = off_px < _CENTRED * belief.size[0]
+                    centred = centred + 1 if is_current and is_near else 0
                 if centred >= _CENTRED_FRAMES:
                     return Ending(Status.REACHED, found)
-                if look and state.now_s > deadline_s:
-                    return Ending(
-                        Status.UNVERIFIED, f"{found}: it is too quick, or beyond the limits"
-                    )
+                if self._is_out_of_time():
+                    return Ending(Status.UNVERIFIED, f"{found}, when the time was up")
+                if newer and state.now_s > deadline_s:
+                    reason = "it is too quick, or beyond the limits"
+                    return Ending(Status.UNVERIFIED, f"{found}: {reason}")
+                if state.now_s - heard_s > patience_s:
+                    break
         return None
+
+    def _pursue(self) -> Steps[None]:
+        """Pursues whatever comes into the inbox. A slow detector's targets are each one move."""
+        while True:
+            if self._inbox:
+                yield from pursue_stream(self._state, self._inbox, _raise)
+            yield
 
     def _listen(self) -> Look | None:
         """Returns the target in a new message of the detector, and puts it in the inbox.
@@ -130,8 +153,11 @@ class _Find:
     def _is_over(self) -> bool:
         """Returns whether the time is up or, with no timeout, whether it has looked everywhere."""
         if self._goal.timeout_s:
-            return self._state.now_s - self._began_s > self._goal.timeout_s
+            return self._is_out_of_time()
         return bool(self._search.chances.sum() < _LEAST_CHANCE)
+
+    def _is_out_of_time(self) -> bool:
+        return 0 < self._goal.timeout_s < self._state.now_s - self._began_s
 
     def _not_found(self) -> Ending:
         share = self._search.seen_share

@@ -88,13 +88,14 @@ def follow_stream(
     search = None
     until_s = 0.0
     interval_s = 0.0
+    speed_rad_s = 0.0
     while inbox:
-        speed_rad_s = inbox[-1].max_speed_rad_s
         pursuit = yield from pursue_stream(state, inbox, complain)
         if pursuit and state.search_s and can_search(state):  # a lone detection may be false
             search = new_search(state, pursuit.clue(), places())
             until_s = state.now_s + state.search_s
             interval_s = pursuit.interval_s
+            speed_rad_s = float(np.max(pursuit.max_speed_rad_s))  # the cap of the last target
         if not search:
             return Ending(Status.UNVERIFIED, "the stream has ended")
         with closing(look_around(state, search, speed_rad_s, interval_s)) as looks:

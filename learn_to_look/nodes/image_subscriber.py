@@ -222,8 +222,7 @@ class ImageSubscriber(LeanNode):
     def _add_depth(self, head_frame: HeadFrame, shape: tuple[int, ...], now_s: float) -> None:
         if not self._depth:
             return
-        size = (head_frame.width, head_frame.height)
-        depth_m = self._depth.take(now_s, head_frame.phase == Phase.SETTLED, size, shape)
+        depth_m = self._depth.take(head_frame, shape, now_s)
         if depth_m is None:
             return
         if self._settings.mirrored:

@@ -53,7 +53,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Array]:
         )
     try:
         arrays = migrated(arrays)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise CalibrationError(f"{path} is damaged: {error!r}") from error
     for name, values in arrays.items():
         if values.dtype.kind != "f":

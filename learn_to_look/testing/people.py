@@ -12,7 +12,6 @@ from learn_to_look.simulator import Exposure
 from learn_to_look.testing.bench import Bench
 
 _MISSED = 0.2  # the chance that a visible person is not detected in a frame
-_FRAMES_LATE = 2
 _BLURRED_RAD_S = 1.2  # from this speed across the picture on, nothing is detected
 _WIDTH_M, _HEIGHT_M = 0.45, 0.9  # of the upper body
 _NOISE = 0.015  # of a box's position, as a share of its height
@@ -58,10 +57,16 @@ def crossing(rng: np.random.Generator, now_s: float) -> tuple[Person, Person, fl
 
 
 class SimulatedDetector:
-    """A detector that is late, misses one frame in five, and sees nobody blurred or occluded."""
+    """A detector that is late, misses one frame in five, and sees nobody blurred or occluded.
+
+    It answers `frames_late` after an exposure, and only for one frame in `frames_apart`.
+    """
 
     def __init__(self, bench: Bench, people: list[Person], seed: int = 0) -> None:
         self.people = people
+        self.frames_late = 2
+        self.frames_apart = 1
+        self._frames = 0
         self._bench = bench
         self._rng = np.random.default_rng(seed)
 
@@ -73,7 +78,10 @@ class SimulatedDetector:
         """Lets the time of one frame pass, and returns the boxes that the planner was given."""
         bench = self._bench
         bench.tick()
-        before, exposure = bench.exposures[-2 - _FRAMES_LATE :][:2]
+        self._frames += 1
+        if self._frames % self.frames_apart:
+            return []
+        before, exposure = bench.exposures[-2 - self.frames_late :][:2]
         boxes = []
         for person in self.people:
             box = self._box_of(person, before, exposure)

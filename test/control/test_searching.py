@@ -1,5 +1,7 @@
 """A detector's boxes, the search for a target that is lost, and the find action."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -39,10 +41,19 @@ def test_nothing_is_followed_until_a_class_or_an_id_is_chosen_and_the_choice_can
     detector = follow(bench, cup, ann, bob, class_id="")
     detector.run(1)
     assert bench.sent == []
-    for wanted, person in (Wanted("cup"), cup), (Wanted("person"), ann), (Wanted("", "2"), bob):
+    for wanted, person in (Wanted("cup"), cup), (Wanted("", "1"), ann), (Wanted("", "2"), bob):
         bench.arbiter.choose(wanted)
         detector.run(1.5)
         assert bench.miss_deg(person.at(0)) < 1
+
+
+def test_of_several_it_takes_the_one_nearest_to_its_gaze(bench):
+    near = bench.point_at((200, 120))
+    bench.arbiter.choose(Wanted("person"))
+    boxes = [Box((40.0, 120.0), 50.0, "person"), Box((200.0, 120.0), 50.0, "person", "", 0.5)]
+    bench.detect(boxes, bench.exposures[-1].exposed_s)
+    bench.run(1.0)
+    assert bench.miss_deg(near) < 1
 
 
 def test_it_stays_with_its_own_when_two_cross():
@@ -130,6 +141,69 @@ def test_find_centres_its_class_and_looks_first_where_it_was_before(bench):
     bench.sent.clear()
     assert finish(detector, bench.start_finding(class_id="cup")).status is Status.REACHED
     assert (bench.sent[0].postures[-1] * (-1, 1) > (0.5, 0.05)).all()
+
+
+def test_find_is_not_misled_by_late_frames_from_before_the_head_turned_away(bench):
+    cup = standing(0.0, class_id="cup")
+    detector = SimulatedDetector(bench, [cup])
+    detector.frames_late = 30
+    detector.run(1.5)
+    finish(detector, bench.start_look(DIRECTION, (1, 0.6, 0)))
+    request = finish(detector, bench.start_finding(class_id="cup"))
+    assert request.status is Status.REACHED and bench.miss_deg(cup.at(0)) < 1.5
+
+
+@pytest.mark.parametrize("frames_apart", [20, 30])
+def test_find_waits_for_a_slow_detector(bench, frames_apart):
+    cup = standing(0.1, class_id="cup")
+    detector = SimulatedDetector(bench, [cup])
+    detector.frames_apart = frames_apart
+    detector.run(2.1)
+    request = finish(detector, bench.start_finding(class_id="cup"))
+    assert request.status is Status.REACHED and bench.miss_deg(cup.at(0)) < 1.5
+
+
+def test_finds_timeout_holds_while_it_centres(bench):
+    detector = SimulatedDetector(bench, [standing(0.3, class_id="cup")])
+    slow = bench.start_finding(class_id="cup", timeout_s=1.0, max_speed_rad_s=0.05)
+    assert finish(detector, slow, timeout_s=2).status is Status.UNVERIFIED
+
+
+def test_a_search_keeps_the_cap_of_the_last_target(bench):
+    bench.state.search_s = 3.0
+    for cap_rad_s in [0.0] + [0.2] * 9:
+        bench.tick()
+        bench.stream(PIXEL, (165, 120), max_speed_rad_s=cap_rad_s)
+    bench.run(0.6)
+    bench.sent.clear()
+    bench.run(1.5)
+    assert bench.arbiter.activity == "searching"
+    for path in bench.sent:
+        assert np.abs(np.diff(path.postures, axis=0).T / np.diff(path.times_s)).max() < 0.201
+
+
+def test_boxes_of_a_larger_picture_are_refused(bench):
+    bench.arbiter.choose(Wanted("person"))
+    for _ in range(5):
+        bench.tick()
+        bench.detect([Box((1500.0, 120.0), 50.0, "person")], bench.exposures[-1].exposed_s)
+    assert bench.sent == [] and "320" in bench.complaints[-1].message
+
+
+def test_the_wanted_class_is_found_in_a_crowd_whatever_its_height(bench):
+    bench.arbiter.choose(Wanted("cup"))
+    boxes = [Box((20.0, 20.0), 30.0, "chair")] * 40 + [Box((250.0, 120.0), 1e200, "cup", "", 0.5)]
+    for _ in range(3):
+        bench.tick()
+        bench.detect(boxes, bench.exposures[-1].exposed_s)
+    assert bench.sent
+
+
+def test_a_box_is_refused_while_the_calibration_is_for_another_head(bench):
+    bench.state.knowledge = replace(bench.state.knowledge, obstacle="the joints differ")
+    bench.arbiter.choose(Wanted("cup"))
+    bench.detect([Box((250.0, 120.0), 30.0, "cup")], bench.exposures[-1].exposed_s)
+    assert bench.sent == [] and "the joints differ" in bench.complaints[-1].message
 
 
 def test_find_says_how_much_it_has_seen(bench):

@@ -92,7 +92,8 @@ def test_each_state_is_logged_once_and_a_reset_can_be_undone(ros, saved):
     assert robot.calibrate().success
     ros.wait_until(path.exists, "the new calibration to be saved at once")
     assert Learner.load(kept).fixations > 20
-    assert robot.call(UseFile, "load", path=kept).success
+    replaced = robot.call(UseFile, "load", path=kept).message.split("to go back, load ")[1]
+    assert replaced != kept and Learner.load(replaced).calibrated
     assert parameters.read_text() == "/**: {ros__parameters: {}}"
 
 

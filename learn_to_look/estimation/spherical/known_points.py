@@ -31,6 +31,7 @@ from learn_to_look.geometry.lens import rescale
 from learn_to_look.geometry.rotations import spread_of_turns
 
 _WRONG_CHI2 = 36.0  # six sigmas from where all the others put it
+_SAME_PLACE_M = 0.005
 _TRUST_IN_NOISE = 4  # the samples that a good detector's and a good arm's sigmas count as
 _ROUNDS = 4  # of fitting the points' noise, at most
 _SETTLED = 1.2  # those rounds end when the noise grows by a smaller factor
@@ -84,6 +85,7 @@ class KnownPoints:
 
     def add(self, belief: SphericalBelief, prior: Prior, point: KnownPoint) -> str:
         """Adds a point, and returns a status sentence. Raises ValueError if it is an outlier."""
+        self._drop_refused_copies(belief, prior, point)
         self.all.append(point)
         self._last = None
         wrong = self._solved(belief, prior)[1]
@@ -98,6 +100,20 @@ class KnownPoints:
         return "; ".join(
             [f"{count - len(wrong)} of {count} known points are used", *complaints.values()]
         )
+
+    def _drop_refused_copies(
+        self, belief: SphericalBelief, prior: Prior, point: KnownPoint
+    ) -> None:
+        """Forgets this stay's outliers at the point's place.
+
+        An outlier is kept, since later points may bear it out. But one that is only sent again is
+        no new witness, and its copies would vouch for each other.
+        """
+        for index in sorted(self._solved(belief, prior)[1], reverse=True):
+            earlier = self.all[index]
+            is_copy = np.linalg.norm(earlier.point - point.point) < _SAME_PLACE_M
+            if is_copy and earlier.marker < 0 and index >= prior.points_before:
+                del self.all[index]
 
     def add_sighting(self, belief: SphericalBelief, prior: Prior, sighting: KnownPoint) -> float:
         """Adds a sighting and returns 0, or refuses it and returns its miss in radians."""

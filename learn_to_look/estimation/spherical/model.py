@@ -33,6 +33,7 @@ from learn_to_look.estimation.view import View
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.layout import layout_of
 from learn_to_look.geometry.lens import Lens, PlumbBob
+from learn_to_look.geometry.pointing import angle_between
 from learn_to_look.geometry.rotations import exp, log
 from learn_to_look.settings import Settings
 
@@ -41,6 +42,8 @@ Frame: TypeAlias = LocatedFrame[Registration]
 # Without a URDF, the head is taken to have two servos that both carry its one camera.
 _PAN_TILT_SERVOS = (0, 1)
 _PAN_TILT_CARRIED = ((True, True),)
+
+_ELSEWHERE_RAD = np.radians(45)  # no error of a URDF puts a known point so far from its pixel
 
 
 class SphericalModel:
@@ -170,6 +173,14 @@ class SphericalModel:
 
     def observe_point(self, gaze: Gaze, pixel: Array, point: Array) -> str:
         """Adds a point of the base frame that is seen at a pixel, and returns a status."""
+        belief = self.belief
+        towards_point = point - belief.optical_pose(gaze)[:3, 3]
+        off_rad = angle_between(towards_point, belief.direction(gaze, pixel))
+        if not off_rad < _ELSEWHERE_RAD:
+            raise ValueError(
+                f"the point is {np.degrees(off_rad):.0f} degrees from that pixel's direction, and"
+                " is not used: check its frame and its unit"
+            )
         known = KnownPoint.seen(self.stay.belief, gaze, pixel, point)
         return self._keeper.points.add(self.stay.belief, self.stay.prior, known)
 

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future as Work
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -138,11 +138,18 @@ class Files:
         path = _requested_path(request, self.path)
         learner = await self._result_of(self._thread.submit(self._session.read, path))
         await self._worker.idle()
+        answer = f"loaded {path}"
+        replaced = self._session.learner
+        if replaced.calibrated and path != self.path:  # later saves would overwrite it
+            kept = _dated_path(self.path)
+            await self._result_of(self._thread.submit(calibration.write, kept, replaced.snapshot()))
+            await self._worker.idle()
+            answer += f"; to go back, load {kept}"
         self._session.adopt(learner)
         self._session.is_unsaved = path != self.path
         self._has_logged_save = False
-        self._node.get_logger().info(f"loaded {path}")
-        return f"loaded {path}"
+        self._node.get_logger().info(answer)
+        return answer
 
     async def _on_reset(self, _: Any) -> str:
         """Starts again, and keeps the old calibration under a name that no later save uses."""
@@ -151,6 +158,10 @@ class Files:
         snapshot = learner.snapshot() if learner.calibrated and self._needs_saving() else None
         moving = self._thread.submit(self._set_aside, snapshot, kept)
 
+        def wait_until_moved() -> None:
+            """Keeps the worker busy, so that nothing is learned or saved meanwhile."""
+            wait([moving])
+
         def start_over(_: object) -> None:
             if not moving.exception():
                 self._session.adopt(None)
@@ -158,8 +169,7 @@ class Files:
                 self.problem = ""
                 self._has_logged_save = False
 
-        # The worker's job is to wait for it, so that nothing is learned or saved meanwhile.
-        await self._worker.run(moving.exception, start_over)
+        await self._worker.run(wait_until_moved, start_over)
         moving.result()
         answer = f"started again; to go back, load {kept}" if kept.exists() else "started again"
         self._node.get_logger().info(answer)

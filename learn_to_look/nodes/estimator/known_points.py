@@ -98,6 +98,8 @@ class KnownPoints:
             raise ValueError(problem)
         if not session.is_learning:
             raise ValueError("learning is frozen")
+        if not any(frame.gaze is gaze for frame in self._frames):
+            raise ValueError("that frame is too old, or from before a load or a reset")
         outcome = await session.worker.run(observe, on_done)
         if isinstance(outcome, ValueError):
             raise outcome
