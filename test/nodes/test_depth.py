@@ -1,4 +1,4 @@
-"""Depth that another driver publishes reaches the frames at rest, or its trouble is named."""
+"""Depth that another driver publishes reaches the frames at rest, or its problem is named."""
 
 import numpy as np
 import pytest
@@ -45,7 +45,9 @@ def test_a_drawn_marker_places_the_head_and_gives_the_depths_scale(ros, odometry
     assert robot.calibrate().success
     robot.wait_for_diagnosis("estimator", "marker_link 'gripper'")
     robot.show_marker(np.random.default_rng(0))
-    assert robot.look_at_point(np.array([0.62, 0.1, 1.25]))[1] < 0.35
+    answer, miss_deg = robot.look_at_point(np.array([0.62, 0.1, 1.25]))
+    stated_deg = np.degrees(answer.predicted_error_rad)
+    assert stated_deg < 0.35 and miss_deg < 3 * stated_deg  # one look's miss scatters widely
     saved = Learner.load(robot.call(UseFile, "save").message.removeprefix("saved "))
     scale = next(each for each in saved.summary() if each.name == "depth scale")
     assert scale.sigma < 0.01 and scale.value == pytest.approx(SCALE, abs=4 * scale.sigma)

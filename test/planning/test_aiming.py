@@ -136,7 +136,8 @@ def test_near_and_far_things_show_a_lens_ahead_of_the_pivot_and_both_are_hit():
     assert learner.belief.focal_px == pytest.approx(head.lens.focal_px, rel=0.015)
     start = (0.0, 0.05)
     head.move(start)
-    near, far = head.point_at_pixel((95, 110)), head.point_at_pixel((40, 110))
+    near = head.point_at_pixel((95, 110))
+    far = head.point_at_pixel((25, 200))  # with texture: a blank spot may be of either surface
     assert np.linalg.norm(near) < 0.6 < 2 < np.linalg.norm(far)
     first, second = np.transpose([two_moves(learner, head, start, each) for each in (near, far)])
     assert first.max() < 0.4 and second.max() < 0.25
@@ -158,7 +159,7 @@ def two_moves(learner, head, start, point):
     ("stated_m", "most"), [(0, 0.015), (0.05, 0.008)], ids=["learned", "stated"]
 )
 def test_an_offset_corrects_the_focal_length(stated_m, most):
-    """Unlearned, it would be 3% long. Even a told one leaves the doubt about the room's depth."""
+    """Unlearned, it would be 3% long. Even a stated one leaves the room's depth uncertain."""
     room, errors = Room(half_extents_m=(1.5, 1.5, 1.5)), []
     for seed in range(3):
         head = small_head(room, seed, lens_offset_m=(0.05, 0, 0))
