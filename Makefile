@@ -4,7 +4,7 @@ ENVIRONMENT := .venv/ready-$(or $(ROS_DISTRO),wheels)
 INTERFACES := install/learn_to_look_interfaces/built
 PACKAGE := install/learn_to_look/built
 
-.PHONY: demo test lint bench build lock clean
+.PHONY: demo test test-quick lint bench build lock clean
 
 demo: build
 	$(RUN) python -m learn_to_look.testing.demo --out out/demo
@@ -12,6 +12,9 @@ demo: build
 # One worker runs the nodes, and the others all the rest: see test/conftest.py.
 test: build
 	$(RUN) python -m pytest -p xdist.plugin -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-quick: build
+	$(RUN) python -m pytest -p xdist.plugin -n 2 --dist loadgroup -m "not live and not slow" $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(RUN) ruff check .

@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: files[item] not in live)
     for item, file in files.items():
         item.add_marker(pytest.mark.xdist_group("live" if file in live else Path(file).stem))
+        if file in live:
+            item.add_marker(pytest.mark.live)
 
 
 def pytest_runtest_setup(item):

@@ -9,6 +9,8 @@ from heads import described, look, teach
 
 from learn_to_look import Learner
 
+pytestmark = pytest.mark.slow
+
 _taught = cache(described)
 
 

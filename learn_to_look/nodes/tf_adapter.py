@@ -2,6 +2,11 @@
 
 It publishes the calibrated optical frame, transforms points, and passes on where the base is: in
 the world's frame always, and in any other on request.
+
+The planner and the estimator could each listen to TF instead, but tf2_ros wakes its node for every
+message and copies every transform in Python. With 20 links and odometry at 50 Hz, a listener took
+about 25 times the processor time of reading the poses from this node. Here that is paid once, and
+not on the thread that commands the head.
 """
 
 import math

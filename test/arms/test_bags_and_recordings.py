@@ -14,6 +14,8 @@ from learn_to_look.offline.recording import Recorder
 from learn_to_look.offline.replay import replay
 from learn_to_look.testing.wrist import FLANGE, JOINTS, URDF
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_bag_of_pauses_gives_the_cameras_root_link_on_the_flange(tmp_path):
     arm, postures = wrist(), jogged()

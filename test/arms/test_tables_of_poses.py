@@ -12,7 +12,7 @@ from learn_to_look.storage.poses import POSES, flange_poses
 from learn_to_look.storage.table import TableError, read_table
 from learn_to_look.testing.wrist import FLANGE, JOINTS, START, URDF
 
-pytestmark = pytest.mark.xdist_group("poses")
+pytestmark = [pytest.mark.xdist_group("poses"), pytest.mark.slow]
 
 MATRIX = ",".join(f"r{row}{column}" for row in "123" for column in "123")
 FORMS = {

@@ -19,7 +19,7 @@ from learn_to_look.geometry.rotations import exp, rigid
 from learn_to_look.simulator import HEADS, Head
 from learn_to_look.testing.wrist import CAMERA, FLANGE, JOINTS, START, URDF
 
-pytestmark = pytest.mark.xdist_group("wrist")
+pytestmark = [pytest.mark.xdist_group("wrist"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,8 @@ from learn_to_look.control.requests import Status
 from learn_to_look.testing.bench import DIRECTION, PIXEL, Bench, Topic
 from learn_to_look.timing.ramps import STEP_S
 
+pytestmark = pytest.mark.slow
+
 
 def stream(bench):
     return SetPointStream(lambda posture: bench.timed.command(posture, bench.now_s))

@@ -9,6 +9,8 @@ from learn_to_look.control.requests import Status
 from learn_to_look.geometry.rotations import rigid
 from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT
 
+pytestmark = pytest.mark.slow
+
 
 def towards(left, up=0.0):
     return 2 * np.array([math.cos(left), math.sin(left), up])

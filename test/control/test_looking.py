@@ -12,6 +12,8 @@ from learn_to_look.control.requests import LookReport, Status, shortfall
 from learn_to_look.simulator import Panel, Room
 from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT, Bench
 
+pytestmark = pytest.mark.slow
+
 SPOT = (2.0, 0.3, 0.2)  # in the room, and so in `map`
 
 

@@ -14,6 +14,8 @@ from learn_to_look.control.requests import Status
 from learn_to_look.simulator import HEADS, Head, Panel, Room
 from learn_to_look.testing.bench import DIRECTION, PIXEL, POINT, Bench
 
+pytestmark = pytest.mark.slow
+
 NECK, EYES = slice(0, 2), slice(2, 6)
 
 

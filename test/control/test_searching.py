@@ -11,6 +11,8 @@ from learn_to_look.planning.pursuit.association import Association, Seen
 from learn_to_look.testing.bench import DIRECTION, PIXEL
 from learn_to_look.testing.people import Person, SimulatedDetector, crossing
 
+pytestmark = pytest.mark.slow
+
 
 def standing(azimuth_rad, **more):
     return Person(np.zeros(1), np.array([azimuth_rad]), **more)

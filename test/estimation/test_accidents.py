@@ -22,6 +22,8 @@ from learn_to_look.description import HeadDescription
 from learn_to_look.estimation.view import View
 from learn_to_look.simulator import Head
 
+pytestmark = pytest.mark.slow
+
 STILL = np.eye(4)  # odometry whose wheels never turn
 
 

@@ -7,6 +7,8 @@ from heads import marks, small_head, taught, teach
 from learn_to_look import Learner, Quality
 from learn_to_look.simulator import Room
 
+pytestmark = pytest.mark.slow
+
 CHANGES = {
     "pan horn": lambda head: head.slip_horn(0, 5),
     "tilt horn": lambda head: head.slip_horn(1, 5),

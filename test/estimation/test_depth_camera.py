@@ -16,7 +16,7 @@ from learn_to_look.offline.recording import Recorder, read_recording
 from learn_to_look.simulator import FURNITURE, HEADS, Head, Room
 from learn_to_look.simulator.depth_camera import SCALE
 
-pytestmark = pytest.mark.xdist_group("depth")
+pytestmark = [pytest.mark.xdist_group("depth"), pytest.mark.slow]
 
 PIXELS = np.mgrid[:320, :240].T
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from heads import described, look, marks
 
+pytestmark = pytest.mark.slow
+
 
 def wander(head, rng):
     """A short drive that tends back to the middle of the room."""

@@ -9,6 +9,8 @@ from learn_to_look import Learner, Quality
 from learn_to_look.estimation.patches import track
 from learn_to_look.estimation.view import View
 
+pytestmark = pytest.mark.slow
+
 
 def barren_frames():
     rng = np.random.default_rng(0)

@@ -29,6 +29,8 @@ from learn_to_look.geometry.lens import FOCAL
 from learn_to_look.geometry.motors import extend_trail
 from learn_to_look.geometry.rotations import exp
 
+pytestmark = pytest.mark.slow
+
 SIZE, NOISE_PX = (320, 240), 0.1
 
 

@@ -7,6 +7,8 @@ from heads import focal_error, marks, small_head, taught
 from learn_to_look.offline.simulation import trials
 from learn_to_look.simulator import FURNITURE, Panel, Room
 
+pytestmark = pytest.mark.slow
+
 PANELS = Panel(0, 0.5, 0.3), Panel(50, 0.5), Panel(-45, 0.5)
 
 

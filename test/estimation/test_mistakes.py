@@ -12,6 +12,8 @@ from learn_to_look.description import HeadDescription
 from learn_to_look.geometry.rotations import exp, log, rigid
 from learn_to_look.simulator import CAMERA_FRAME, FURNITURE, HEADS, Head, Room
 
+pytestmark = pytest.mark.slow
+
 # Its maker's drawing is exact, but for the camera's mount.
 EXACT = {
     "pan_rpy_deg": (0, 0, 0),

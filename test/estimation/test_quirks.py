@@ -7,6 +7,8 @@ from heads import marks, small_head, taught, teach
 from learn_to_look import Learner
 from learn_to_look.simulator import HEADS
 
+pytestmark = pytest.mark.slow
+
 FISHEYE = {name: getattr(HEADS["fisheye"], name) for name in ("fisheye", "hfov_deg", "distortion")}
 LEARNED = {
     "oblong pixels": ({"pixel_aspect": 0.8}, "pixel width over height", 0.8),

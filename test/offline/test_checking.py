@@ -16,6 +16,8 @@ from heads import SHIFT, described, small_head, taught
 from learn_to_look.cli import main
 from learn_to_look.simulator import CAMERA_FRAME, Head
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def calibrated(tmp_path_factory):

@@ -10,6 +10,8 @@ from learn_to_look.offline.replay import replay
 from learn_to_look.offline.tables import unwrap
 from learn_to_look.simulator import HEADS, Head
 
+pytestmark = pytest.mark.slow
+
 GIMBAL = replace(HEADS["smart"], size=(320, 240), hfov_deg=70.0, backlash_deg=0.0, jitter_deg=0.2)
 
 

@@ -14,6 +14,8 @@ from learn_to_look.planning import planner_for
 from learn_to_look.planning.targets import Target
 from learn_to_look.simulator import HOTEL_ROOM, Panel, Room
 
+pytestmark = pytest.mark.slow
+
 HEADS = {
     "rolled 17": {"mount_rpy_deg": (17, 3, 0), "gain": (-1, 1)},
     "rolled 90, swapped": {

@@ -9,6 +9,8 @@ from learn_to_look import Learner, Settings
 from learn_to_look.planning import planner_for
 from learn_to_look.simulator import Room
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_first_moves_are_small():
     head = small_head()

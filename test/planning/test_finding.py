@@ -12,6 +12,8 @@ from learn_to_look.planning import planner_for
 from learn_to_look.planning.targets import Target
 from learn_to_look.simulator import Head, Panel, Room
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_target_is_found_in_a_frame_that_the_mosaic_misplaces(calibrated):
     learner, head = calibrated

@@ -12,6 +12,8 @@ from learn_to_look import Learner
 from learn_to_look.planning.pursuit import Pursuit
 from learn_to_look.simulator import TimedHead, Timing
 
+pytestmark = pytest.mark.slow
+
 STEP_S = 1 / 60
 
 

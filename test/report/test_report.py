@@ -19,6 +19,8 @@ from learn_to_look.report import write_results
 from learn_to_look.report.verdict import judge
 from learn_to_look.simulator import HEADS, Head
 
+pytestmark = pytest.mark.slow
+
 
 class Page(HTMLParser):
     """A report as a browser would take it apart."""

@@ -14,6 +14,8 @@ from learn_to_look import CalibrationError, Learner, Settings
 from learn_to_look.simulator import Room
 from learn_to_look.storage import calibration
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parent / "fixtures"
 
 

@@ -12,6 +12,8 @@ from heads import SHIFT, focal_error, small_head, teach
 from learn_to_look import Camera, Learner
 from learn_to_look.storage.camera_info import is_rectified, stated_camera, write_camera_infos
 
+pytestmark = pytest.mark.slow
+
 SIZE = 640, 480
 
 

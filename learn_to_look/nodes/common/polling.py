@@ -1,6 +1,8 @@
 """Subscriptions that are read when their messages are needed, and need not wake the node.
 
-rclpy spends about ten times as long on waking for a small message as on taking it.
+rclpy has no public way to take a message, so this uses the subscription's handle. That is worth
+it: in a node with 15 services, waking for each JointState at 50 Hz took about 15 times the
+processor time of taking them ten times a second.
 """
 
 from collections.abc import Callable, Iterator

@@ -15,6 +15,8 @@ from learn_to_look.offline.bags.motion import Shifts, Track
 from learn_to_look.offline.replay import replay
 from learn_to_look.simulator import CAMERA_FRAME
 
+pytestmark = pytest.mark.slow
+
 
 def assert_learned(run, offset_ms, where):
     assert run.learner.calibrated
