@@ -1,4 +1,4 @@
-"""How well score simulated head aims, and whether it knows how well."""
+"""How well each simulated head aims, and whether it knows how well."""
 
 from copy import deepcopy
 from dataclasses import replace

@@ -155,9 +155,7 @@ class Commander:
 
     def has_arrived(self, now_s: float) -> bool:
         """Returns whether the last move's time is over, and the joints do not contradict it."""
-        move = self.move
-        is_due = not move or now_s >= move.issued_s + move.duration_s + self.joints.lag_s
-        return is_due and not self.displaced(now_s)
+        return self._is_due(now_s) and not self.displaced(now_s)
 
     def go(
         self, postures: Array, speed: float, now_s: float, purpose: Purpose = Purpose.LOOK
@@ -256,7 +254,12 @@ class Commander:
         self._begin(move, _ADOPTED_SHARE, Purpose.HOLD)
 
     def back_off(self, now_s: float) -> None:
-        """Stops pushing after a move that ended short, and keeps away from what was in the way."""
+        """Stops pushing after a move that ended short, and keeps away from what was in the way.
+
+        If the driver has not said what happened, a joint met an obstacle if it moved, and was still
+        short when its time was up. One that never moved may just be switched off. A move that ended
+        early was ended by a fault that this node has not heard of, or has counted to another move.
+        """
         if not (self.move and self.displaced(now_s)):
             return
         position = self.position(now_s)
@@ -264,8 +267,8 @@ class Commander:
         for servo, heading in enumerate(np.sign(self.move.change)):
             short = heading * (self.move.posture - position)[servo] > self._tolerance
             moved = heading * (position - self.move.start)[servo] > self._tolerance
-            # Unless the driver says otherwise, a joint that never moved may just be switched off.
-            is_blocked = moved if self.blocked is None else self.blocked
+            seems_blocked = moved and self._is_due(now_s)
+            is_blocked = seems_blocked if self.blocked is None else self.blocked
             if short and is_blocked:
                 self._keep_away(servo, heading, position[servo])
         self.halt(now_s)
@@ -302,6 +305,11 @@ class Commander:
     def forget_obstacles(self) -> None:
         """Gives the joints their whole range again."""
         self._clear = np.array([[-math.inf, math.inf]] * len(self.feedback.joints))
+
+    def _is_due(self, now_s: float) -> bool:
+        """Returns whether the last move has had its time."""
+        move = self.move
+        return not move or now_s >= move.issued_s + move.duration_s + self.joints.lag_s
 
     def _keep_away(self, servo: int, heading: float, position: float) -> None:
         """Narrows a joint's range to end before an obstacle, unless too little would be left."""

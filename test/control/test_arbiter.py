@@ -52,6 +52,14 @@ def test_a_stalled_joint_is_named_and_kept_away_from_until_resume(make_bench):
     assert bench.look(DIRECTION, (1, 1, 0), dry_run=True).status is Status.PLANNED
 
 
+def test_a_late_fault_from_the_move_before_leaves_no_obstacle(bench):
+    """As after an adapter is plugged in again: only image_subscriber counts it to this move."""
+    look = set_off(bench)
+    bench.detectors[0].fault("pan", "plug the adapter in")
+    assert bench.finish(look).status is Status.FAULT
+    assert bench.look(DIRECTION, (1, 1, 0)).status is Status.REACHED
+
+
 def test_a_head_that_another_node_moves_is_left_alone_and_its_way_noted(bench):
     for posture in ((0.4, 0.0), (0.2, 0.1)):
         bench.timed.command(posture, bench.now_s)
