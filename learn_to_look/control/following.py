@@ -274,7 +274,7 @@ def _observe_pixel(
         and -LATE_S < frame.stamp_s - look.stamp_s < HISTORY_S
     ):
         time_s = look.stamp_s  # no need to wait for its frame, which may have been dropped
-        state.time_of(frame)  # for its side effect: it sets the prior of the stamps' offset
+        state.rely_on_stamps()
     else:
         frame = yield from frame_of(state, look)
         time_s = state.time_of(frame) if look.stamp else state.time_of_unstamped(look)

@@ -149,12 +149,17 @@ class PlannerState:
 
     def time_of(self, frame: Frame) -> float:
         """Returns the frame's most reliable time, and sets the prior of its offset in `stamps`."""
+        if self.frames.stamps_keep_time:
+            self.rely_on_stamps()
+            return frame.stamp_s
+        sigma_s = _DELAY_SIGMA_S if self.timing.moves else _GUESS_SIGMA_S
+        self.stamps.expect(_SERVO_START_S, sigma_s, "arrivals", may_be_exact=False)
+        return frame.exposed_s
+
+    def rely_on_stamps(self) -> None:
+        """Sets the prior in `stamps` for times that are read off the camera's stamps."""
         timing = self.timing
         may_be_exact = self.head.reports
-        if not self.frames.stamps_keep_time:
-            sigma_s = _DELAY_SIGMA_S if timing.moves else _GUESS_SIGMA_S
-            self.stamps.expect(_SERVO_START_S, sigma_s, "arrivals", may_be_exact=False)
-            return frame.exposed_s
         offset_s = self.frames.stamp_offset_s
         if timing.moves:
             self.stamps.expect(offset_s + _SERVO_START_S, _DELAY_SIGMA_S, "stamps", may_be_exact)
@@ -162,7 +167,6 @@ class PlannerState:
             clocks_may_agree = -_DELAY_SIGMA_S < offset_s + timing.delay_s < LONGEST_DELAY_S
             expected_s = 0.0 if clocks_may_agree else offset_s
             self.stamps.expect(expected_s, _GUESS_SIGMA_S, "stamps", may_be_exact)
-        return frame.stamp_s
 
     def time_of_unstamped(self, look: Look) -> float:
         """Returns when an unstamped detection came, and sets its offset's prior in `stamps`."""

@@ -17,7 +17,7 @@ from std_srvs.srv import Trigger
 
 from learn_to_look.nodes.client import HeadClient
 from learn_to_look.nodes.common import qos
-from learn_to_look.nodes.common.diagnostics import ERROR
+from learn_to_look.nodes.common.diagnostics import ERROR, STOPPED
 
 _DISCOVERY_S = 15.0  # for a node that runs to be heard of, even on a busy network
 _OTHERS_S = 1.2  # after the first, for the rest: each node reports once a second
@@ -166,7 +166,7 @@ def _obstacle(heard: dict[str, Any], alpha: Alpha | None) -> str:
     for name in _NEEDED:
         if name not in heard:
             return f"{name} is not running"
-        if heard[name].level == ERROR or heard[name].message.startswith("stopped"):
+        if heard[name].level == ERROR or heard[name].message == STOPPED:
             return str(heard[name].message)
     if not (alpha and alpha.calibrated):
         return "it is not calibrated: run `learn-to-look calibrate`"

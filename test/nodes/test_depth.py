@@ -5,6 +5,7 @@ import pytest
 from robot import Robot
 
 # isort: split
+from builtin_interfaces.msg import Time
 from learn_to_look_interfaces.msg import HeadFrame
 from learn_to_look_interfaces.srv import UseFile
 from sensor_msgs.msg import Image
@@ -12,6 +13,7 @@ from std_msgs.msg import Header
 
 from learn_to_look import Learner
 from learn_to_look.nodes.common.messages import depth_message, depth_of
+from learn_to_look.nodes.depth_stream import DepthStream
 from learn_to_look.simulator import CAMERA_FRAME
 from learn_to_look.simulator.depth_camera import SCALE
 
@@ -27,6 +29,25 @@ def test_it_is_passed_on_at_the_pictures_size_and_named_if_absent_or_of_another_
     assert depth_m.shape == (240, 320) and depth_m == pytest.approx(1.5)
     images.append(np.ones((120, 212)))
     robot.wait_for_diagnosis("image_subscriber", "not aligned")
+
+
+def test_depth_that_was_taken_during_the_move_is_not_used(ros):
+    stream = DepthStream(ros.node, "aligned")
+    driver = ros.publisher(Image, "aligned")
+    frame = HeadFrame(width=320, height=240, phase=HeadFrame.SETTLED)
+    frame.header.stamp = Time(sec=10)
+
+    def taken_after(depth_m, stamp):
+        driver.publish(depth_message(np.full((120, 160), depth_m), Header(stamp=stamp)))
+        return stream.take(frame, (240, 320), now_s=0.0)
+
+    def is_heard_but_not_used():
+        assert taken_after(1.0, Time(sec=9, nanosec=500_000_000)) is None
+        return not stream.warning(now_s=0.0)
+
+    ros.wait_until(is_heard_but_not_used, "the late depth")
+    ros.wait_until(lambda: taken_after(2.0, Time(sec=10)) is not None, "depth from the rest")
+    assert taken_after(2.0, Time(sec=10)) == pytest.approx(2.0)
 
 
 @pytest.mark.parametrize("odometry", ["topic", "tf"])

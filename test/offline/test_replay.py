@@ -62,9 +62,13 @@ def test_a_ring_that_never_tilts_and_runs_backwards_at_another_gain(tmp_path):
     assert focal_error(run, head) < 0.02
 
 
-def test_a_ring_closes_although_a_lens_ahead_of_the_pivot_hides_the_focal_length(tmp_path):
-    spec = replace(GIMBAL, hfov_deg=45.0, distortion=(0.0, 0.0), lens_offset_m=(0.2, 0.0, 0.0))
-    shoot(tmp_path, [(pan, 10) for pan in range(0, 360, 24)], spec)
+@pytest.mark.parametrize(("ahead_m", "k1", "step_deg"), [(0.2, 0.0, 24), (0.35, -0.2, 28)])
+def test_a_ring_closes_although_a_lens_ahead_of_the_pivot_hides_the_focal_length(
+    tmp_path, ahead_m, k1, step_deg
+):
+    """In the second case the ends lie too far apart to be aligned, until the ring is stretched."""
+    spec = replace(GIMBAL, hfov_deg=45.0, distortion=(k1, 0.0), lens_offset_m=(ahead_m, 0.0, 0.0))
+    shoot(tmp_path, [(pan, 10) for pan in range(0, 360, step_deg)], spec)
     gain = next(each for each in replay(tmp_path).learner.summary() if each.name == "servo 0 gain")
     assert gain.value == pytest.approx(1, abs=0.01)
 

@@ -14,6 +14,7 @@ from learn_to_look.nodes.common.clock import clock_problem
 OK = DiagnosticStatus.OK
 WARN = DiagnosticStatus.WARN
 ERROR = DiagnosticStatus.ERROR
+STOPPED = "stopped: call resume"  # the planner's message, which `learn-to-look status` looks for
 WARNING_S = 5.0  # a passing problem is reported for long enough to be read
 _PERIOD_S = 1.0  # as diagnostic_updater has it
 

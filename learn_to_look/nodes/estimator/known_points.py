@@ -20,12 +20,14 @@ from std_msgs.msg import Header
 from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import rigid
+from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import Ticker, vector_of
 from learn_to_look.nodes.common.clock import nanoseconds
 from learn_to_look.nodes.estimator.session import Session
 
 _T = TypeVar("_T")
+_Method = Callable[[Learner, float, float, Array, Gaze], str]
 
 _MAX_FRAMES = 300  # ten seconds or more: far longer than a slow detector takes
 _WAIT_S = 1.0  # for a frame that the detector saw before this node did
@@ -74,19 +76,17 @@ class KnownPoints:
         _, gaze = await self._resting_frame(stamp_ns)
         return gaze
 
-    async def learn(self, u: float, v: float, place: Array, gaze: Gaze) -> str:
+    async def learn(self, method: _Method, u: float, v: float, place: Array, gaze: Gaze) -> str:
         """Has the learner learn from a pixel, and returns its answer or raises a ValueError.
 
-        `place` is a point in the base frame, or the 4x4 pose of the link that carries a marker.
+        `method` is `Learner.observe_point` or `Learner.observe_marker`, and says what `place` is.
         """
         session = self._session
 
         def observe() -> str | ValueError:
             """Returns a refusal, since an error that a job raises would end the node."""
             try:
-                if place.ndim == 2:
-                    return session.learner.observe_marker(u, v, place, gaze)
-                return session.learner.observe_point(u, v, place, gaze)
+                return method(session.learner, u, v, place, gaze)
             except ValueError as error:
                 return error
 
@@ -106,10 +106,10 @@ class KnownPoints:
         return outcome
 
     async def _on_point(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
-        return await self._serve(request, self._in_base_frame)
+        return await self._serve(request, self._in_base_frame, Learner.observe_point)
 
     async def _on_marker(self, request: ObservePoint.Request, _: Any) -> ObservePoint.Response:
-        return await self._serve(request, self._link_pose)
+        return await self._serve(request, self._link_pose, Learner.observe_marker)
 
     async def _link_pose(self, request: ObservePoint.Request, frame: _Frame) -> Array:
         """Returns T_base_link of the request's link, from its origin and the tips of its axes."""
@@ -123,7 +123,10 @@ class KnownPoints:
         return rigid(np.column_stack([x_tip - origin, y_tip - origin, z_tip - origin]), origin)
 
     async def _serve(
-        self, request: ObservePoint.Request, find_place: Callable[[Any, _Frame], Awaitable[Array]]
+        self,
+        request: ObservePoint.Request,
+        find_place: Callable[[Any, _Frame], Awaitable[Array]],
+        method: _Method,
     ) -> ObservePoint.Response:
         try:
             frame, gaze = await self._resting_frame(nanoseconds(request.header.stamp))
@@ -131,7 +134,7 @@ class KnownPoints:
             if not np.isfinite([request.u, request.v, *place.flat]).all():
                 raise ValueError("the pixel and the point must be finite")
             u = frame.width - 1 - request.u if frame.mirrored else request.u
-            message = await self.learn(u, request.v, place, gaze)
+            message = await self.learn(method, u, request.v, place, gaze)
         except ValueError as error:
             return ObservePoint.Response(message=str(error))
         return ObservePoint.Response(success=True, message=message)

@@ -15,6 +15,7 @@ from rclpy.node import Node
 from learn_to_look.estimation.aruco import MarkerPicker
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
+from learn_to_look.learner import Learner
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.clock import Stopwatch, nanoseconds
@@ -119,7 +120,8 @@ class Marker:
             if pixel is not None and self._resting_pose(exposed_s) is not None:
                 self._sighted = pose
                 self._refusal = ""
-                answer = await self._points.learn(pixel[0], pixel[1], pose, gaze)
+                u, v = pixel
+                answer = await self._points.learn(Learner.observe_marker, u, v, pose, gaze)
                 self._node.get_logger().info(answer)
         except ValueError as error:
             self._refusal = f"a sighting of the marker was not taken: {error}"

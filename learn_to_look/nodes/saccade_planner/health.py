@@ -5,7 +5,7 @@ import math
 from learn_to_look.control.arbiter import Arbiter
 from learn_to_look.control.requests import Ending, Status
 from learn_to_look.nodes.common.clock import Stopwatch
-from learn_to_look.nodes.common.diagnostics import ERROR, OK, WARN, WARNING_S, Health
+from learn_to_look.nodes.common.diagnostics import ERROR, OK, STOPPED, WARN, WARNING_S, Health
 
 _MOST_BEHIND_S = 0.03  # a frame: a face that sways is then missed by a third more
 _HARMLESS = (Status.REACHED, Status.UNVERIFIED, Status.PLANNED, Status.PREEMPTED, Status.STOPPED)
@@ -46,7 +46,7 @@ class HealthMonitor:
         if hindrance := state.hindrance():
             return Health(ERROR, hindrance, values)
         if arbiter.stopped:
-            return Health(WARN, "stopped: call resume", values)
+            return Health(WARN, STOPPED, values)
         if state.now_s - self._warned_s < WARNING_S:
             return Health(WARN, self._warning, values)
         known = state.known
