@@ -196,7 +196,7 @@ def _timed(
     The offset is searched for around `near_s`, which is used itself if the frames show none.
     """
     offset_s = shifts.offset_s(joints, near_s)
-    # A camera that is triggered at camera pause shows any offset that leaves the head at rest.
+    # A camera that is triggered at each pause shows any offset that leaves the head at rest.
     is_triggered = not shifts.has_motion and frames.are_at_rest(joints, times_s - near_s)
     if not is_triggered and shifts.explained_by(joints, offset_s):
         _, gains = shifts.fit(joints, offset_s)
