@@ -18,6 +18,7 @@ from learn_to_look.storage.depth_encodings import decode_compressed_depth, decod
 
 _STALE_S = 1.0  # people and things move, also while the head does not
 _SILENCE_S = 3.0
+_PATIENCE_S = 0.5  # for the first depth after a move: some cameras send only five a second
 _LAGGING_S = 0.15  # depth whose stamp is this far before the first frame at rest shows the move
 _OTHER_CLOCK_S = 1.0  # stamps that are further apart cannot be compared
 
@@ -33,6 +34,7 @@ class DepthStream:
         self._messages = Polled(node, message_type, self._topic, qos.ANY_PUBLISHER_NEWEST)
         self._newest: Any = None
         self._heard_s = -math.inf
+        self._moving_s = -math.inf  # when a frame last showed a move
         self._error = ""
         self._rest_stamp_s: float | None = None  # of the first frame of the present rest
 
@@ -44,6 +46,8 @@ class DepthStream:
         for message in self._messages:
             self._newest = message
             self._heard_s = now_s
+        if frame.phase == HeadFrame.MOVING:
+            self._moving_s = now_s
         if frame.phase != HeadFrame.SETTLED:
             self._rest_stamp_s = None
             self._newest = None
@@ -58,6 +62,10 @@ class DepthStream:
             self._error = f"{self._topic}: {error}"
             return None
         return depth_m
+
+    def is_expected(self, now_s: float) -> bool:
+        """Returns whether the head has only just stopped, and depth of this rest may still come."""
+        return now_s - self._moving_s < _PATIENCE_S and not self.warning(now_s)
 
     def _shows_the_move(self) -> bool:
         """Returns whether the newest depth lags so far that it was taken before the head rested."""

@@ -220,10 +220,13 @@ class ImageSubscriber(LeanNode):
             self._detailed.publish(head_frame)
 
     def _add_depth(self, head_frame: HeadFrame, shape: tuple[int, ...], now_s: float) -> None:
+        """Adds the depth. A move counts as over only with it, since its last frame is learned."""
         if not self._depth:
             return
         depth_m = self._depth.take(head_frame, shape, now_s)
         if depth_m is None:
+            if head_frame.phase == Phase.SETTLED and self._depth.is_expected(now_s):
+                head_frame.phase = int(Phase.MOVING)
             return
         if self._settings.mirrored:
             depth_m = np.fliplr(depth_m)

@@ -31,6 +31,20 @@ def test_it_is_passed_on_at_the_pictures_size_and_named_if_absent_or_of_another_
     robot.wait_for_diagnosis("image_subscriber", "not aligned")
 
 
+def test_the_first_frame_of_each_rest_has_depth_although_that_comes_seldom(ros):
+    robot = Robot(ros, image_subscriber={"depth_topic": "aligned"})
+    driver, frames = ros.publisher(Image, "aligned"), robot.listen(HeadFrame, "head_frame")
+    image = depth_message(np.full((120, 160), 1.5), Header())
+    ros.node.create_timer(0.2, lambda: driver.publish(image))
+    ros.wait_until(lambda: frames and frames[-1].depth.data, "a frame with depth")
+    frames.clear()
+    assert robot.calibrate().success
+    settled = [each for each in list(frames) if each.phase == HeadFrame.SETTLED]
+    firsts = {each.move_id: each for each in reversed(settled)}
+    assert len(firsts) > 5
+    assert np.mean([len(each.depth.data) > 0 for each in firsts.values()]) > 0.8
+
+
 def test_depth_that_was_taken_during_the_move_is_not_used(ros):
     stream = DepthStream(ros.node, "aligned")
     driver = ros.publisher(Image, "aligned")
