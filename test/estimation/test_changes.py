@@ -1,11 +1,13 @@
 """Lasting changes are noticed and recovered from. Passing ones are not taken for them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from heads import marks, small_head, taught, teach
+from heads import SHIFT, focal_error, marks, small_head, taught, teach
 
 from learn_to_look import Learner, Quality
-from learn_to_look.simulator import Room
+from learn_to_look.simulator import HEADS, Head, Room
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +31,19 @@ def test_twenty_fixations_mend_a_change(calibrated, change):
     assert any("changed" in each for each in statuses)
     assert learner.changes == 1 and learner.verified and not learner.alarmed
     assert marks(learner, head).ratio < 1.6
+
+
+@pytest.mark.parametrize("names", [("hobby", "smart"), ("smart", "hobby")], ids=" to ".join)
+def test_another_head_whose_other_servo_pans_is_learned_anew(names):
+    limits = (-0.6, 0.6), (-0.35, 0.35)
+    old, new = (
+        Head(replace(HEADS[name], size=(320, 240), limits=limits), seed=SHIFT) for name in names
+    )
+    learner = taught(old, 14)
+    teach(learner, new, 35)
+    assert learner.verified and learner.progress().done
+    assert focal_error(learner, new)[0] < 0.005
+    assert marks(learner, new).honest_share >= 0.8
 
 
 @pytest.mark.parametrize(("seed", "heading_deg"), [(1, -70), (7, -36)])

@@ -67,6 +67,10 @@ class Attempt:
             stay.anchor(view, trail)
         return False
 
+    def forget_failures(self) -> None:
+        """Counts the last pictures as good ones, once a change of the head has explained them."""
+        self._failures = 0
+
     def _cause(self, stay: Stay) -> str:
         """Returns why the calibration stalls or fits badly, or "" if nothing shows that."""
         calibrated = stay.belief.calibrated

@@ -113,6 +113,7 @@ class SphericalModel:
         if self._attempt.note(self.stay, view, trail, found):
             self._keeper.stay = self._blank.with_prior(self._blank.prior)
         elif self.stay.belief.calibrated and self._keeper.adapt(view, trail, found):
+            self._attempt.forget_failures()
             self.gazes = {camera: self.belief.of(camera).expect(trail) for camera in self.gazes}
 
     def accepts(self, frame: Frame) -> bool:

@@ -65,6 +65,7 @@ class Proposal:
     group: str = ""
     is_fleeting: bool = False  # only the newest picture can show it
     moves_base: bool = False  # between any two pictures
+    frees_noise: bool = False  # what was learned of the motors' noise no longer holds
     is_always_so: bool = False  # true in some small measure: the stated error covers it if it loses
 
     @property
@@ -133,7 +134,7 @@ class Fit:
         if bool(len(values.shifts)) != bool(moving):
             values = replace(values, shifts=np.zeros((shift_count, 3)))
         noise = prior.noise
-        if explanation.moves_base:  # its turns count as the motors' noise, which may be anything
+        if any(proposal.frees_noise for proposal in explanation.adopted):
             noise = Noise(noise.variances, np.ones_like(noise.samples))
 
         motors = MotorFactor(values, noise)

@@ -32,6 +32,7 @@ _OFFSET = "offset"  # the group of the lens's possible places
 
 DECENTRING = 0.001  # one sigma of a usual lens's tangential terms
 RARE = -10.0  # the log odds of an accident, or of a term that earlier stays did not show
+_CURVATURE_SHARE = 0.02  # of the gain: one sigma of an uneven servo's curvature
 _STAND_IN_SHARE = 0.02  # of the focal length and of the gains
 
 
@@ -105,7 +106,7 @@ def _gears(prior: Prior, head: SphericalBelief, joints: Sequence[str]) -> Iterat
         if not np.broadcast_to(prior.endless, len(joints))[servo]:  # s^2 would have no bound
             yield Proposal(f"curvature {servo}", f"{joint} turns unevenly",
                            -1.5 if is_first else -6,
-                           frees=[(_entry(layout.curvature, servo), 0.02 * gain)],
+                           frees=[(_entry(layout.curvature, servo), _CURVATURE_SHARE * gain)],
                            is_always_so=is_first)
 
 
@@ -141,7 +142,8 @@ _PICTURES = (
     Proposal("ring", "a joint has come full circle", 0,
              start=closed_ring, is_fleeting=True),
     Proposal("restless base", "the base moves between the pictures: keep the robot still", -4,
-             start=starts.if_suspect, group=CHANGE, moves_base=True),
+             start=starts.if_suspect, group=CHANGE, moves_base=True,
+             frees_noise=True),  # its turns count as the motors' noise
 )
 
 
@@ -152,6 +154,7 @@ def _changes(
     layout = head.layout
     gains = prior.gains(head)
     change = partial(Proposal, log_odds=RARE + prior.suspicion, group=CHANGE)
+    endless = np.broadcast_to(prior.endless, len(joints))
     backlash = layout.half_backlash, 2 * BACKLASH_SIGMA_RAD / gains
     if prior.learned:
         yield change("new backlash", "the backlash has changed", frees=[backlash])
@@ -171,11 +174,14 @@ def _changes(
         yield change(f"remount {index}", f"{camera} has been mounted another way",
                      frees=[(turn, np.pi / 2), (shift, 0.02)],
                      start=partial(starts.remounted, camera=index))
+    stated_sigmas = np.sqrt(np.diag(prior.stated.covariance))
     yield change("everything", "the head is not the one that was learned", log_odds=1.5 * RARE,
-                 frees=[(layout.lens, np.sqrt(np.diag(prior.stated.covariance))[layout.lens]),
+                 frees=[(layout.lens, stated_sigmas[layout.lens]),
                         (layout.axes, np.repeat(gains[list(layout.servos)], 3)), backlash,
+                        (layout.order, 2 * stated_sigmas[layout.order]),  # from 0 or 1 to the other
+                        (layout.curvature, _CURVATURE_SHARE * gains * ~endless),
                         (_entry(layout.placement, 0, 3), 0.2)],
-                 start=starts.if_erratic)
+                 start=starts.if_erratic, frees_noise=True)
 
 
 def _mistakes(readings: Readings) -> Iterator[Proposal]:
