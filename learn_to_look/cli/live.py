@@ -69,7 +69,9 @@ def look(options: Namespace) -> None:
         else:
             answer = head.look_in_direction(*options.direction, **fields)
     if answer.status not in (answer.REACHED, answer.UNVERIFIED):
-        raise ValueError(f"not reached: {answer.message}")
+        is_too_tight = answer.status == answer.MISSED and options.tolerance_px
+        hint = "; the servos may not allow so small a tolerance" if is_too_tight else ""
+        raise ValueError(f"not reached: {answer.message}{hint}")
     print(f"{'Reached' if answer.status == answer.REACHED else 'Unconfirmed'}: {answer.message}")
 
 

@@ -208,7 +208,7 @@ def _assess(
     report.predicted_error_rad = float(progress.miss_rad)
     done = progress.done
     obstacle = progress.obstacle
-    achieved = f"the predicted miss is {math.degrees(progress.miss_rad):.2f} degrees"
+    achieved = f"the expected miss is {math.degrees(progress.miss_rad):.2f} degrees"
     if goal.fills_mosaic:
         share = planner.mosaic_share(coverage)
         report.progress = min(share / _FULL_MOSAIC, 1.0)

@@ -298,9 +298,9 @@ class _Look:
         if state.known.belief.model == "arm":
             cause = "the errors of the arm's own links"
         elif state.has_urdf:
-            cause = "the head's place on the robot: show it known points by observe_point"
+            cause = "the head's place on the robot: show it a marker, or known points"
         elif self._placement_rad:
-            cause = "the head's place on the robot: set camera_frame, and use observe_point"
+            cause = "the head's place on the robot: set camera_frame, and show it a marker"
         else:
             cause = "the lens's offset from the pivot: set lens_offset_m or camera_frame"
         more = f"it may be {math.degrees(unseen_rad):.1f} degrees further off"

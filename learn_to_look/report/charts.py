@@ -114,12 +114,13 @@ def scene(seen: Scene, title: str, elevation_deg: float, azimuth_deg: float) -> 
     axes.set_proj_type("ortho")
     axes.view_init(elevation_deg, azimuth_deg)
     axes.set_box_aspect(np.ptp(np.vstack([landmarks, places]), axis=0) + 0.1 * typical_m, zoom=0.85)
-    is_side_view = elevation_deg == 0  # which looks along the y axis
-    axes.set(xlabel="x", ylabel="" if is_side_view else "y", zlabel="z")
+    axes.set(xlabel="x", ylabel="y", zlabel="z")
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_major_locator(MaxNLocator(4))
-    if is_side_view:
-        axes.set_yticks([])
+    if elevation_deg == 0:  # the axis that is looked along has no room for labels
+        axes.set(ylabel="", yticks=[])
+    if elevation_deg == 90:
+        axes.set(zlabel="", zticks=[])
     axes.set_title(title, loc="left", fontsize=11)
     axes.tick_params(colors=_SOFT, labelsize=9)
     return _render(axes, title)

@@ -77,7 +77,7 @@ def quantities(run: Run) -> Markup:
             lens_tables[index].append(_row(f"{camera}: {lens_term}", quantity))
         elif quantity.name == "carrying servo" and not math.isnan(quantity.value):
             carrier = labels[1] if quantity.value > 0.5 else labels[0]
-            lens_tables[0].append(("Carrying joint", carrier, "", ""))
+            lens_tables[0].append(("Joint that carries the other", carrier, "", ""))
         else:
             label = quantity.name if "_" in quantity.name else quantity.name.capitalize()
             lens_tables[0].append(_row(label, quantity))
@@ -126,7 +126,8 @@ def maps(run: Run, panorama: Panorama) -> Markup:
     return section(
         "Where to trust it",
         "The expected miss is that of one move to each posture; the palest cells are at the noise"
-        " floor. Places that keep changing count for less when a picture is placed.",
+        " floor. Places that keep changing count for less when a picture is placed. Outlines of"
+        " near things seem to change too, if the lens is off the axes.",
         charts.miss_map(postures, np.degrees(miss_rad), floor_deg, joint_names(run)),
         charts.motion_map(panorama),
     )
@@ -149,8 +150,10 @@ def pursuit(times_s: Array, target_deg: Array, gaze_deg: Array, miss_deg: Array)
 def learning(run: Run) -> Markup:
     return section(
         "How it learned",
-        "The paper's figure 5. When all goes well the parameters of motion α settle, moves land"
-        " nearer to where they were meant to, and g of the intended τ rises to that of τ*.",
+        "As in figure 5 of Butko and Movellan's “Learning to Look”. α says how the motors turn the"
+        " camera. τ is the turn that a move should make, and τ* the one that its picture shows. g"
+        " is how well a turn fits that picture. When all goes well α settles, and τ comes to be"
+        " near τ* and to fit as well.",
         columns(*learning_charts(run)),
     )
 
@@ -207,7 +210,9 @@ def _tau_charts(run: Run) -> list[Markup]:
 
 
 def growth(run: Run, panorama: Panorama) -> Markup:
-    return section("How the mosaic grew", "The paper's figure 6.", growth_pictures(run, panorama))
+    return section(
+        "How the mosaic grew", "As in that paper's figure 6.", growth_pictures(run, panorama)
+    )
 
 
 def growth_pictures(run: Run, panorama: Panorama) -> Markup:

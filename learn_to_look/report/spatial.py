@@ -34,7 +34,7 @@ def mount(hand_eye: HandEye) -> Markup:
 
 def landmarks(seen: Scene) -> Markup:
     """Returns the section that shows an arm's landmarks and its camera's poses."""
-    views = charts.scene(seen, "From above", 35, -60), charts.scene(seen, "From the side", 0, -90)
+    views = charts.scene(seen, "At a slant", 35, -60), charts.scene(seen, "From the side", 0, -90)
     return section("The cameras and the landmarks", _note(seen, "landmarks"), columns(*views))
 
 
@@ -47,7 +47,7 @@ def room(seen: Scene) -> Markup:
     behind_deg = np.degrees(np.arctan2(-y, -x))
     views = [
         charts.scene(seen, "From behind the head", 25, behind_deg + 15),
-        charts.scene(seen, "From above", 75, behind_deg),
+        charts.scene(seen, "From above", 90, 180),
     ]
     return section("The room in 3D", _note(seen, "points below the ceiling"), columns(*views))
 

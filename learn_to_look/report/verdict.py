@@ -140,12 +140,13 @@ def _how_to_improve(learner: Learner, progress: Progress, miss_deg: float) -> li
         ]
     if not progress.done:
         return [
-            "More pictures would bring that down, above all where the map of the expected miss"
-            " is darkest."
+            "More pictures would make that figure and the lens more certain, above all where the"
+            " map of the expected miss is darkest."
         ]
     return [
         "That is near the noise floor, which the servos' scatter and the lens's parallax set, so"
-        " more pictures will help little. To land closer, allow look_at corrective moves."
+        " more pictures will help little. To land closer, give a look a tolerance, within"
+        " which it corrects itself."
     ]
 
 

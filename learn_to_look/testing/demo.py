@@ -135,7 +135,7 @@ def _calibrate(robot: SimulatedRobot, title: str, kind: int) -> Any:
         def show(feedback: Any) -> None:
             bar.n = round(100 * feedback.progress)
             miss_deg = math.degrees(feedback.predicted_error_rad)
-            bar.set_postfix_str(f"{feedback.fixations} moves, predicted miss {miss_deg:.2f}°")
+            bar.set_postfix_str(f"{feedback.fixations} moves, expected miss {miss_deg:.2f}°")
 
         return robot.calibrate(show, kind=kind)
 

@@ -9,7 +9,7 @@ from wrists import calibrate, farthest_m, jogged, new_learner, wrist
 from learn_to_look import Learner, Quality
 from learn_to_look.description import HeadDescription
 from learn_to_look.description.links import is_arm
-from learn_to_look.description.urdf import Urdf
+from learn_to_look.description.urdf import Urdf, roll_pitch_yaw
 from learn_to_look.estimation.spherical.arm.fit import ArmValues
 from learn_to_look.estimation.spherical.arm.tracks import tracks_of
 from learn_to_look.estimation.spherical.graph.factors.motors import MotorFactor
@@ -147,6 +147,8 @@ def test_a_hobby_arms_zeros_are_learned_with_errors_that_hold():
         assert found[name].sigma < 1.2
         assert found[name].value == pytest.approx(zero_deg, abs=4 * found[name].sigma)
     mount = learner.hand_eye()
+    angles_deg = [each.value for each in found.values() if each.unit == "deg"][-3:]
+    assert angles_deg == pytest.approx(np.degrees(roll_pitch_yaw(mount.T_flange_camera[:3, :3])))
     off_deg, off_mm = arm.mount_error(mount.T_flange_camera)
     assert off_deg < 3 * np.degrees(mount.sigma_rad) and off_mm < 3e3 * mount.sigma_m
 

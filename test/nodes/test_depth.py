@@ -1,11 +1,14 @@
 """Depth that another driver publishes reaches the frames at rest, or its problem is named."""
 
+import time
+
 import numpy as np
 import pytest
 from robot import Robot
 
 # isort: split
 from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, PoseStamped, Quaternion
 from learn_to_look_interfaces.msg import HeadFrame
 from learn_to_look_interfaces.srv import UseFile
 from sensor_msgs.msg import Image
@@ -79,6 +82,17 @@ def test_a_drawn_marker_places_the_head_and_gives_the_depths_scale(ros, odometry
     )
     assert robot.calibrate().success
     robot.wait_for_diagnosis("estimator", "marker_link 'gripper'")
+    arm = ros.publisher(PoseStamped, "gripper_pose")
+
+    def show_its_back():
+        pose = PoseStamped()
+        pose.pose.position = Point(x=0.6, y=0.1 * (int(time.monotonic() / 3) % 3), z=1.2)
+        pose.pose.orientation = Quaternion(y=-(0.5**0.5), w=0.5**0.5)
+        arm.publish(pose)
+
+    timer = ros.node.create_timer(0.2, show_its_back)
+    robot.wait_for_diagnosis("estimator", "no marker is seen on 'gripper'")
+    timer.cancel()
     robot.show_marker(np.random.default_rng(0))
     answer, miss_deg = robot.look_at_point(np.array([0.62, 0.1, 1.25]))
     stated_deg = np.degrees(answer.predicted_error_rad)

@@ -79,7 +79,7 @@ def test_the_physics_calibrates_and_looks_and_tf_has_each_pictures_stamp(ros):
     launched = launch(ros, "simulation.launch.py", physics=True, calibrate=True)
     robot = Robot(ros, "simulation", **ELSEWHERE)
     ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
-    assert "the calibration has ended: the predicted miss" in launched.log
+    assert "the calibration has ended: the expected miss" in launched.log
     tree = tf2_ros.Buffer()
     tf2_ros.TransformListener(tree, ros.node)
     frames = "link_head", "simulation/calibrated_optical_frame"
@@ -97,7 +97,7 @@ def test_the_arm_says_how_far_it_will_go_and_calibrates(ros):
     launched = launch(ros, "simulation.launch.py", head="arm", calibrate=True, clearance_m=0.08)
     ros.wait_until(lambda: "the calibration has ended" in launched.log, "the calibration", 300)
     assert "no link will go further than 8 cm" in launched.log
-    assert "the calibration has ended: the predicted miss" in launched.log
+    assert "the calibration has ended: the expected miss" in launched.log
 
 
 @needs_launch

@@ -97,7 +97,7 @@ def test_a_saved_calibration_is_reported_by_its_joints_names(simulated, tmp_path
     write_results(tmp_path, replace(run, notes=("read from <a file>",)), "a file")
     texts = Page(tmp_path).texts
     assert {"nod: backlash", "read from <a file>"} <= set(texts)
-    assert texts[texts.index("Carrying joint") + 1] == "$yaw^$"
+    assert texts[texts.index("Joint that carries the other") + 1] == "$yaw^$"
     assert not [text for text in texts if re.search(r"ervo \d|How it learned", text)]
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from scipy.linalg import null_space
 
 from learn_to_look.description import HeadDescription
+from learn_to_look.description.urdf import roll_pitch_yaw
 from learn_to_look.estimation.results import Quantity
 from learn_to_look.estimation.spherical.belief import SphericalBelief
 from learn_to_look.estimation.spherical.origins import Origins, transforms
 from learn_to_look.geometry.arrays import Array, unit
-from learn_to_look.geometry.rotations import log
+from learn_to_look.geometry.rotations import exp, log
 
 _CHANCE_CHI2 = 9.0  # three sigmas: a part that is exact is seldom corrected all the same
 _INEXACT_CHI2 = 4.0  # once a part has proved to be off, the others are not likely to be exact
@@ -109,10 +110,15 @@ class Corrections:
             for name, scale, unit_name in parts
         ]
         rows += [(f"{joint} gain", 100.0, "%") for joint in self.head.turning]
+        errors = self.errors.copy()
+        for origin in range(len(self.head.origins)):
+            turn = slice(6 * origin + 3, 6 * origin + 6)
+            if self.sigmas[turn].all():  # a mount's turn may be far too large to pass for angles
+                errors[turn] = roll_pitch_yaw(exp(errors[turn]))
         return [
             Quantity(name, float(scale * error), float(scale * sigma or np.nan), unit_name)
             for (name, scale, unit_name), error, sigma in zip(
-                rows, self.errors, self.sigmas, strict=True
+                rows, errors, self.sigmas, strict=True
             )
         ]
 

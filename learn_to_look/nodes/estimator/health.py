@@ -45,7 +45,12 @@ class HealthCheck:
 
     def _values(self) -> dict[str, object]:
         path = self._files.path
-        saved = "saved" if path.exists() and not self._session.is_unsaved else "not saved yet"
+        if not path.exists():
+            saved = "not saved yet"
+        elif self._session.is_unsaved:
+            saved = "the newest changes are not saved yet"
+        else:
+            saved = "saved"
         return {
             **self._session.state.figures,
             "learning": self._session.is_learning,

@@ -13,6 +13,7 @@ from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
 
 from learn_to_look.estimation.aruco import MarkerPicker
+from learn_to_look.estimation.results import Gaze
 from learn_to_look.geometry.arrays import Array
 from learn_to_look.geometry.rotations import log
 from learn_to_look.learner import Learner
@@ -39,6 +40,7 @@ _TICK_S = 0.1
 _RENEWAL_S = 2.0  # a watch must be renewed within 5 s
 _AROUND_S = (-0.4, -0.2, 0.1)  # a link at rest stands still at these times around a frame
 _MAX_TRIES = 3  # frames of one pose and posture that are searched
+_FAILURES_TO_WARN = 3 * _MAX_TRIES  # searches in a row: one pose may just hide the marker
 
 
 class Marker:
@@ -59,6 +61,7 @@ class Marker:
         self._tried_pose: Array | None = None  # and at the first of the current tries
         self._tried_move = 0
         self._tries = 0
+        self._failures = 0  # searches since the marker was last found
         self._refusal = ""
         self._watch = node.create_client(WatchFrame, "watch_frame")
         self._messages = Polled(node, PoseStamped, "frame_poses", qos.HISTORY)
@@ -79,6 +82,8 @@ class Marker:
         if self._refusal or self._picker.remark:
             return self._refusal or self._picker.remark
         advice = self._session.state.marker_advice
+        if advice and self._failures >= _FAILURES_TO_WARN:
+            return f"no marker is seen on '{self._link}': turn it to the camera, or bring it nearer"
         return f"to place the head on the robot, {advice}" if advice else ""
 
     def _on_tick(self) -> None:
@@ -111,20 +116,30 @@ class Marker:
         state = self._session.state
         if pose is None or not state.calibrated or not self._is_worth_a_search(frame, pose):
             return
-        grey = grey_detail_of(frame)
         try:
             gaze = await self._points.resting_gaze(nanoseconds(frame.header.stamp))
-            pixel = await self._worker.run(
-                lambda: self._picker.pixel_in(grey, state.belief, gaze, pose[:3, 3])
-            )
-            if pixel is not None and self._resting_pose(exposed_s) is not None:
-                self._sighted = pose
-                self._refusal = ""
-                u, v = pixel
-                answer = await self._points.learn(Learner.observe_marker, u, v, pose, gaze)
-                self._node.get_logger().info(answer)
+        except ValueError:
+            return  # the next frame of this rest will do
+        grey = grey_detail_of(frame)
+        pixel = await self._worker.run(
+            lambda: self._picker.pixel_in(grey, state.belief, gaze, pose[:3, 3])
+        )
+        if pixel is None:
+            self._failures += 1
+        elif self._resting_pose(exposed_s) is not None:
+            await self._take_sighting(pixel, pose, gaze)
+
+    async def _take_sighting(self, pixel: Array, pose: Array, gaze: Gaze) -> None:
+        self._sighted = pose
+        self._failures = 0
+        self._refusal = ""
+        u, v = pixel
+        try:
+            answer = await self._points.learn(Learner.observe_marker, u, v, pose, gaze)
         except ValueError as error:
             self._refusal = f"a sighting of the marker was not taken: {error}"
+        else:
+            self._node.get_logger().info(answer)
 
     def _is_worth_a_search(self, frame: HeadFrame, pose: Array) -> bool:
         """Returns whether to search this frame, and counts the attempt."""
