@@ -172,7 +172,8 @@ def start_nodes(context):
         nodes.append(node("point_head", **given.parameters("camera_frame")))
     if given.is_on("rviz"):
         frame = fixed_frame(given, factory.files)
-        arguments = ["--display-config", rviz_file(factory.folders[1:]), "--fixed-frame", frame]
+        config = rviz_file(factory.folders[1:], shows_robot=bool(given["camera_frame"]))
+        arguments = ["--display-config", config, "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
 
@@ -247,14 +248,18 @@ def camera_sources(given):
     return sources
 
 
-def rviz_file(folders):
+def rviz_file(folders, shows_robot):
     """Returns the path of RViz's configuration, with a picture and an arrow for each camera.
 
-    `folders` are the namespaces of the cameras after the first.
+    `folders` are the namespaces of the cameras after the first. A view that `shows_robot` stands
+    further back and higher, since the fixed frame is then on the floor and not at the head.
     """
-    if not folders:
+    if not (folders or shows_robot):
         return str(CONFIG / "head.rviz")
     config = yaml.safe_load((CONFIG / "head.rviz").read_text())
+    if shows_robot:
+        view = config["Visualization Manager"]["Views"]["Current"]
+        view.update({"Distance": 3.5, "Focal Point": {"X": 0.4, "Y": 0, "Z": 0.8}, "Yaw": 3.5})
     displays = config["Visualization Manager"]["Displays"]
     per_camera = [display for display in displays if display["Name"] in ("Camera", "Present gaze")]
     for display in per_camera:

@@ -30,6 +30,7 @@ _GOALS = ("calibrate", "mosaic")
 REACHED_PX = 0.5  # a target that the limits let come this near the middle is reachable
 
 _BROWNIAN_STEP = 0.05  # of each servo's range: successive pictures then overlap
+_PARALLEL = 0.01  # lines of sight that spread by under about 0.1 rad meet nowhere
 _GOOD_ENOUGH = 1.7  # times the floor at the worst posture; the typical one is then near 1.2
 _TRIAL_POSTURES = 49
 _MANY_JOINTS = 5
@@ -91,6 +92,21 @@ class Planner(ABC, Generic[B]):
     def gaze_at(self, shafts: Array) -> Gaze:
         """Returns the gaze for shaft positions, such as `centring` gives."""
         return self.belief.expect(extend_trail(None, shafts))
+
+    def viewpoint(self) -> Array:
+        """Returns the point (3,) of the base frame that the head seems to look out from.
+
+        It is the point nearest to all its lines of sight, and so the pivot if there is one.
+        """
+        postures = spread_postures(self.limits, _TRIAL_POSTURES)
+        poses = np.array([self.belief.optical_pose(self.gaze_at(posture)) for posture in postures])
+        axes = poses[:, :3, 2]
+        lenses = poses[:, :3, 3]
+        across = np.eye(3) - axes[:, :, None] * axes[:, None, :]
+        middle = lenses.mean(0)
+        offsets = np.einsum("nij,nj->i", across, lenses - middle)
+        shift = np.linalg.lstsq(across.sum(0), offsets, rcond=_PARALLEL)[0]
+        return np.asarray(middle + shift)
 
     def target_from(self, shafts: Array, pixel: ArrayLike, depth_m: float = 0.0) -> Target:
         """Returns the target at a pixel of a frame for which only the shaft positions are known."""

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from geometry_msgs.msg import Point, PointStamped, TransformStamped
 from learn_to_look_interfaces.msg import Gaze, HeadCommand
 from learn_to_look_interfaces.srv import LookAt, ObservePoint, UseFile
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header, String
 
 from learn_to_look.description import HeadDescription
@@ -53,6 +54,15 @@ def test_a_base_that_drives_between_looks_keeps_the_calibration(ros, saved, odom
         uncertainties
     )
     assert max(miss_deg for _, miss_deg in looks) < 0.8
+
+
+def test_the_mosaic_stands_around_the_head_and_not_around_the_base(ros):
+    robot = service_robot(ros)
+    clouds = robot.listen(PointCloud2, "mosaic_cloud", qos.LATCHED)
+    ros.wait_until(lambda: clouds, "the mosaic")
+    places = np.frombuffer(clouds[-1].data, "<f4").reshape(-1, 4)[:, :3]
+    _, lens = robot.head.pose(np.zeros(2))
+    assert np.linalg.norm(places - lens, axis=1) == pytest.approx(1, abs=0.25)
 
 
 def test_known_points_fix_the_heads_place_and_the_urdf_comes_back_corrected(ros):

@@ -101,7 +101,7 @@ class SlowOutputs:
         pictures = [panorama.colour, _to_uint8(panorama.uncertainty), _to_uint8(panorama.motion)]
         for publisher, picture in zip(self._images, pictures, strict=True):
             publisher.publish(image_message(picture, header))
-        self._cloud.publish(_cloud(panorama, header.frame_id))
+        self._cloud.publish(_cloud(panorama, self._state))
 
     def _publish_regard(self, state: LearnerState, header: Header) -> None:
         if regard := planner_for(state.belief, state.limits).field_of_regard():
@@ -118,14 +118,15 @@ def _to_uint8(shares: Array) -> Array:
     return np.asarray(np.rint(255 * shares), np.uint8)
 
 
-def _cloud(panorama: Panorama, frame: str) -> PointCloud2:
-    """Returns the scene in 3D if there is one, or else the mosaic on a sphere of 1 m."""
+def _cloud(panorama: Panorama, state: LearnerState) -> PointCloud2:
+    """Returns the scene in 3D if there is one, or else the mosaic, 1 m from the head."""
     if scene := panorama.scene:
         places = scene.landmarks
         colours = scene.colours
     else:
         stride = max(1, math.ceil(math.sqrt(np.count_nonzero(panorama.seen) / _MAX_POINTS)))
         rows, columns = stride * np.argwhere(panorama.seen[::stride, ::stride]).T
-        places = panorama.grid.direction(columns, rows)
+        viewpoint = planner_for(state.belief, state.limits).viewpoint()
+        places = viewpoint + panorama.grid.direction(columns, rows)
         colours = panorama.colour[rows, columns]
-    return cloud_message(places, colours, frame)
+    return cloud_message(places, colours, state.base_frame)

@@ -23,6 +23,7 @@ class SearchDisplay:
     def __init__(self, node: Node) -> None:
         self._publisher = node.create_publisher(PointCloud2, "search_belief", qos.LATCHED)
         self._is_shown = False
+        self._viewpoint = np.zeros(3)
 
     def update(self, state: PlannerState) -> None:
         """Publishes the search's belief to any subscriber, and an empty cloud when it is over."""
@@ -30,10 +31,12 @@ class SearchDisplay:
         places = np.zeros((0, 3))
         colours = np.zeros((0, 3), np.uint8)
         if search:
+            if not self._is_shown:
+                self._viewpoint = state.planner.viewpoint()
             shares = search.chances / (search.chances.max() + 1e-30)  # all may be zero
             levels = (_DARK_RED + (_YELLOW - _DARK_RED) * shares).astype(np.uint8)
             heat = cv2.applyColorMap(levels, cv2.COLORMAP_HOT)[:, 0]
-            places = _RADIUS_M * search.directions[shares > _FAINTEST]
+            places = self._viewpoint + _RADIUS_M * search.directions[shares > _FAINTEST]
             colours = heat[shares > _FAINTEST]
         if search or self._is_shown:
             self._publisher.publish(cloud_message(places, colours, state.known.base_frame))
