@@ -172,7 +172,7 @@ def start_nodes(context):
         nodes.append(node("point_head", **given.parameters("camera_frame")))
     if given.is_on("rviz"):
         frame = fixed_frame(given, factory.files)
-        config = rviz_file(factory.folders[1:], shows_robot=bool(given["camera_frame"]))
+        config = rviz_file(factory.folders[1:], rviz_view(given))
         arguments = ["--display-config", config, "--fixed-frame", frame]
         nodes.append(node("rviz2", "rviz2", arguments))
     return nodes
@@ -248,18 +248,24 @@ def camera_sources(given):
     return sources
 
 
-def rviz_file(folders, shows_robot):
+def rviz_view(given):
+    """Returns how RViz's view differs from that of a bare head, whose fixed frame is its pivot."""
+    if given["flange"]:
+        return {"Distance": 1.6, "Focal Point": {"X": 0.3, "Y": 0, "Z": 0.25}, "Yaw": 4.4}
+    if given["camera_frame"]:
+        return {"Distance": 3.5, "Focal Point": {"X": 0.4, "Y": 0, "Z": 1.0}, "Yaw": 3.5}
+    return {}
+
+
+def rviz_file(folders, view):
     """Returns the path of RViz's configuration, with a picture and an arrow for each camera.
 
-    `folders` are the namespaces of the cameras after the first. A view that `shows_robot` stands
-    further back and higher, since the fixed frame is then on the floor and not at the head.
+    `folders` are the namespaces of the cameras after the first.
     """
-    if not (folders or shows_robot):
+    if not (folders or view):
         return str(CONFIG / "head.rviz")
     config = yaml.safe_load((CONFIG / "head.rviz").read_text())
-    if shows_robot:
-        view = config["Visualization Manager"]["Views"]["Current"]
-        view.update({"Distance": 3.5, "Focal Point": {"X": 0.4, "Y": 0, "Z": 0.8}, "Yaw": 3.5})
+    config["Visualization Manager"]["Views"]["Current"].update(view)
     displays = config["Visualization Manager"]["Displays"]
     per_camera = [display for display in displays if display["Name"] in ("Camera", "Present gaze")]
     for display in per_camera:

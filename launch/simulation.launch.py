@@ -84,7 +84,7 @@ def start_simulation(context):
         simulating["odometry"] = "tf"
     port = ""
     if has_physics:
-        nodes = [node("physics_simulator", robot=head or "stretch")]
+        nodes = [node("physics_simulator", robot=head or "stretch", tf=is_on("rviz"))]
     elif is_on("dynamixel"):
         port = str(folder / "port")
         follow_horns = [("joint_trajectory", "horn_trajectory")]

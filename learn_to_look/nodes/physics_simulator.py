@@ -12,14 +12,22 @@ from sensor_msgs.msg import Image, JointState
 from std_msgs.msg import Float64MultiArray, Header, String
 from trajectory_msgs.msg import JointTrajectory
 
+from learn_to_look.description.urdf import Urdf
 from learn_to_look.geometry.arrays import Array
+from learn_to_look.geometry.rotations import exp, rigid
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
-from learn_to_look.nodes.common.messages import floats, image_message, waypoints_of
+from learn_to_look.nodes.common.messages import (
+    floats,
+    image_message,
+    transform_message,
+    waypoints_of,
+)
 from learn_to_look.nodes.common.parameters import declare, parameter
 from learn_to_look.nodes.common.running import StartError, run
 
 _JOINT_PERIOD_S = 1 / 30  # as Stretch's driver reports
+_TF_PERIOD_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Parameters:
     )
     seed: int = parameter(0, "Of the errors of assembly, and the noise.", between=(0, 2**31 - 1))
     frame_rate_hz: float = parameter(15.0, "Frames a second, at most.", between=(1, 120))
+    tf: bool = parameter(False, "Publish the URDF's links on TF, so that RViz can draw them.")
 
 
 class PhysicsSimulator(Node):
@@ -65,6 +74,12 @@ class PhysicsSimulator(Node):
         self.create_subscription(Float64MultiArray, "commands", self._on_positions, qos.EVENTS)
         self.create_timer(_JOINT_PERIOD_S, self._publish_joints)
         self.create_timer(1 / parameters.frame_rate_hz, self._expose)
+        if parameters.tf:
+            import tf2_ros  # which a machine may lack
+
+            self._urdf = Urdf(self._robot.urdf)
+            self._broadcaster = tf2_ros.TransformBroadcaster(self)
+            self.create_timer(_TF_PERIOD_S, self._publish_links)
 
     def destroy_node(self) -> None:
         self._rendering.submit(self._camera.close)
@@ -90,6 +105,19 @@ class PhysicsSimulator(Node):
         header = self._advance()
         positions = floats(self._robot.encoders)
         self._states.publish(JointState(header=header, name=self._joints, position=positions))
+
+    def _publish_links(self) -> None:
+        """Does what robot_state_publisher would. Joints that are not simulated stand at zero."""
+        stamp = self._advance().stamp
+        angles = dict(zip(self._joints, self._robot.encoders, strict=True))
+        transforms = []
+        for joint in self._urdf.joints.values():
+            pose = joint.origin
+            if joint.name in angles:
+                pose = pose @ rigid(exp(angles[joint.name] * joint.axis), np.zeros(3))
+            header = Header(stamp=stamp, frame_id=joint.parent)
+            transforms.append(transform_message(pose, header, joint.child))
+        self._broadcaster.sendTransform(transforms)
 
     def _expose(self) -> None:
         """Starts to render a frame, unless the last one is still being rendered."""

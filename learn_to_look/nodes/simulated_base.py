@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped, Transform, TransformStamped, Twist, Vector3
+from geometry_msgs.msg import PoseStamped, TransformStamped, Twist
 from rclpy.node import Node
 from std_msgs.msg import Header, String
 
@@ -15,7 +15,7 @@ from learn_to_look.geometry.arrays import Array
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.adapting import transform_of
 from learn_to_look.nodes.common.clock import Stopwatch
-from learn_to_look.nodes.common.messages import pose_message
+from learn_to_look.nodes.common.messages import pose_message, transform_message
 from learn_to_look.nodes.common.running import StartError
 from learn_to_look.simulator import BASE_LINK, Marker, TimedHead
 from learn_to_look.simulator.chain import placed
@@ -117,7 +117,4 @@ class SimulatedBase:
 
     def _transform(self, parent: str, child: str, T_parent_child: Array) -> TransformStamped:
         header = Header(stamp=self._clock.now().to_msg(), frame_id=parent)
-        pose = pose_message(T_parent_child)
-        shift = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
-        transform = Transform(translation=shift, rotation=pose.orientation)
-        return TransformStamped(header=header, child_frame_id=child, transform=transform)
+        return transform_message(T_parent_child, header, child)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from cv_bridge import CvBridge
-from geometry_msgs.msg import Point, Pose, Quaternion
+from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
@@ -69,6 +69,14 @@ def pose_message(pose: Array) -> Pose:
     orientation = Quaternion(x=x, y=y, z=z, w=w)
     x, y, z = floats(pose[:3, 3]) if pose.shape[1] == 4 else (0.0, 0.0, 0.0)
     return Pose(position=Point(x=x, y=y, z=z), orientation=orientation)
+
+
+def transform_message(T_parent_child: Array, header: Header, child: str) -> TransformStamped:
+    """Returns a transform for TF. The header's frame is the parent."""
+    pose = pose_message(T_parent_child)
+    shift = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
+    transform = Transform(translation=shift, rotation=pose.orientation)
+    return TransformStamped(header=header, child_frame_id=child, transform=transform)
 
 
 def arrow_message(optical_pose: Array) -> Pose:
