@@ -42,7 +42,7 @@ def _needed(head: Head, seed: int, policy: str) -> str:
         learner.observe(head.look(posture), posture)
         if (
             count in _CHECKS
-            and learner.fixations > 1
+            and learner.calibrated
             and common.score(learner, test_trials).ratio <= 2
         ):
             return str(count)
