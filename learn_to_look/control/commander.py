@@ -194,10 +194,11 @@ class Commander:
 
         An arm waits at the edge of its clearance, for a plan that stays within it.
         """
-        clearance = self.guard.for_looks if self.guard else None
-        if clearance and not clearance.allows(trajectory.postures).all():
+        if not self._keeps_clear(trajectory):
             if self.under_way:
                 self.halt(now_s)
+            elif self.move:  # the pursuit has recorded its plan as commanded, and would build on it
+                self.joints.command(Trajectory(np.array([now_s]), self.move.posture[None]))
             return
         start, end = trajectory.postures[[0, -1]]
         if self.move and not self.under_way:
@@ -326,6 +327,17 @@ class Commander:
         within = np.clip(position, *self.limits.T)
         return np.where(np.abs(within - position) <= self._tolerance, within, position)
 
+    def _keeps_clear(self, trajectory: Trajectory) -> bool:
+        """Returns whether a trajectory keeps an arm's clearance, judged from the last move's end.
+
+        The trajectory's own start is only a forecast, and may lie outside.
+        """
+        clearance = self.guard.for_looks if self.guard else None
+        if not clearance:
+            return True
+        last = self.move.posture if self.move else clearance.start
+        return bool(clearance.allows(np.vstack([last, trajectory.postures])).all())
+
     def _takeover(self, position: Array, now_s: float, start_s: float) -> Takeover:
         """Returns the position and the velocity from which a new trajectory begins.
 
@@ -346,7 +358,10 @@ class Commander:
             velocity = np.clip((after - before) / _LAG_S, -max_speeds, max_speeds)
         bounds = np.column_stack([self.free_limits, position])
         ahead = position + velocity * (start_s - now_s + _LAG_S)
-        return Takeover(start_s, ahead.clip(bounds.min(axis=1), bounds.max(axis=1)), velocity)
+        takeover = Takeover(start_s, ahead.clip(bounds.min(axis=1), bounds.max(axis=1)), velocity)
+        if self._keeps_clear(braking(takeover, self.caps, self.free_limits)):
+            return takeover
+        return Takeover(start_s, position, np.zeros_like(position))  # a jerk is the lesser harm
 
     def _drive(
         self,

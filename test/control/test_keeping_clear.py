@@ -49,6 +49,28 @@ def test_a_pursuit_waits_at_the_edge():
     assert [command.is_hold for command in head.actuator] == [False, True]
 
 
+def test_a_pursuit_cannot_go_on_from_where_its_refused_plans_would_have_led():
+    head = commander()
+    head.adopt(START[None], 0.5)
+    for now_s, postures in ((1.0, [START, FAR]), (2.0, [FAR, FAR])):
+        plan = Trajectory(now_s + np.array([0, 0.3]), np.array(postures))
+        head.joints.command(plan)  # as Pursuit.plan does
+        head.glide(plan, 0, now_s)
+        assert head.joints.commanded.at(now_s + 1) == pytest.approx(START)
+    assert not head.actuator
+
+
+def test_an_arm_that_seems_to_race_is_not_braked_beyond_its_clearance():
+    head = commander()
+    head.caps = Caps(np.full(6, 2.0))
+    head.go(FAR, 0, 1.0)
+    head.note_joints(JOINTS, START, 3.0)  # late reports, which come in a burst
+    head.note_joints(JOINTS, START + np.array([0, 0.06, 0.06, 0, 0, 0]), 3.02)
+    head.note_joints(JOINTS, START + np.array([0, -0.06, -0.06, 0, 0, 0]), 3.12)
+    head.halt(3.12)
+    assert farthest_m(wrist(), [START, head.move.posture]) < 0.1
+
+
 def test_the_clearance_is_around_where_somebody_else_put_the_arm():
     head = commander()
     head.go(START + 0.02, 0, 1.0)
