@@ -39,7 +39,7 @@ _CREPT_RAD = 0.002
 _CREEPING_S = 3.0
 
 _NEW_PLAN_S = 0.05  # so a stream of 30 Hz that holds no surprise is planned for at 15 Hz
-_SURPRISE_SIGMAS = 1.5  # of a detection; at 3, the skipped plans made the miss 6% larger
+_SURPRISE_SIGMAS = 1.0  # of a detection; at 1.5, the skipped plans made the miss up to 9% larger
 _AHEAD_S = 0.1  # how far a clue looks ahead
 _SAME_RAD = 3e-4  # a fifth of a fine servo's tick
 
