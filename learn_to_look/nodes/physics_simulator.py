@@ -14,7 +14,6 @@ from trajectory_msgs.msg import JointTrajectory
 
 from learn_to_look.description.urdf import Urdf
 from learn_to_look.geometry.arrays import Array
-from learn_to_look.geometry.rotations import exp, rigid
 from learn_to_look.nodes.common import qos
 from learn_to_look.nodes.common.clock import Stopwatch
 from learn_to_look.nodes.common.messages import (
@@ -112,9 +111,7 @@ class PhysicsSimulator(Node):
         angles = dict(zip(self._joints, self._robot.encoders, strict=True))
         transforms = []
         for joint in self._urdf.joints.values():
-            pose = joint.origin
-            if joint.name in angles:
-                pose = pose @ rigid(exp(angles[joint.name] * joint.axis), np.zeros(3))
+            pose = joint.origin @ joint.motion(angles.get(joint.name, 0))
             header = Header(stamp=stamp, frame_id=joint.parent)
             transforms.append(transform_message(pose, header, joint.child))
         self._broadcaster.sendTransform(transforms)
